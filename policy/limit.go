@@ -1,0 +1,63 @@
+package policy
+
+import "slices"
+
+// A Bucket is a rate and the sizes that go with it. With no Rate it limits nothing.
+type Bucket struct {
+	Rate  Rate `json:"rate,omitzero"`
+	Burst Size `json:"burst,omitzero"`
+	Queue Size `json:"queue,omitzero"`
+	// Peak bounds how fast a burst leaves. Only a shared bucket has one.
+	Peak Rate `json:"peak,omitzero"`
+}
+
+// Buckets are the two buckets of a target or of a rule: one that all its
+// traffic shares, and one for each flow.
+type Buckets struct {
+	Shared Bucket `json:"shared,omitzero"`
+	Flow   Bucket `json:"flow,omitzero"`
+	Per    Per    `json:"per,omitzero"`
+}
+
+// A Limit is the whole policy for one direction of a target. The zero Limit
+// only counts.
+type Limit struct {
+	Buckets
+	Mode Mode `json:"mode,omitzero"`
+	// Observe counts what would be dropped or delayed, and lets it all through.
+	Observe  bool   `json:"observe,omitzero"`
+	MaxFlows uint32 `json:"max-flows,omitzero"`
+	// Rules are tried in order, and the first match wins.
+	Rules []Rule `json:"rules,omitempty"`
+}
+
+// A Rule gives some of a target's traffic buckets of its own. That traffic also
+// spends the target's shared bucket; the rule's Flow and Per each replace the
+// target's when set. Exempt traffic spends nothing.
+type Rule struct {
+	Name string `json:"name"`
+	Match
+	Buckets
+	Exempt bool `json:"exempt,omitzero"`
+}
+
+// Equal reports whether two limits have the same settings and the same rules
+// in the same order.
+func (l Limit) Equal(other Limit) bool {
+	return l.Buckets == other.Buckets && l.Mode == other.Mode && l.Observe == other.Observe &&
+		l.MaxFlows == other.MaxFlows && slices.EqualFunc(l.Rules, other.Rules, Rule.Equal)
+}
+
+// Equal reports whether two rules have the same name and settings.
+func (r Rule) Equal(other Rule) bool {
+	return r.Name == other.Name && r.Buckets == other.Buckets && r.Exempt == other.Exempt && r.equal(other.Match)
+}
+
+// Clone returns a copy that shares no memory with l.
+func (l Limit) Clone() Limit {
+	l.Rules = slices.Clone(l.Rules)
+	for i := range l.Rules {
+		l.Rules[i].Match = l.Rules[i].clone()
+	}
+	return l
+}

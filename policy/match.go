@@ -1,0 +1,89 @@
+package policy
+
+import (
+	"net/netip"
+	"path"
+	"slices"
+	"strings"
+)
+
+// A Match selects a rule's packets. Every field that is set must hold, and any
+// item of a list may.
+type Match struct {
+	Src   []netip.Prefix `json:"src,omitempty"`
+	Dst   []netip.Prefix `json:"dst,omitempty"`
+	Proto []Proto        `json:"proto,omitempty"`
+	// Ports match only the protocols for which [Proto.HasPorts] holds.
+	Sport []PortRange `json:"sport,omitempty"`
+	Dport []PortRange `json:"dport,omitempty"`
+	Mark  Mark        `json:"mark,omitzero"`
+	// Cgroup is a clean path below the cgroup v2 root, with a leading slash.
+	// It matches the whole subtree.
+	Cgroup string `json:"cgroup,omitempty"`
+}
+
+func (m Match) equal(other Match) bool {
+	return slices.Equal(m.Src, other.Src) && slices.Equal(m.Dst, other.Dst) &&
+		slices.Equal(m.Proto, other.Proto) &&
+		slices.Equal(m.Sport, other.Sport) && slices.Equal(m.Dport, other.Dport) &&
+		m.Mark == other.Mark && m.Cgroup == other.Cgroup
+}
+
+func (m Match) clone() Match {
+	m.Src, m.Dst = slices.Clone(m.Src), slices.Clone(m.Dst)
+	m.Proto = slices.Clone(m.Proto)
+	m.Sport, m.Dport = slices.Clone(m.Sport), slices.Clone(m.Dport)
+	return m
+}
+
+func (m Match) hasPorts() bool { return len(m.Sport)+len(m.Dport) > 0 }
+
+// families returns the address families that both Src and Dst admit.
+func (m Match) families() (ipv4, ipv6 bool) {
+	admits := func(is4 bool) bool {
+		inFamily := func(p netip.Prefix) bool { return p.Addr().Is4() == is4 }
+		return (len(m.Src) == 0 || slices.ContainsFunc(m.Src, inFamily)) &&
+			(len(m.Dst) == 0 || slices.ContainsFunc(m.Dst, inFamily))
+	}
+	return admits(true), admits(false)
+}
+
+// ParsePrefix reads an IPv4 or IPv6 prefix; a bare address is a host prefix.
+// Bits past the prefix length are cleared, and an IPv4-mapped prefix becomes
+// the IPv4 prefix that its packets carry.
+func ParsePrefix(text string) (netip.Prefix, error) {
+	text = strings.TrimSpace(text)
+	prefix, err := netip.ParsePrefix(text)
+	if addr, addrErr := netip.ParseAddr(text); addrErr == nil && addr.Zone() == "" {
+		prefix, err = addr.Prefix(addr.BitLen())
+	}
+	if err != nil {
+		return netip.Prefix{}, refuse(text, "is not an address or a prefix: write one such as 192.0.2.7, 10.0.0.0/8 or fd00::/8")
+	}
+	prefix = prefix.Masked()
+	if prefix.Addr().Is4In6() {
+		return netip.PrefixFrom(prefix.Addr().Unmap(), prefix.Bits()-(ipv6Bits-ipv4Bits)), nil
+	}
+	return prefix, nil
+}
+
+// parseCgroup accepts a path with or without the usual mount point in front.
+func parseCgroup(text string) (string, error) {
+	const (
+		mountPoint = "/sys/fs/cgroup"
+		longest    = 4095
+		example    = "write a path such as system.slice/backup.service"
+	)
+	clean := path.Clean("/" + strings.TrimSpace(text))
+	if !isPrintable(clean) || len(clean) > longest || strings.HasSuffix(clean, " ") ||
+		slices.Contains(strings.Split(strings.TrimSpace(text), "/"), "..") {
+		return "", refuse(text, "is not a cgroup: %s", example)
+	}
+	for strings.HasPrefix(clean+"/", mountPoint+"/") {
+		clean = clean[len(mountPoint):]
+	}
+	if len(clean) <= 1 {
+		return "", refuse(text, "is the root cgroup, which holds every process: %s", example)
+	}
+	return clean, nil
+}

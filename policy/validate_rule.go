@@ -1,0 +1,80 @@
+package policy
+
+import "regexp"
+
+var ruleNamePattern = regexp.MustCompile(`^[A-Za-z0-9._-]{1,64}$`)
+
+func (l Limit) checkRule(rule Rule, direction Direction) *InvalidError {
+	if !ruleNamePattern.MatchString(rule.Name) {
+		return invalid("name", "%s is not allowed: write 1 to 64 letters, digits, dots, dashes or underscores", Quote(rule.Name))
+	}
+	if err := checkValues(rule.Settings(), new(Rule).Set); err != nil {
+		return err
+	}
+	if err := rule.checkMatch(direction); err != nil {
+		return err
+	}
+	if rule.Exempt {
+		if extra := settings(rule.Buckets.fields()); len(extra) > 0 {
+			return invalid(extra[0].Key, "%s has no effect on an exempt rule: remove it, or remove exempt", extra[0].Values[0])
+		}
+		return nil
+	}
+	if err := rule.checkBuckets(l.Mode); err != nil {
+		return err
+	}
+	if !rule.Per.IsZero() && rule.Flow.Rate.IsZero() && l.Flow.Rate.IsZero() {
+		return perWithoutRate(rule.Per)
+	}
+	return l.checkNesting(rule)
+}
+
+func (m Match) checkMatch(direction Direction) *InvalidError {
+	if m.equal(Match{}) {
+		return invalid("", "has no matcher and would take all traffic: add src, dst, proto, sport, dport, mark or cgroup")
+	}
+	if m.Cgroup != "" && direction == Ingress {
+		return invalid("cgroup", "%s cannot match at ingress, where a packet has no socket yet: match by dport or dst", Quote(m.Cgroup))
+	}
+	for _, proto := range m.Proto {
+		if m.hasPorts() && !proto.HasPorts() {
+			return invalid("proto", "%s has no ports: remove sport and dport, or give %[1]s a rule of its own", proto)
+		}
+	}
+	if ipv4, ipv6 := m.families(); !ipv4 && !ipv6 {
+		return invalid("dst", "and src have no address family in common, so no packet can match: make both IPv4 or both IPv6")
+	}
+	return nil
+}
+
+// inheritsPer reports whether the rule has flow buckets that the target's Per groups.
+func (r Rule) inheritsPer() bool { return !r.Flow.Rate.IsZero() && r.Per.IsZero() }
+
+func perWithoutRate(per Per) *InvalidError {
+	return invalid("per", "%s has no flow-rate to apply to: add one, or set per to none", per)
+}
+
+// checkNesting refuses a second leaky bucket on the path of the rule's packets.
+// The zero Rule stands for the packets that match no rule.
+func (l Limit) checkNesting(rule Rule) *InvalidError {
+	if l.Mode != Leaky {
+		return nil
+	}
+	const advice = "and leaky buckets may not nest: keep one of the two, or use mode shape"
+	outer := "rate"
+	if l.Shared.Rate.IsZero() {
+		outer = "flow-rate"
+	}
+	shared, flow := rule.Shared.Rate, rule.Flow.Rate
+	switch hasShared, hasFlow := !l.Shared.Rate.IsZero(), !l.Flow.Rate.IsZero(); {
+	case hasShared && hasFlow:
+		return invalid("flow-rate", "%s is combined with a rate, %s", l.Flow.Rate, advice)
+	case !shared.IsZero() && !flow.IsZero():
+		return invalid("flow-rate", "%s is combined with a rate, %s", flow, advice)
+	case !shared.IsZero() && (hasShared || hasFlow):
+		return invalid("rate", "%s is combined with the target's %s, %s", shared, outer, advice)
+	case !flow.IsZero() && hasShared:
+		return invalid("flow-rate", "%s is combined with the target's rate, %s", flow, advice)
+	}
+	return nil
+}
