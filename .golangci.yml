@@ -1,0 +1,105 @@
+version: "2"
+
+run:
+  build-tags: [containers, tools]
+  allow-serial-runners: true
+
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - copyloopvar
+    - depguard
+    - durationcheck
+    - errorlint
+    - gocheckcompilerdirectives
+    - gocognit
+    - gocritic
+    - intrange
+    - misspell
+    - nilnesserr
+    - nolintlint
+    - revive
+    - testifylint
+    - unconvert
+    - usestdlibvars
+    - wastedassign
+
+  settings:
+    gocognit:
+      min-complexity: 25
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+    testifylint:
+      # Whether a test can go on after a failure, or compares floats exactly, is its author's call.
+      disable: [require-error, float-compare]
+    # Imports point one way. Tests may reach further.
+    depguard:
+      rules:
+        policy:
+          files: ["${base-path}/policy/**", "!$test"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/nettb/nettb, desc: policy is the bottom layer}
+            - {pkg: github.com/cilium/ebpf, desc: policy knows no kernel}
+            - {pkg: github.com/vishvananda, desc: policy knows no kernel}
+        bpf:
+          files: ["${base-path}/bpf/**", "!$test"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/nettb/nettb, desc: bpf is the bottom layer}
+        maps:
+          files: ["${base-path}/maps/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/nettb/nettb/bpf
+            - github.com/nettb/nettb/policy
+          deny:
+            - {pkg: github.com/nettb/nettb, desc: maps stands on bpf and policy alone}
+        below-loader:
+          files: ["${base-path}/internal/{netdev,qdisc,hook,state}/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/nettb/nettb/bpf
+            - github.com/nettb/nettb/policy
+            - github.com/nettb/nettb/maps
+            - github.com/nettb/nettb/internal/netdev
+            - github.com/nettb/nettb/internal/qdisc
+            - github.com/nettb/nettb/internal/hook
+            - github.com/nettb/nettb/internal/state
+          deny:
+            - {pkg: github.com/nettb/nettb, desc: loader stands on this package}
+        loader:
+          files: ["${base-path}/loader/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/nettb/nettb/bpf
+            - github.com/nettb/nettb/policy
+            - github.com/nettb/nettb/maps
+            - github.com/nettb/nettb/internal/netdev
+            - github.com/nettb/nettb/internal/qdisc
+            - github.com/nettb/nettb/internal/hook
+            - github.com/nettb/nettb/internal/state
+          deny:
+            - {pkg: github.com/nettb/nettb, desc: loader imports only the layers below it}
+        features:
+          files: ["${base-path}/internal/**", "!${base-path}/internal/{cli,mangen}/**", "!$test"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/nettb/nettb/internal/cli, desc: the command line is the top layer}
+
+  exclusions:
+    presets: [std-error-handling, common-false-positives]
+    rules:
+      # Only the public API must document every name.
+      - {linters: [revive], text: "^(exported|package-comments):", path-except: "^(policy|maps|loader)/"}
+      # A callback's signature is not its own to choose.
+      - {linters: [revive], text: "^unused-parameter:"}
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
+
+formatters:
+  enable: [gofmt]

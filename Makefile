@@ -1,0 +1,90 @@
+VERSION ?= $(patsubst v%,%,$(shell git describe --tags --dirty 2>/dev/null || echo 0.0.0-dev))
+PREFIX ?= /usr/local
+SYSCONFDIR ?= /etc
+CNIDIR ?= /opt/cni/bin
+
+export CGO_ENABLED := 0
+export NETTB_TEST_BIN := $(CURDIR)/bin
+export PKG RUN DESTDIR PREFIX SYSCONFDIR CNIDIR
+
+stamp = -X github.com/nettb/nettb/internal/cli.version=$(VERSION)
+sources = find . \( -name .git -o -path ./build \) -prune -o -type f \( $(1) \) -print
+c_files = $(shell $(call sources,-name '*.[ch]'))
+go_files = $(shell $(call sources,-name '*.go'))
+shell_files = $(shell $(call sources,-name '*.sh' -o -path './scripts/*' -o -path ./.ci/run))
+
+.PHONY: build demo test test-kernels test-containers test-tools check generate format bench share install dist clean help
+
+build: ## Build bin/nettb and bin/nettb-cni
+	go build -ldflags '$(stamp)' -o bin/ ./cmd/...
+
+demo: build ## Show limits at work, in throwaway namespaces
+	@scripts/as-root bin/nettb demo
+
+test: build ## Run the tests on this kernel (PKG=./maps RUN=TestName picks some)
+	@scripts/provision test
+	@scripts/test-host
+
+test-kernels: build ## Run the privileged tests under Linux 6.1 and 6.12 in QEMU
+	@scripts/provision test kernels
+	@scripts/test-kernels
+
+test-containers: build ## Test with Docker, Podman and the standard CNI plugins
+	@scripts/provision containers
+	@scripts/test-host containers
+
+test-tools: build ## Test with iperf3, tcpdump, Prometheus, systemd and tmux
+	@scripts/provision tools
+	@scripts/test-host tools
+
+check: ## Lint, and check formatting and generated files
+	@scripts/provision check
+	@echo gofmt -l; unformatted=$$(gofmt -l $(go_files)) && test -z "$$unformatted" || { echo "$$unformatted"; exit 1; }
+	clang-format-19 --dry-run --Werror $(c_files) </dev/null
+	shellcheck $(shell_files)
+	go mod tidy -diff
+	scripts/check-generated
+	go vet -tags containers,tools ./...
+	scripts/tool golangci-lint run
+
+generate: ## Rebuild the BPF objects and their Go bindings
+	@scripts/provision generate
+	go generate ./...
+
+format: ## Format the Go and C sources
+	@scripts/provision check
+	@gofmt -w $(go_files)
+	@clang-format-19 -i $(c_files)
+
+bench: build ## Measure accuracy and speed beside other limiters (ARGS='[flags] [SUITE...]')
+	@scripts/provision bench
+	go build -o build/bench ./bench
+	@scripts/as-root build/bench $(ARGS)
+
+# Man pages and completions, which are the same for every architecture.
+share: build
+	rm -rf build/share && mkdir -p build/share/man
+	go run -ldflags '$(stamp)' ./internal/mangen build/share/man
+	gzip -9 --no-name build/share/man/*
+	for shell in bash fish zsh; do bin/nettb completion $$shell >build/share/completion.$$shell || exit; done
+
+install: share ## Install under PREFIX (/usr/local), or stage under DESTDIR
+	scripts/install bin
+
+dist: dist-amd64 dist-arm64 ## Build static binaries, .deb and .rpm for amd64 and arm64 in dist/
+	cd dist && sha256sum nettb* >SHA256SUMS
+
+dist-%: share
+	rm -rf build/$* && mkdir -p dist
+	GOOS=linux GOARCH=$* go build -trimpath -ldflags '-s -w $(stamp)' -o build/$*/bin/ ./cmd/...
+	for name in nettb nettb-cni; do cp build/$*/bin/$$name dist/$$name-linux-$* || exit; done
+	DESTDIR=build/$*/root PREFIX=/usr SYSCONFDIR=/etc CNIDIR=/opt/cni/bin scripts/install build/$*/bin
+	for format in deb rpm; do \
+		ARCH=$* VERSION=$(VERSION) scripts/tool nfpm package -f packaging/nfpm.yaml -p $$format -t dist/ || exit; \
+	done
+
+clean: ## Remove what the other targets made
+	rm -rf bin build dist
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' Makefile
