@@ -2,20 +2,29 @@ package config
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"io"
 	"slices"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 
 	"github.com/nettb/nettb/policy"
 )
 
+// jsonAsYAML rewrites the JSON that the YAML library refuses: an escaped slash,
+// which some encoders put in every prefix, and a tab outside the outer braces.
+var jsonAsYAML = strings.NewReplacer(`\\`, `\\`, `\/`, "/", "\t", " ")
+
 // readDocument returns the root of the file's one document. The tree is safe
 // to walk with its aliases followed.
 func readDocument(data []byte) (*yaml.Node, error) {
 	if len(data) > maxSize {
 		return nil, errors.New("the file is larger than " + maxSizeText + ": split it into several")
+	}
+	if json.Valid(data) {
+		data = []byte(jsonAsYAML.Replace(string(data)))
 	}
 	var root *yaml.Node
 	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {

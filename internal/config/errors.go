@@ -36,31 +36,41 @@ func printable(text string) string {
 	return text
 }
 
-var syntaxPattern = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
+var (
+	syntaxPattern = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
+	// For errors of its parser, unlike those of its scanner, the library counts lines from 0.
+	parserPattern = regexp.MustCompile(`^did not find expected (key|node|'-'|','|<document)`)
+)
+
+const saveAsUTF8 = "save the file as UTF-8 text"
 
 // syntaxAdvice gives the way out for the library's messages that contain a phrase.
 var syntaxAdvice = []struct{ phrase, advice string }{
-	{"UTF-", "save the file as UTF-8"},
-	{"Unicode", "save the file as UTF-8"},
-	{"control characters", "save the file as UTF-8 text"},
+	{"UTF-", saveAsUTF8},
+	{"Unicode", saveAsUTF8},
+	{"control characters", saveAsUTF8},
 	{"tab character", "indent with spaces"},
 	{"cannot start any token", "indent with spaces, and quote a value that starts with a symbol"},
 	{"unknown anchor", "define it with & further up, or quote a value that starts with *"},
 	{"alphabetic or numeric", "quote a value that starts with * or &"},
-	{"", "check the indentation and brackets from here on, and quote values that hold a colon"},
 }
 
 // syntaxError rewrites an error of the YAML library, which has the line only in its text.
 func syntaxError(err error) error {
 	m := syntaxPattern.FindStringSubmatch(err.Error())
+	line, _ := strconv.Atoi(m[1])
+	problem, advice := m[2], "check the indentation and brackets from here on, and quote values that hold a colon"
+	if parserPattern.MatchString(problem) {
+		line++
+	}
 	for _, known := range syntaxAdvice {
-		if strings.Contains(m[2], known.phrase) {
-			err = fmt.Errorf("not YAML or JSON (%.120s): %s", printable(m[2]), known.advice)
-			break
+		if strings.Contains(problem, known.phrase) {
+			advice = known.advice
 		}
 	}
-	if line, _ := strconv.Atoi(m[1]); line > 0 {
-		return &lineError{err, line}
+	err = fmt.Errorf("not YAML or JSON (%.120s): %s", printable(problem), advice)
+	if advice == saveAsUTF8 || strings.HasPrefix(problem, "unknown anchor") {
+		return err // the library gives no place for these
 	}
-	return err
+	return &lineError{err, max(line, 1)} // it leaves out line 1
 }
