@@ -54,6 +54,7 @@ func reachOf(m Match) reach {
 func (r *reach) covers(other *reach) bool {
 	return r.mark.Mask&^other.mark.Mask == 0 && other.mark.Value&r.mark.Mask == r.mark.Value &&
 		strings.HasPrefix(other.cgroup, r.cgroup) &&
+		r.dst.mayCover(other.dst) && r.src.mayCover(other.src) &&
 		r.proto.covers(other.proto) && r.sport.covers(other.sport) && r.dport.covers(other.dport) &&
 		r.dst.covers(other.dst) && r.src.covers(other.src)
 }

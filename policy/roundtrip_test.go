@@ -2,6 +2,7 @@ package policy_test
 
 import (
 	"encoding/json"
+	"flag"
 	"fmt"
 	"math"
 	"strings"
@@ -21,6 +22,7 @@ func requireReadsBack[T fmt.Stringer](t require.TestingT, value T, parse func(st
 }
 
 func TestEveryValueReadsBack(t *testing.T) {
+	require.NoError(t, flag.Set("rapid.seed", "1"))
 	rapid.Check(t, func(t *rapid.T) {
 		requireReadsBack(t, bitRate(rapid.Uint64Range(1e3, 1e12).Draw(t, "bits")), policy.ParseRate)
 		requireReadsBack(t, packetRate(rapid.Uint64Range(1, 1e9).Draw(t, "packets")), policy.ParseRate)

@@ -40,6 +40,12 @@ func spansOf[Item any, T point[T]](items []Item, bounds func(Item) (first, last 
 	return merged
 }
 
+// mayCover is a quick test that covers implies: it compares only the two ends.
+func (s spans[T]) mayCover(other spans[T]) bool {
+	return len(s) == 0 || (len(other) > 0 &&
+		s[0].first.Compare(other[0].first) <= 0 && s[len(s)-1].last.Compare(other[len(other)-1].last) >= 0)
+}
+
 // covers reports whether every point that meets other also meets s.
 func (s spans[T]) covers(other spans[T]) bool {
 	if len(s) == 0 {

@@ -6,7 +6,7 @@ var ruleNamePattern = regexp.MustCompile(`^[A-Za-z0-9._-]{1,64}$`)
 
 func (l Limit) checkRule(rule Rule, direction Direction) *InvalidError {
 	if !ruleNamePattern.MatchString(rule.Name) {
-		return invalid("name", "%s is not allowed: write 1 to 64 letters, digits, dots, dashes or underscores", Quote(rule.Name))
+		return invalid("name", "is not allowed: write 1 to 64 ASCII letters, digits, dots, dashes or underscores")
 	}
 	if err := checkValues(rule.Settings(), new(Rule).Set); err != nil {
 		return err

@@ -54,7 +54,7 @@ func TestInvalidLimits(t *testing.T) {
 		"flow-rate=1mbit; r dport=1 flow-burst=1s":    "rule r: flow-burst 1s has no flow-rate",
 		"; r rate=1mbit":                              "rule r has no matcher",
 		"; r dport=1; r dport=2":                      "rule r: name is used twice",
-		"; a/b dport=1":                               "rule a/b: name a/b is not allowed",
+		"; a/b dport=1":                               "rule a/b: name is not allowed",
 		"; r dport=1 exempt=true flow-rate=1mbit":     "rule r: flow-rate 1mbit has no effect on an exempt rule",
 		"; r proto=tcp,icmp dport=1":                  "rule r: proto icmp has no ports",
 		"; r src=10.0.0.1 dst=::1":                    "rule r: dst and src have no address family in common",

@@ -34,7 +34,7 @@ func readDocument(data []byte) (*yaml.Node, error) {
 			break
 		}
 		if err != nil {
-			return nil, syntaxError(err)
+			return nil, syntaxError(err, data)
 		}
 		if isNull(document.Content[0]) { // a stray "---"
 			continue

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -56,12 +57,15 @@ var syntaxAdvice = []struct{ phrase, advice string }{
 }
 
 // syntaxError rewrites an error of the YAML library, which has the line only in its text.
-func syntaxError(err error) error {
+func syntaxError(err error, data []byte) error {
 	m := syntaxPattern.FindStringSubmatch(err.Error())
 	line, _ := strconv.Atoi(m[1])
 	problem, advice := m[2], "check the indentation and brackets from here on, and quote values that hold a colon"
 	if parserPattern.MatchString(problem) {
 		line++
+	}
+	if bytes.ContainsRune(data, '\u00a0') {
+		advice = "the file has no-break spaces, as pasted text often does; replace them with plain spaces"
 	}
 	for _, known := range syntaxAdvice {
 		if strings.Contains(problem, known.phrase) {

@@ -26,14 +26,15 @@ func assertRefused(t *testing.T, cases map[string]string) {
 
 func TestRefusedDocuments(t *testing.T) {
 	assertRefused(t, map[string]string{
-		"":                         "f:1: the file is empty",
-		"# nothing\n---\n":         "f:1: the file is empty",
-		"version: 1: 2":            "f:1: not YAML or JSON",
-		"limits: []":               "f:1: version is missing",
-		"version: 1":               "f:1: limits is missing",
-		"new: 1\nversion: 2":       "f:2: version 2 is not known: this nettb reads version 1",
-		"- target: eth0":           "f:1: expected the keys of a config file",
-		"version: 1\nlimits: eth0": "f:2: expected an entry",
+		"":                            "f:1: the file is empty",
+		"# nothing\n---\n":            "f:1: the file is empty",
+		"version: 1: 2":               "f:1: not YAML or JSON",
+		"version:\u00a01\nlimits: []": "the file has no-break spaces",
+		"limits: []":                  "f:1: version is missing",
+		"version: 1":                  "f:1: limits is missing",
+		"new: 1\nversion: 2":          "f:2: version 2 is not known: this nettb reads version 1",
+		"- target: eth0":              "f:1: expected the keys of a config file",
+		"version: 1\nlimits: eth0":    "f:2: expected an entry",
 
 		entryStart + "---\n" + entryStart:  "f:4: a second document starts here",
 		entryStart + "\trate: 1mbit":       "indent with spaces",
