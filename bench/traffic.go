@@ -90,8 +90,7 @@ func (t *trial) flood(n *lab.Network, size, senders, flows int) {
 
 // startTCP starts bulk flows that run until the measurement ends.
 func (t *trial) startTCP(from, to *lab.End, tcp lab.TCP, count int) (meters []*lab.Meter) {
-	for range count {
-		flow := must(tcp.Start(t.ctx, from, to))
+	for _, flow := range must(tcp.StartMany(t.ctx, from, to, count)) {
 		t.background.Go(flow.Wait)
 		meters = append(meters, flow.Meter)
 	}

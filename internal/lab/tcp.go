@@ -40,10 +40,28 @@ type TCPFlow struct {
 
 // Start connects and sends in the background, until Bytes have arrived or ctx ends.
 func (t TCP) Start(ctx context.Context, from, to *End) (*TCPFlow, error) {
-	sender, receiver, err := t.connect(ctx, from, to)
+	flows, err := t.StartMany(ctx, from, to, 1)
 	if err != nil {
-		return nil, fmt.Errorf("start a TCP flow: %w", err)
+		return nil, err
 	}
+	return flows[0], nil
+}
+
+// StartMany starts several flows together: no handshake has to wait behind another flow's data.
+func (t TCP) StartMany(ctx context.Context, from, to *End, count int) (flows []*TCPFlow, err error) {
+	connected := make(chan struct{})
+	defer close(connected)
+	for range count {
+		sender, receiver, err := t.connect(ctx, from, to)
+		if err != nil {
+			return nil, fmt.Errorf("start a TCP flow: %w", err)
+		}
+		flows = append(flows, t.transfer(ctx, sender, receiver, connected))
+	}
+	return flows, nil
+}
+
+func (t TCP) transfer(ctx context.Context, sender, receiver *net.TCPConn, begin <-chan struct{}) *TCPFlow {
 	flow := &TCPFlow{
 		Meter:       cmp.Or(t.Meter, NewMeter()),
 		Source:      sender.LocalAddr().(*net.TCPAddr).AddrPort(),
@@ -62,12 +80,15 @@ func (t TCP) Start(ctx context.Context, from, to *End) (*TCPFlow, error) {
 		return errors.Join(sender.SetLinger(0), sender.Close(), receiver.Close())
 	})
 	total := cmp.Or(t.Bytes, math.MaxInt64)
-	flow.group.Go(func() error { return unlessEnded(write(sender, total)) })
+	flow.group.Go(func() error {
+		<-begin
+		return unlessEnded(write(sender, total))
+	})
 	flow.group.Go(func() error {
 		defer cancel()
 		return unlessEnded(discard(receiver, total, flow.Meter))
 	})
-	return flow, nil
+	return flow
 }
 
 // Wait returns once the flow has ended. The end of its context is not an error.
