@@ -8,7 +8,6 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"os/exec"
 	"os/signal"
 	"path/filepath"
 	"regexp"
@@ -22,6 +21,7 @@ var (
 	quick     = flag.Bool("quick", false, "shorten every run: checks the benchmark, but the figures mean little")
 	withPeers = flag.Bool("peers", true, "also measure the other limiters")
 	kernel    = flag.String("kernel", "", "run in an emulated guest with this Debian kernel `series`, such as 6.12")
+	skipRows  = flag.Int("skip", 0, "leave out the first `N` rows, to take up a run that was cut short")
 	selected  = regexp.MustCompile("")
 )
 
@@ -92,23 +92,4 @@ func runHere(ctx context.Context, names []string) error {
 		return fmt.Errorf("%d rows could not be measured", failed)
 	}
 	return ctx.Err()
-}
-
-func runInGuest(ctx context.Context, names []string) error {
-	self, err := os.Executable()
-	if err != nil {
-		return err
-	}
-	args := []string{"--results", filepath.Dir(plotFile), *kernel, self}
-	flag.VisitAll(func(f *flag.Flag) {
-		if f.Name != "kernel" {
-			args = append(args, "-"+f.Name+"="+f.Value.String())
-		}
-	})
-	cmd := exec.CommandContext(ctx, "scripts/in-kernel", append(args, names...)...)
-	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
-	if err := cmd.Run(); err != nil {
-		return fmt.Errorf("run under %s: %w", *kernel, err)
-	}
-	return nil
 }

@@ -45,14 +45,18 @@ type target struct {
 // sample is the figures of one trial, in an order that its row knows.
 type sample []float64
 
+const tableHead = "| case | nettb | beside | target | result |\n| --- | --- | --- | --- | --- |\n"
+
 // run prints the suite's table, and returns the number of rows that failed.
 func (s suite) run(ctx context.Context) (failed int) {
 	rows := slices.DeleteFunc(s.rows(), func(r row) bool { return !selected.MatchString(r.name) })
+	skipped := min(*skipRows, len(rows))
+	rows, *skipRows = rows[skipped:], *skipRows-skipped
 	if len(rows) == 0 || ctx.Err() != nil {
 		return 0
 	}
 	start := time.Now()
-	fmt.Printf("### %s\n\n%s\n\n| case | nettb | beside | target | result |\n| --- | --- | --- | --- | --- |\n", s.name, s.method)
+	fmt.Printf("### %s\n\n%s\n\n%s", s.name, s.method, tableHead)
 	var queue []*trial
 	for i := range rows {
 		queue = append(queue, rows[i].trials()...)
