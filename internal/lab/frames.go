@@ -29,6 +29,7 @@ type Frames struct {
 func (f Frames) Send(ctx context.Context, from *End) (int, error) {
 	socket, err := from.socket(unix.AF_PACKET, unix.SOCK_RAW, 0, func(fd int) error {
 		err := errors.Join(
+			limitBlocking(fd),
 			unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_SNDBUFFORCE, 1<<29),
 			unix.Bind(fd, &unix.SockaddrLinklayer{Ifindex: from.Index}))
 		if f.BypassQdisc {

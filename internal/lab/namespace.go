@@ -51,7 +51,7 @@ func OpenNamespace(path string) (*Namespace, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open %s: %w", path, err)
 	}
-	defer func() { _ = handle.Close() }()
+	defer handle.Close()
 	return hold(func() error { return netns.Set(handle) })
 }
 
@@ -80,7 +80,7 @@ func visit(enter, work func() error) error {
 	if err != nil {
 		return err
 	}
-	defer func() { _ = home.Close() }()
+	defer home.Close()
 	if err := enter(); err != nil {
 		return err
 	}

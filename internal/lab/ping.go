@@ -33,7 +33,7 @@ func (ns *Namespace) Ping(ctx context.Context, to netip.Addr, count int, interva
 	if err != nil {
 		return Pings{}, fmt.Errorf("ping %s: %w", to, err)
 	}
-	defer func() { _ = conn.Close() }()
+	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 
 	replies := make(chan []time.Duration, 1)
@@ -64,18 +64,10 @@ func (ns *Namespace) pingSocket(to netip.Addr) (*net.UDPConn, []byte, error) {
 	if to.Is6() {
 		protocol, echoRequest = unix.IPPROTO_ICMPV6, 128
 	}
-	socket, err := ns.socket(family(to), unix.SOCK_DGRAM, protocol, stampArrivals)
-	if err != nil {
-		return nil, nil, err
-	}
-	defer func() { _ = socket.Close() }()
-	conn, err := net.FilePacketConn(socket)
-	if err != nil {
-		return nil, nil, err
-	}
 	request := make([]byte, pingSize)
 	request[0] = echoRequest
-	return conn.(*net.UDPConn), request, nil
+	conn, err := ns.datagramConn(to, protocol, stampArrivals)
+	return conn, request, err
 }
 
 func readReplies(conn *net.UDPConn, count int) (times []time.Duration) {

@@ -3,7 +3,6 @@ package lab
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"math"
 	"os"
@@ -23,7 +22,8 @@ type mmsghdr struct {
 }
 
 // pump sends numbered packets, taking its sockets in turn: packet n goes to
-// socket n modulo their number.
+// socket n modulo their number. The sockets block, since Go's poller would be
+// woken for every packet that leaves.
 type pump struct {
 	sockets []*os.File
 	// destination is a raw sockaddr, or nil for bound packet sockets.
@@ -39,10 +39,14 @@ type pump struct {
 	vectors [batchSize]unix.Iovec
 }
 
+// limitBlocking bounds how long a full socket keeps the pump from seeing that its context has ended.
+func limitBlocking(fd int) error {
+	return unix.SetsockoptTimeval(fd, unix.SOL_SOCKET, unix.SO_SNDTIMEO, &unix.Timeval{Usec: 20_000})
+}
+
 // run returns the number of packets offered, dropped ones included, and closes the sockets.
 func (p *pump) run(ctx context.Context) (sent int, err error) {
 	defer p.close()
-	defer context.AfterFunc(ctx, p.close)()
 	start, total := time.Now(), cmp.Or(p.count, math.MaxInt)
 	for sent < total && ctx.Err() == nil {
 		due := min(total-sent, batchSize)
@@ -59,7 +63,7 @@ func (p *pump) run(ctx context.Context) (sent int, err error) {
 		}
 		n, err := p.send(sent, due)
 		sent += n
-		if err != nil && ctx.Err() == nil {
+		if err != nil {
 			return sent, fmt.Errorf("send packet %d: %w", sent, err)
 		}
 	}
@@ -76,20 +80,12 @@ func (p *pump) send(first, count int) (int, error) {
 			Name: unsafe.SliceData(p.destination), Namelen: uint32(len(p.destination)), Iov: &p.vectors[slot], Iovlen: 1,
 		}
 	}
-	raw, err := p.sockets[first%len(p.sockets)].SyscallConn()
-	if err != nil {
-		return 0, err
-	}
-	var n uintptr
-	var errno unix.Errno
-	err = raw.Write(func(fd uintptr) bool {
-		n, _, errno = unix.Syscall6(unix.SYS_SENDMMSG, fd, uintptr(unsafe.Pointer(&p.headers)), uintptr(count), 0, 0, 0)
-		return errno != unix.EAGAIN
-	})
+	socket := p.sockets[first%len(p.sockets)]
+	n, _, errno := unix.Syscall6(unix.SYS_SENDMMSG, socket.Fd(), uintptr(unsafe.Pointer(&p.headers)), uintptr(count), 0, 0, 0)
 	switch {
-	case err != nil:
-		return 0, err
-	case errors.Is(errno, unix.ENOBUFS):
+	case errno == unix.EAGAIN || errno == unix.EINTR:
+		return 0, nil
+	case errno == unix.ENOBUFS:
 		return 1, nil
 	case errno != 0:
 		return 0, errno

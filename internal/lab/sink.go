@@ -41,7 +41,7 @@ type Sink struct {
 
 // Listen starts a sink on one of the namespace's addresses. The kernel chooses a port for 0.
 func (ns *Namespace) Listen(addr netip.Addr, port uint16) (*Sink, error) {
-	socket, err := ns.socket(family(addr), unix.SOCK_DGRAM, 0, func(fd int) error {
+	conn, err := ns.datagramConn(addr, 0, func(fd int) error {
 		level, trafficClass := unix.IPPROTO_IP, unix.IP_RECVTOS
 		if addr.Is6() {
 			level, trafficClass = unix.IPPROTO_IPV6, unix.IPV6_RECVTCLASS
@@ -55,14 +55,9 @@ func (ns *Namespace) Listen(addr netip.Addr, port uint16) (*Sink, error) {
 	if err != nil {
 		return nil, fmt.Errorf("listen on %s: %w", addr, err)
 	}
-	defer func() { _ = socket.Close() }()
-	conn, err := net.FilePacketConn(socket)
-	if err != nil {
-		return nil, err
-	}
 	sink := &Sink{
 		Meter: NewMeter(), Addr: conn.LocalAddr().(*net.UDPAddr).AddrPort(),
-		conn: conn.(*net.UDPConn), done: make(chan struct{}),
+		conn: conn, done: make(chan struct{}),
 	}
 	go sink.receive()
 	return sink, nil

@@ -3,6 +3,7 @@ package lab
 import (
 	"errors"
 	"fmt"
+	"net"
 	"net/netip"
 	"os"
 	"time"
@@ -37,11 +38,11 @@ func sockaddr(addr netip.Addr, port uint16) unix.Sockaddr {
 	return &unix.SockaddrInet4{Addr: addr.As4(), Port: int(port)}
 }
 
-// socket opens a socket in the namespace, as a file that Go's poller serves.
+// socket opens a blocking socket in the namespace.
 func (ns *Namespace) socket(domain, kind, protocol int, prepare func(fd int) error) (*os.File, error) {
 	var fd int
 	err := ns.Do(func() (err error) {
-		fd, err = unix.Socket(domain, kind|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, protocol)
+		fd, err = unix.Socket(domain, kind|unix.SOCK_CLOEXEC, protocol)
 		return err
 	})
 	if err != nil {
@@ -51,6 +52,20 @@ func (ns *Namespace) socket(domain, kind, protocol int, prepare func(fd int) err
 		return nil, fmt.Errorf("prepare a socket: %w", errors.Join(err, unix.Close(fd)))
 	}
 	return os.NewFile(uintptr(fd), "socket"), nil
+}
+
+// datagramConn opens a datagram socket that Go's poller serves.
+func (ns *Namespace) datagramConn(addr netip.Addr, protocol int, prepare func(fd int) error) (*net.UDPConn, error) {
+	socket, err := ns.socket(family(addr), unix.SOCK_DGRAM, protocol, prepare)
+	if err != nil {
+		return nil, err
+	}
+	defer socket.Close()
+	conn, err := net.FilePacketConn(socket)
+	if err != nil {
+		return nil, err
+	}
+	return conn.(*net.UDPConn), nil
 }
 
 // stampArrivals makes the kernel report when each packet came; see arrivalTime.

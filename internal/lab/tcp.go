@@ -105,7 +105,7 @@ func (t TCP) connect(ctx context.Context, from, to *End) (sender, receiver *net.
 	if err != nil {
 		return nil, nil, err
 	}
-	defer func() { _ = listener.Close() }()
+	defer listener.Close()
 	defer context.AfterFunc(ctx, func() { _ = listener.Close() })()
 
 	dialer := net.Dialer{

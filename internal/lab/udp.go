@@ -78,6 +78,7 @@ func (u UDP) open(from *End, source netip.Addr, flow int) (*os.File, error) {
 	}
 	return from.socket(family(source), unix.SOCK_DGRAM, 0, func(fd int) error {
 		err := errors.Join(
+			limitBlocking(fd),
 			unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_MARK, int(u.Mark)),
 			unix.Bind(fd, sockaddr(source, port)))
 		const ect0 = 2

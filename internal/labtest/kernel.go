@@ -54,7 +54,7 @@ func HasTCX(tb testing.TB) bool {
 		Instructions: asm.Instructions{asm.Mov.Imm(asm.R0, -1), asm.Return()},
 	})
 	requirePrivileged(tb, err)
-	defer func() { _ = program.Close() }()
+	defer program.Close()
 	err = ns.Do(func() error {
 		attached, err := link.AttachTCX(link.TCXOptions{Interface: loopback, Program: program, Attach: ebpf.AttachTCXEgress})
 		if err != nil {
