@@ -1,0 +1,118 @@
+/* The token bucket, as one clock and no timer:
+ *
+ *   wait     = max(0, empty_at + unit - now)
+ *   empty_at = max(empty_at, now - burst) + cost
+ *
+ * A packet passes on any credit and leaves a debt, so small packets cannot starve large ones. */
+#pragma once
+
+#include "maps.h"
+
+#define UNIT_MASK ((1 << UNIT_BITS) - 1)
+
+/* No debt reaches three days: a clock further ahead was left behind before the time wrapped. */
+#define IMPOSSIBLE_DEBT (1LL << 56)
+#define IDLE (-(1LL << 62))
+
+static __always_inline __u64 bucket_cost(__u64 unit, __u64 tokens)
+{
+	return (tokens >> UNIT_BITS) * unit + (((tokens & UNIT_MASK) * unit) >> UNIT_BITS);
+}
+
+/* Negative debt is credit. */
+static __always_inline __s64 clock_debt(__u64 empty_at, __u64 now)
+{
+	__s64 debt = empty_at - now;
+
+	return debt > IMPOSSIBLE_DEBT ? IDLE : debt;
+}
+
+static __always_inline __u64 clock_wait(const struct clock *clock, __u64 unit, __u64 now)
+{
+	__s64 wait = clock_debt(READ_ONCE(clock->empty_at), now) + (unit >> UNIT_BITS);
+
+	return MAX(wait, 0);
+}
+
+/* Losing the swap means that another CPU has just brought the clock up to date. */
+static __always_inline void clock_charge(struct clock *clock, __u64 burst, __u64 cost, __u64 now)
+{
+	__u64 seen = READ_ONCE(clock->empty_at);
+
+	if (clock_debt(seen, now) < -(__s64)burst &&
+	    __sync_bool_compare_and_swap(&clock->empty_at, seen, now - burst + cost))
+		return;
+	__sync_fetch_and_add(&clock->empty_at, cost);
+}
+
+/* For the small side clocks, where a new rate may simply forgive the debt. */
+static __always_inline void clock_adopt(struct clock *clock, __u64 unit, __u64 now)
+{
+	if (clock->unit == unit)
+		return;
+	clock->unit = unit;
+	if (clock_debt(clock->empty_at, now) > 0)
+		clock->empty_at = now;
+}
+
+/* min(ticks * to / from, most), in steps that stay within 64 bits. */
+static __always_inline __u64 bucket_rescale(__u64 ticks, __u64 from, __u64 to, __u64 most)
+{
+	__u64 rest = (ticks % from) << UNIT_BITS;
+	__u64 tokens = ((ticks / from) << UNIT_BITS) + rest / from;
+	__u64 fraction = ((rest % from) << UNIT_BITS) / from;
+
+	if (tokens >> UNIT_BITS > most / to)
+		return most;
+	ticks = bucket_cost(to, tokens) + ((fraction * to) >> (2 * UNIT_BITS));
+	return MIN(ticks, most);
+}
+
+/* Moves a clock to the bucket's rate as of time `at`. It keeps its tokens, up to the new burst,
+ * or what it owes, up to the new queue and one packet of this cost. A new clock starts full. */
+__noinline int bucket_convert(struct clock *clock, const struct bucket *bucket, __u64 cost,
+			      __u64 at)
+{
+	if (!clock || !bucket)
+		return 0;
+
+	__u64 from = READ_ONCE(clock->unit), to = bucket->unit;
+
+	if (from == to || !__sync_bool_compare_and_swap(&clock->unit, from, to))
+		return 0;
+
+	__s64 debt = clock_debt(READ_ONCE(clock->empty_at), at);
+
+	if (!from)
+		clock->empty_at = at - bucket->burst;
+	else if (debt < 0)
+		clock->empty_at = at - bucket_rescale(-debt, from, to, bucket->burst);
+	else
+		clock->empty_at = at + bucket_rescale(debt, from, to, bucket->queue + cost);
+	return 0;
+}
+
+/* A lease is credit that a CPU has paid for already, so that it can leave the shared clock's
+ * cache line alone. One that was taken under other settings is void. */
+static __always_inline __u64 lease_left(const struct lease *lease, const struct bucket *bucket)
+{
+	return lease->unit == bucket->unit && lease->ticks <= bucket->lease ? lease->ticks : 0;
+}
+
+/* Pays from the lease, or else from the clock, refilling the lease while credit is ample. */
+static __always_inline void lease_charge(struct lease *lease, struct clock *clock,
+					 const struct bucket *bucket, __u64 cost, __u64 now)
+{
+	__u64 left = lease_left(lease, bucket);
+
+	if (left >= cost) {
+		lease->ticks = left - cost;
+		return;
+	}
+	if (clock_debt(READ_ONCE(clock->empty_at) + cost, now) < -(__s64)(bucket->burst / 2)) {
+		cost += bucket->lease - left;
+		lease->ticks = bucket->lease;
+		lease->unit = bucket->unit;
+	}
+	clock_charge(clock, bucket->burst, cost, now);
+}

@@ -1,0 +1,46 @@
+/* Accounts. Tallies belong to one CPU; a flow can be on several at once. */
+#pragma once
+
+#include "admit.h"
+
+static __always_inline void count_add(__u64 *counter, __u64 amount, int is_shared)
+{
+	if (is_shared)
+		__sync_fetch_and_add(counter, amount);
+	else
+		*counter += amount;
+}
+
+static __always_inline void count_packet(struct count *count, const struct packet *packet,
+					 int is_shared)
+{
+	count_add(&count->packets, packet->segments, is_shared);
+	count_add(&count->bytes, packet->bytes, is_shared);
+}
+
+static __always_inline void count_verdict(struct counters *counters, const struct packet *packet,
+					  const struct verdict *verdict, int is_shared)
+{
+	if (verdict->dropped)
+		count_packet(setup.observes ? &counters->would_drop : &counters->dropped, packet,
+			     is_shared);
+	if (!verdict->dropped || setup.observes)
+		count_packet(&counters->passed, packet, is_shared);
+	if (!verdict->wait_ns)
+		return;
+	count_packet(setup.observes ? &counters->would_delay : &counters->delayed, packet,
+		     is_shared);
+	if (verdict->marked)
+		count_add(&counters->marked, packet->segments, is_shared);
+}
+
+static __always_inline void count_flow(struct flow *flow, const struct packet *packet,
+				       const struct verdict *verdict, __u64 now_ns)
+{
+	count_verdict(&flow->counters, packet, verdict, 1);
+	flow->seen_ns = now_ns;
+	if (verdict->limited_by) {
+		flow->limited_by = verdict->limited_by;
+		flow->limited_ns = now_ns;
+	}
+}

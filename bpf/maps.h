@@ -1,0 +1,59 @@
+/* The maps of one limit. Go sizes them; a size here is that of a map which is not in use. */
+#pragma once
+
+#include <linux/bpf.h>
+
+#include <bpf/bpf_endian.h>
+#include <bpf/bpf_helpers.h>
+
+#include "types.h"
+
+#define READ_ONCE(x) (*(const volatile typeof(x) *)&(x))
+#define MIN(a, b) ((a) < (b) ? (a) : (b))
+#define MAX(a, b) ((a) > (b) ? (a) : (b))
+
+#define MAP(name, kind, flags, key_type, value_type)                                               \
+	struct {                                                                                   \
+		__uint(type, BPF_MAP_TYPE_##kind);                                                 \
+		__uint(map_flags, flags);                                                          \
+		__uint(max_entries, 1);                                                            \
+		__type(key, key_type);                                                             \
+		__type(value, value_type);                                                         \
+	} name SEC(".maps")
+
+const volatile struct setup setup;
+
+/* Holds one array of classes, indexed by slot, which is replaced whole. */
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__array(
+		values, struct {
+			__uint(type, BPF_MAP_TYPE_ARRAY);
+			__uint(map_flags, BPF_F_INNER_MAP);
+			__uint(max_entries, 1);
+			__uint(key_size, sizeof(__u32));
+			__uint(value_size, sizeof(struct class));
+		});
+} policy SEC(".maps");
+
+MAP(common, ARRAY, 0, __u32, struct common);
+MAP(totals, PERCPU_ARRAY, 0, __u32, struct tally);
+MAP(flows, LRU_HASH, 0, struct flow_key, struct flow);
+MAP(peers, LRU_HASH, 0, struct peer_key, struct queue);
+
+/* By slot. Go makes a rule's entries before any packet can match it. */
+MAP(rule_pools, HASH, BPF_F_NO_PREALLOC, __u32, struct pool);
+MAP(rule_totals, PERCPU_HASH, BPF_F_NO_PREALLOC, __u32, struct tally);
+
+/* The rules' matchers, which never change under a loaded program. */
+MAP(edges, ARRAY, 0, __u32, struct edge);
+MAP(rule_sets, ARRAY, 0, __u32, struct rule_set);
+MAP(conditions, ARRAY, 0, __u32, struct condition);
+MAP(cgroups, CGROUP_ARRAY, 0, __u32, __u32);
+
+static __always_inline void *map_at(void *map, __u32 index)
+{
+	return bpf_map_lookup_elem(map, &index);
+}

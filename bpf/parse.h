@@ -1,0 +1,215 @@
+/* Finds a packet's flow. Parsing cannot fail: the key holds as much as could be read. */
+#pragma once
+
+#include <linux/if_ether.h>
+#include <linux/in.h>
+#include <linux/in6.h>
+#include <linux/ip.h>
+#include <linux/ipv6.h>
+
+#include "fragment.h"
+
+#define MAX_VLAN_TAGS 4
+#define MAX_EXTENSIONS 8
+
+#define IPV4_MORE_FRAGMENTS 0x2000
+#define IPV4_OFFSET 0x1fff
+#define IPV6_OFFSET 0xfff8
+#define ND_FIRST_TYPE 133
+#define ND_LAST_TYPE 137
+#define UDP_HEADER 8
+#define TCP_OFFSET_AT 12
+
+/* The start of a transport header, as far as TCP's length. */
+struct transport {
+	__u16 sport, dport;
+	__u8 rest[TCP_OFFSET_AT - 4];
+	__u8 tcp_offset;
+};
+
+struct extension {
+	__u8 next, length;
+	__u16 fragment_offset;
+	__u32 fragment_id;
+};
+
+struct fragment {
+	__u32 id;
+	__u8 present, later;
+};
+
+static __always_inline int parse_has_ports(__u8 proto)
+{
+	return proto == IPPROTO_TCP || proto == IPPROTO_UDP || proto == IPPROTO_UDPLITE ||
+	       proto == IPPROTO_SCTP || proto == IPPROTO_DCCP;
+}
+
+static __always_inline void parse_ipv4_key(struct flow_key *key, const struct iphdr *ip)
+{
+	key->family = FAMILY_IPV4;
+	key->proto = ip->protocol;
+	key->src[0] = ip->saddr;
+	key->dst[0] = ip->daddr;
+}
+
+static __always_inline void parse_ipv6_key(struct flow_key *key, const struct ipv6hdr *ip)
+{
+	key->family = FAMILY_IPV6;
+	key->proto = ip->nexthdr;
+	__builtin_memcpy(key->src, &ip->saddr, sizeof(key->src));
+	__builtin_memcpy(key->dst, &ip->daddr, sizeof(key->dst));
+}
+
+/* Returns the EtherType behind any VLAN tags, and leaves packet->headers at what follows it. */
+static __always_inline __u16 parse_link(struct __sk_buff *skb, struct packet *packet)
+{
+	__u16 type = 0;
+	__u8 version = 0;
+
+	packet->headers = setup.link_header;
+	if (!setup.link_header) {
+		bpf_skb_load_bytes(skb, 0, &version, 1);
+		version >>= 4;
+		return version == 4 ? ETH_P_IP : version == 6 ? ETH_P_IPV6 : 0;
+	}
+	for (int tags = 0;; tags++) {
+		bpf_skb_load_bytes(skb, packet->headers - sizeof(type), &type, sizeof(type));
+		type = bpf_ntohs(type);
+		if (tags == MAX_VLAN_TAGS || (type != ETH_P_8021Q && type != ETH_P_8021AD))
+			return type;
+		packet->headers += 4;
+	}
+}
+
+static __always_inline void parse_ipv4(struct __sk_buff *skb, struct packet *packet,
+				       struct fragment *fragment)
+{
+	struct iphdr ip;
+
+	if (bpf_skb_load_bytes(skb, packet->headers, &ip, sizeof(ip)) || ip.ihl < 5)
+		return;
+	parse_ipv4_key(&packet->key, &ip);
+	packet->headers += ip.ihl * 4;
+	fragment->id = ip.id | ip.protocol << 16;
+	fragment->present = !!(ip.frag_off & bpf_htons(IPV4_MORE_FRAGMENTS | IPV4_OFFSET));
+	fragment->later = !!(ip.frag_off & bpf_htons(IPV4_OFFSET));
+}
+
+static __always_inline void parse_ipv6(struct __sk_buff *skb, struct packet *packet,
+				       struct fragment *fragment)
+{
+	struct extension extension;
+	struct ipv6hdr ip;
+
+	if (bpf_skb_load_bytes(skb, packet->headers, &ip, sizeof(ip)))
+		return;
+	parse_ipv6_key(&packet->key, &ip);
+	packet->headers += sizeof(ip);
+	for (int i = 0; i < MAX_EXTENSIONS && !fragment->later; i++) {
+		__u8 kind = READ_ONCE(packet->key.proto);
+
+		if (kind != IPPROTO_HOPOPTS && kind != IPPROTO_ROUTING && kind != IPPROTO_DSTOPTS &&
+		    kind != IPPROTO_FRAGMENT && kind != IPPROTO_AH)
+			return;
+		if (bpf_skb_load_bytes(skb, packet->headers, &extension, sizeof(extension)))
+			return;
+		packet->key.proto = extension.next;
+		packet->headers += sizeof(extension);
+		if (kind != IPPROTO_FRAGMENT) {
+			packet->headers += extension.length * (kind == IPPROTO_AH ? 4 : 8);
+			continue;
+		}
+		fragment->id = extension.fragment_id;
+		fragment->present = 1;
+		fragment->later = !!(extension.fragment_offset & bpf_htons(IPV6_OFFSET));
+	}
+}
+
+static __always_inline void parse_transport(struct __sk_buff *skb, struct packet *packet)
+{
+	struct flow_key *key = &packet->key;
+	__u8 byte = 0;
+
+	if (key->family == FAMILY_IPV6 && key->proto == IPPROTO_ICMPV6) {
+		bpf_skb_load_bytes(skb, packet->headers, &byte, 1);
+		packet->control = byte >= ND_FIRST_TYPE && byte <= ND_LAST_TYPE;
+		return;
+	}
+	if (!parse_has_ports(key->proto) ||
+	    bpf_skb_load_bytes(skb, packet->headers, &key->sport, 2 * sizeof(key->sport)))
+		return;
+	key->has_ports = 1;
+	if (key->proto == IPPROTO_TCP)
+		bpf_skb_load_bytes(skb, packet->headers + TCP_OFFSET_AT, &byte, 1);
+	packet->headers += key->proto == IPPROTO_TCP ? (byte >> 4) * 4 : UDP_HEADER;
+}
+
+/* Copies each header out, so it also reaches those outside the linear data. */
+__noinline int parse_any(struct __sk_buff *skb, struct packet *packet)
+{
+	struct fragment fragment = {};
+
+	if (!packet)
+		return 0;
+
+	__u16 type = parse_link(skb, packet);
+
+	if (type == ETH_P_IP)
+		parse_ipv4(skb, packet, &fragment);
+	else if (type == ETH_P_IPV6)
+		parse_ipv6(skb, packet, &fragment);
+	if (packet->key.family == FAMILY_NONE) {
+		packet->key.sport = bpf_htons(type);
+		packet->control = type == ETH_P_ARP;
+		return 0;
+	}
+	if (!fragment.later)
+		parse_transport(skb, packet);
+	if (fragment.present)
+		fragment_follow(&packet->key, fragment.id, !fragment.later);
+	return 0;
+}
+
+/* The usual packet, TCP or UDP straight behind a plain IP header, is read where it lies. */
+static __always_inline int parse_plain(struct __sk_buff *skb, struct packet *packet)
+{
+	void *data = (void *)(long)skb->data, *end = (void *)(long)skb->data_end;
+	const struct ethhdr *ethernet = data;
+	const struct iphdr *ipv4 = data + ETH_HLEN;
+	const struct ipv6hdr *ipv6 = data + ETH_HLEN;
+	const struct transport *transport;
+	__u32 headers = ETH_HLEN;
+	__u8 proto;
+
+	if (!setup.link_header || (void *)(ipv4 + 1) > end)
+		return 0;
+	if (ethernet->h_proto == bpf_htons(ETH_P_IP) && ipv4->ihl == 5 &&
+	    !(ipv4->frag_off & bpf_htons(IPV4_MORE_FRAGMENTS | IPV4_OFFSET))) {
+		parse_ipv4_key(&packet->key, ipv4);
+		proto = ipv4->protocol;
+		headers += sizeof(*ipv4);
+	} else if (ethernet->h_proto == bpf_htons(ETH_P_IPV6) && (void *)(ipv6 + 1) <= end) {
+		parse_ipv6_key(&packet->key, ipv6);
+		proto = ipv6->nexthdr;
+		headers += sizeof(*ipv6);
+	} else {
+		return 0;
+	}
+	transport = data + headers;
+	if (proto == IPPROTO_TCP && (void *)(transport + 1) <= end)
+		packet->headers = headers + (transport->tcp_offset >> 4) * 4;
+	else if (proto == IPPROTO_UDP && (void *)transport + UDP_HEADER <= end)
+		packet->headers = headers + UDP_HEADER;
+	else
+		return 0;
+	packet->key.sport = transport->sport;
+	packet->key.dport = transport->dport;
+	packet->key.has_ports = 1;
+	return 1;
+}
+
+static __always_inline void parse(struct __sk_buff *skb, struct packet *packet)
+{
+	if (!parse_plain(skb, packet))
+		parse_any(skb, packet);
+}

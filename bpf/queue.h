@@ -1,0 +1,94 @@
+/* What makes a shared clock, which is first in first out, fair and quick. Flows' times are in
+ * nanoseconds. The state is advisory and mostly unlocked: the clock alone holds the rate. */
+#pragma once
+
+#include "bucket.h"
+#include "packet.h"
+
+#define NS_PER_MS 1000000ULL
+#define MAX_ROUND_NS (4000 * NS_PER_MS)
+#define DRAIN_BITS 20
+
+/* HTB keeps its own time, so a departure is only an estimate there. */
+#define HTB_MARGIN_NS (50 * NS_PER_MS)
+
+static __always_inline int queue_is_quiet(const struct flow *flow, __u64 now_ns)
+{
+	return flow->departs_ns + (setup.waiter == WAITER_HTB ? HTB_MARGIN_NS : 0) <= now_ns;
+}
+
+static __always_inline int queue_is_sparse(const struct packet *packet, const struct flow *flow,
+					   __u64 now_ns)
+{
+	return packet->bytes <= SPARSE_BYTES && queue_is_quiet(flow, now_ns);
+}
+
+/* How many flows wait in this queue: those met in a round, which outlasts any one's wait. */
+static __always_inline __u32 queue_count_flows(struct queue *queue, struct flow *flow,
+					       __u64 round_ns, __u64 now_ns)
+{
+	round_ns = MIN(round_ns, MAX_ROUND_NS);
+	if (now_ns > queue->round_ends_ns) {
+		queue->flows_before = now_ns - queue->round_ends_ns < round_ns ? queue->flows : 0;
+		queue->flows = 0;
+		queue->round_ends_ns = now_ns + round_ns;
+	}
+	if (flow->round != (__u32)queue->round_ends_ns) {
+		flow->round = queue->round_ends_ns;
+		__sync_fetch_and_add(&queue->flows, 1);
+	}
+	return MAX(queue->flows, queue->flows_before);
+}
+
+/* The cost of the flow's waiting packets, taken to drain evenly until the last of them leaves. */
+static __always_inline __u64 queue_backlog(const struct flow *flow, __u64 now_ns)
+{
+	__u64 departs = READ_ONCE(flow->departs_ns), since = READ_ONCE(flow->backlog_at_ns);
+
+	if (departs <= now_ns || departs <= since)
+		return 0;
+	return flow->backlog_ns * (((departs - now_ns) << DRAIN_BITS) / (departs - since)) >>
+	       DRAIN_BITS;
+}
+
+/* What a flow may own. It shrinks as the queue fills, which keeps room for those that own none. */
+static __always_inline __u64 queue_share(const struct bucket *bucket, __u32 flows, __u64 wait)
+{
+	return flows <= 1 ? bucket->lone_share : MIN(bucket->share, bucket->queue - wait);
+}
+
+/* A flow need not wait for its place in line longer than an equal share of the rate would take.
+ * It is charged all the same, so those that keep more in the queue make way. */
+static __always_inline __u64 queue_fair_wait(const struct flow *flow, __u32 flows, __u64 cost,
+					     __u64 wait, __u64 now_ns)
+{
+	__u64 ahead = flow->departs_ns > now_ns ? (flow->departs_ns - now_ns) << TICK_BITS : 0;
+
+	if (flows <= 1 || ahead >= wait || cost >= (wait - ahead) / flows)
+		return wait;
+	return ahead + cost * flows;
+}
+
+/* HTB serves its leaves in turn. A flow keeps its leaf while it may have packets there, or nobody
+ * else has used it, and otherwise takes the one that has rested longest. */
+__noinline int queue_pick_lane(struct pool *pool, struct flow *flow, __u64 now_ns)
+{
+	if (!pool || !flow)
+		return 0;
+
+	__u64 used = pool->lane_used_ns[flow->lane % LANES];
+
+	if (flow->departs_ns && (used == flow->departs_ns || !queue_is_quiet(flow, now_ns)))
+		return 0;
+
+	/* With the lane in the low bits, one minimum finds it. */
+	__u64 oldest = ~0ULL;
+
+#pragma unroll
+	for (int lane = 0; lane < LANES; lane++) {
+		used = pool->lane_used_ns[lane] * LANES + lane;
+		oldest = MIN(oldest, used);
+	}
+	flow->lane = oldest % LANES;
+	return 0;
+}

@@ -1,0 +1,66 @@
+package policy
+
+import "time"
+
+// Stored limits are planned anew when they are read, so a new default needs a new maps.Layout.
+const (
+	// After a drop with nothing in flight, TCP waits this long. A policer whose burst is shorter
+	// cannot make up for the pause.
+	tcpPause = 200 * time.Millisecond
+
+	policeBurst = 250 * time.Millisecond
+	shapeBurst  = 10 * time.Millisecond
+
+	shortestQueue = 250 * time.Millisecond
+	longestQueue  = 2 * time.Second
+	queueBytes    = 256 << 10
+	queuePackets  = 256
+
+	flowShare        = 20 * time.Millisecond
+	flowSharePackets = 5
+
+	frameBytes = 1514
+)
+
+func sizeOfTime(d time.Duration) Size { return Size{Amount: uint64(d), Unit: Nanoseconds} }
+
+// sizeOfFrames is the room that so many full-size packets take.
+func sizeOfFrames(count uint64, rate Rate) Size {
+	if rate.Packets {
+		return Size{Amount: count, Unit: Packets}
+	}
+	return Size{Amount: count * frameBytes, Unit: Bytes}
+}
+
+func larger(a, b Size, rate Rate) Size {
+	if a.Duration(rate) >= b.Duration(rate) {
+		return a
+	}
+	return b
+}
+
+func defaultBurst(mode Mode, rate Rate) Size {
+	switch mode {
+	case Police:
+		return larger(sizeOfTime(policeBurst), sizeOfFrames(1, rate), rate)
+	case Shape:
+		return larger(sizeOfTime(shapeBurst), sizeOfFrames(1, rate), rate)
+	default:
+		return Size{}
+	}
+}
+
+func defaultQueue(mode Mode, rate Rate) Size {
+	if mode == Police {
+		return Size{}
+	}
+	room := Size{Amount: queueBytes, Unit: Bytes}
+	if rate.Packets {
+		room = Size{Amount: queuePackets, Unit: Packets}
+	}
+	return sizeOfTime(min(max(room.Duration(rate), shortestQueue), longestQueue))
+}
+
+func defaultShare(rate Rate) Size {
+	return larger(sizeOfTime(flowShare), sizeOfFrames(flowSharePackets, rate), rate)
+}
