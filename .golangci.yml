@@ -58,7 +58,7 @@ linters:
           deny:
             - {pkg: github.com/nettb/nettb, desc: maps stands on bpf and policy alone}
         below-loader:
-          files: ["${base-path}/internal/{netdev,qdisc,hook,state}/**", "!$test"]
+          files: ["${base-path}/internal/{netdev,qdisc,hook,state,cgroup}/**", "!$test"]
           list-mode: lax
           allow:
             - github.com/nettb/nettb/bpf
@@ -81,6 +81,7 @@ linters:
             - github.com/nettb/nettb/internal/qdisc
             - github.com/nettb/nettb/internal/hook
             - github.com/nettb/nettb/internal/state
+            - github.com/nettb/nettb/internal/cgroup
           deny:
             - {pkg: github.com/nettb/nettb, desc: loader imports only the layers below it}
         features:

@@ -1,0 +1,104 @@
+package netdev
+
+import (
+	"errors"
+	"fmt"
+	"net"
+
+	"github.com/vishvananda/netlink"
+)
+
+const dumpAttempts = 10
+
+// ErrNoDevice means that the namespace has no such interface.
+var ErrNoDevice = errors.New("no such interface")
+
+// Address identifies an interface for as long as it stays in its namespace, whatever its name.
+type Address struct {
+	Namespace NamespaceID `json:"namespace"`
+	Index     int         `json:"index"`
+}
+
+// Key is a short form of the address that is fit for a file name.
+func (a Address) Key() string { return fmt.Sprintf("%d-%d", a.Namespace.Cookie, a.Index) }
+
+// Device is an interface and the open namespace that it is in.
+type Device struct {
+	netlink.Link
+	Namespace *Namespace
+}
+
+// Address returns what to store to find the device again.
+func (d Device) Address() Address { return Address{d.Namespace.NamespaceID, d.Attrs().Index} }
+
+// IsLoopback reports whether the device is its namespace's loopback.
+func (d Device) IsLoopback() bool { return d.Attrs().Flags&net.FlagLoopback != 0 }
+
+// IsEthernet reports whether the device's packets start with an Ethernet header.
+func (d Device) IsEthernet() bool { return d.Attrs().EncapType == "ether" || d.IsLoopback() }
+
+// Dump repeats a netlink dump until no change interrupts it.
+func Dump[T any](dump func() (T, error)) (result T, err error) {
+	for range dumpAttempts {
+		if result, err = dump(); !errors.Is(err, netlink.ErrDumpInterrupted) {
+			break
+		}
+	}
+	return result, err
+}
+
+// Device finds an interface by name.
+func (ns *Namespace) Device(name string) (Device, error) {
+	return ns.device(func() (netlink.Link, error) { return netlink.LinkByName(name) })
+}
+
+func (ns *Namespace) deviceAt(index int) (Device, error) {
+	return ns.device(func() (netlink.Link, error) { return netlink.LinkByIndex(index) })
+}
+
+func (ns *Namespace) device(get func() (netlink.Link, error)) (Device, error) {
+	device := Device{Namespace: ns}
+	err := ns.Do(func() (err error) {
+		device.Link, err = Dump(get)
+		return err
+	})
+	if errors.As(err, &netlink.LinkNotFoundError{}) {
+		err = ErrNoDevice
+	}
+	return device, err
+}
+
+// Devices lists the namespace's interfaces, but for its loopback.
+func (ns *Namespace) Devices() (devices []Device, err error) {
+	err = ns.Do(func() error {
+		links, err := Dump(netlink.LinkList)
+		for _, link := range links {
+			if device := (Device{link, ns}); !device.IsLoopback() {
+				devices = append(devices, device)
+			}
+		}
+		return err
+	})
+	return devices, err
+}
+
+// Device finds the interface at an address. It fails with ErrUnreachable or ErrNoDevice.
+func (f *Finder) Device(address Address) (Device, error) {
+	ns, err := f.Find(address.Namespace)
+	if err != nil {
+		return Device{}, err
+	}
+	return ns.deviceAt(address.Index)
+}
+
+// KeepingQueueLength runs work, which makes a qdisc, inside the device's namespace. The kernel
+// then gives a device with no transmit queue one of 1,000 packets for good, which this undoes.
+func (d Device) KeepingQueueLength(work func() error) error {
+	return d.Namespace.Do(func() error {
+		err := work()
+		if d.Attrs().TxQLen == 0 {
+			return errors.Join(err, netlink.LinkSetTxQLen(d.Link, 0))
+		}
+		return err
+	})
+}

@@ -1,0 +1,118 @@
+package netdev
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/nettb/nettb/policy"
+)
+
+const namedDir = "/run/netns"
+
+// ErrUnreachable means that no path leads to a namespace: it is gone, or hidden from this process.
+var ErrUnreachable = errors.New("its network namespace is gone or out of reach")
+
+// Finder opens namespaces, each once. It keeps them alive until Close, so it lasts one operation.
+type Finder struct {
+	Own   *Namespace
+	open  map[uint64]*Namespace // by cookie
+	paths []string              // one to each namespace in sight
+}
+
+// NewFinder returns a finder that takes the calling thread's namespace for the caller's own.
+func NewFinder() (*Finder, error) {
+	own, err := openNamespace(ownPath)
+	if err != nil {
+		return nil, err
+	}
+	own.Path = ""
+	return &Finder{Own: own, open: map[uint64]*Namespace{own.Cookie: own}}, nil
+}
+
+// Close lets go of every namespace.
+func (f *Finder) Close() {
+	for _, ns := range f.open {
+		_ = ns.file.Close()
+	}
+}
+
+// Open opens the namespace at a path.
+func (f *Finder) Open(path string) (*Namespace, error) {
+	ns, err := openNamespace(path)
+	if err != nil {
+		return nil, err
+	}
+	if known := f.open[ns.Cookie]; known != nil {
+		return known, ns.file.Close()
+	}
+	f.open[ns.Cookie] = ns
+	return ns, nil
+}
+
+// OpenFor opens the namespace that an interface target names.
+func (f *Finder) OpenFor(target policy.Target) (*Namespace, error) {
+	switch target.Kind {
+	case policy.Netns:
+		return f.Open(filepath.Join(namedDir, target.Owner))
+	case policy.Pid:
+		return f.Open(filepath.Join("/proc", target.Owner, "ns/net"))
+	default:
+		return f.Own, nil
+	}
+}
+
+// TargetFor names an interface of the namespace as the caller would.
+func (ns *Namespace) TargetFor(name string) (policy.Target, bool) {
+	if ns.IsOwn() {
+		return policy.Target{Interface: name}, true
+	}
+	if dir, owner := filepath.Split(ns.Path); strings.HasSuffix(dir, namedDir+"/") {
+		return policy.Target{Kind: policy.Netns, Owner: owner, Interface: name}, true
+	}
+	pid, ok := strings.CutSuffix(strings.TrimPrefix(ns.Path, "/proc/"), "/ns/net")
+	return policy.Target{Kind: policy.Pid, Owner: pid, Interface: name}, ok
+}
+
+// Find opens a namespace again: where it was, or else wherever it is now.
+func (f *Finder) Find(id NamespaceID) (*Namespace, error) {
+	if ns := f.open[id.Cookie]; ns != nil {
+		return ns, nil
+	}
+	if ns, err := f.findAmong(id, []string{id.Path}); !errors.Is(err, ErrUnreachable) {
+		return ns, err
+	}
+	return f.findAmong(id, f.inSight())
+}
+
+func (f *Finder) findAmong(id NamespaceID, paths []string) (*Namespace, error) {
+	for _, path := range paths {
+		if inode := inodeOf(path); inode == 0 || id.Inode != 0 && inode != id.Inode {
+			continue
+		}
+		switch ns, err := f.Open(path); {
+		case errors.Is(err, os.ErrPermission):
+			return nil, err
+		case err == nil && ns.Cookie == id.Cookie:
+			return ns, nil
+		}
+	}
+	return nil, ErrUnreachable
+}
+
+func (f *Finder) inSight() []string {
+	if f.paths != nil {
+		return f.paths
+	}
+	named, _ := filepath.Glob(namedDir + "/*")
+	ofProcesses, _ := filepath.Glob("/proc/[0-9]*/ns/net")
+	seen := map[uint64]bool{0: true}
+	for _, path := range append(named, ofProcesses...) {
+		if inode := inodeOf(path); !seen[inode] {
+			seen[inode] = true
+			f.paths = append(f.paths, path)
+		}
+	}
+	return f.paths
+}

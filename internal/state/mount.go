@@ -1,0 +1,95 @@
+package state
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/moby/sys/mountinfo"
+	"golang.org/x/sys/unix"
+)
+
+// IsMounted reports whether the folder has its bpffs.
+func (d Dir) IsMounted() bool {
+	var stat unix.Statfs_t
+	return unix.Statfs(d.Pins(), &stat) == nil && uint32(stat.Type) == unix.BPF_FS_MAGIC
+}
+
+// Mount mounts the bpffs, unless one is there. It refuses if the mount, and every limit with it,
+// would end with this process, and warns if it ends with a mount namespace that others still hold.
+// It needs the lock.
+func (d Dir) Mount() (warning string, err error) {
+	if d.IsMounted() {
+		return "", nil
+	}
+	if err := os.MkdirAll(d.Pins(), 0o700); err != nil {
+		return "", explain(err)
+	}
+	byHand := "mount -t bpf -o mode=700 bpf " + d.Pins()
+	if err := unix.Mount("bpf", d.Pins(), "bpf", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, "mode=700"); err != nil {
+		return "", fmt.Errorf("mount a bpffs: %w; run as root, or first run: %s", err, byHand)
+	}
+	switch {
+	case d.propagates() || isInherited():
+		return "", nil
+	case othersShareNamespace():
+		return "this is a private mount namespace, and limits last only as long as it does", nil
+	default:
+		return "", errors.Join(fmt.Errorf("the limit would vanish when this command exits, with its private mount "+
+			"namespace (as under `ip netns exec`); name the target as netns:NAME/INTERFACE from outside, "+
+			"or first run outside: %s", byHand), unix.Unmount(d.Pins(), 0))
+	}
+}
+
+// propagates reports whether the new mount also appears where this mount namespace came from.
+// Under a mount that only receives from there, it does not.
+func (d Dir) propagates() bool {
+	path, _ := filepath.EvalSymlinks(d.Pins())
+	path, _ = filepath.Abs(path)
+	mounts, _ := mountinfo.GetMounts(mountinfo.ParentsFilter(filepath.Dir(path)))
+	parent := &mountinfo.Info{}
+	for _, mount := range mounts {
+		if len(mount.Mountpoint) >= len(parent.Mountpoint) {
+			parent = mount
+		}
+	}
+	return strings.Contains(parent.Optional, "shared:") && !strings.Contains(parent.Optional, "master:")
+}
+
+func mountNamespace(pid string) string {
+	name, _ := os.Readlink(filepath.Join("/proc", pid, "ns/mnt"))
+	return name
+}
+
+// isInherited reports whether all of this process's ancestors that it may look at are in its
+// mount namespace, which then is as lasting as any.
+func isInherited() bool {
+	own, pid := mountNamespace("self"), strconv.Itoa(os.Getppid())
+	if pid == "0" {
+		return false
+	}
+	for {
+		if theirs := mountNamespace(pid); theirs != own {
+			return theirs == ""
+		}
+		status, _ := os.ReadFile(filepath.Join("/proc", pid, "status"))
+		_, rest, _ := strings.Cut(string(status), "\nPPid:\t")
+		if pid, _, _ = strings.Cut(rest, "\n"); pid == "" {
+			return true
+		}
+	}
+}
+
+func othersShareNamespace() bool {
+	entries, _ := os.ReadDir("/proc")
+	own := mountNamespace("self")
+	for _, entry := range entries {
+		if pid, err := strconv.Atoi(entry.Name()); err == nil && pid != os.Getpid() && mountNamespace(entry.Name()) == own {
+			return true
+		}
+	}
+	return false
+}
