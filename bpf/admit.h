@@ -6,7 +6,7 @@
 
 #define GATES 4
 #define EACH_GATE(gate, gates)                                                                     \
-	_Pragma("unroll") for (struct gate *gate = gates; gate < gates + GATES; gate++)
+	_Pragma("unroll") for (typeof(&*gates) gate = gates; gate < gates + GATES; gate++)
 
 /* ARP and neighbour discovery pass on an allowance of their own, so that a limit cannot cut the
  * link off. Beyond it they are traffic like any other. */
@@ -14,126 +14,97 @@
 #define CONTROL_COST ((10 * NS_PER_MS) << TICK_BITS)
 #define CONTROL_BURST (200 * CONTROL_COST)
 
-struct verdict {
-	__u64 wait_ns;
-	__u32 priority; /* for HTB; 0 goes by no class */
-	__u8 dropped, marked, skipped;
-	__u8 limited_by;
-};
-
-static __always_inline int admit_control(const struct packet *packet, struct clock *clock,
-					 __u64 now)
+static __always_inline int admit_control(const struct packet *packet, struct clock *clock)
 {
+	__u64 now = packet->now_ns << TICK_BITS;
+
 	if (!packet->control || packet->bytes > CONTROL_BYTES || clock_wait(clock, 0, now))
 		return 0;
 	clock_charge(clock, CONTROL_BURST, CONTROL_COST, now);
 	return 1;
 }
 
-static __always_inline int admit_skip(struct gate *gates, __u64 now)
+static __always_inline int admit_skip(struct gate *gates, const struct packet *packet)
 {
 	EACH_GATE (gate, gates)
-		if (!gate_lets_skip(gate, now))
+		if (gate_has_line(gate) &&
+		    !gate_lets_skip(gate->bucket, gate->queue, packet->now_ns << TICK_BITS))
 			return 0;
-	EACH_GATE (gate, gates)
-		gate_skip(gate, now);
+	EACH_GATE (gate, gates) {
+		if (gate_has_line(gate)) {
+			gate_skip(gate->bucket, gate->queue, packet);
+			gate->wait = 0;
+		}
+	}
 	return 1;
 }
 
-/* Puts the packet in the queue of the gate that holds it longest, and returns its wait. A flow
- * past half its share is marked, and past all of it dropped, though not before one mark. */
-static __always_inline __u64 admit_queue(struct __sk_buff *skb, const struct gate *holder,
-					 struct flow *flow, __u64 now_ns, struct verdict *verdict)
+/* Queues the packet at the gate with the longest wait. That gate may let it leave sooner, though
+ * not before the others would. */
+static __always_inline void admit_queue(const struct gate *gates, struct packet *packet,
+					struct flow *flow)
 {
-	const struct bucket *bucket = holder->bucket;
-	__u64 wait = holder->wait, owned = queue_backlog(flow, now_ns) << TICK_BITS;
-	__u32 flows = 1;
+	__u64 longest = 0, others = 0;
 
-	if (!bucket->share)
-		return wait;
-	if (holder->queue)
-		flows = queue_count_flows(holder->queue, flow,
-					  (2 * (wait + bucket->share)) >> TICK_BITS, now_ns);
-
-	__u64 share = queue_share(bucket, flows, wait);
-
-	owned = MIN(owned, wait);
-	verdict->marked = owned > share / 2 && !setup.observes && bpf_skb_ecn_set_ce(skb);
-	verdict->dropped = owned > share && (!verdict->marked || flow->warned);
-	flow->warned = verdict->marked;
-	if (verdict->dropped)
-		return 0;
-	flow->backlog_ns = (owned + holder->cost) >> TICK_BITS;
-	flow->backlog_at_ns = now_ns;
-	return queue_fair_wait(flow, flows, holder->cost, wait, now_ns);
+	EACH_GATE (gate, gates) {
+		others = MAX(others, MIN(gate->wait, longest));
+		longest = MAX(longest, gate->wait);
+	}
+	EACH_GATE (gate, gates) {
+		if (!gate->is_loaded || gate->wait != longest)
+			continue;
+		longest = queue_join(gate->bucket, gate->queue, flow, packet, longest);
+		packet->verdict.limited_by = gate->level;
+		if (!packet->verdict.dropped)
+			packet->verdict.wait_ns = ticks_to_ns(MAX(longest, others));
+		return;
+	}
 }
 
-static __always_inline void admit(struct __sk_buff *skb, const struct packet *packet,
-				  struct gate *gates, const struct class *class, struct flow *flow,
-				  __u64 now_ns, struct verdict *verdict)
+/* Fills in the verdict. The peer's and the rule's queues are used only if the class has their
+ * buckets. */
+__noinline int admit(struct packet *packet, const struct class *class, struct flow *flow,
+		     struct queue *peer, struct queue *rule)
 {
-	__u64 now = now_ns << TICK_BITS, wait = 0;
-	struct gate holder = {};
+	struct common *state = map_at(&common, 0);
+	struct tally *total = map_at(&totals, 0);
+
+	if (!packet || !class || !flow || !peer || !rule || !state || !total)
+		return 0;
+
+	struct queue *target = &state->target.queue;
+	struct verdict *verdict = &packet->verdict;
+	struct gate gates[GATES] = {
+		{LEVEL_FLOW, 1, &class->flow, &flow->clock},
+		{LEVEL_FLOW, setup.has_peers, &class->peer, &peer->clock, peer},
+		{LEVEL_RULE, setup.has_rules, &class->rule, &rule->clock, rule},
+		{LEVEL_TARGET, 1, &class->target, &target->clock, target, &total->lease},
+	};
+	__u64 any_wait = 0;
 
 	EACH_GATE (gate, gates)
-		gate_check(gate, packet, class, now_ns);
-	if (setup.waiter && queue_is_sparse(packet, flow, now_ns))
-		verdict->skipped = admit_skip(gates, now);
-
-	/* The longest wait goes to the holder, the second longest to `wait`. */
+		if (gate_is_on(gate))
+			gate->wait = gate_wait(gate->bucket, gate->clock, gate->lease, packet);
+	if (setup.waiter && queue_is_sparse(packet, flow))
+		verdict->skipped = admit_skip(gates, packet);
 	EACH_GATE (gate, gates) {
-		if (!gate->wait)
+		any_wait |= gate->wait;
+		if (gate->is_loaded && gate->wait > gate->bucket->queue) {
+			verdict->limited_by = gate->level;
+			return 0;
+		}
+	}
+	verdict->dropped = 0;
+	if (setup.waiter && any_wait)
+		admit_queue(gates, packet, flow);
+	if (verdict->dropped)
+		return 0;
+	EACH_GATE (gate, gates) {
+		if (!gate_is_on(gate))
 			continue;
-		if (!setup.waiter || gate->wait > gate->bucket->queue) {
-			verdict->dropped = 1;
-			verdict->limited_by = gate->level;
-			return;
-		}
-		wait = MAX(wait, MIN(gate->wait, holder.wait));
-		if (gate->wait > holder.wait)
-			holder = *gate;
+		gate_charge(gate->bucket, gate->clock, gate->lease, packet);
+		if (setup.waiter && gate->level != LEVEL_FLOW && gate->bucket->peak_unit)
+			gate_peak(gate->bucket, gate->queue, packet, gate->wait, gate->level);
 	}
-	if (holder.bucket) {
-		__u64 held = admit_queue(skb, &holder, flow, now_ns, verdict);
-
-		verdict->limited_by = holder.level;
-		if (verdict->dropped)
-			return;
-		wait = MAX(wait, held);
-	}
-
-	EACH_GATE (gate, gates) {
-		__u64 peak = setup.waiter ? gate_peak(gate, now) : 0;
-
-		gate_charge(gate, now);
-		if (peak > wait && !verdict->skipped) {
-			wait = peak;
-			verdict->limited_by = gate->level;
-		}
-	}
-	verdict->wait_ns = (wait + (1 << TICK_BITS) - 1) >> TICK_BITS;
-}
-
-/* Notes when the packet will leave and, under HTB, chooses its class. */
-static __always_inline void admit_depart(const struct class *class, struct pool *pool,
-					 struct flow *flow, __u64 now_ns, struct verdict *verdict)
-{
-	if (setup.waiter != WAITER_HTB) {
-		if (verdict->wait_ns)
-			flow->departs_ns = now_ns + verdict->wait_ns;
-		return;
-	}
-	verdict->priority = class->bulk_priority;
-	if (!class->sparse_priority)
-		return;
-	if (verdict->skipped) {
-		verdict->priority = class->sparse_priority;
-		return;
-	}
-	if (class->has_lanes) {
-		queue_pick_lane(pool, flow, now_ns);
-		pool->lane_used_ns[flow->lane % LANES] = now_ns + verdict->wait_ns;
-		verdict->priority += flow->lane % LANES;
-	}
-	flow->departs_ns = now_ns + verdict->wait_ns;
+	return 0;
 }

@@ -19,6 +19,11 @@ static __always_inline __u64 bucket_cost(__u64 unit, __u64 tokens)
 	return (tokens >> UNIT_BITS) * unit + (((tokens & UNIT_MASK) * unit) >> UNIT_BITS);
 }
 
+static __always_inline __u64 ticks_to_ns(__u64 ticks)
+{
+	return (ticks + (1 << TICK_BITS) - 1) >> TICK_BITS;
+}
+
 /* Negative debt is credit. */
 static __always_inline __s64 clock_debt(__u64 empty_at, __u64 now)
 {

@@ -1,7 +1,7 @@
 /* Accounts. Tallies belong to one CPU; a flow can be on several at once. */
 #pragma once
 
-#include "admit.h"
+#include "packet.h"
 
 static __always_inline void count_add(__u64 *counter, __u64 amount, int is_shared)
 {
@@ -19,14 +19,16 @@ static __always_inline void count_packet(struct count *count, const struct packe
 }
 
 static __always_inline void count_verdict(struct counters *counters, const struct packet *packet,
-					  const struct verdict *verdict, int is_shared)
+					  int is_shared)
 {
+	const struct verdict *verdict = &packet->verdict;
+
 	if (verdict->dropped)
 		count_packet(setup.observes ? &counters->would_drop : &counters->dropped, packet,
 			     is_shared);
 	if (!verdict->dropped || setup.observes)
 		count_packet(&counters->passed, packet, is_shared);
-	if (!verdict->wait_ns)
+	if (!setup.waiter || !verdict->wait_ns)
 		return;
 	count_packet(setup.observes ? &counters->would_delay : &counters->delayed, packet,
 		     is_shared);
@@ -34,13 +36,12 @@ static __always_inline void count_verdict(struct counters *counters, const struc
 		count_add(&counters->marked, packet->segments, is_shared);
 }
 
-static __always_inline void count_flow(struct flow *flow, const struct packet *packet,
-				       const struct verdict *verdict, __u64 now_ns)
+static __always_inline void count_flow(struct flow *flow, const struct packet *packet)
 {
-	count_verdict(&flow->counters, packet, verdict, 1);
-	flow->seen_ns = now_ns;
-	if (verdict->limited_by) {
-		flow->limited_by = verdict->limited_by;
-		flow->limited_ns = now_ns;
+	count_verdict(&flow->counters, packet, 1);
+	flow->seen_ns = packet->now_ns;
+	if (packet->verdict.limited_by) {
+		flow->limited_by = packet->verdict.limited_by;
+		flow->limited_ns = packet->now_ns;
 	}
 }

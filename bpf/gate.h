@@ -1,94 +1,102 @@
-/* A gate is one bucket as one packet meets it. */
+/* A gate is one bucket as one packet meets it.
+ *
+ * Here and elsewhere, a __noinline function is verified once, on its own, where inlining it would
+ * multiply the verifier's paths. In return it must check its pointers. */
 #pragma once
 
 #include "queue.h"
 
 struct gate {
 	enum level level;
-	const struct bucket *bucket; /* NULL if the limit has no such gate */
+	int is_loaded; /* whether the limit can have this gate at all */
+	const struct bucket *bucket;
 	struct clock *clock;
 	struct queue *queue; /* NULL for a 5-tuple's own bucket */
-	struct lease *lease; /* NULL but for the target and the rule */
-	__u64 tokens, cost, wait;
+	struct lease *lease; /* NULL but for the target */
+	__u64 wait;
 };
 
 static __always_inline int gate_is_on(const struct gate *gate)
 {
-	return gate->bucket && gate->bucket->unit;
+	return gate->is_loaded && gate->bucket->unit;
 }
 
-static __always_inline int gate_leases(const struct gate *gate)
+__noinline __u64 gate_wait(const struct bucket *bucket, struct clock *clock,
+			   const struct lease *lease, const struct packet *packet)
 {
-	return gate->lease && gate->bucket->lease;
+	if (!bucket || !clock || !packet)
+		return 0;
+
+	__u64 unit = bucket->unit, cost = packet_cost(packet, bucket, unit);
+
+	if (lease && bucket->lease && lease_left(lease, bucket) >= cost)
+		return 0;
+	if (clock->unit != unit)
+		bucket_convert(clock, bucket, cost,
+			       MIN(packet->now_ns, packet->settled_ns) << TICK_BITS);
+	return clock_wait(clock, unit, packet->now_ns << TICK_BITS);
 }
 
-/* Works out the packet's cost and wait. */
-static __always_inline void gate_check(struct gate *gate, const struct packet *packet,
-				       const struct class *class, __u64 now_ns)
+__noinline int gate_charge(const struct bucket *bucket, struct clock *clock, struct lease *lease,
+			   const struct packet *packet)
 {
-	const struct bucket *bucket = gate->bucket;
+	if (!bucket || !clock || !packet)
+		return 0;
 
-	if (!gate_is_on(gate))
-		return;
-	gate->tokens = bucket->per_packet ? packet->segments : packet->bytes;
-	gate->cost = bucket_cost(bucket->unit, gate->tokens);
-	if (gate_leases(gate) && lease_left(gate->lease, bucket) >= gate->cost)
-		return;
-	if (gate->clock->unit != bucket->unit)
-		bucket_convert(gate->clock, bucket, gate->cost,
-			       MIN(now_ns, class->settled_ns) << TICK_BITS);
-	gate->wait = clock_wait(gate->clock, bucket->unit, now_ns << TICK_BITS);
-}
+	__u64 cost = packet_cost(packet, bucket, bucket->unit), now = packet->now_ns << TICK_BITS;
 
-static __always_inline void gate_charge(const struct gate *gate, __u64 now)
-{
-	if (!gate_is_on(gate))
-		return;
-	if (gate_leases(gate))
-		lease_charge(gate->lease, gate->clock, gate->bucket, gate->cost, now);
+	if (lease && bucket->lease)
+		lease_charge(lease, clock, bucket, cost, now);
 	else
-		clock_charge(gate->clock, gate->bucket->burst, gate->cost, now);
+		clock_charge(clock, bucket->burst, cost, now);
+	return 0;
 }
 
 /* Whether a sparse packet has a line to skip here. Under HTB or a peak there may be one that
  * the clock does not show. */
 static __always_inline int gate_has_line(const struct gate *gate)
 {
-	return gate->bucket && gate->queue && gate->bucket->share &&
-	       (gate->wait || gate->bucket->peak_unit || setup.waiter == WAITER_HTB);
+	return gate->is_loaded && gate->queue && gate->bucket->share &&
+	       (gate->wait | gate->bucket->peak_unit || setup.waiter == WAITER_HTB);
 }
 
 /* Skipping spends a small bucket of its own, or a stream of new flows would take everything. */
-static __always_inline int gate_lets_skip(const struct gate *gate, __u64 now)
+__noinline int gate_lets_skip(const struct bucket *bucket, struct queue *queue, __u64 now)
 {
-	if (!gate_has_line(gate))
-		return 1;
-	clock_adopt(&gate->queue->sparse, gate->bucket->unit, now);
-	return !clock_wait(&gate->queue->sparse, gate->bucket->unit, now);
+	if (!bucket || !queue)
+		return 0;
+	clock_adopt(&queue->sparse, bucket->unit, now);
+	return !clock_wait(&queue->sparse, bucket->unit, now);
 }
 
-static __always_inline void gate_skip(struct gate *gate, __u64 now)
+__noinline int gate_skip(const struct bucket *bucket, struct queue *queue,
+			 const struct packet *packet)
 {
-	if (!gate_has_line(gate))
-		return;
-	clock_charge(&gate->queue->sparse, gate->bucket->sparse_burst, gate->cost * SPARSE_DIVISOR,
-		     now);
-	gate->wait = 0;
+	if (bucket && queue && packet)
+		clock_charge(&queue->sparse, bucket->sparse_burst,
+			     packet_cost(packet, bucket, bucket->unit) * SPARSE_DIVISOR,
+			     packet->now_ns << TICK_BITS);
+	return 0;
 }
 
-/* The peak is a second clock with no burst. It only delays; returns the wait behind both. */
-static __always_inline __u64 gate_peak(const struct gate *gate, __u64 now)
+/* The peak is a second clock with no burst, which only delays. A packet reaches it after `wait`. */
+__noinline int gate_peak(const struct bucket *bucket, struct queue *queue, struct packet *packet,
+			 __u64 wait, enum level level)
 {
-	if (!gate->bucket || !gate->lease || !gate->bucket->peak_unit)
+	if (!bucket || !queue || !packet)
 		return 0;
 
-	struct clock *peak = &gate->queue->peak;
-	__u64 unit = gate->bucket->peak_unit;
+	struct verdict *verdict = &packet->verdict;
+	__u64 now = packet->now_ns << TICK_BITS;
 
-	clock_adopt(peak, unit, now);
+	clock_adopt(&queue->peak, bucket->peak_unit, now);
 
-	__u64 wait = clock_wait(peak, 0, now);
+	__u64 held_ns = ticks_to_ns(clock_wait(&queue->peak, 0, now));
 
-	clock_charge(peak, 0, bucket_cost(unit, gate->tokens), now + gate->wait);
-	return wait;
+	clock_charge(&queue->peak, 0, packet_cost(packet, bucket, bucket->peak_unit), now + wait);
+	if (held_ns > verdict->wait_ns && !verdict->skipped) {
+		verdict->wait_ns = held_ns;
+		verdict->limited_by = level;
+	}
+	return 0;
 }

@@ -3,7 +3,9 @@
 /* The limiter: one pass over a packet, and its two entry points. */
 #include <linux/pkt_cls.h>
 
+#include "admit.h"
 #include "count.h"
+#include "depart.h"
 #include "flow.h"
 #include "match.h"
 #include "parse.h"
@@ -11,9 +13,6 @@
 /* Lets later programs on the hook see the packet, which TC_ACT_OK would not. */
 #define PASS TC_ACT_UNSPEC
 #define DROP TC_ACT_SHOT
-
-/* A stamp further ahead than this is on another clock. */
-#define MAX_STAMP_AHEAD_NS (2 * 3600 * 1000 * NS_PER_MS)
 
 char nettb_license[] SEC("license") = "Dual MIT/GPL";
 
@@ -26,21 +25,35 @@ struct {
 	enum field field;
 } exported;
 
-static __always_inline struct gate shared_gate(enum level level, const struct bucket *bucket,
-					       struct queue *queue, struct lease *lease)
+/* Finds the state of the packet's buckets, and decides. */
+static __always_inline void decide(struct packet *packet, const struct class *class,
+				   struct flow *flow, struct common *state, __u32 slot)
 {
-	return (struct gate){level, bucket, &queue->clock, queue, lease};
+	struct queue *peer = &state->spare_peer;
+	struct pool *pool = &state->target;
+
+	if (admit_control(packet, &state->control)) {
+		packet->verdict.dropped = 0;
+		return;
+	}
+	if (setup.has_peers && class->peer.unit)
+		peer = flow_peer(&packet->key, class, state);
+	if (setup.has_rules && class->rule.unit && !(pool = map_at(&rule_pools, slot)))
+		return;
+	packet->settled_ns = class->settled_ns;
+	admit(packet, class, flow, peer, &pool->queue);
+	if (setup.waiter && !packet->verdict.dropped)
+		depart_plan(packet, class, class->rule.share ? pool : &state->target, flow);
 }
 
-/* Leaves the verdict at "dropped" if a map that Go has filled turns out empty. */
-static __always_inline void limit(struct __sk_buff *skb, const struct packet *packet, __u64 now_ns,
-				  struct verdict *verdict)
+/* The verdict starts as "dropped", so no path that gives up lets a packet through. */
+static __always_inline void limit(struct __sk_buff *skb, struct packet *packet)
 {
 	struct common *state = map_at(&common, 0);
-	struct tally *total = map_at(&totals, 0), *rule_total = NULL;
+	struct tally *total = map_at(&totals, 0), *rule_total;
 	void *classes = map_at(&policy, 0);
 
-	verdict->dropped = 1;
+	packet->verdict.dropped = 1;
 	if (!state || !total || !classes)
 		return;
 
@@ -48,68 +61,29 @@ static __always_inline void limit(struct __sk_buff *skb, const struct packet *pa
 	struct flow *flow = found ? found : &state->spare_flow;
 	__u32 slot = match(skb, &packet->key, flow, found != NULL);
 	const struct class *class = map_at(classes, slot);
-	struct pool *pool = &state->target;
-	struct gate gates[GATES] = {};
 
-	if (!class)
-		return;
-	gates[0] = (struct gate){LEVEL_FLOW, &class->flow, &flow->clock};
-	if (setup.has_peers && class->peer.unit)
-		gates[1] = shared_gate(LEVEL_FLOW, &class->peer,
-				       flow_peer(&packet->key, class, state), NULL);
-	if (slot && !(rule_total = map_at(&rule_totals, slot)))
-		return;
-	if (slot && class->rule.unit) {
-		struct pool *rule_pool = map_at(&rule_pools, slot);
-
-		if (!rule_pool)
-			return;
-		gates[2] = shared_gate(LEVEL_RULE, &class->rule, &rule_pool->queue,
-				       &rule_total->lease);
-		if (class->rule.share)
-			pool = rule_pool;
-	}
-	gates[3] = shared_gate(LEVEL_TARGET, &class->target, &state->target.queue, &total->lease);
-
-	verdict->dropped = 0;
-	if (!admit_control(packet, &state->control, now_ns << TICK_BITS)) {
-		admit(skb, packet, gates, class, flow, now_ns, verdict);
-		if (!verdict->dropped)
-			admit_depart(class, pool, flow, now_ns, verdict);
-	}
-
-	count_verdict(&total->counters, packet, verdict, 0);
-	if (rule_total)
-		count_verdict(&rule_total->counters, packet, verdict, 0);
+	if (class)
+		decide(packet, class, flow, state, slot);
+	count_verdict(&total->counters, packet, 0);
+	if (slot && (rule_total = map_at(&rule_totals, slot)))
+		count_verdict(&rule_total->counters, packet, 0);
 	if (setup.keeps_flows)
-		count_flow(flow, packet, verdict, now_ns);
-}
-
-/* TCP paces itself with the same stamp, so the later one stays. */
-static __always_inline void hold_until(struct __sk_buff *skb, __u64 departure_ns)
-{
-	if (skb->tstamp - departure_ns > MAX_STAMP_AHEAD_NS)
-		skb->tstamp = departure_ns;
+		count_flow(flow, packet);
 }
 
 SEC("tc")
 int nettb(struct __sk_buff *skb)
 {
-	__u64 now_ns = bpf_ktime_get_ns();
-	struct verdict verdict = {};
-	struct packet packet = {};
+	struct packet packet = {.now_ns = bpf_ktime_get_ns()};
 
 	parse(skb, &packet);
 	packet_measure(&packet, skb, skb->len, skb->wire_len);
-	limit(skb, &packet, now_ns, &verdict);
+	limit(skb, &packet);
 	if (setup.observes)
 		return PASS;
-	if (verdict.dropped)
+	if (packet.verdict.dropped)
 		return DROP;
-	if (setup.waiter == WAITER_HTB)
-		skb->priority = verdict.priority;
-	if (setup.waiter == WAITER_FQ && verdict.wait_ns)
-		hold_until(skb, now_ns + verdict.wait_ns);
+	depart(skb, &packet);
 	return PASS;
 }
 
@@ -118,12 +92,11 @@ int nettb(struct __sk_buff *skb)
 SEC("tc")
 int nettb_simulate(struct __sk_buff *skb)
 {
-	struct verdict verdict = {};
-	struct packet packet = {};
+	struct packet packet = {.now_ns = skb->tstamp};
 
 	parse(skb, &packet);
 	packet_measure(&packet, skb, skb->cb[0], 0);
-	limit(skb, &packet, skb->tstamp, &verdict);
-	skb->tstamp = setup.observes ? 0 : verdict.wait_ns;
-	return verdict.dropped && !setup.observes ? DROP : PASS;
+	limit(skb, &packet);
+	skb->tstamp = setup.observes ? 0 : packet.verdict.wait_ns;
+	return packet.verdict.dropped && !setup.observes ? DROP : PASS;
 }

@@ -1,13 +1,23 @@
-/* What the program knows about a packet, and its size on the wire. */
+/* What the program knows and decides about a packet, and its size on the wire. */
 #pragma once
 
-#include "maps.h"
+#include "bucket.h"
+
+struct verdict {
+	__u64 wait_ns;
+	__u32 priority; /* for HTB; 0 goes by no class */
+	__u8 dropped, marked, skipped;
+	__u8 limited_by;
+};
 
 struct packet {
 	struct flow_key key;
+	__u64 now_ns, settled_ns;
 	__u32 bytes, segments;
 	__u32 headers; /* the bytes that each segment repeats */
-	__u32 control; /* ARP or neighbour discovery */
+	__u8 control;  /* ARP or neighbour discovery */
+	__u8 ecn;
+	struct verdict verdict;
 };
 
 /* The kernel's wire_len covers every segment's headers at egress, tunnels included, but not at
@@ -26,4 +36,10 @@ static __always_inline void packet_measure(struct packet *packet, const struct _
 	length += (segments - 1) * packet->headers;
 	packet->bytes = MAX(length, wire_length);
 	packet->segments = segments;
+}
+
+static __always_inline __u64 packet_cost(const struct packet *packet, const struct bucket *bucket,
+					 __u64 unit)
+{
+	return bucket_cost(unit, bucket->per_packet ? packet->segments : packet->bytes);
 }

@@ -15,6 +15,7 @@
 #define IPV4_MORE_FRAGMENTS 0x2000
 #define IPV4_OFFSET 0x1fff
 #define IPV6_OFFSET 0xfff8
+#define ECN_MASK 3
 #define ND_FIRST_TYPE 133
 #define ND_LAST_TYPE 137
 #define UDP_HEADER 8
@@ -44,16 +45,22 @@ static __always_inline int parse_has_ports(__u8 proto)
 	       proto == IPPROTO_SCTP || proto == IPPROTO_DCCP;
 }
 
-static __always_inline void parse_ipv4_key(struct flow_key *key, const struct iphdr *ip)
+static __always_inline void parse_ipv4_key(struct packet *packet, const struct iphdr *ip)
 {
+	struct flow_key *key = &packet->key;
+
+	packet->ecn = ip->tos & ECN_MASK;
 	key->family = FAMILY_IPV4;
 	key->proto = ip->protocol;
 	key->src[0] = ip->saddr;
 	key->dst[0] = ip->daddr;
 }
 
-static __always_inline void parse_ipv6_key(struct flow_key *key, const struct ipv6hdr *ip)
+static __always_inline void parse_ipv6_key(struct packet *packet, const struct ipv6hdr *ip)
 {
+	struct flow_key *key = &packet->key;
+
+	packet->ecn = ip->flow_lbl[0] >> 4 & ECN_MASK;
 	key->family = FAMILY_IPV6;
 	key->proto = ip->nexthdr;
 	__builtin_memcpy(key->src, &ip->saddr, sizeof(key->src));
@@ -88,7 +95,7 @@ static __always_inline void parse_ipv4(struct __sk_buff *skb, struct packet *pac
 
 	if (bpf_skb_load_bytes(skb, packet->headers, &ip, sizeof(ip)) || ip.ihl < 5)
 		return;
-	parse_ipv4_key(&packet->key, &ip);
+	parse_ipv4_key(packet, &ip);
 	packet->headers += ip.ihl * 4;
 	fragment->id = ip.id | ip.protocol << 16;
 	fragment->present = !!(ip.frag_off & bpf_htons(IPV4_MORE_FRAGMENTS | IPV4_OFFSET));
@@ -103,7 +110,7 @@ static __always_inline void parse_ipv6(struct __sk_buff *skb, struct packet *pac
 
 	if (bpf_skb_load_bytes(skb, packet->headers, &ip, sizeof(ip)))
 		return;
-	parse_ipv6_key(&packet->key, &ip);
+	parse_ipv6_key(packet, &ip);
 	packet->headers += sizeof(ip);
 	for (int i = 0; i < MAX_EXTENSIONS && !fragment->later; i++) {
 		__u8 kind = READ_ONCE(packet->key.proto);
@@ -185,11 +192,11 @@ static __always_inline int parse_plain(struct __sk_buff *skb, struct packet *pac
 		return 0;
 	if (ethernet->h_proto == bpf_htons(ETH_P_IP) && ipv4->ihl == 5 &&
 	    !(ipv4->frag_off & bpf_htons(IPV4_MORE_FRAGMENTS | IPV4_OFFSET))) {
-		parse_ipv4_key(&packet->key, ipv4);
+		parse_ipv4_key(packet, ipv4);
 		proto = ipv4->protocol;
 		headers += sizeof(*ipv4);
 	} else if (ethernet->h_proto == bpf_htons(ETH_P_IPV6) && (void *)(ipv6 + 1) <= end) {
-		parse_ipv6_key(&packet->key, ipv6);
+		parse_ipv6_key(packet, ipv6);
 		proto = ipv6->nexthdr;
 		headers += sizeof(*ipv6);
 	} else {

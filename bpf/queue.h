@@ -2,7 +2,6 @@
  * nanoseconds. The state is advisory and mostly unlocked: the clock alone holds the rate. */
 #pragma once
 
-#include "bucket.h"
 #include "packet.h"
 
 #define NS_PER_MS 1000000ULL
@@ -17,10 +16,9 @@ static __always_inline int queue_is_quiet(const struct flow *flow, __u64 now_ns)
 	return flow->departs_ns + (setup.waiter == WAITER_HTB ? HTB_MARGIN_NS : 0) <= now_ns;
 }
 
-static __always_inline int queue_is_sparse(const struct packet *packet, const struct flow *flow,
-					   __u64 now_ns)
+static __always_inline int queue_is_sparse(const struct packet *packet, const struct flow *flow)
 {
-	return packet->bytes <= SPARSE_BYTES && queue_is_quiet(flow, now_ns);
+	return packet->bytes <= SPARSE_BYTES && queue_is_quiet(flow, packet->now_ns);
 }
 
 /* How many flows wait in this queue: those met in a round, which outlasts any one's wait. */
@@ -69,26 +67,29 @@ static __always_inline __u64 queue_fair_wait(const struct flow *flow, __u32 flow
 	return ahead + cost * flows;
 }
 
-/* HTB serves its leaves in turn. A flow keeps its leaf while it may have packets there, or nobody
- * else has used it, and otherwise takes the one that has rested longest. */
-__noinline int queue_pick_lane(struct pool *pool, struct flow *flow, __u64 now_ns)
+/* Puts the packet in the queue of the bucket that holds it longest, and returns its wait. A flow
+ * past half its share is marked, and past all of it dropped, though not before one mark.
+ * A 5-tuple's own bucket has no shared queue. */
+__noinline __u64 queue_join(const struct bucket *bucket, struct queue *queue, struct flow *flow,
+			    struct packet *packet, __u64 wait)
 {
-	if (!pool || !flow)
+	if (!bucket || !flow || !packet || !bucket->share)
+		return wait;
+
+	struct verdict *verdict = &packet->verdict;
+	__u64 now_ns = packet->now_ns, round_ns = (2 * (wait + bucket->share)) >> TICK_BITS;
+	__u64 owned = queue_backlog(flow, now_ns) << TICK_BITS;
+	__u64 cost = packet_cost(packet, bucket, bucket->unit);
+	__u32 flows = queue ? queue_count_flows(queue, flow, round_ns, now_ns) : 1;
+	__u64 share = queue_share(bucket, flows, wait);
+
+	owned = MIN(owned, wait);
+	verdict->marked = owned > share / 2 && packet->ecn && !setup.observes;
+	verdict->dropped = owned > share && (!verdict->marked || flow->warned);
+	flow->warned = verdict->marked;
+	if (verdict->dropped)
 		return 0;
-
-	__u64 used = pool->lane_used_ns[flow->lane % LANES];
-
-	if (flow->departs_ns && (used == flow->departs_ns || !queue_is_quiet(flow, now_ns)))
-		return 0;
-
-	/* With the lane in the low bits, one minimum finds it. */
-	__u64 oldest = ~0ULL;
-
-#pragma unroll
-	for (int lane = 0; lane < LANES; lane++) {
-		used = pool->lane_used_ns[lane] * LANES + lane;
-		oldest = MIN(oldest, used);
-	}
-	flow->lane = oldest % LANES;
-	return 0;
+	flow->backlog_ns = (owned + cost) >> TICK_BITS;
+	flow->backlog_at_ns = now_ns;
+	return queue_fair_wait(flow, flows, cost, wait, now_ns);
 }

@@ -77,9 +77,9 @@ func encodeBucket(planned policy.PlannedBucket) bpf.NettbBucket {
 	return bucket
 }
 
-// encodeShared lets each of so many CPUs lease credit from a policer with a large burst. A shaper
+// encodeTarget lets each of so many CPUs lease credit from a policer with a large burst. A shaper
 // has no use for it, as its packets meet at the qdisc's lock anyway.
-func encodeShared(planned policy.PlannedBucket, cpus uint64) bpf.NettbBucket {
+func encodeTarget(planned policy.PlannedBucket, cpus uint64) bpf.NettbBucket {
 	bucket := encodeBucket(planned)
 	if cpus == 0 || !planned.IsOn() || planned.Waits() {
 		return bucket

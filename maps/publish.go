@@ -64,14 +64,14 @@ func encodeClasses(config Config) ([]bpf.NettbClass, error) {
 	bare := bpf.NettbClass{SettledNs: uint64(Now() + settling)}
 	targetLeaves, ruleLeaves := config.Leaves()
 	target := bare
-	target.Target = encodeShared(config.Plan.Shared, uint64(cpus))
+	target.Target = encodeTarget(config.Plan.Shared, uint64(cpus))
 	setFlowBucket(&target, config.Plan.PlannedBuckets, 0)
 	setLeaves(&target, targetLeaves)
 
 	classes := []bpf.NettbClass{target}
 	for i, rule := range config.Plan.Rules {
 		slot, class := config.Rules[i].Slot, target
-		class.Rule = encodeShared(rule.Shared, uint64(cpus))
+		class.Rule = encodeBucket(rule.Shared)
 		if rule.Flow.IsOn() {
 			setFlowBucket(&class, rule.PlannedBuckets, slot)
 		}

@@ -1,0 +1,72 @@
+/* Hands a packet that has been admitted to the qdisc in which it waits. */
+#pragma once
+
+#include "queue.h"
+
+/* A stamp further ahead than this is on another clock. */
+#define MAX_STAMP_AHEAD_NS (2 * 3600 * 1000 * NS_PER_MS)
+
+/* HTB serves its leaves in turn. A flow keeps its leaf while it may have packets there, or nobody
+ * else has used it, and otherwise takes the one that has rested longest. */
+static __always_inline __u32 depart_lane(const struct pool *pool, const struct flow *flow,
+					 __u64 now_ns)
+{
+	__u32 lane = flow->lane % LANES;
+	__u64 oldest = ~0ULL;
+
+	if (flow->departs_ns &&
+	    (pool->lane_used_ns[lane] == flow->departs_ns || !queue_is_quiet(flow, now_ns)))
+		return lane;
+
+	/* With the lane in the low bits, one minimum finds it. */
+#pragma unroll
+	for (lane = 0; lane < LANES; lane++)
+		oldest = MIN(oldest, pool->lane_used_ns[lane] * LANES + lane);
+	return oldest % LANES;
+}
+
+/* Notes when the packet will leave and, under HTB, chooses its class. */
+__noinline int depart_plan(struct packet *packet, const struct class *class, struct pool *pool,
+			   struct flow *flow)
+{
+	if (!packet || !class || !pool || !flow)
+		return 0;
+
+	struct verdict *verdict = &packet->verdict;
+	__u64 departs_ns = packet->now_ns + verdict->wait_ns;
+
+	if (setup.waiter == WAITER_FQ) {
+		if (verdict->wait_ns)
+			flow->departs_ns = departs_ns;
+		return 0;
+	}
+	if (class->sparse_priority && verdict->skipped) {
+		verdict->priority = class->sparse_priority;
+		return 0;
+	}
+	verdict->priority = class->bulk_priority;
+	if (class->has_lanes) {
+		__u32 lane = depart_lane(pool, flow, packet->now_ns);
+
+		flow->lane = lane;
+		pool->lane_used_ns[lane] = departs_ns;
+		verdict->priority += lane;
+	}
+	flow->departs_ns = departs_ns;
+	return 0;
+}
+
+/* TCP paces itself with the same stamp that fq reads, so the later one stays. */
+static __always_inline void depart(struct __sk_buff *skb, const struct packet *packet)
+{
+	const struct verdict *verdict = &packet->verdict;
+	__u64 departs_ns = packet->now_ns + verdict->wait_ns;
+
+	if (setup.waiter == WAITER_HTB)
+		skb->priority = verdict->priority;
+	if (setup.waiter == WAITER_FQ && verdict->wait_ns &&
+	    skb->tstamp - departs_ns > MAX_STAMP_AHEAD_NS)
+		skb->tstamp = departs_ns;
+	if (setup.waiter && verdict->marked)
+		bpf_skb_ecn_set_ce(skb);
+}
