@@ -84,8 +84,12 @@ __noinline __u64 queue_join(const struct bucket *bucket, struct queue *queue, st
 	__u64 share = queue_share(bucket, flows, wait);
 
 	owned = MIN(owned, wait);
-	verdict->marked = owned > share / 2 && packet->ecn && !setup.observes;
-	verdict->dropped = owned > share && (!verdict->marked || flow->warned);
+
+	/* Among several flows the packet itself counts, or those with larger packets would own more. */
+	__u64 claim = owned && flows > 1 ? owned + cost : owned;
+
+	verdict->marked = claim > share / 2 && packet->ecn && !setup.observes;
+	verdict->dropped = claim > share && (!verdict->marked || flow->warned);
 	flow->warned = verdict->marked;
 	if (verdict->dropped)
 		return 0;

@@ -24,9 +24,10 @@ const (
 	sparseBurst       = 250 * time.Millisecond
 	sparseBurstBytes  = 8 << 10
 
-	// Lanes take turns of this long, within these sizes.
-	turn                      = time.Millisecond
-	leastQuantum, mostQuantum = 2 * 1514, 128 << 10
+	// Lanes take turns of this long, within these sizes. HTB gives a packet that is larger than
+	// the turn one turn all the same, so short turns favour large packets.
+	turn                      = 8 * time.Millisecond
+	leastQuantum, mostQuantum = 20 << 10, 128 << 10
 
 	// The program decides what is dropped. Leaves have this much more room, as its clock is not HTB's.
 	spareBytes = 1 << 20
