@@ -1,0 +1,64 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nettb/nettb/internal/display"
+	"github.com/nettb/nettb/loader"
+	"github.com/nettb/nettb/policy"
+)
+
+const (
+	exitFailed = 1
+	exitUsage  = 2
+)
+
+// usageError is wrong usage or input.
+type usageError struct{ error }
+
+func (e usageError) Unwrap() error { return e.error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+func isUsage(err error) bool {
+	return errors.As(err, new(usageError)) || errors.As(err, new(*policy.InvalidError)) || errors.Is(err, loader.ErrAbsent)
+}
+
+// execute runs the chosen command, prints its error, and returns the exit status.
+func (a *app) execute(ctx context.Context, root *cobra.Command) int {
+	hasStarted := false
+	noteStart(root, &hasStarted)
+	cmd, err := root.ExecuteContextC(ctx)
+	switch {
+	case err == nil:
+		return 0
+	case !hasStarted: // cobra refused the command line
+		err = usagef("%w; see `%s --help`", err, cmd.CommandPath())
+	case errors.Is(err, context.Canceled):
+		err = errors.New("interrupted")
+	}
+	for line := range strings.Lines(err.Error()) { // errors.Join puts each on a line
+		fmt.Fprintln(a.stderr, "nettb:", display.Clean(strings.TrimSuffix(line, "\n")))
+	}
+	if isUsage(err) {
+		return exitUsage
+	}
+	return exitFailed
+}
+
+func noteStart(cmd *cobra.Command, hasStarted *bool) {
+	if run := cmd.RunE; run != nil {
+		cmd.RunE = func(cmd *cobra.Command, args []string) error {
+			*hasStarted = true
+			return run(cmd, args)
+		}
+	}
+	for _, sub := range cmd.Commands() {
+		noteStart(sub, hasStarted)
+	}
+}

@@ -1,0 +1,31 @@
+package cli
+
+import (
+	"encoding/json"
+	"fmt"
+
+	"github.com/nettb/nettb/internal/display"
+)
+
+func (a *app) printJSON(value any) error {
+	encoder := json.NewEncoder(a.stdout)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(value)
+}
+
+// printf prints one cleaned line of data.
+func (a *app) printf(format string, args ...any) {
+	fmt.Fprintln(a.stdout, display.Clean(fmt.Sprintf(format, args...)))
+}
+
+// notef prints one cleaned line of a message.
+func (a *app) notef(format string, args ...any) {
+	fmt.Fprintln(a.stderr, display.Clean(fmt.Sprintf(format, args...)))
+}
+
+// warnf is notef for something that needs attention.
+func (a *app) warnf(format string, args ...any) {
+	label := display.ColorFor(a.stderr).Paint(display.Yellow, "warning:")
+	fmt.Fprintln(a.stderr, "nettb:", label, display.Clean(fmt.Sprintf(format, args...)))
+}

@@ -1,0 +1,75 @@
+// Package cli is nettb's command line. Each command is one file that parses, calls and prints.
+package cli
+
+import (
+	"context"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nettb/nettb/internal/docker"
+	"github.com/nettb/nettb/loader"
+)
+
+// version is set by the linker.
+var version string
+
+// app holds the global flags and the streams. Data goes to stdout, and messages to stderr.
+type app struct {
+	json     bool
+	stateDir string
+
+	stdin          io.Reader
+	stdout, stderr io.Writer
+}
+
+// Run runs a command line and returns its exit status. The first SIGINT or SIGTERM cancels the
+// command's context, and a second one ends the process.
+func Run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop)
+
+	a := &app{stdin: stdin, stdout: stdout, stderr: stderr}
+	root := a.rootCommand()
+	root.SetArgs(append([]string{}, args...))
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+	return a.execute(ctx, root)
+}
+
+// Command returns the tree of commands, to document it.
+func Command() *cobra.Command { return new(app).rootCommand() }
+
+func (a *app) rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "nettb",
+		Short: "Limit the bandwidth of interfaces, containers and pods with eBPF",
+		Long: `nettb limits the bandwidth of interfaces, containers and pods with eBPF.
+Limits live in the kernel: they hold without a daemon, until they are cleared or the machine reboots.
+With no command, nettb shows their status.
+
+` + targetHelp,
+		Example: `  nettb set eth0 --rate 100mbit
+  nettb stats
+  nettb clear eth0`,
+		SilenceErrors:     true,
+		SilenceUsage:      true,
+		DisableAutoGenTag: true,
+	}
+	root.PersistentFlags().BoolVar(&a.json, "json", false, "print JSON")
+	root.PersistentFlags().StringVar(&a.stateDir, "state-dir", "",
+		"keep state in `DIR` (default $NETTB_STATE_DIR, or "+loader.DefaultStateDir+")")
+	cobra.EnableCommandSorting = false
+	root.AddCommand(
+		a.versionCommand(),
+	)
+	return root
+}
+
+func (a *app) loader() *loader.Loader {
+	return loader.New(loader.Options{StateDir: a.stateDir, Engine: docker.NewEngine()})
+}

@@ -1,0 +1,53 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/nettb/nettb/loader"
+	"github.com/nettb/nettb/policy"
+)
+
+const targetHelp = `A TARGET is one of:
+  eth0                 an interface, or a pattern such as 'wg*'
+  netns:NAME/eth0      an interface in a named network namespace
+  pid:1234/eth0        an interface in a process's network namespace
+  container:web        a Docker or Podman container
+  pod:NAMESPACE/NAME   a pod that went through nettb-cni`
+
+func parseTargets(args []string) ([]policy.Target, error) {
+	var targets []policy.Target
+	for _, arg := range args {
+		target, err := policy.ParseTarget(arg)
+		if err != nil {
+			return nil, usageError{err}
+		}
+		targets = append(targets, target)
+	}
+	return targets, nil
+}
+
+// limits lists the limits of the target in args, or all if there is none. A target that has no
+// limit is an error.
+func (a *app) limits(ctx context.Context, l *loader.Loader, args []string) ([]loader.Status, error) {
+	targets, err := parseTargets(args)
+	if err != nil {
+		return nil, err
+	}
+	limits, err := l.Status(ctx, targets...)
+	if err == nil && len(limits) == 0 && len(targets) > 0 {
+		return nil, noLimitError{targets[0]}
+	}
+	return limits, err
+}
+
+type noLimitError struct{ target policy.Target }
+
+func (e noLimitError) Error() string {
+	return fmt.Sprintf("%s has no limit; `nettb status` lists those that do", e.target)
+}
+
+// limitName names a limit in a sentence.
+func limitName(target policy.Target, direction policy.Direction) string {
+	return target.String() + " " + direction.String()
+}
