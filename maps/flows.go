@@ -64,8 +64,13 @@ func (s *Set) Flows(config Config) ([]Flow, error) {
 	for i, rule := range config.Rules {
 		ruleIn[rule.Slot] = i
 	}
-	var flows []Flow
-	err := eachBatch(s.maps[bpf.NettbMapFlows], func(keys []bpf.NettbFlowKey, values []bpf.NettbFlow) error {
+	total, err := s.Total()
+	if err != nil {
+		return nil, err
+	}
+	table := s.maps[bpf.NettbMapFlows]
+	flows := make([]Flow, 0, min(total.FlowsCreated, uint64(table.MaxEntries())))
+	err = eachBatch(table, func(keys []bpf.NettbFlowKey, values []bpf.NettbFlow) error {
 		for i := range keys {
 			flow := decodeFlow(&keys[i], &values[i])
 			slot := uint32(values[i].Matched) & (1<<bpf.NettbScaleSLOT_BITS - 1)

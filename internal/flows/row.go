@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/nettb/nettb/internal/process"
+	"github.com/nettb/nettb/loader"
 	"github.com/nettb/nettb/maps"
 	"github.com/nettb/nettb/policy"
 )
@@ -30,7 +31,7 @@ type Place struct {
 	Target    string
 	Direction policy.Direction
 
-	limitID string
+	limit *loader.Status
 }
 
 // Rows makes a row of each flow, most bytes first.

@@ -1,0 +1,133 @@
+package flows
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/nettb/nettb/internal/process"
+	"github.com/nettb/nettb/loader"
+	"github.com/nettb/nettb/maps"
+)
+
+// Sampler reads flow tables, and takes rates from one sample to the next.
+type Sampler struct {
+	Loader *loader.Loader
+	// SeenWithin leaves out the flows that have been idle for longer, and HeldWithin forgets a
+	// bucket that has not held a flow back for so long. Zero is no bound.
+	SeenWithin, HeldWithin time.Duration
+
+	tables map[string]*table // by limit
+	owners process.Owners
+}
+
+// table is the last reading of one limit.
+type table struct {
+	at      time.Duration
+	flows   []maps.Flow
+	sockets *process.Sockets
+}
+
+// Sample reads the limits' flows. A limit's first sample has no rates, and one with no counters has no flows.
+func (s *Sampler) Sample(limits []loader.Status) ([]Row, error) {
+	var rows []Row
+	tables := make(map[string]*table, len(limits))
+	for i := range limits {
+		limit, at := &limits[i], maps.Now()
+		flows, err := s.Loader.Flows(*limit)
+		if errors.Is(err, loader.ErrNoCounters) {
+			continue
+		} else if err != nil {
+			return nil, err
+		}
+		current, before := &table{at, flows, &process.Sockets{}}, s.tables[limit.ID]
+		if tables[limit.ID] = current; before != nil {
+			current.sockets = before.sockets
+		}
+		rows = s.appendRows(rows, limit, before, current)
+	}
+	s.tables = tables
+	return rows, nil
+}
+
+// Measure takes two samples an interval apart, or only one if nothing has been sent lately.
+func (s *Sampler) Measure(ctx context.Context, limits []loader.Status, interval time.Duration) ([]Row, error) {
+	due, lately := time.After(interval), maps.Now()-max(time.Second, interval)
+	rows, err := s.Sample(limits)
+	if err != nil || !slices.ContainsFunc(rows, func(row Row) bool { return row.SeenAt > lately }) {
+		return rows, err
+	}
+	s.FindProcesses(rows) // reads /proc during the wait, not after it
+	select {
+	case <-due:
+		return s.Sample(limits)
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+func (s *Sampler) appendRows(rows []Row, limit *loader.Status, before, current *table) []Row {
+	place := &Place{Target: limit.Target.String(), Direction: limit.Direction, limit: limit}
+	paths, earlier := pathsOf(limit.Plan), lookup{table: before}
+	isOlder := func(at, bound time.Duration) bool { return bound != 0 && current.at-at > bound }
+	rows = slices.Grow(rows, len(current.flows))
+	for i := range current.flows {
+		flow := &current.flows[i]
+		if isOlder(flow.SeenAt, s.SeenWithin) {
+			continue
+		}
+		if isOlder(flow.LimitedAt, s.HeldWithin) {
+			flow.LimitedBy = ""
+		}
+		row := Row{Flow: flow, Place: place, Limit: paths[flow.Rule].limit(flow.LimitedBy)}
+		if before != nil && flow.SeenAt > before.at {
+			row.Recent = PaceBetween(earlier.counters(i, flow.FlowKey), &flow.Counters, current.at-before.at)
+		}
+		if flow.DepartsAt > max(current.at, flow.SeenAt) && !limit.Plan.Observe {
+			row.QueueDelay = flow.DepartsAt - flow.SeenAt
+		}
+		rows = append(rows, row)
+	}
+	return rows
+}
+
+// FindProcesses fills in the process of those rows of the last sample that have a local socket.
+func (s *Sampler) FindProcesses(rows []Row) {
+	var place *Place
+	var sockets *process.Sockets
+	for i := range rows {
+		row := &rows[i]
+		if !row.HasPorts {
+			continue
+		}
+		if row.Place != place {
+			place, sockets = row.Place, s.tables[row.limit.ID].sockets
+			sockets.Refresh(place.limit)
+		}
+		row.Process = s.owners.Of(sockets.Inode(&row.FlowKey, place.Direction))
+	}
+}
+
+// lookup finds flows in an earlier reading. A table that has gained and lost no flow reads in the
+// same order, and then needs no index.
+type lookup struct {
+	*table
+	index map[maps.FlowKey]int
+}
+
+func (l *lookup) counters(position int, key maps.FlowKey) *maps.Counters {
+	if position < len(l.flows) && l.flows[position].FlowKey == key {
+		return &l.flows[position].Counters
+	}
+	if l.index == nil {
+		l.index = make(map[maps.FlowKey]int, len(l.flows))
+		for i := range l.flows {
+			l.index[l.flows[i].FlowKey] = i
+		}
+	}
+	if i, known := l.index[key]; known {
+		return &l.flows[i].Counters
+	}
+	return &maps.Counters{}
+}
