@@ -18,7 +18,10 @@ static __always_inline int admit_control(const struct packet *packet, struct clo
 {
 	__u64 now = packet->now_ns << TICK_BITS;
 
-	if (!packet->control || packet->bytes > CONTROL_BYTES || clock_wait(clock, 0, now))
+	if (!packet->control || packet->bytes > CONTROL_BYTES)
+		return 0;
+	clock_adopt(clock, CONTROL_COST, now);
+	if (clock_wait(clock, 0, now))
 		return 0;
 	clock_charge(clock, CONTROL_BURST, CONTROL_COST, now);
 	return 1;
@@ -91,6 +94,8 @@ __noinline int admit(struct packet *packet, const struct class *class, struct fl
 		any_wait |= gate->wait;
 		if (gate->is_loaded && gate->wait > gate->bucket->queue) {
 			verdict->limited_by = gate->level;
+			if (setup.waiter && gate->queue)
+				queue_turn_away(gate->bucket, gate->queue, flow, packet->now_ns);
 			return 0;
 		}
 	}

@@ -76,7 +76,7 @@ static __always_inline __u64 bucket_rescale(__u64 ticks, __u64 from, __u64 to, _
 /* Moves a clock to the bucket's rate as of time `at`. It keeps its tokens, up to the new burst,
  * or what it owes, up to the new queue and one packet of this cost. A new clock starts full. */
 __noinline int bucket_convert(struct clock *clock, const struct bucket *bucket, __u64 cost,
-			      __u64 at)
+			      __u64 now, __u64 at)
 {
 	if (!clock || !bucket)
 		return 0;
@@ -89,7 +89,7 @@ __noinline int bucket_convert(struct clock *clock, const struct bucket *bucket, 
 	__s64 debt = clock_debt(READ_ONCE(clock->empty_at), at);
 
 	if (!from)
-		clock->empty_at = at - bucket->burst;
+		clock->empty_at = now - bucket->burst;
 	else if (debt < 0)
 		clock->empty_at = at - bucket_rescale(-debt, from, to, bucket->burst);
 	else

@@ -32,7 +32,7 @@ __noinline __u64 gate_wait(const struct bucket *bucket, struct clock *clock,
 	if (lease && bucket->lease && lease_left(lease, bucket) >= cost)
 		return 0;
 	if (clock->unit != unit)
-		bucket_convert(clock, bucket, cost,
+		bucket_convert(clock, bucket, cost, packet->now_ns << TICK_BITS,
 			       MIN(packet->now_ns, packet->settled_ns) << TICK_BITS);
 	return clock_wait(clock, unit, packet->now_ns << TICK_BITS);
 }

@@ -38,6 +38,15 @@ static __always_inline __u32 queue_count_flows(struct queue *queue, struct flow 
 	return MAX(queue->flows, queue->flows_before);
 }
 
+/* A flow that finds the queue full still counts, so that one which has filled it must make way. */
+__noinline int queue_turn_away(const struct bucket *bucket, struct queue *queue, struct flow *flow,
+			       __u64 now_ns)
+{
+	if (bucket && queue && flow && bucket->share)
+		queue_count_flows(queue, flow, (2 * bucket->queue) >> TICK_BITS, now_ns);
+	return 0;
+}
+
 /* The cost of the flow's waiting packets, taken to drain evenly until the last of them leaves. */
 static __always_inline __u64 queue_backlog(const struct flow *flow, __u64 now_ns)
 {
@@ -53,6 +62,17 @@ static __always_inline __u64 queue_backlog(const struct flow *flow, __u64 now_ns
 static __always_inline __u64 queue_share(const struct bucket *bucket, __u32 flows, __u64 wait)
 {
 	return flows <= 1 ? bucket->lone_share : MIN(bucket->share, bucket->queue - wait);
+}
+
+/* What is held against that share. Among several flows the packet itself counts, or those with
+ * larger packets would own more. A flow that is alone may always have a few offloaded packets
+ * waiting, as TCP stalls after a drop with nothing behind it. */
+static __always_inline __u64 queue_claim(const struct packet *packet, __u32 flows, __u64 owned,
+					 __u64 cost)
+{
+	if (flows > 1)
+		return owned ? owned + cost : 0;
+	return packet->segments > 1 ? owned - MIN(owned, 2 * cost) : owned;
 }
 
 /* A flow need not wait for its place in line longer than an equal share of the rate would take.
@@ -85,8 +105,7 @@ __noinline __u64 queue_join(const struct bucket *bucket, struct queue *queue, st
 
 	owned = MIN(owned, wait);
 
-	/* Among several flows the packet itself counts, or those with larger packets would own more. */
-	__u64 claim = owned && flows > 1 ? owned + cost : owned;
+	__u64 claim = queue_claim(packet, flows, owned, cost);
 
 	verdict->marked = claim > share / 2 && packet->ecn && !setup.observes;
 	verdict->dropped = claim > share && (!verdict->marked || flow->warned);

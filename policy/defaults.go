@@ -17,7 +17,7 @@ const (
 	queuePackets  = 256
 
 	flowShare        = 20 * time.Millisecond
-	flowSharePackets = 5
+	flowSharePackets = 10
 
 	frameBytes = 1514
 )
