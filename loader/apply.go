@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/nettb/nettb/policy"
 )
@@ -51,10 +52,13 @@ func (s *session) apply(ctx context.Context, requests []Request, options ApplyOp
 	}
 	var changes []Change
 	for _, step := range steps {
-		if !options.DryRun {
+		if !options.DryRun && step.Err == nil {
 			if err := s.take(step); err != nil {
-				return changes, fmt.Errorf("%s: %w", step.Target, err)
+				step = failed(step.Target, step.Direction, fmt.Errorf("%s: %w", step.Target, err))
 			}
+		}
+		if step.Err != nil && !options.KeepGoing {
+			return changes, step.Err
 		}
 		changes = append(changes, step.Change)
 	}
@@ -75,12 +79,13 @@ type wish struct {
 // pattern a later one.
 func (s *session) prepareAll(ctx context.Context, requests []Request, options ApplyOptions) ([]*step, error) {
 	var wishes []wish
+	var steps []*step
 	for _, request := range requests {
 		request.Source.Origin = cmp.Or(request.Source.Origin, FromSet)
 		request.Source.Pattern = request.Target.IsPattern() && request.Source.Origin == FromFile
 		found, err := s.locate(ctx, request)
 		if err != nil {
-			return nil, err
+			steps = append(steps, failed(request.Target, request.Direction, err))
 		}
 		for _, at := range found {
 			switch i := slices.IndexFunc(wishes, func(w wish) bool { return w.at.id == at.id }); {
@@ -90,19 +95,34 @@ func (s *session) prepareAll(ctx context.Context, requests []Request, options Ap
 			case wishes[i].Target.IsPattern():
 				wishes[i] = wish{request, at}
 			default:
-				return nil, &policy.InvalidError{Key: "target", Err: fmt.Errorf("%s is the same as %s; keep one", request.Target, wishes[i].Target)}
+				err := fmt.Errorf("%s is the same as %s; keep one", request.Target, wishes[i].Target)
+				steps = append(steps, failed(request.Target, request.Direction, &policy.InvalidError{Key: "target", Err: err}))
 			}
 		}
 	}
-	var steps []*step
 	for _, wish := range wishes {
 		step, err := s.prepare(wish, options.KeepEdits)
 		if err != nil {
-			return nil, err
+			step = failed(wish.at.target, wish.Direction, err)
+			step.record.id = wish.at.id
 		}
 		steps = append(steps, step)
 	}
+	if i := slices.IndexFunc(steps, func(s *step) bool { return s.Err != nil }); i >= 0 && !options.KeepGoing {
+		return nil, steps[i].Err
+	}
 	return steps, nil
+}
+
+// failed returns the step that leaves a target as it is.
+func failed(target policy.Target, direction policy.Direction, err error) *step {
+	return &step{Change: Change{Target: target, Direction: direction, Action: Unchanged, Err: err}}
+}
+
+// spares reports whether the step failed for what may be the record's target.
+func (s *step) spares(rec record) bool {
+	isByID := s.Target.Kind == policy.Container && strings.HasPrefix(rec.latest().Sandbox.ID, s.Target.Owner)
+	return s.Err != nil && s.Direction == rec.Direction && (names(s.Target, rec.Target) || isByID)
 }
 
 // obsolete lists the records that came from the pruned source and are no longer asked for.
@@ -117,7 +137,8 @@ func (s *session) obsolete(steps []*step, prune *Source) ([]record, error) {
 	records, err := s.loadAll()
 	return slices.DeleteFunc(records, func(rec record) bool {
 		rev := rec.latest()
-		return wanted[rec.id] || rev == nil || rev.Source.Origin != prune.Origin || rev.Source.File != prune.File
+		return wanted[rec.id] || rev == nil || rev.Source.Origin != prune.Origin || rev.Source.File != prune.File ||
+			slices.ContainsFunc(steps, func(s *step) bool { return s.spares(rec) })
 	}), err
 }
 

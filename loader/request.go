@@ -60,6 +60,8 @@ type ApplyOptions struct {
 	// KeepEdits leaves a limit that was last written by a request FromSet as it is, but for
 	// putting it back in force.
 	KeepEdits bool
+	// KeepGoing leaves a target that fails as it is, reports that in its Change, and goes on.
+	KeepGoing bool
 	// SkipSweep leaves out the Sweep that otherwise follows, whose time grows with the number of limits.
 	SkipSweep bool
 }
@@ -88,4 +90,6 @@ type Change struct {
 	Plan     policy.Plan
 	Pending  bool
 	Warnings []string
+	// Err is why, under KeepGoing, the target was left as it was.
+	Err error
 }
