@@ -56,8 +56,8 @@ static __always_inline void admit_queue(const struct gate *gates, struct packet 
 	EACH_GATE (gate, gates) {
 		if (!gate->is_loaded || gate->wait != longest)
 			continue;
-		longest = queue_join(gate->bucket, gate->queue, flow, packet, longest);
 		packet->verdict.limited_by = gate->level;
+		longest = queue_join(gate->bucket, gate->queue, flow, packet, longest);
 		if (!packet->verdict.dropped)
 			packet->verdict.wait_ns = ticks_to_ns(MAX(longest, others));
 		return;
@@ -95,7 +95,7 @@ __noinline int admit(struct packet *packet, const struct class *class, struct fl
 		if (gate->is_loaded && gate->wait > gate->bucket->queue) {
 			verdict->limited_by = gate->level;
 			if (setup.waiter && gate->queue)
-				queue_turn_away(gate->bucket, gate->queue, flow, packet->now_ns);
+				queue_turn_away(gate->bucket, gate->queue, flow, packet);
 			return 0;
 		}
 	}

@@ -123,7 +123,7 @@ type NettbFlow struct {
 	DepartsNs   uint64
 	BacklogNs   uint64
 	BacklogAtNs uint64
-	Round       uint32
+	Rounds      [3]uint32
 	LimitedBy   uint8
 	Lane        uint8
 	Warned      uint8

@@ -21,18 +21,23 @@ static __always_inline int queue_is_sparse(const struct packet *packet, const st
 	return packet->bytes <= SPARSE_BYTES && queue_is_quiet(flow, packet->now_ns);
 }
 
-/* How many flows wait in this queue: those met in a round, which outlasts any one's wait. */
+/* How many flows wait in the queue that limits the packet: those met in a round, which outlasts
+ * any one's wait. */
 static __always_inline __u32 queue_count_flows(struct queue *queue, struct flow *flow,
-					       __u64 round_ns, __u64 now_ns)
+					       const struct packet *packet, __u64 wait)
 {
-	round_ns = MIN(round_ns, MAX_ROUND_NS);
+	__u64 now_ns = packet->now_ns, round_ns = MIN(2 * wait >> TICK_BITS, MAX_ROUND_NS);
+	__u32 *round = &flow->rounds[packet->verdict.limited_by == LEVEL_FLOW	? 0
+				     : packet->verdict.limited_by == LEVEL_RULE ? 1
+										: 2];
+
 	if (now_ns > queue->round_ends_ns) {
 		queue->flows_before = now_ns - queue->round_ends_ns < round_ns ? queue->flows : 0;
 		queue->flows = 0;
 		queue->round_ends_ns = now_ns + round_ns;
 	}
-	if (flow->round != (__u32)queue->round_ends_ns) {
-		flow->round = queue->round_ends_ns;
+	if (*round != (__u32)queue->round_ends_ns) {
+		*round = queue->round_ends_ns;
 		__sync_fetch_and_add(&queue->flows, 1);
 	}
 	return MAX(queue->flows, queue->flows_before);
@@ -40,10 +45,10 @@ static __always_inline __u32 queue_count_flows(struct queue *queue, struct flow 
 
 /* A flow that finds the queue full still counts, so that one which has filled it must make way. */
 __noinline int queue_turn_away(const struct bucket *bucket, struct queue *queue, struct flow *flow,
-			       __u64 now_ns)
+			       const struct packet *packet)
 {
-	if (bucket && queue && flow && bucket->share)
-		queue_count_flows(queue, flow, (2 * bucket->queue) >> TICK_BITS, now_ns);
+	if (bucket && queue && flow && packet && bucket->share)
+		queue_count_flows(queue, flow, packet, bucket->queue);
 	return 0;
 }
 
@@ -97,10 +102,10 @@ __noinline __u64 queue_join(const struct bucket *bucket, struct queue *queue, st
 		return wait;
 
 	struct verdict *verdict = &packet->verdict;
-	__u64 now_ns = packet->now_ns, round_ns = (2 * (wait + bucket->share)) >> TICK_BITS;
+	__u64 now_ns = packet->now_ns;
 	__u64 owned = queue_backlog(flow, now_ns) << TICK_BITS;
 	__u64 cost = packet_cost(packet, bucket, bucket->unit);
-	__u32 flows = queue ? queue_count_flows(queue, flow, round_ns, now_ns) : 1;
+	__u32 flows = queue ? queue_count_flows(queue, flow, packet, wait + bucket->share) : 1;
 	__u64 share = queue_share(bucket, flows, wait);
 
 	owned = MIN(owned, wait);
