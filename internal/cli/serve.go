@@ -1,0 +1,100 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nettb/nettb/internal/config"
+	"github.com/nettb/nettb/internal/docker"
+	"github.com/nettb/nettb/internal/serve"
+	"github.com/nettb/nettb/loader"
+)
+
+const serviceConfig = "/etc/nettb/nettb.yaml"
+
+type serveFlags struct {
+	config, listen string
+	docker         bool
+}
+
+func (a *app) serveCommand() *cobra.Command {
+	var flags serveFlags
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Keep limits in force as interfaces, services and containers come and go",
+		Long: `Apply a config file, and keep it applied: an interface that appears, a service that restarts
+and, with --docker, a container that starts each get their limit. SIGHUP reads the file again.
+Stopping the service leaves every limit in force.`,
+		Example: `  nettb serve --config /etc/nettb/nettb.yaml
+  nettb serve --docker --listen 127.0.0.1:9847`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if _, err := os.Stat(flags.config); errors.Is(err, os.ErrNotExist) && !cmd.Flags().Changed("config") {
+				flags.config = ""
+			}
+			return a.serve(cmd.Context(), flags)
+		},
+	}
+	cmd.Flags().StringVarP(&flags.config, "config", "f", serviceConfig, "apply `FILE`; the default may be absent, and '' is none")
+	cmd.Flags().BoolVar(&flags.docker, "docker", false, "follow Docker or Podman, and limit containers by their labels too")
+	cmd.Flags().StringVar(&flags.listen, "listen", "", "serve Prometheus metrics at `ADDR`, such as 127.0.0.1:9847")
+	return cmd
+}
+
+func (a *app) serve(ctx context.Context, flags serveFlags) (err error) {
+	reload := make(chan os.Signal, 1)
+	signal.Notify(reload, syscall.SIGHUP)
+	defer signal.Stop(reload)
+
+	engine := docker.NewEngine()
+	options := serve.Options{
+		Loader: loader.New(loader.Options{StateDir: a.stateDir, Engine: engine}),
+		Log:    slog.New(slog.NewTextHandler(a.stderr, nil)), Reload: reload,
+	}
+	if a.json {
+		options.Log = slog.New(slog.NewJSONHandler(a.stderr, nil))
+	}
+	if flags.docker {
+		options.Engine = engine
+	}
+	if options.File, err = flags.file(); err != nil {
+		return usageError{err}
+	}
+	if flags.listen != "" {
+		if options.Metrics, err = listenForMetrics(flags.listen); err != nil {
+			return err
+		}
+		options.Log.Info("serving metrics", "address", options.Metrics.Addr().String())
+	}
+	return serve.Run(ctx, options)
+}
+
+func (f serveFlags) file() (*config.File, error) {
+	switch {
+	case f == serveFlags{}:
+		return nil, fmt.Errorf("there is nothing to serve: write %s, or give --config, --docker or --listen", serviceConfig)
+	case f.config == "-":
+		return nil, errors.New("--config - cannot be read again for a reload: name a file")
+	case f.config == "":
+		return nil, nil
+	}
+	return config.Load(f.config, nil)
+}
+
+func listenForMetrics(address string) (net.Listener, error) {
+	listener, err := net.Listen("tcp", address)
+	if errors.As(err, new(*net.AddrError)) || errors.As(err, new(*net.DNSError)) {
+		return nil, usagef("--listen %s is not an address: write one such as 127.0.0.1:9847", address)
+	} else if err != nil {
+		return nil, fmt.Errorf("--listen: %w; choose another address", err)
+	}
+	return listener, nil
+}

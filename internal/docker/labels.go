@@ -1,0 +1,105 @@
+package docker
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/nettb/nettb/policy"
+)
+
+const (
+	labelPrefix   = "nettb."
+	ingressPrefix = labelPrefix + "ingress."
+	exemptKey     = "exempt"
+)
+
+// Limits reads what a container's labels ask for: nettb.KEY for what it sends, and
+// nettb.ingress.KEY for what it receives. One bad label refuses them all.
+func Limits(labels map[string]string) (map[policy.Direction]policy.Limit, error) {
+	asked, err := directionsOf(labels)
+	if err != nil {
+		return nil, err
+	}
+	limits := map[policy.Direction]policy.Limit{}
+	for _, direction := range asked {
+		if limits[direction], err = limitOf(labels, direction); err != nil {
+			return nil, err
+		}
+	}
+	return limits, nil
+}
+
+// directionsOf checks the labels' names. An exemption alone asks for no limit.
+func directionsOf(labels map[string]string) (asked []policy.Direction, err error) {
+	keys, exemption := policy.LimitKeys(), ""
+	for _, name := range slices.Sorted(maps.Keys(labels)) {
+		direction := policy.Egress
+		if strings.HasPrefix(name, ingressPrefix) {
+			direction = policy.Ingress
+		}
+		switch key := strings.TrimPrefix(name, prefixOf(direction)); {
+		case !strings.HasPrefix(strings.ToLower(strings.TrimSpace(name)), labelPrefix):
+		case name == prefixOf(direction)+exemptKey:
+			exemption = name
+		case !slices.Contains(keys, key):
+			return nil, fmt.Errorf("label %s is unknown: write %sKEY or %sKEY, where KEY is one of %s, %s",
+				policy.Quote(name), labelPrefix, ingressPrefix, strings.Join(keys, ", "), exemptKey)
+		case !slices.Contains(asked, direction):
+			asked = append(asked, direction)
+		}
+	}
+	if exemption != "" && asked == nil {
+		return nil, fmt.Errorf("label %s has no limit to exempt from: add %srate or %srate", exemption, labelPrefix, ingressPrefix)
+	}
+	return asked, nil
+}
+
+func prefixOf(direction policy.Direction) string {
+	if direction == policy.Ingress {
+		return ingressPrefix
+	}
+	return labelPrefix
+}
+
+func limitOf(labels map[string]string, direction policy.Direction) (limit policy.Limit, err error) {
+	prefix := prefixOf(direction)
+	for _, key := range policy.LimitKeys() {
+		if value, ok := labels[prefix+key]; ok {
+			if err := limit.Set(key, value); err != nil {
+				return limit, fmt.Errorf("label %s%s %w", prefix, key, err)
+			}
+		}
+	}
+	if limit.Rules, err = exemptPeers(labels, direction); err != nil {
+		return limit, err
+	}
+	if err := limit.Validate(direction); err != nil {
+		return limit, fmt.Errorf("labels %s*: %w", prefix, err)
+	}
+	return limit, nil
+}
+
+// exemptPeers reads nettb.exempt, which holds for both directions unless nettb.ingress.exempt is there.
+func exemptPeers(labels map[string]string, direction policy.Direction) ([]policy.Rule, error) {
+	peer := "dst"
+	if direction == policy.Ingress {
+		peer = "src"
+	}
+	for _, name := range []string{prefixOf(direction) + exemptKey, labelPrefix + exemptKey} {
+		value, ok := labels[name]
+		if !ok {
+			continue
+		}
+		rule := policy.Rule{Name: exemptKey, Exempt: true}
+		if err := rule.Set(peer, value); err != nil {
+			return nil, fmt.Errorf("label %s %w", name, err)
+		}
+		if len(rule.Src)+len(rule.Dst) == 0 {
+			break
+		}
+		return []policy.Rule{rule}, nil
+	}
+	return nil, nil
+}

@@ -1,0 +1,105 @@
+package serve
+
+import (
+	"context"
+	"os"
+	"slices"
+
+	"github.com/nettb/nettb/internal/config"
+	"github.com/nettb/nettb/loader"
+	"github.com/nettb/nettb/policy"
+)
+
+func sourceOf(file *config.File) *loader.Source {
+	return &loader.Source{Origin: loader.FromFile, File: file.Path}
+}
+
+// requestsOf returns the entries for the wanted targets. To the service, every one may be absent.
+func requestsOf(file *config.File, isWanted func(policy.Target) bool) (requests []loader.Request) {
+	if file == nil {
+		return nil
+	}
+	for _, entry := range file.Entries {
+		if isWanted(entry.Target) {
+			requests = append(requests, loader.Request{
+				Target: entry.Target, Direction: entry.Direction, Edit: loader.Replace(entry.Limit),
+				Source: *sourceOf(file), Optional: true,
+			})
+		}
+	}
+	return requests
+}
+
+func everyTarget(policy.Target) bool { return true }
+
+func (s *service) applyFile(ctx context.Context, options loader.ApplyOptions) error {
+	if s.File == nil {
+		return nil
+	}
+	options.Prune = sourceOf(s.File)
+	return s.apply(ctx, requestsOf(s.File, everyTarget), options)
+}
+
+func (s *service) reload(ctx context.Context) error {
+	if s.File != nil {
+		file, err := config.Load(s.File.Name, nil)
+		if err != nil {
+			s.Log.Error("reload refused; the old policy stays", "error", err)
+			return nil
+		}
+		s.File = file
+	}
+	s.journal.forget()
+	if err := s.fullPass(ctx, dropEdits); err != nil {
+		return err
+	}
+	s.Log.Info("reloaded")
+	return nil
+}
+
+// adoptAppliedFile takes up a new version of the file that `nettb apply` has put in force, which
+// the service would otherwise undo. A version that has only been saved waits for a reload.
+func (s *service) adoptAppliedFile(ctx context.Context) {
+	if s.File == nil {
+		return
+	}
+	info, err := os.Stat(s.File.Name)
+	if err != nil || !info.Mode().IsRegular() || info.ModTime().Equal(s.fileCheckedAt) {
+		return
+	}
+	saved, err := config.Load(s.File.Name, nil)
+	if err != nil || slices.EqualFunc(saved.Entries, s.File.Entries, isSameEntry) {
+		s.fileCheckedAt = info.ModTime()
+		return
+	}
+	ifAdopted := s.dryRun(ctx, saved)
+	for name, action := range s.dryRun(ctx, s.File) {
+		if (action == loader.Updated || action == loader.Removed) && ifAdopted[name] == loader.Unchanged {
+			s.Log.Info("took up the new version of the file, which was applied by hand", "file", saved.Path)
+			s.File = saved
+			return
+		}
+	}
+}
+
+func isSameEntry(a, b config.Entry) bool {
+	return a.Target == b.Target && a.Direction == b.Direction && a.Limit.Equal(b.Limit)
+}
+
+type limitName struct {
+	target    policy.Target
+	direction policy.Direction
+}
+
+// dryRun says what a full pass would do to each limit, given this version of the file.
+func (s *service) dryRun(ctx context.Context, file *config.File) map[limitName]loader.Action {
+	options := loader.ApplyOptions{DryRun: true, KeepEdits: true, KeepGoing: true, Prune: sourceOf(file)}
+	changes, _ := s.Loader.Apply(ctx, requestsOf(file, everyTarget), options) // the pass itself reports a failure
+	actions := map[limitName]loader.Action{}
+	for _, change := range changes {
+		if change.Err == nil {
+			actions[limitName{change.Target, change.Direction}] = change.Action
+		}
+	}
+	return actions
+}

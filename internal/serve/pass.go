@@ -1,0 +1,85 @@
+package serve
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/nettb/nettb/loader"
+	"github.com/nettb/nettb/policy"
+)
+
+// edits says what a pass does with changes that were made by hand.
+type edits bool
+
+const keepEdits, dropEdits edits = true, false
+
+var errSuperseded = errors.New("the limit has changed since it was listed")
+
+// fullPass brings every limit in line, and removes what is no longer wanted or has lost its target.
+func (s *service) fullPass(ctx context.Context, edits edits) error {
+	if edits == keepEdits {
+		s.adoptAppliedFile(ctx)
+	}
+	options := loader.ApplyOptions{KeepEdits: bool(edits)}
+	if err := s.applyFile(ctx, options); err != nil {
+		return err
+	}
+	if err := s.applyLabels(ctx, options); err != nil {
+		return err
+	}
+	limits, err := s.Loader.Status(ctx)
+	if err != nil {
+		return err
+	}
+	s.cgroups.watch(limits)
+	limits = slices.DeleteFunc(limits, func(limit loader.Status) bool {
+		return !hasNewCgroup(limit) && (s.Engine == nil || !isSetOnContainer(limit))
+	})
+	if err := s.apply(ctx, restoring(limits), loader.ApplyOptions{}); err != nil {
+		return err
+	}
+	if err := s.Loader.Sweep(ctx); err != nil {
+		return err
+	}
+	s.journal.endRound()
+	return nil
+}
+
+// apply fails only if it can do nothing at all. It logs what becomes of each target.
+func (s *service) apply(ctx context.Context, requests []loader.Request, options loader.ApplyOptions) error {
+	if len(requests) == 0 && options.Prune == nil {
+		return nil
+	}
+	options.KeepGoing, options.SkipSweep = true, true
+	changes, err := s.Loader.Apply(ctx, requests, options)
+	for _, change := range changes {
+		isMoot := errors.Is(change.Err, loader.ErrStopped) || errors.Is(change.Err, loader.ErrAbsent) ||
+			errors.Is(change.Err, errSuperseded) || errors.Is(change.Err, context.Canceled)
+		if !isMoot {
+			s.journal.record(change)
+		}
+	}
+	return err
+}
+
+// restoring returns the requests that put limits back in force as they are.
+func restoring(limits []loader.Status) (requests []loader.Request) {
+	for _, limit := range limits {
+		target := limit.Target
+		if target.Kind == policy.Container {
+			target.Owner = limit.Sandbox.ID
+		}
+		requests = append(requests, loader.Request{
+			Target: target, Direction: limit.Direction,
+			// A limit that has just been cleared must not come back.
+			Edit: func(found *policy.Limit) error {
+				if !found.Equal(limit.Limit) {
+					return errSuperseded
+				}
+				return nil
+			},
+		})
+	}
+	return requests
+}

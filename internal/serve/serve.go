@@ -1,0 +1,152 @@
+// Package serve keeps limits in force while interfaces, cgroups and containers come and go.
+//
+// An event leads to a quick pass over what it concerns. A full pass follows whatever has gone, and
+// also runs at intervals, so that a lost event costs only time. The limits live in the kernel:
+// however the service ends, they stay.
+package serve
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"os"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/nettb/nettb/internal/config"
+	"github.com/nettb/nettb/internal/docker"
+	"github.com/nettb/nettb/internal/exporter"
+	"github.com/nettb/nettb/loader"
+)
+
+const (
+	// passInterval is the time between full passes when nothing happens.
+	passInterval = 5 * time.Second
+	// settleTime gathers the events that call for a full pass, so that many need only one.
+	settleTime = 500 * time.Millisecond
+	// retryTime is the pause before a source of events is tried again.
+	retryTime = 500 * time.Millisecond
+)
+
+// Options say what to serve. Only Loader and Log are required.
+type Options struct {
+	Loader *loader.Loader
+	Log    *slog.Logger
+	// File is applied first, and read again for each value from Reload.
+	File   *config.File
+	Reload <-chan os.Signal
+	// Engine is the one whose containers are followed. It must be the Loader's too.
+	Engine *docker.Engine
+	// Metrics is where to answer Prometheus.
+	Metrics net.Listener
+}
+
+type service struct {
+	Options
+	journal journal
+	cgroups cgroupWatch
+	// fileCheckedAt is the file's time of change when it was last found to hold nothing new.
+	fileCheckedAt time.Time
+	// links has the names of interfaces that have come or gone, and arrivals the containers that have come.
+	links    chan string
+	arrivals chan docker.Container
+	// stale asks for a full pass soon, and urgent for one at once.
+	stale, urgent alarm
+}
+
+// alarm wakes the service once, however often it has rung.
+type alarm chan struct{}
+
+func (a alarm) ring() {
+	select {
+	case a <- struct{}{}:
+	default:
+	}
+}
+
+// Run serves until ctx ends, which is no error. It fails if the first pass cannot be made at all,
+// as for want of privileges. Later faults, and those of a single target, are logged.
+func Run(ctx context.Context, options Options) error {
+	const backlog = 1024
+	s := &service{
+		Options: options, journal: journal{log: options.Log},
+		links: make(chan string, backlog), arrivals: make(chan docker.Container, backlog),
+		stale: make(alarm, 1), urgent: make(alarm, 1),
+	}
+	group, running := errgroup.WithContext(ctx)
+	if s.File != nil {
+		group.Go(func() error { return s.followLinks(running) })
+	}
+	if s.Engine != nil {
+		group.Go(func() error { return s.followEngine(running) })
+	}
+	if s.Metrics != nil {
+		group.Go(func() error { return exporter.Serve(running, s.Metrics, s.Loader) })
+	}
+	group.Go(func() error { return s.work(running) })
+	if err := group.Wait(); ctx.Err() == nil {
+		return err
+	}
+	s.Log.Info("stopped; the limits stay in force")
+	return nil
+}
+
+// work makes all the passes, one at a time.
+func (s *service) work(ctx context.Context) error {
+	if err := s.fullPass(ctx, dropEdits); err != nil {
+		return err
+	}
+	s.Log.Info("ready")
+	s.journal.report(notifyReady())
+	due := time.Now().Add(passInterval)
+	for ctx.Err() == nil {
+		var err error
+		select {
+		case <-ctx.Done():
+		case name := <-s.links:
+			err = s.linkPass(ctx, name)
+		case container := <-s.arrivals:
+			err = s.containerPass(ctx, container)
+		case <-s.cgroups.nextPoll():
+			if s.cgroups.haveChanged() {
+				s.urgent.ring()
+			}
+		case <-s.Reload:
+			err = s.reload(ctx)
+		case <-s.stale:
+			due = time.Now().Add(min(settleTime, time.Until(due)))
+		case <-s.urgent:
+			due = time.Now()
+		case <-time.After(time.Until(due)):
+			err = s.fullPass(ctx, keepEdits)
+			due = time.Now().Add(passInterval)
+		}
+		if !errors.Is(err, context.Canceled) {
+			s.journal.report(err)
+		}
+	}
+	return nil
+}
+
+// persist follows a source of events again each time that it fails, until ctx ends.
+func persist(ctx context.Context, follow func() error, failed func(error)) error {
+	for {
+		if err := follow(); ctx.Err() == nil {
+			failed(err)
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(retryTime):
+		}
+	}
+}
+
+func send[T any](ctx context.Context, to chan<- T, value T) {
+	select {
+	case to <- value:
+	case <-ctx.Done():
+	}
+}
