@@ -233,7 +233,7 @@ func TestShaperOfManyFlows(t *testing.T) {
 				s.settle(n, !f.hasCredit, a, verdict, f, path)
 				continue
 			}
-			mayHaveSkipped := a.Length < notSparse && float64(verdict.Delay) < f.waitNs
+			mayHaveSkipped := a.Length < notSparse
 			isTimely := hasPeak || float64(verdict.Delay) <= f.waitNs+f.roundingNs
 			s.settle(n, isTimely && (f.mayPass || mayHaveSkipped), a, verdict, f, path)
 			if leaves < lastLeaves[a.Flow] {

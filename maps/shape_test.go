@@ -87,6 +87,13 @@ func TestLoneFlowFillsAnExplicitQueue(t *testing.T) {
 	}
 }
 
+func TestLoneFlowIsAloneInBothOfItsQueues(t *testing.T) {
+	r := newRig(t, "mode: shape, rate: 1000pps, burst: 0, queue: 1s, rules: [{name: r, proto: udp, rate: 8mbit, burst: 0, queue: 1s}]")
+	for n := range 500 { // the bucket that holds a packet longest changes with every second one
+		require.True(t, r.passes(frameOf(udp4), []int{1400, 600, 600, 1400}[n%4]), "packet %d", n)
+	}
+}
+
 func TestMarksComeBeforeDrops(t *testing.T) {
 	for _, key := range []maps.FlowKey{tcp4, tcp6} {
 		for _, limit := range []string{"rate: 10mbit", "flow-rate: 10mbit"} {
