@@ -65,6 +65,8 @@ With no command, nettb shows their status.
 		"keep state in `DIR` (default $NETTB_STATE_DIR, or "+loader.DefaultStateDir+")")
 	cobra.EnableCommandSorting = false
 	root.AddCommand(
+		a.flowsCommand(),
+		a.serveCommand(),
 		a.versionCommand(),
 	)
 	return root

@@ -4,6 +4,7 @@ import (
 	"net/netip"
 	"strconv"
 
+	"github.com/nettb/nettb/internal/display"
 	"github.com/nettb/nettb/policy"
 )
 
@@ -37,14 +38,14 @@ var (
 
 // The columns that say what becomes of it.
 var (
-	RateColumn      = live("RATE", true, func(to []byte, r *Row) []byte { return appendRate(to, r.Recent.In(r.Limit)) })
+	RateColumn      = live("RATE", true, func(to []byte, r *Row) []byte { return append(to, Rate(r.Recent.In(r.Limit))...) })
 	LimitColumn     = Column{"LIMIT", true, appendLimit}
-	passedColumn    = Column{"PASSED", true, func(to []byte, r *Row) []byte { return appendScaled(to, r.Passed.Bytes, byteUnits) }}
+	passedColumn    = Column{"PASSED", true, func(to []byte, r *Row) []byte { return append(to, display.Bytes(r.Passed.Bytes)...) }}
 	delayedColumn   = Column{"DELAYED", true, func(to []byte, r *Row) []byte { return appendCount(to, waited(&r.Counters).Packets) }}
 	droppedColumn   = Column{"DROPPED", true, func(to []byte, r *Row) []byte { return appendCount(to, lost(&r.Counters).Packets) }}
 	dropShareColumn = Column{"DROP%", true, appendDropShare}
 	markedColumn    = Column{"MARKED", true, func(to []byte, r *Row) []byte { return appendIfAny(to, r.Marked) }}
-	QueueColumn     = Column{"QUEUE", true, func(to []byte, r *Row) []byte { return AppendDelay(to, r.QueueDelay) }}
+	QueueColumn     = Column{"QUEUE", true, appendQueue}
 	HeldByColumn    = Column{"HELD-BY", false, func(to []byte, r *Row) []byte { return append(to, r.LimitedBy...) }}
 )
 
@@ -80,14 +81,14 @@ func appendProcess(to []byte, r *Row) []byte {
 }
 
 func appendLimit(to []byte, r *Row) []byte {
-	if r.Limit == (policy.Rate{}) {
+	if r.Limit.IsZero() {
 		return to
 	}
-	return appendRate(to, r.Limit)
+	return append(to, Rate(r.Limit)...)
 }
 
 func appendDropShare(to []byte, r *Row) []byte {
-	return AppendShare(to, share(lost(&r.Counters).Packets, offered(&r.Counters)))
+	return append(to, Percent(share(lost(&r.Counters).Packets, offered(&r.Counters)))...)
 }
 
 func appendCount(to []byte, count uint64) []byte { return strconv.AppendUint(to, count, 10) }
@@ -97,4 +98,44 @@ func appendIfAny(to []byte, count uint64) []byte {
 		return to
 	}
 	return appendCount(to, count)
+}
+
+func appendQueue(to []byte, r *Row) []byte {
+	if r.QueueDelay == 0 {
+		return to
+	}
+	return append(to, display.Duration(r.QueueDelay)...)
+}
+
+func appendName(to []byte, name string) []byte {
+	if !isPlain(name) {
+		name = display.Clean(name)
+	}
+	return append(to, name...)
+}
+
+// Rate rounds a rate in bits, and gives one in packets exactly.
+func Rate(rate policy.Rate) string {
+	switch {
+	case rate.Packets:
+		return display.Number(rate.PerSecond) + " pps"
+	case rate.IsZero():
+		return "0 bit/s"
+	default:
+		return display.Rate(float64(rate.PerSecond))
+	}
+}
+
+// Percent rounds a share to a whole percentage. Only none is 0%, and only all is 100%.
+func Percent(share float64) string {
+	switch {
+	case share == 0:
+		return "0%"
+	case share < 0.01:
+		return "<1%"
+	case share < 1:
+		return strconv.Itoa(min(int(100*share+0.5), 99)) + "%"
+	default:
+		return "100%"
+	}
 }

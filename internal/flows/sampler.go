@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/nettb/nettb/internal/process"
 	"github.com/nettb/nettb/loader"
 	"github.com/nettb/nettb/maps"
 )
@@ -19,14 +18,12 @@ type Sampler struct {
 	SeenWithin, HeldWithin time.Duration
 
 	tables map[string]*table // by limit
-	owners process.Owners
 }
 
 // table is the last reading of one limit.
 type table struct {
-	at      time.Duration
-	flows   []maps.Flow
-	sockets *process.Sockets
+	at    time.Duration
+	flows []maps.Flow
 }
 
 // Sample reads the limits' flows. A limit's first sample has no rates, and one with no counters has no flows.
@@ -41,30 +38,31 @@ func (s *Sampler) Sample(limits []loader.Status) ([]Row, error) {
 		} else if err != nil {
 			return nil, err
 		}
-		current, before := &table{at, flows, &process.Sockets{}}, s.tables[limit.ID]
-		if tables[limit.ID] = current; before != nil {
-			current.sockets = before.sockets
-		}
-		rows = s.appendRows(rows, limit, before, current)
+		tables[limit.ID] = &table{at, flows}
+		rows = s.appendRows(rows, limit, s.tables[limit.ID], tables[limit.ID])
 	}
 	s.tables = tables
 	return rows, nil
 }
 
-// Measure takes two samples an interval apart, or only one if nothing has been sent lately.
+// Measure lists flows with their rates and processes. It takes two samples an interval apart, or
+// only one if nothing has been sent lately.
 func (s *Sampler) Measure(ctx context.Context, limits []loader.Status, interval time.Duration) ([]Row, error) {
 	due, lately := time.After(interval), maps.Now()-max(time.Second, interval)
 	rows, err := s.Sample(limits)
-	if err != nil || !slices.ContainsFunc(rows, func(row Row) bool { return row.SeenAt > lately }) {
+	var processes Processes
+	processes.Find(rows) // reads /proc during the wait, not after it
+	if !slices.ContainsFunc(rows, func(row Row) bool { return row.SeenAt > lately }) {
 		return rows, err
 	}
-	s.FindProcesses(rows) // reads /proc during the wait, not after it
 	select {
 	case <-due:
-		return s.Sample(limits)
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
+	rows, err = s.Sample(limits)
+	processes.Find(rows)
+	return rows, err
 }
 
 func (s *Sampler) appendRows(rows []Row, limit *loader.Status, before, current *table) []Row {
@@ -90,23 +88,6 @@ func (s *Sampler) appendRows(rows []Row, limit *loader.Status, before, current *
 		rows = append(rows, row)
 	}
 	return rows
-}
-
-// FindProcesses fills in the process of those rows of the last sample that have a local socket.
-func (s *Sampler) FindProcesses(rows []Row) {
-	var place *Place
-	var sockets *process.Sockets
-	for i := range rows {
-		row := &rows[i]
-		if !row.HasPorts {
-			continue
-		}
-		if row.Place != place {
-			place, sockets = row.Place, s.tables[row.limit.ID].sockets
-			sockets.Refresh(place.limit)
-		}
-		row.Process = s.owners.Of(sockets.Inode(&row.FlowKey, place.Direction))
-	}
 }
 
 // lookup finds flows in an earlier reading. A table that has gained and lost no flow reads in the

@@ -1,0 +1,88 @@
+package cli
+
+import (
+	"context"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nettb/nettb/internal/display"
+	"github.com/nettb/nettb/internal/flows"
+	"github.com/nettb/nettb/loader"
+)
+
+const flowsOnTerminal = 50
+
+type flowsOptions struct {
+	flowChoice
+	all bool
+}
+
+func (a *app) flowsCommand() *cobra.Command {
+	var options flowsOptions
+	cmd := &cobra.Command{
+		Use:   "flows [TARGET]",
+		Short: "List flows, with their rates and the bucket that holds them back",
+		Long: `List the flows that were seen in the last minute: what each has passed, had delayed and lost,
+its current rate, the bucket that holds it back and, for a local socket, its process.`,
+		Example: `  nettb flows eth0 --throttled
+  nettb flows --proto tcp --port 443 --sort rate --limit 10
+  nettb flows container:web --by process`,
+		Args: cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if !cmd.Flags().Changed("limit") && !a.json && isTerminal(a.stdout) {
+				options.count = flowsOnTerminal
+			}
+			return a.listFlows(cmd.Context(), args, options)
+		},
+	}
+	options.flowChoice = flowChoice{order: flows.ByBytes, interval: 100 * time.Millisecond}
+	options.register(cmd, "list only the first `N`; 0 is all (default all, or 50 on a terminal)")
+	cmd.Flags().BoolVar(&options.all, "all", false, "include the flows that have been idle for over a minute")
+	return cmd
+}
+
+func (a *app) listFlows(ctx context.Context, args []string, options flowsOptions) error {
+	sampler := flows.Sampler{Loader: a.loader()}
+	if !options.all {
+		sampler.SeenWithin, sampler.HeldWithin = time.Minute, time.Minute
+	}
+	limits, err := a.chosenLimits(ctx, sampler.Loader, args, options.flowChoice)
+	if err != nil {
+		return err
+	}
+	rows, err := sampler.Measure(ctx, limits, options.interval)
+	if err != nil {
+		return err
+	}
+	a.warnOfLimits(limits)
+	rows = options.grouping.Group(flows.Keep(rows, options.filter.Matches))
+	first := options.order.First(rows, options.count)
+	if a.json {
+		return flows.WriteJSON(a.stdout, first)
+	}
+	err = flows.WriteTable(a.stdout, first)
+	switch {
+	case len(limits) == 0:
+		a.notef("No limits are set. `nettb set TARGET` counts flows without limiting them.")
+	case len(rows) == 0 && options.all:
+		a.notef("No flow matches.")
+	case len(rows) == 0:
+		a.notef("No matching flow was seen in the last minute; --all includes older ones.")
+	case len(first) < len(rows):
+		a.notef("%s more; --limit 0 lists all.", display.Number(uint64(len(rows)-len(first))))
+	}
+	return err
+}
+
+// warnOfLimits names the limits whose flows' figures do not mean what they seem to.
+func (a *app) warnOfLimits(limits []loader.Status) {
+	for _, limit := range limits {
+		name := limitName(limit.Target, limit.Direction)
+		if limit.State == loader.Broken {
+			a.warnf("%s is broken: %s", name, limit.Reason)
+		} else if limit.Plan.Observe && !a.json {
+			a.notef("%s only observes: what is listed as delayed or dropped went through at once.", name)
+		}
+	}
+}
