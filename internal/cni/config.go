@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"strings"
 
 	"github.com/containernetworking/cni/pkg/types"
 
@@ -21,6 +22,13 @@ type network struct {
 }
 
 func (n network) loader() *loader.Loader { return loader.New(loader.Options{StateDir: n.StateDir}) }
+
+func (n network) validate() error {
+	if n.StateDir != "" && !filepath.IsAbs(n.StateDir) {
+		return invalidConfig(fmt.Errorf("stateDir %s is relative: write an absolute path", policy.Quote(n.StateDir)))
+	}
+	return nil
+}
 
 // config is the plugin's entry in a network's list. Keys match in any case.
 type config struct {
@@ -65,8 +73,8 @@ func readConfig(data []byte) (conf config, err error) {
 	if err := decode(data, &conf); err != nil {
 		return conf, err
 	}
-	if conf.StateDir != "" && !filepath.IsAbs(conf.StateDir) {
-		return conf, invalidConfig(fmt.Errorf("stateDir %s is relative: write an absolute path", policy.Quote(conf.StateDir)))
+	if err := conf.validate(); err != nil {
+		return conf, err
 	}
 	if conf.limits, err = conf.over(conf.RuntimeConfig.Bandwidth).toLimits(); err != nil {
 		return conf, invalidConfig(err)
@@ -78,7 +86,7 @@ func decode[T any](data []byte, into *T) error {
 	err := json.Unmarshal(data, into)
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		wanted := map[string]string{"uint64": "a whole number of bits, such as 10000000", "[]string": `a list, such as ["10.0.0.0/8"]`}
-		key := filepath.Ext("." + wrong.Field)[1:]
+		key := wrong.Field[strings.LastIndex(wrong.Field, ".")+1:]
 		return invalidConfig(fmt.Errorf("%s is a JSON %s: write %s", key, wrong.Value, cmp.Or(wanted[wrong.Type.String()], "a "+wrong.Type.Kind().String())))
 	} else if err != nil {
 		return types.NewError(types.ErrDecodingFailure, err.Error(), "")

@@ -9,6 +9,9 @@ import (
 	"github.com/nettb/nettb/policy"
 )
 
+// unshaped names the rule for the traffic that is exempt.
+const unshaped = "unshaped"
+
 // The standard plugin insists on a burst and an annotation has none, so runtimes make one up.
 var madeUpBursts = []uint64{math.MaxInt32, math.MaxUint32, math.MaxUint32*8 - 1}
 
@@ -45,30 +48,35 @@ func (s settings) buckets(direction policy.Direction) (buckets policy.Buckets) {
 
 // rules turns the subnets into rules on the address of the pod's peer.
 func (s settings) rules(direction policy.Direction) ([]policy.Rule, error) {
-	peer := "dst"
-	if direction == policy.Ingress {
-		peer = "src"
-	}
-	shaped, unshaped := policy.Rule{Name: "shaped"}, policy.Rule{Name: "unshaped", Exempt: true}
 	switch {
 	case len(s.ShapedSubnets) > 0 && len(s.UnshapedSubnets) > 0:
 		return nil, errors.New("shapedSubnets and unshapedSubnets are both set: keep one")
 	case len(s.ShapedSubnets) > 0:
-		err := errors.Join(matchSubnets(&shaped, peer, s.ShapedSubnets), unshaped.Set(peer, "0.0.0.0/0", "::/0"))
-		return []policy.Rule{shaped, unshaped}, err
+		listed, err := peerRule("shaped", direction, s.ShapedSubnets...)
+		rest, _ := peerRule(unshaped, direction, "0.0.0.0/0", "::/0")
+		return []policy.Rule{listed, rest}, err
 	case len(s.UnshapedSubnets) > 0:
-		err := matchSubnets(&unshaped, peer, s.UnshapedSubnets)
-		return []policy.Rule{unshaped}, err
+		listed, err := peerRule(unshaped, direction, s.UnshapedSubnets...)
+		return []policy.Rule{listed}, err
 	default:
 		return nil, nil
 	}
 }
 
-func matchSubnets(rule *policy.Rule, peer string, subnets []string) error {
-	if err := rule.Set(peer, subnets...); err != nil {
-		return fmt.Errorf("%sSubnets %w", rule.Name, err)
+func peerRule(name string, direction policy.Direction, subnets ...string) (policy.Rule, error) {
+	rule := policy.Rule{Name: name, Exempt: name == unshaped}
+	peers := &rule.Dst
+	if direction == policy.Ingress {
+		peers = &rule.Src
 	}
-	return nil
+	for _, subnet := range subnets {
+		prefix, err := policy.ParsePrefix(subnet)
+		if err != nil {
+			return rule, fmt.Errorf("%sSubnets %w", name, err)
+		}
+		*peers = append(*peers, prefix)
+	}
+	return rule, nil
 }
 
 // withOwnKey rewords a refusal with the key that the CNI config uses.

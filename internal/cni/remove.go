@@ -19,8 +19,8 @@ import (
 // del fails only if a limit is left, which the runtime's next try may remove.
 func del(args *skel.CmdArgs) error {
 	var net network
-	if err := decode(args.StdinData, &net); err != nil {
-		log.Printf("warning: %v", err)
+	if decode(args.StdinData, &net) != nil || net.validate() != nil {
+		return nil // with such a stateDir, no ADD has made anything
 	}
 	l, pod := net.loader(), podOf(args, net)
 	err := errors.Join(removePod(l, pod), removeStandardDevice(pod))
