@@ -27,9 +27,10 @@ func load(t *testing.T, config maps.Config) (*maps.Set, *ebpf.Program) {
 	return set, program
 }
 
-// The verifier gives up at 1,000,000 instructions, and a load's time follows the count.
+// The verifier gives up at 1,000,000 instructions, and a load's time follows the count. Old kernels
+// count about three times as many as new ones.
 func TestVerifierStaysUnderItsCeiling(t *testing.T) {
-	const ceiling = 20_000
+	const ceiling = 40_000
 	const everything = "rate: 1mbit, flow-rate: 1mbit, per: src, rules: [{name: r, mark: 1, cgroup: /a, rate: 1mbit}]"
 	type variant struct {
 		name, limit string

@@ -1,0 +1,72 @@
+package replay
+
+import (
+	"cmp"
+	"errors"
+	"os"
+
+	"github.com/nettb/nettb/maps"
+	"github.com/nettb/nettb/policy"
+)
+
+const defaultMaxFlows = 65536
+
+// kernel is the real program, loaded once for frames with an Ethernet header and, if the capture
+// has any, once more for those without. The two share their buckets and counters.
+type kernel struct {
+	config       maps.Config
+	ethernet, ip *maps.Simulator
+}
+
+func loadKernel(plan policy.Plan, maxFlows uint32) (*kernel, error) {
+	plan.Observe = false
+	// The rules are older than the serial, so that a second load keeps their counters.
+	k := &kernel{config: maps.Config{Plan: plan, Serial: 1, MaxFlows: cmp.Or(maxFlows, defaultMaxFlows), Exact: true}}
+	for i := range plan.Rules {
+		k.config.Rules = append(k.config.Rules, maps.RuleConfig{Slot: uint32(i + 1)})
+	}
+	var err error
+	if k.ethernet, err = maps.NewSimulator(k.config, nil); errors.Is(err, os.ErrPermission) {
+		err = errors.New("replay runs the kernel program, which needs CAP_BPF, CAP_PERFMON and CAP_NET_ADMIN; run as root, for example with sudo")
+	}
+	return k, err
+}
+
+func (k *kernel) offer(packet maps.Packet, hasEthernet bool) (verdict maps.Verdict, err error) {
+	if hasEthernet {
+		return k.ethernet.Offer(packet)
+	}
+	if k.ip == nil {
+		config := k.config
+		config.NoEthernet = true
+		if k.ip, err = maps.NewSimulator(config, k.ethernet.Set); err != nil {
+			return verdict, err
+		}
+	}
+	return k.ip.Offer(packet)
+}
+
+// read fills in the report's counters, and returns how many flows the table has lost.
+func (k *kernel) read(report *Report) (evicted int, err error) {
+	total, err := k.ethernet.Total()
+	if err != nil {
+		return 0, err
+	}
+	report.Counters, report.Rules = total.Counters, []RuleReport{}
+	for i, rule := range k.config.Plan.Rules {
+		tally, err := k.ethernet.Rule(k.config.Rules[i].Slot)
+		if err != nil {
+			return 0, err
+		}
+		report.Rules = append(report.Rules, RuleReport{rule.Name, tally.Counters})
+	}
+	report.Flows, err = k.ethernet.Flows(k.config)
+	return int(total.FlowsCreated) - len(report.Flows), err
+}
+
+func (k *kernel) close() error {
+	if k.ip != nil {
+		return errors.Join(k.ip.Close(), k.ethernet.Close())
+	}
+	return k.ethernet.Close()
+}

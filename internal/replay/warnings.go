@@ -1,0 +1,80 @@
+package replay
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/nettb/nettb/internal/display"
+	"github.com/nettb/nettb/policy"
+)
+
+// A capture from several CPUs is often out of order by less than this.
+const usualDisorder = 10 * time.Millisecond
+
+// oddities is what a replay has met that its reader should know of.
+type oddities struct {
+	records, played      int
+	offloaded, cutShort  int
+	hasSent, hasReceived bool
+	disorder             time.Duration
+	evicted              int
+	end                  error // why there were no more records
+}
+
+func (o *oddities) note(f frame, h headers, segments int) {
+	o.played++
+	o.hasSent, o.hasReceived = o.hasSent || f.wasSent, o.hasReceived || f.wasReceived
+	if segments > 1 {
+		o.offloaded++
+	}
+	if len(f.data) < min(h.needed, f.length) {
+		o.cutShort++
+	}
+}
+
+func (o *oddities) warnings(options Options) (warnings []string) {
+	warn := func(applies bool, format string, args ...any) {
+		if applies {
+			warnings = append(warnings, fmt.Sprintf(format, args...))
+		}
+	}
+	warn(!errors.Is(o.end, io.EOF), "%s after %s; this is the result so far", describeEnd(o.end), display.Plural(o.records, "packet"))
+	warn(o.records == 0 && errors.Is(o.end, io.EOF), "the capture holds no packets")
+	warn(o.records > 0 && o.played == 0, "--only-src or --only-dst skips all of the capture's %s", display.Plural(o.records, "packet"))
+	warn(o.hasSent && o.hasReceived, "the capture holds both sent and received packets, and all are charged; "+
+		"pick a direction with --only-src or --only-dst, or capture with `tcpdump -Q out`")
+	warn(o.disorder > usualDisorder, "packets are out of order by up to %s, and a late one is replayed at the time of the one before it; "+
+		"sort the capture with reordercap", display.Duration(o.disorder))
+	warn(o.offloaded > 0, "charged %s above the MTU of %d as segments; set --mtu if the link's is larger",
+		display.Plural(o.offloaded, "offloaded packet"), options.MTU)
+	warn(o.cutShort > 0, "the snap length cuts into the headers of %s, so flows and rules may be wrong; capture with `tcpdump -s 128` or more",
+		display.Plural(o.cutShort, "packet"))
+	warn(o.evicted > 0, "the flow table lost %s; the totals count every packet, but a flow that returns starts afresh; raise --max-flows",
+		display.Plural(o.evicted, "flow"))
+	return warnings
+}
+
+func describeEnd(end error) string {
+	switch {
+	case errors.Is(end, io.ErrUnexpectedEOF):
+		return "the capture is cut off"
+	case errors.Is(end, context.Canceled):
+		return "stopped"
+	default:
+		return fmt.Sprintf("the capture is damaged (%v)", end)
+	}
+}
+
+func planWarnings(plan policy.Plan) (warnings []string) {
+	for _, rule := range plan.Rules {
+		if rule.Match.Cgroup != "" {
+			warnings = append(warnings, "rule "+rule.Name+" needs a cgroup, which a capture does not record, so it matches nothing")
+		} else if !rule.Match.Mark.IsZero() {
+			warnings = append(warnings, "rule "+rule.Name+" needs a mark, which a capture does not record, so every packet counts as unmarked")
+		}
+	}
+	return warnings
+}
