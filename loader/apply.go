@@ -37,6 +37,10 @@ func (l *Loader) Apply(ctx context.Context, requests []Request, options ApplyOpt
 }
 
 func (s *session) apply(ctx context.Context, requests []Request, options ApplyOptions) ([]Change, error) {
+	sweeps := !options.DryRun && !options.SkipSweep
+	if sweeps {
+		s.finishInterrupted()
+	}
 	steps, err := s.prepareAll(ctx, requests, options)
 	if err != nil {
 		return nil, err
@@ -46,7 +50,7 @@ func (s *session) apply(ctx context.Context, requests []Request, options ApplyOp
 		return nil, err
 	}
 	if !options.DryRun {
-		if err := s.getReady(steps); err != nil {
+		if err := s.getReady(steps...); err != nil {
 			return nil, err
 		}
 	}
@@ -63,7 +67,7 @@ func (s *session) apply(ctx context.Context, requests []Request, options ApplyOp
 		changes = append(changes, step.Change)
 	}
 	removed, err := s.clear(obsolete, options.DryRun)
-	if err == nil && !options.DryRun && !options.SkipSweep {
+	if err == nil && sweeps {
 		err = s.sweep(ctx)
 	}
 	return append(changes, removed...), err
@@ -72,7 +76,8 @@ func (s *session) apply(ctx context.Context, requests []Request, options ApplyOp
 // wish is a request at one of the locations that it names.
 type wish struct {
 	Request
-	at location
+	index int
+	at    location
 }
 
 // prepareAll returns one step for each limit. An exact name beats a pattern, and an earlier
@@ -80,30 +85,30 @@ type wish struct {
 func (s *session) prepareAll(ctx context.Context, requests []Request, options ApplyOptions) ([]*step, error) {
 	var wishes []wish
 	var steps []*step
-	for _, request := range requests {
+	for index, request := range requests {
 		request.Source.Origin = cmp.Or(request.Source.Origin, FromSet)
 		request.Source.Pattern = request.Target.IsPattern() && request.Source.Origin == FromFile
 		found, err := s.locate(ctx, request)
 		if err != nil {
-			steps = append(steps, failed(request.Target, request.Direction, err))
+			steps = append(steps, failed(request.Target, request.Direction, &RequestError{index, err}))
 		}
 		for _, at := range found {
 			switch i := slices.IndexFunc(wishes, func(w wish) bool { return w.at.id == at.id }); {
 			case i < 0:
-				wishes = append(wishes, wish{request, at})
+				wishes = append(wishes, wish{request, index, at})
 			case request.Target.IsPattern():
 			case wishes[i].Target.IsPattern():
-				wishes[i] = wish{request, at}
+				wishes[i] = wish{request, index, at}
 			default:
-				err := fmt.Errorf("%s is the same as %s; keep one", request.Target, wishes[i].Target)
-				steps = append(steps, failed(request.Target, request.Direction, &policy.InvalidError{Key: "target", Err: err}))
+				err := &policy.InvalidError{Key: "target", Err: fmt.Errorf("%s is the same as %s; keep one", request.Target, wishes[i].Target)}
+				steps = append(steps, failed(request.Target, request.Direction, &RequestError{index, err}))
 			}
 		}
 	}
 	for _, wish := range wishes {
 		step, err := s.prepare(wish, options.KeepEdits)
 		if err != nil {
-			step = failed(wish.at.target, wish.Direction, err)
+			step = failed(wish.at.target, wish.Direction, &RequestError{wish.index, err})
 			step.record.id = wish.at.id
 		}
 		steps = append(steps, step)
@@ -143,7 +148,7 @@ func (s *session) obsolete(steps []*step, prune *Source) ([]record, error) {
 }
 
 // getReady makes sure that programs can be loaded and pinned, if any step needs that.
-func (s *session) getReady(steps []*step) error {
+func (s *session) getReady(steps ...*step) error {
 	i := slices.IndexFunc(steps, (*step).needsKernel)
 	if i < 0 {
 		return nil

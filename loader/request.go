@@ -43,6 +43,16 @@ type Request struct {
 	Pod *Pod
 }
 
+// RequestError says which request Apply refused while checking them.
+type RequestError struct {
+	Index int // of the request
+	Err   error
+}
+
+func (e *RequestError) Error() string { return e.Err.Error() }
+
+func (e *RequestError) Unwrap() error { return e.Err }
+
 // Replace returns an Edit that replaces the whole limit.
 func Replace(limit policy.Limit) func(*policy.Limit) error {
 	return func(old *policy.Limit) error {
