@@ -18,9 +18,7 @@ func (d Dir) IsMounted() bool {
 	return unix.Statfs(d.Pins(), &stat) == nil && uint32(stat.Type) == unix.BPF_FS_MAGIC
 }
 
-// Mount mounts the bpffs, unless one is there. It refuses if the mount, and every limit with it,
-// would end with this process, and warns if it ends with a mount namespace that others still hold.
-// It needs the lock.
+// Mount mounts the bpffs, unless one is there or CheckMount refuses. It needs the lock.
 func (d Dir) Mount() (warning string, err error) {
 	if d.IsMounted() {
 		return "", nil
@@ -28,28 +26,46 @@ func (d Dir) Mount() (warning string, err error) {
 	if err := os.MkdirAll(d.Pins(), 0o700); err != nil {
 		return "", explain(err)
 	}
-	byHand := "mount -t bpf -o mode=700 bpf " + d.Pins()
-	if err := unix.Mount("bpf", d.Pins(), "bpf", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, "mode=700"); err != nil {
-		return "", fmt.Errorf("mount a bpffs: %w; run as root, or first run: %s", err, byHand)
+	if warning, err = d.CheckMount(); err != nil {
+		return "", err
 	}
+	if err := unix.Mount("bpf", d.Pins(), "bpf", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, "mode=700"); err != nil {
+		return "", fmt.Errorf("mount a bpffs: %w; run as root, or first run: %s", err, d.MountCommand())
+	}
+	return warning, nil
+}
+
+// MountCommand is how to mount the bpffs by hand.
+func (d Dir) MountCommand() string { return "mount -m -t bpf -o mode=700 bpf " + d.Pins() }
+
+// CheckMount refuses if a new mount, and every limit with it, would end with this process, and
+// warns if it would end with a mount namespace that others still hold. It changes nothing.
+func (d Dir) CheckMount() (warning string, err error) {
 	switch {
 	case d.propagates() || isInherited():
 		return "", nil
 	case othersShareNamespace():
 		return "this is a private mount namespace, and limits last only as long as it does", nil
 	default:
-		return "", errors.Join(fmt.Errorf("the limit would vanish when this command exits, with its private mount "+
-			"namespace (as under `ip netns exec`); name the target as netns:NAME/INTERFACE from outside, "+
-			"or first run outside: %s", byHand), unix.Unmount(d.Pins(), 0))
+		return "", errors.New("the limit would vanish when this command exits, with its private mount " +
+			"namespace (as under `ip netns exec`); name the target as netns:NAME/INTERFACE from outside, " +
+			"or first run outside: " + d.MountCommand())
 	}
 }
 
-// propagates reports whether the new mount also appears where this mount namespace came from.
+// Nearest returns the real path of the bpffs's folder, or of the nearest above it that exists.
+func (d Dir) Nearest() string {
+	for path, _ := filepath.Abs(d.Pins()); ; path = filepath.Dir(path) {
+		if found, err := filepath.EvalSymlinks(path); err == nil || path == filepath.Dir(path) {
+			return found
+		}
+	}
+}
+
+// propagates reports whether a new mount also appears where this mount namespace came from.
 // Under a mount that only receives from there, it does not.
 func (d Dir) propagates() bool {
-	path, _ := filepath.EvalSymlinks(d.Pins())
-	path, _ = filepath.Abs(path)
-	mounts, _ := mountinfo.GetMounts(mountinfo.ParentsFilter(filepath.Dir(path)))
+	mounts, _ := mountinfo.GetMounts(mountinfo.ParentsFilter(d.Nearest()))
 	parent := &mountinfo.Info{}
 	for _, mount := range mounts {
 		if len(mount.Mountpoint) >= len(parent.Mountpoint) {
