@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -56,6 +57,8 @@ With no command, nettb shows their status.
 		Example: `  nettb set eth0 --rate 100mbit
   nettb stats
   nettb clear eth0`,
+		Args:              suggestCommand,
+		RunE:              func(cmd *cobra.Command, _ []string) error { return a.status(cmd.Context(), nil) },
 		SilenceErrors:     true,
 		SilenceUsage:      true,
 		DisableAutoGenTag: true,
@@ -65,11 +68,34 @@ With no command, nettb shows their status.
 		"keep state in `DIR` (default $NETTB_STATE_DIR, or "+loader.DefaultStateDir+")")
 	cobra.EnableCommandSorting = false
 	root.AddCommand(
+		a.setCommand(),
+		a.clearCommand(),
+		a.statusCommand(),
+		a.statsCommand(),
 		a.flowsCommand(),
+		a.topCommand(),
 		a.serveCommand(),
+		a.replayCommand(),
+		a.applyCommand(),
+		a.exportCommand(),
+		a.doctorCommand(),
+		a.upgradeCommand(),
+		a.demoCommand(),
 		a.versionCommand(),
 	)
 	return root
+}
+
+// suggestCommand refuses a word that is no command, on one line.
+func suggestCommand(root *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return nil
+	}
+	root.SuggestionsMinimumDistance = 2
+	if near := root.SuggestionsFor(args[0]); len(near) > 0 {
+		return usagef("unknown command %q (did you mean %s?)", args[0], strings.Join(near, " or "))
+	}
+	return usagef("unknown command %q", args[0])
 }
 
 func (a *app) loader() *loader.Loader {

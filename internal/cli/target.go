@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/spf13/cobra"
+
 	"github.com/nettb/nettb/loader"
 	"github.com/nettb/nettb/policy"
 )
@@ -14,6 +16,19 @@ const targetHelp = `A TARGET is one of:
   pid:1234/eth0        an interface in a process's network namespace
   container:web        a Docker or Podman container
   pod:NAMESPACE/NAME   a pod that went through nettb-cni`
+
+// targetArgs accepts one target, or none if fewest is 0.
+func targetArgs(fewest int) cobra.PositionalArgs {
+	return func(_ *cobra.Command, args []string) error {
+		switch {
+		case len(args) < fewest:
+			return usagef("name a TARGET, such as eth0")
+		case len(args) > 1:
+			return usagef("%s is one argument too many: name one TARGET, and give settings as flags", policy.Quote(args[1]))
+		}
+		return nil
+	}
+}
 
 func parseTargets(args []string) ([]policy.Target, error) {
 	var targets []policy.Target

@@ -1,0 +1,95 @@
+package cli
+
+import (
+	"context"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nettb/nettb/internal/display"
+	"github.com/nettb/nettb/loader"
+	"github.com/nettb/nettb/policy"
+)
+
+type clearFlags struct {
+	*directionFlags
+	rules      []string
+	all, force bool
+}
+
+func (a *app) clearCommand() *cobra.Command {
+	var flags clearFlags
+	cmd := &cobra.Command{
+		Use:   "clear {TARGET | --all}",
+		Short: "Remove limits or rules",
+		Long: `Remove a target's limits in both directions, or only some of its rules.
+Clearing what is not there is harmless. --all also removes whatever damaged state has left behind.`,
+		Example: `  nettb clear eth0
+  nettb clear eth0 --ingress
+  nettb clear eth0 --rule backup
+  nettb clear --all`,
+		Args: func(cmd *cobra.Command, args []string) error {
+			switch {
+			case flags.all == (len(args) > 0):
+				return usagef("name either one TARGET or --all")
+			case flags.all && len(flags.rules) > 0:
+				return usagef("--rule needs a TARGET, not --all")
+			}
+			return targetArgs(0)(cmd, args)
+		},
+		ValidArgsFunction: a.completeLimited,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			changes, err := a.clear(cmd.Context(), args, flags)
+			return a.report(changes, err, reportOptions{nothing: "nothing to clear"})
+		},
+	}
+	flags.directionFlags = addDirectionFlags(cmd, "clear only the limit on what leaves", "clear only the limit on what arrives")
+	cmd.Flags().StringArrayVar(&flags.rules, "rule", nil, "remove only the rule `NAME`")
+	cmd.Flags().BoolVar(&flags.all, "all", false, "clear every target but pods")
+	cmd.Flags().BoolVar(&flags.force, "force", false, "with --all, clear pods too")
+	_ = cmd.RegisterFlagCompletionFunc("rule", a.completeRule)
+	return cmd
+}
+
+func (a *app) clear(ctx context.Context, args []string, flags clearFlags) ([]loader.Change, error) {
+	targets, err := parseTargets(args)
+	if err != nil {
+		return nil, err
+	}
+	l := a.loader()
+	limits, err := l.Status(ctx, targets...)
+	if err != nil {
+		return nil, err
+	}
+	limits = slices.DeleteFunc(limits, func(limit loader.Status) bool { return !flags.includes(limit.Direction) })
+	if len(flags.rules) > 0 {
+		return l.Apply(ctx, withoutRules(limits, flags.rules), loader.ApplyOptions{})
+	}
+	if flags.all && !flags.force {
+		limits = a.sparePods(limits)
+	}
+	return l.Clear(ctx, limits...)
+}
+
+func (a *app) sparePods(limits []loader.Status) []loader.Status {
+	others := slices.DeleteFunc(limits, func(limit loader.Status) bool { return limit.Target.Kind == policy.Pod })
+	if spared := len(limits) - len(others); spared > 0 {
+		a.warnf("leaving %s on pods in place; --force clears pods too", display.Plural(spared, "limit"))
+	}
+	return others
+}
+
+// withoutRules asks to remove the named rules from those limits that have one.
+func withoutRules(limits []loader.Status, names []string) (requests []loader.Request) {
+	isNamed := func(rule policy.Rule) bool { return slices.Contains(names, rule.Name) }
+	edit := func(limit *policy.Limit) error {
+		limit.Rules = slices.DeleteFunc(limit.Rules, isNamed)
+		return nil
+	}
+	for _, limit := range limits {
+		if slices.ContainsFunc(limit.Limit.Rules, isNamed) {
+			requests = append(requests, loader.Request{Target: limit.Target, Direction: limit.Direction, Edit: edit, Optional: limit.Optional})
+		}
+	}
+	return requests
+}

@@ -1,0 +1,67 @@
+package cli
+
+import (
+	"net"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nettb/nettb/internal/display"
+)
+
+// Completion offers what it may read, and is silent about the rest.
+
+// completeLimited offers the targets that have a limit.
+func (a *app) completeLimited(cmd *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
+	if len(args) > 0 {
+		return offer(nil)
+	}
+	var names []string
+	limits, _ := a.loader().Status(cmd.Context())
+	for _, limit := range limits {
+		names = append(names, limit.Target.String())
+	}
+	return offer(names)
+}
+
+// completeAnyTarget adds the interfaces of this namespace.
+func (a *app) completeAnyTarget(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+	if len(args) > 0 {
+		return offer(nil)
+	}
+	names, _ := a.completeLimited(cmd, args, typed)
+	devices, _ := net.Interfaces()
+	for _, device := range devices {
+		names = append(names, device.Name)
+	}
+	return offer(names)
+}
+
+func (a *app) completeRule(cmd *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
+	var names []string
+	limits, _ := a.limits(cmd.Context(), a.loader(), args)
+	for _, limit := range limits {
+		for _, rule := range limit.Limit.Rules {
+			names = append(names, rule.Name)
+		}
+	}
+	return offer(names)
+}
+
+func (a *app) completeLimitFlags(cmd *cobra.Command) {
+	words := map[string][]string{
+		"mode": {"auto", "police", "shape", "leaky"}, "per": {"flow", "src", "dst"}, "proto": {"tcp", "udp", "icmp"},
+	}
+	for _, setting := range settingFlags {
+		_ = cmd.RegisterFlagCompletionFunc(setting.key, cobra.FixedCompletions(words[setting.key], cobra.ShellCompDirectiveNoFileComp))
+	}
+	_ = cmd.RegisterFlagCompletionFunc("rule", a.completeRule)
+	_ = cmd.RegisterFlagCompletionFunc("before", a.completeRule)
+}
+
+// offer leaves out a name that would not stay text in a terminal.
+func offer(names []string) ([]string, cobra.ShellCompDirective) {
+	names = slices.DeleteFunc(names, func(name string) bool { return display.Clean(name) != name })
+	slices.Sort(names)
+	return slices.Compact(names), cobra.ShellCompDirectiveNoFileComp
+}

@@ -1,0 +1,138 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/nettb/nettb/internal/display"
+	"github.com/nettb/nettb/loader"
+	"github.com/nettb/nettb/policy"
+)
+
+// planTable lists a limit's buckets, one a row.
+type planTable struct {
+	display.Table
+	waiter policy.Waiter
+}
+
+// printPlan shows how each bucket is enforced. The rules' states may be nil.
+func (a *app) printPlan(plan policy.Plan, states []loader.RuleStatus) error {
+	if !plan.Shared.IsOn() && !plan.Flow.IsOn() && len(plan.Rules) == 0 {
+		return nil
+	}
+	table := planTable{waiter: qdiscOf(plan)}
+	table.Columns = []display.Column{{}, {Title: "TRAFFIC"}}
+	for _, title := range []string{"RATE", "MODE", "BURST", "QUEUE", "PEAK", "STATE", "MATCH"} {
+		table.Columns = append(table.Columns, display.Column{Title: title, Optional: true})
+	}
+	if plan.Shared.IsOn() {
+		table.add("all", plan.Shared, "", "")
+	}
+	if plan.Flow.IsOn() {
+		table.add(each(plan.Per), plan.Flow, "", "")
+	}
+	for i, rule := range plan.Rules {
+		var state loader.State
+		if states != nil && states[i].Reason != "" {
+			state = states[i].State
+		}
+		table.addRule(rule, state)
+	}
+	err := table.Write(a.stdout)
+	a.printReasons(plan)
+	return err
+}
+
+func (t *planTable) addRule(rule policy.PlannedRule, state loader.State) {
+	name, match := "rule "+rule.Name, describe(policy.Rule{Match: rule.Match}.Settings(), joinSome)
+	switch {
+	case rule.Shared.IsOn():
+		t.add(name, rule.Shared, state, match)
+	case rule.Exempt:
+		t.Add("", name, "exempt", "", "", "", "", string(state), match)
+	default:
+		t.Add("", name, "-", "", "", "", "", string(state), match)
+	}
+	if rule.Flow.IsOn() {
+		t.add("  "+each(rule.Per), rule.Flow, "", "")
+	}
+}
+
+func (t *planTable) add(traffic string, bucket policy.PlannedBucket, state loader.State, match string) {
+	mode, peak := bucket.Mode.String(), ""
+	if bucket.Waits() && t.waiter != policy.NoWaiter {
+		mode += " (" + string(t.waiter) + ")"
+	}
+	if !bucket.Peak.IsZero() {
+		peak = bucket.Peak.String()
+	}
+	t.Add("", traffic, bucket.Rate.String(), mode,
+		describeSize(bucket.Burst, bucket.Rate), describeSize(bucket.Queue, bucket.Rate), peak, string(state), match)
+}
+
+func each(per policy.Per) string {
+	return "each " + cmp.Or(per, policy.Per{Key: policy.PerFlow}).String()
+}
+
+// describeSize gives a size as it was typed, and beside it as time or as an amount.
+func describeSize(size policy.Size, rate policy.Rate) string {
+	if size.IsZero() {
+		return ""
+	}
+	if size.Unit != policy.Nanoseconds {
+		return fmt.Sprintf("%s (%s)", size, display.Duration(size.Duration(rate)))
+	}
+	span, amount := size.String(), display.Bytes(size.Tokens(rate))
+	if size.Duration(rate)%time.Millisecond != 0 {
+		span = display.Duration(size.Duration(rate))
+	}
+	if rate.Packets {
+		amount = display.Plural(int(size.Tokens(rate)), "packet")
+	}
+	return fmt.Sprintf("%s (%s)", span, amount)
+}
+
+// printReasons says why mode auto polices, each reason once.
+func (a *app) printReasons(plan policy.Plan) {
+	var reasons []string
+	for buckets := range plan.AllBuckets() {
+		for _, reason := range []string{buckets.Shared.Reason, buckets.Flow.Reason} {
+			if reason != "" && !slices.Contains(reasons, reason) {
+				reasons = append(reasons, reason)
+				a.printf("  Mode police drops the excess: %s.", reason)
+			}
+		}
+	}
+}
+
+// qdiscOf names where the plan's packets wait. None wait while it only observes.
+func qdiscOf(plan policy.Plan) policy.Waiter {
+	if plan.Observe {
+		return policy.NoWaiter
+	}
+	return plan.Waiter
+}
+
+// planOf is the plan in force. A limit that waits for its target has no modes or defaults yet, and
+// is given as it was typed.
+func planOf(status loader.Status) policy.Plan {
+	if status.Attach != "" {
+		return status.Plan
+	}
+	limit := status.Limit
+	typed := func(b policy.Bucket) policy.PlannedBucket {
+		return policy.PlannedBucket{Rate: b.Rate, Peak: b.Peak, Mode: limit.Mode, Burst: b.Burst, Queue: b.Queue}
+	}
+	buckets := func(b policy.Buckets) policy.PlannedBuckets {
+		return policy.PlannedBuckets{Shared: typed(b.Shared), Flow: typed(b.Flow), Per: cmp.Or(b.Per, status.Plan.Per)}
+	}
+	plan := policy.Plan{PlannedBuckets: buckets(limit.Buckets), Observe: limit.Observe}
+	for _, rule := range limit.Rules {
+		plan.Rules = append(plan.Rules, policy.PlannedRule{
+			PlannedBuckets: buckets(rule.Buckets), Name: rule.Name, Match: rule.Match, Exempt: rule.Exempt,
+		})
+	}
+	return plan
+}

@@ -1,0 +1,65 @@
+package cli
+
+import (
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nettb/nettb/loader"
+	"github.com/nettb/nettb/policy"
+)
+
+func (a *app) setCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "set TARGET",
+		Short: "Create or change a limit, until reboot",
+		Long: `Create or change the limit on what leaves a target, or with --ingress on what arrives.
+
+A rate alone is a complete limit, and a limit with no rate only counts. Flags that are left out keep
+their value, a list replaces the old list, and the value none removes a setting.
+
+With --rule, the rates and matchers are the rule's. Rules are tried in order, the first match wins,
+and its traffic also spends the target's --rate.
+
+` + targetHelp,
+		Example: `  nettb set eth0 --rate 100mbit
+  nettb set eth0 --flow-rate 20mbit --per dst
+  nettb set eth0 --rule lan --dst 10.0.0.0/8,fd00::/8 --exempt
+  nettb set eth0 --rule backup --proto tcp --dport 873 --rate 10mbit
+  nettb set eth0 --flow-rate none
+  nettb set container:web --ingress --rate 50mbit`,
+		Args:              targetArgs(1),
+		ValidArgsFunction: a.completeAnyTarget,
+	}
+	flags := addLimitFlags(cmd)
+	directions := addDirectionFlags(cmd, "limit what leaves the target (the default)", "limit what arrives at the target")
+	a.completeLimitFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		targets, err := parseTargets(args)
+		if err != nil {
+			return err
+		}
+		request := loader.Request{Target: targets[0], Direction: directions.chosen()}
+		if request.Edit, err = flags.editor(request.Direction); err != nil {
+			return err
+		}
+		changes, err := a.loader().Apply(cmd.Context(), []loader.Request{request}, loader.ApplyOptions{})
+		return a.report(changes, err, reportOptions{detail: func(change loader.Change) error {
+			return a.printOutcome(change, flags.rule.texts)
+		}})
+	}
+	return cmd
+}
+
+// printOutcome shows how the target's buckets, and those of the named rules, are now enforced.
+func (a *app) printOutcome(change loader.Change, rules []string) error {
+	plan := change.Plan
+	plan.Rules = slices.DeleteFunc(slices.Clone(plan.Rules), func(rule policy.PlannedRule) bool {
+		return !slices.Contains(rules, rule.Name)
+	})
+	if len(change.After.Rules) == 0 && !plan.Shared.IsOn() && !plan.Flow.IsOn() {
+		a.printf("  It has no rate, so it only counts traffic; add one with --rate or --flow-rate.")
+		return nil
+	}
+	return a.printPlan(plan, nil)
+}

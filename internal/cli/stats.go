@@ -1,0 +1,102 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nettb/nettb/loader"
+	"github.com/nettb/nettb/maps"
+	"github.com/nettb/nettb/policy"
+)
+
+type limitStats struct {
+	Target    policy.Target    `json:"target"`
+	Direction policy.Direction `json:"direction"`
+	maps.Counters
+	DroppedLater maps.Count    `json:"dropped_later"`
+	QueueDelay   time.Duration `json:"queue_delay_ns"`
+	FlowTable    flowTableUse  `json:"flow_table"`
+	Rules        []ruleStats   `json:"rules"`
+}
+
+type ruleStats struct {
+	Name string `json:"name"`
+	maps.Counters
+	QueueDelay time.Duration `json:"queue_delay_ns"`
+}
+
+type flowTableUse struct {
+	Used    uint32 `json:"used_flows"`
+	Size    uint32 `json:"max_flows"`
+	Evicted uint64 `json:"evicted_flows"`
+}
+
+func (a *app) statsCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "stats [TARGET]",
+		Short: "Count what passed, was delayed and was dropped",
+		Long: `Count the packets of each target and each rule since it was created, with their bytes on the wire.
+
+What passed includes what was delayed, and a target includes its rules. "Dropped later" is what a
+qdisc or a container's guard dropped after it had passed. Flows are evicted when the table is full.`,
+		Example: `  nettb stats
+  nettb stats eth0 --json`,
+		Args:              targetArgs(0),
+		ValidArgsFunction: a.completeLimited,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			all, err := a.readStats(cmd.Context(), args)
+			switch {
+			case err != nil:
+				return err
+			case a.json:
+				return a.printJSON(map[string][]limitStats{"targets": all})
+			case len(all) == 0:
+				return nil
+			}
+			return statsTable(all).Write(a.stdout)
+		},
+	}
+}
+
+func (a *app) readStats(ctx context.Context, args []string) ([]limitStats, error) {
+	l := a.loader()
+	limits, err := a.limits(ctx, l, args)
+	if err != nil {
+		return nil, err
+	}
+	if len(limits) == 0 && !a.json {
+		a.notef(noLimits)
+	}
+	all := []limitStats{}
+	for _, limit := range limits {
+		stats, err := statsOf(l, limit)
+		if err == nil {
+			all = append(all, stats)
+		} else if !errors.Is(err, loader.ErrNoCounters) {
+			return nil, err
+		}
+		if limit.Reason != "" && (err != nil || limit.State == loader.Broken) {
+			a.warnf("%s is %s: %s", limitName(limit.Target, limit.Direction), limit.State, limit.Reason)
+		}
+	}
+	return all, nil
+}
+
+func statsOf(l *loader.Loader, limit loader.Status) (limitStats, error) {
+	stats, err := l.Stats(limit)
+	if err != nil {
+		return limitStats{}, err
+	}
+	table, err := l.Table(limit)
+	found := limitStats{
+		Target: limit.Target, Direction: limit.Direction, Counters: stats.Counters, DroppedLater: stats.DroppedLater,
+		QueueDelay: stats.QueueDelay, FlowTable: flowTableUse(table), Rules: []ruleStats{},
+	}
+	for _, rule := range stats.Rules {
+		found.Rules = append(found.Rules, ruleStats(rule))
+	}
+	return found, err
+}

@@ -1,0 +1,60 @@
+package cli
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/nettb/nettb/internal/display"
+	"github.com/nettb/nettb/maps"
+)
+
+// statsTable leaves out the columns of things that have not happened.
+func statsTable(all []limitStats) *display.Table {
+	table := &display.Table{Columns: []display.Column{{Title: "LIMIT"}}}
+	for _, title := range []string{
+		"PACKETS PASSED", "DELAYED", "DROPPED", "WOULD DELAY", "WOULD DROP", "MARKED", "QUEUE", "DROPPED LATER", "FLOWS", "EVICTED",
+	} {
+		table.Columns = append(table.Columns, display.Column{Title: title, Right: true, Optional: true})
+	}
+	for _, limit := range all {
+		flows := limit.FlowTable
+		table.Add(append(counterCells(limitName(limit.Target, limit.Direction), limit.Counters, limit.QueueDelay),
+			numberIfAny(limit.DroppedLater.Packets),
+			display.Number(uint64(flows.Used))+" of "+display.Number(uint64(flows.Size)), numberIfAny(flows.Evicted))...)
+		for _, rule := range limit.Rules {
+			table.Add(counterCells("  rule "+rule.Name, rule.Counters, rule.QueueDelay)...)
+		}
+	}
+	return table
+}
+
+func counterCells(name string, c maps.Counters, queue time.Duration) []string {
+	always := func(count maps.Count) string {
+		if count.Packets == 0 {
+			return "0"
+		}
+		return countIfAny(count)
+	}
+	delay := ""
+	if queue > 0 {
+		delay = display.Duration(queue)
+	}
+	return []string{
+		name, always(c.Passed), always(c.Delayed), always(c.Dropped),
+		countIfAny(c.WouldDelay), countIfAny(c.WouldDrop), numberIfAny(c.Marked), delay,
+	}
+}
+
+func countIfAny(count maps.Count) string {
+	if count.Packets == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%s (%s)", display.Number(count.Packets), display.Bytes(count.Bytes))
+}
+
+func numberIfAny(number uint64) string {
+	if number == 0 {
+		return ""
+	}
+	return display.Number(number)
+}

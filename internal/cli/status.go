@@ -1,0 +1,118 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nettb/nettb/internal/display"
+	"github.com/nettb/nettb/loader"
+)
+
+const noLimits = "no limits are set; try `nettb set eth0 --rate 100mbit`, or `nettb --help`"
+
+var stateStyles = map[loader.State]display.Style{
+	loader.Enforced: display.Green, loader.Observing: display.Yellow, loader.Counting: display.Cyan,
+	loader.Pending: display.Yellow, loader.Broken: display.Red,
+}
+
+func (a *app) statusCommand() *cobra.Command {
+	var file string
+	cmd := &cobra.Command{
+		Use:   "status [TARGET | -f FILE]",
+		Short: "Show what is set, and whether it is really enforced",
+		Long: `Show each limit, and check it against the kernel. A limit is enforced, observing, counting (it has
+no rate), pending (its target or a rule's cgroup does not exist yet) or broken.
+
+The exit status is 1 if a limit is broken, if the target has none, or if the limits differ from FILE.`,
+		Example: `  nettb status
+  nettb status eth0 --json
+  nettb status -f /etc/nettb/nettb.yaml`,
+		Args:              targetArgs(0),
+		ValidArgsFunction: a.completeLimited,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			switch {
+			case !cmd.Flags().Changed("file"):
+				return a.status(cmd.Context(), args)
+			case len(args) > 0:
+				return usagef("name either a TARGET or -f FILE")
+			}
+			return a.drift(cmd.Context(), file)
+		},
+	}
+	addFileFlag(cmd, &file, "compare the limits with the config `FILE`; - is standard input")
+	return cmd
+}
+
+func (a *app) status(ctx context.Context, args []string) error {
+	limits, err := a.limits(ctx, a.loader(), args)
+	switch {
+	case err != nil && !errors.As(err, new(noLimitError)):
+		return err
+	case a.json:
+		return errors.Join(err, a.printJSON(statusJSON{Targets: encodeStatuses(limits)}), brokenError(limits))
+	case err == nil && len(limits) == 0:
+		a.notef(noLimits)
+	}
+	return errors.Join(err, a.printStatuses(limits), brokenError(limits))
+}
+
+func brokenError(limits []loader.Status) error {
+	var names []string
+	for _, limit := range limits {
+		if limit.State == loader.Broken {
+			names = append(names, limitName(limit.Target, limit.Direction))
+		}
+	}
+	switch len(names) {
+	case 0:
+		return nil
+	case 1:
+		return fmt.Errorf("the limit on %s is broken", names[0])
+	}
+	return fmt.Errorf("%d limits are broken, first that on %s", len(names), names[0])
+}
+
+func (a *app) printStatuses(limits []loader.Status) error {
+	for i, limit := range limits {
+		if i > 0 {
+			a.printf("")
+		}
+		a.printHeading(limitName(limit.Target, limit.Direction), string(limit.State), stateStyles[limit.State], particulars(limit))
+		if limit.Reason != "" {
+			a.printf("  Reason: %s.", limit.Reason)
+		}
+		if err := a.printPlan(planOf(limit), limit.Rules); err != nil {
+			return err
+		}
+		for _, note := range limit.Notes {
+			a.printf("  Note: %s.", note)
+		}
+		if limit.Outdated {
+			a.printf("  Note: it runs the program of another build of nettb; `nettb upgrade` replaces that.")
+		}
+	}
+	return nil
+}
+
+// particulars says where a limit comes from and how it is attached.
+func particulars(limit loader.Status) string {
+	if limit.IsUnreadable {
+		return ""
+	}
+	parts := []string{"from " + limit.Source.String(), limit.Attach}
+	if limit.Edited {
+		parts[0] = "from set, over " + limit.Source.String()
+	}
+	if limit.Guarded {
+		parts = append(parts, "guarded from outside")
+	}
+	if limit.Limit.MaxFlows != 0 {
+		parts = append(parts, "up to "+display.Plural(int(limit.Limit.MaxFlows), "flow"))
+	}
+	return " (" + strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "; ") + ")"
+}

@@ -1,0 +1,132 @@
+package cli
+
+import (
+	"github.com/nettb/nettb/loader"
+	"github.com/nettb/nettb/policy"
+)
+
+type statusJSON struct {
+	Targets []limitJSON  `json:"targets"`
+	Drift   []changeJSON `json:"drift,omitzero"` // nil without a file
+}
+
+type limitJSON struct {
+	Target    policy.Target    `json:"target"`
+	Direction policy.Direction `json:"direction"`
+	Source    loader.Origin    `json:"source,omitzero"`
+	Overrides loader.Origin    `json:"overrides,omitzero"`
+	File      string           `json:"file,omitzero"`
+	Attach    string           `json:"attach,omitzero"`
+	Qdisc     policy.Waiter    `json:"qdisc,omitzero"`
+	State     loader.State     `json:"state"`
+	Reason    string           `json:"reason,omitzero"`
+	bucketsJSON
+	MaxFlows uint32     `json:"max_flows,omitzero"`
+	Observe  bool       `json:"observe,omitzero"`
+	Optional bool       `json:"optional,omitzero"`
+	Guarded  bool       `json:"guarded,omitzero"`
+	Outdated bool       `json:"outdated,omitzero"`
+	Notes    []string   `json:"notes"`
+	Rules    []ruleJSON `json:"rules"`
+}
+
+type ruleJSON struct {
+	Name   string       `json:"name"`
+	State  loader.State `json:"state"`
+	Reason string       `json:"reason,omitzero"`
+	policy.Match
+	Exempt bool `json:"exempt,omitzero"`
+	bucketsJSON
+}
+
+type bucketsJSON struct {
+	bucketJSON
+	PeakBits    uint64 `json:"peak_bits_per_second,omitzero"`
+	PeakPackets uint64 `json:"peak_packets_per_second,omitzero"`
+	flowBucketJSON
+	Per policy.Per `json:"per,omitzero"`
+}
+
+// A size is a pointer, as 0 is a size that is set.
+type bucketJSON struct {
+	RateBits     uint64  `json:"rate_bits_per_second,omitzero"`
+	RatePackets  uint64  `json:"rate_packets_per_second,omitzero"`
+	BurstBytes   *uint64 `json:"burst_bytes,omitzero"`
+	BurstPackets *uint64 `json:"burst_packets,omitzero"`
+	QueueBytes   *uint64 `json:"queue_bytes,omitzero"`
+	QueuePackets *uint64 `json:"queue_packets,omitzero"`
+	Mode         string  `json:"mode,omitzero"`
+	ModeReason   string  `json:"mode_reason,omitzero"`
+}
+
+type flowBucketJSON struct {
+	RateBits     uint64  `json:"flow_rate_bits_per_second,omitzero"`
+	RatePackets  uint64  `json:"flow_rate_packets_per_second,omitzero"`
+	BurstBytes   *uint64 `json:"flow_burst_bytes,omitzero"`
+	BurstPackets *uint64 `json:"flow_burst_packets,omitzero"`
+	QueueBytes   *uint64 `json:"flow_queue_bytes,omitzero"`
+	QueuePackets *uint64 `json:"flow_queue_packets,omitzero"`
+	Mode         string  `json:"flow_mode,omitzero"`
+	ModeReason   string  `json:"flow_mode_reason,omitzero"`
+}
+
+func encodeStatuses(limits []loader.Status) []limitJSON {
+	encoded := []limitJSON{}
+	for _, limit := range limits {
+		encoded = append(encoded, encodeStatus(limit))
+	}
+	return encoded
+}
+
+func encodeStatus(limit loader.Status) limitJSON {
+	plan := planOf(limit)
+	encoded := limitJSON{
+		Target: limit.Target, Direction: limit.Direction, Source: limit.Source.Origin, File: limit.Source.File,
+		Attach: limit.Attach, Qdisc: qdiscOf(plan), State: limit.State, Reason: limit.Reason,
+		bucketsJSON: encodeBuckets(plan.PlannedBuckets), MaxFlows: limit.Limit.MaxFlows, Observe: plan.Observe,
+		Optional: limit.Optional, Guarded: limit.Guarded, Outdated: limit.Outdated,
+		Notes: append([]string{}, limit.Notes...), Rules: []ruleJSON{},
+	}
+	if limit.Edited {
+		encoded.Source, encoded.Overrides = loader.FromSet, limit.Source.Origin
+	}
+	for i, rule := range plan.Rules {
+		encoded.Rules = append(encoded.Rules, ruleJSON{
+			Name: rule.Name, State: limit.Rules[i].State, Reason: limit.Rules[i].Reason,
+			Match: rule.Match, Exempt: rule.Exempt, bucketsJSON: encodeBuckets(rule.PlannedBuckets),
+		})
+	}
+	return encoded
+}
+
+func encodeBuckets(buckets policy.PlannedBuckets) bucketsJSON {
+	encoded := bucketsJSON{bucketJSON: encodeBucket(buckets.Shared), flowBucketJSON: flowBucketJSON(encodeBucket(buckets.Flow))}
+	if peak := buckets.Shared.Peak; peak.Packets {
+		encoded.PeakPackets = peak.PerSecond
+	} else {
+		encoded.PeakBits = peak.PerSecond
+	}
+	if buckets.Flow.IsOn() {
+		encoded.Per = buckets.Per
+	}
+	return encoded
+}
+
+func encodeBucket(bucket policy.PlannedBucket) bucketJSON {
+	if !bucket.IsOn() {
+		return bucketJSON{}
+	}
+	tokens := func(size policy.Size) *uint64 {
+		if size.IsZero() {
+			return nil
+		}
+		return new(size.Tokens(bucket.Rate))
+	}
+	encoded := bucketJSON{Mode: bucket.Mode.String(), ModeReason: bucket.Reason}
+	if bucket.Rate.Packets {
+		encoded.RatePackets, encoded.BurstPackets, encoded.QueuePackets = bucket.Rate.PerSecond, tokens(bucket.Burst), tokens(bucket.Queue)
+	} else {
+		encoded.RateBits, encoded.BurstBytes, encoded.QueueBytes = bucket.Rate.PerSecond, tokens(bucket.Burst), tokens(bucket.Queue)
+	}
+	return encoded
+}
