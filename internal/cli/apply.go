@@ -61,10 +61,13 @@ func (a *app) apply(ctx context.Context, flags applyFlags) error {
 		})
 	}
 	changes, err := applyFile(ctx, a.loader(), file, flags)
-	return a.report(changes, err, reportOptions{isDryRun: flags.dryRun, nothing: "nothing to change", detail: func(change loader.Change) error {
-		a.printReasons(change.Plan)
+	explain := func(change loader.Change) error {
+		if change.After != nil && !change.Pending {
+			a.printChoices(change.After.Mode, change.Plan)
+		}
 		return nil
-	}})
+	}
+	return a.report(changes, err, reportOptions{isDryRun: flags.dryRun, nothing: "nothing to change", detail: explain})
 }
 
 // checkedEntries changes nothing, and carries the warnings that need no kernel.

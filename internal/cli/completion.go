@@ -9,9 +9,19 @@ import (
 	"github.com/nettb/nettb/internal/display"
 )
 
-// Completion offers what it may read, and is silent about the rest.
+// refuseUnknownShell replaces cobra's answer, which is its help and success: that would end up in a
+// file of completions. It needs root's output to be set.
+func refuseUnknownShell(root *cobra.Command) {
+	root.InitDefaultCompletionCmd()
+	if completion, _, err := root.Find([]string{"completion"}); err == nil {
+		completion.Args = cobra.ArbitraryArgs
+		completion.RunE = func(*cobra.Command, []string) error {
+			return usagef("name a shell: nettb completion bash, zsh, fish or powershell")
+		}
+	}
+}
 
-// completeLimited offers the targets that have a limit.
+// completeLimited offers the targets that have a limit, and is silent if it may not read them.
 func (a *app) completeLimited(cmd *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
 	if len(args) > 0 {
 		return offer(nil)

@@ -4,11 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/nettb/nettb/internal/display"
 	"github.com/nettb/nettb/loader"
 	"github.com/nettb/nettb/policy"
 )
@@ -42,13 +40,22 @@ func (a *app) execute(ctx context.Context, root *cobra.Command) int {
 	case errors.Is(err, context.Canceled):
 		err = errors.New("interrupted")
 	}
-	for line := range strings.Lines(err.Error()) { // errors.Join puts each on a line
-		fmt.Fprintln(a.stderr, "nettb:", display.Clean(strings.TrimSuffix(line, "\n")))
-	}
+	a.printError(err)
 	if isUsage(err) {
 		return exitUsage
 	}
 	return exitFailed
+}
+
+// printError gives each error of an errors.Join a line of its own.
+func (a *app) printError(err error) {
+	if joined, ok := err.(interface{ Unwrap() []error }); ok && errors.Join(joined.Unwrap()...).Error() == err.Error() {
+		for _, part := range joined.Unwrap() {
+			a.printError(part)
+		}
+		return
+	}
+	a.notef("nettb: %s", err)
 }
 
 func noteStart(cmd *cobra.Command, hasStarted *bool) {

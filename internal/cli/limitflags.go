@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -159,6 +160,9 @@ func (f *limitFlags) assign(limit *policy.Limit, rule *policy.Rule) error {
 		}
 		if f.rule.isGiven() && slices.Contains(policy.RuleKeys(), setting.key) {
 			set = rule.Set
+		}
+		if len(values.texts) > 1 && !strings.Contains(setting.usage, "`LIST`") {
+			return usagef("--%s is given twice: keep one", setting.key)
 		}
 		if err := set(setting.key, values.texts...); err != nil {
 			return usagef("--%s %w", setting.key, err)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/nettb/nettb/internal/display"
@@ -40,9 +41,7 @@ func (a *app) printPlan(plan policy.Plan, states []loader.RuleStatus) error {
 		}
 		table.addRule(rule, state)
 	}
-	err := table.Write(a.stdout)
-	a.printReasons(plan)
-	return err
+	return table.Write(a.stdout)
 }
 
 func (t *planTable) addRule(rule policy.PlannedRule, state loader.State) {
@@ -86,7 +85,7 @@ func describeSize(size policy.Size, rate policy.Rate) string {
 	}
 	span, amount := size.String(), display.Bytes(size.Tokens(rate))
 	if size.Duration(rate)%time.Millisecond != 0 {
-		span = display.Duration(size.Duration(rate))
+		span = strings.ReplaceAll(display.Duration(size.Duration(rate)), " ", "")
 	}
 	if rate.Packets {
 		amount = display.Plural(int(size.Tokens(rate)), "packet")
@@ -94,14 +93,21 @@ func describeSize(size policy.Size, rate policy.Rate) string {
 	return fmt.Sprintf("%s (%s)", span, amount)
 }
 
-// printReasons says why mode auto polices, each reason once.
-func (a *app) printReasons(plan policy.Plan) {
+// printChoices says what mode auto has chosen and why, each reason once.
+func (a *app) printChoices(asked policy.Mode, plan policy.Plan) {
+	if waiter := qdiscOf(plan); asked == policy.Auto && waiter != policy.NoWaiter {
+		a.printf("  Excess waits (shape), as packets can be queued here, with %s.", waiter)
+	}
+	fate := "is dropped"
+	if plan.Observe {
+		fate = "would be dropped"
+	}
 	var reasons []string
 	for buckets := range plan.AllBuckets() {
 		for _, reason := range []string{buckets.Shared.Reason, buckets.Flow.Reason} {
 			if reason != "" && !slices.Contains(reasons, reason) {
 				reasons = append(reasons, reason)
-				a.printf("  Mode police drops the excess: %s.", reason)
+				a.printf("  Excess %s (police), as %s.", fate, reason)
 			}
 		}
 	}

@@ -39,6 +39,7 @@ func Run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	root.SetArgs(append([]string{}, args...))
 	root.SetOut(stdout)
 	root.SetErr(stderr)
+	refuseUnknownShell(root)
 	return a.execute(ctx, root)
 }
 
@@ -57,6 +58,7 @@ With no command, nettb shows their status.
 		Example: `  nettb set eth0 --rate 100mbit
   nettb stats
   nettb clear eth0`,
+		Version:           currentVersion(),
 		Args:              suggestCommand,
 		RunE:              func(cmd *cobra.Command, _ []string) error { return a.status(cmd.Context(), nil) },
 		SilenceErrors:     true,

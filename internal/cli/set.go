@@ -61,5 +61,10 @@ func (a *app) printOutcome(change loader.Change, rules []string) error {
 		a.printf("  It has no rate, so it only counts traffic; add one with --rate or --flow-rate.")
 		return nil
 	}
-	return a.printPlan(plan, nil)
+	if change.Action != loader.Unchanged {
+		a.printf("")
+	}
+	err := a.printPlan(plan, nil)
+	a.printChoices(change.After.Mode, plan)
+	return err
 }

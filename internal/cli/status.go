@@ -86,8 +86,12 @@ func (a *app) printStatuses(limits []loader.Status) error {
 		if limit.Reason != "" {
 			a.printf("  Reason: %s.", limit.Reason)
 		}
-		if err := a.printPlan(planOf(limit), limit.Rules); err != nil {
+		plan := planOf(limit)
+		if err := a.printPlan(plan, limit.Rules); err != nil {
 			return err
+		}
+		if limit.State != loader.Broken {
+			a.printChoices(limit.Limit.Mode, plan)
 		}
 		for _, note := range limit.Notes {
 			a.printf("  Note: %s.", note)

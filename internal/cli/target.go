@@ -23,6 +23,8 @@ func targetArgs(fewest int) cobra.PositionalArgs {
 		switch {
 		case len(args) < fewest:
 			return usagef("name a TARGET, such as eth0")
+		case len(args) > 1 && (args[1] == "true" || args[1] == "false"):
+			return usagef("a switch takes its value after an equals sign, as in --observe=%s", args[1])
 		case len(args) > 1:
 			return usagef("%s is one argument too many: name one TARGET, and give settings as flags", policy.Quote(args[1]))
 		}
