@@ -1,0 +1,145 @@
+// Package top shows limits and their flows as they change: on a terminal's screen, or as snapshots.
+package top
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/nettb/nettb/internal/display"
+	"github.com/nettb/nettb/internal/flows"
+	"github.com/nettb/nettb/loader"
+	"github.com/nettb/nettb/maps"
+	"github.com/nettb/nettb/policy"
+)
+
+const (
+	// A flow leaves the list, and a bucket is no longer said to hold it, after so long.
+	seenWithin, heldWithin = 10 * time.Second, 2 * time.Second
+	historyLength          = 60
+)
+
+// Options say what is shown, and how often.
+type Options struct {
+	Loader *loader.Loader
+	// Targets is empty for all limits.
+	Targets  []policy.Target
+	Interval time.Duration
+	Filter   flows.Filter
+	Grouping flows.Grouping
+	Order    flows.Order
+	// Flows bounds the number of flows; 0 is all.
+	Flows int
+	Color display.Color
+}
+
+// snapshot is the limits and flows at one time.
+type snapshot struct {
+	at     time.Time
+	meters []meter // each target, followed by its rules
+	rows   []flows.Row
+}
+
+// meter is the traffic of a target or, if it has a rule's name, of that rule.
+type meter struct {
+	target    string
+	direction policy.Direction
+	rule      string
+	state     loader.State
+	reason    string
+
+	buckets policy.PlannedBuckets
+	exempt  bool
+	// ceiling is the shared rate that bounds it: its own, or else its target's.
+	ceiling policy.Rate
+
+	counters   maps.Counters
+	pace       flows.Pace
+	queueDelay time.Duration
+	history    []flows.Pace // oldest first
+}
+
+type meterKey struct{ limit, rule string }
+
+// monitor takes snapshots, each with the rates since the one before.
+type monitor struct {
+	targets []policy.Target
+	filter  flows.Filter
+	sampler flows.Sampler
+
+	at     time.Time
+	meters map[meterKey]meter
+}
+
+func newMonitor(options Options) *monitor {
+	return &monitor{targets: options.Targets, filter: options.Filter, sampler: flows.Sampler{
+		Loader: options.Loader, SeenWithin: options.Interval + seenWithin, HeldWithin: options.Interval + heldWithin,
+	}}
+}
+
+func (m *monitor) snapshot(ctx context.Context) (snapshot, error) {
+	limits, err := m.sampler.Loader.Status(ctx, m.targets...)
+	if err != nil {
+		return snapshot{}, err
+	}
+	taken, byKey := snapshot{at: time.Now()}, map[meterKey]meter{}
+	for _, limit := range limits {
+		stats, err := m.sampler.Loader.Stats(limit)
+		if err != nil && !errors.Is(err, loader.ErrNoCounters) {
+			return snapshot{}, err
+		}
+		for _, each := range metersOf(limit, stats) {
+			key := meterKey{limit.ID, each.rule}
+			if before, known := m.meters[key]; known {
+				each.follow(before, taken.at.Sub(m.at))
+			}
+			byKey[key], taken.meters = each, append(taken.meters, each)
+		}
+	}
+	m.at, m.meters = taken.at, byKey
+	rows, err := m.sampler.Sample(limits)
+	taken.rows = flows.Keep(rows, m.filter.Matches)
+	return taken, err
+}
+
+func metersOf(limit loader.Status, stats loader.Stats) []meter {
+	target := meter{
+		target: limit.Target.String(), direction: limit.Direction, state: limit.State, reason: limit.Reason,
+		buckets: limit.Plan.PlannedBuckets, ceiling: limit.Plan.Shared.Rate, counters: stats.Counters, queueDelay: stats.QueueDelay,
+	}
+	meters := []meter{target}
+	for i, rule := range limit.Plan.Rules {
+		if i >= len(stats.Rules) || stats.Rules[i].Name != rule.Name {
+			break // the limit has changed since it was listed
+		}
+		each := meter{
+			target: target.target, direction: target.direction, rule: rule.Name, state: limit.Rules[i].State, reason: limit.Rules[i].Reason,
+			buckets: rule.PlannedBuckets, exempt: rule.Exempt, ceiling: rule.Shared.Rate,
+			counters: stats.Rules[i].Counters, queueDelay: stats.Rules[i].QueueDelay,
+		}
+		if each.ceiling.IsZero() && !rule.Exempt {
+			each.ceiling = target.ceiling
+		}
+		meters = append(meters, each)
+	}
+	return meters
+}
+
+func (m *meter) follow(before meter, elapsed time.Duration) {
+	m.pace = flows.PaceBetween(&before.counters, &m.counters, elapsed)
+	m.history = append(before.history[max(0, len(before.history)+1-historyLength):], m.pace)
+}
+
+// limitText says what bounds the meter, with rates as the given function prints them.
+func (m *meter) limitText(rate func(policy.Rate) string) string {
+	switch {
+	case m.exempt:
+		return "exempt"
+	case m.buckets.Shared.IsOn():
+		return rate(m.buckets.Shared.Rate)
+	case m.buckets.Flow.IsOn():
+		return rate(m.buckets.Flow.Rate) + "/" + policy.Per{Key: m.buckets.Per.Key, Bits4: 32, Bits6: 128}.String()
+	default:
+		return "-"
+	}
+}

@@ -1,0 +1,121 @@
+package top
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/nettb/nettb/internal/display"
+	"github.com/nettb/nettb/internal/flows"
+	"github.com/nettb/nettb/loader"
+	"github.com/nettb/nettb/policy"
+)
+
+// Print writes a snapshot at the end of each interval, count times or, if that is 0, until ctx ends.
+func Print(ctx context.Context, w io.Writer, options Options, count int, asJSON bool) error {
+	monitor, write := newMonitor(options), writeText
+	if asJSON {
+		write = writeJSON
+	}
+	var processes flows.Processes
+	_, err := monitor.snapshot(ctx)
+	for printed := 0; err == nil && (count == 0 || printed < count); printed++ {
+		select {
+		case <-time.After(options.Interval):
+		case <-ctx.Done():
+			return nil
+		}
+		var taken snapshot
+		if taken, err = monitor.snapshot(ctx); err == nil {
+			taken.rows = arrange(taken.rows, options, &processes)
+			err = write(w, taken)
+		}
+	}
+	return err
+}
+
+// arrange looks up the processes of no more flows than it must.
+func arrange(rows []flows.Row, options Options, processes *flows.Processes) []flows.Row {
+	if options.Grouping == "" {
+		rows = options.Order.First(rows, options.Flows)
+	}
+	processes.Find(rows)
+	return options.Order.First(options.Grouping.Group(rows), options.Flows)
+}
+
+func writeText(w io.Writer, taken snapshot) error {
+	table := display.Table{Columns: []display.Column{
+		{Title: "TARGET"}, {Title: "DIRECTION"}, {Title: "RULE", Optional: true}, {Title: "STATE"},
+		{Title: "RATE", Right: true}, {Title: "LIMIT", Right: true}, {Title: "DROP%", Right: true}, {Title: "QUEUE", Right: true},
+		{Title: "REASON", Optional: true},
+	}}
+	for _, m := range taken.meters {
+		table.Add(m.target, m.direction.String(), m.rule, string(m.state), flows.Rate(m.pace.In(m.ceiling)), m.limitText(flows.Rate),
+			flows.Percent(m.pace.DropShare()), display.Duration(m.queueDelay), m.reason)
+	}
+	line := func(text string) error {
+		_, err := fmt.Fprintln(w, text)
+		return err
+	}
+	if len(taken.meters) == 0 {
+		return line(taken.at.Format(time.DateTime) + "  no limit is set\n")
+	}
+	return errors.Join(line(taken.at.Format(time.DateTime)), table.Write(w), line(""), flows.WriteTable(w, taken.rows), line(""))
+}
+
+type meterJSON struct {
+	State          loader.State `json:"state"`
+	Reason         string       `json:"reason,omitempty"`
+	Bits           uint64       `json:"rate_bits_per_second"`
+	Packets        uint64       `json:"rate_packets_per_second"`
+	DroppedBits    uint64       `json:"dropped_bits_per_second"`
+	DroppedPackets uint64       `json:"dropped_packets_per_second"`
+	LimitBits      uint64       `json:"limit_bits_per_second,omitempty"`
+	LimitPackets   uint64       `json:"limit_packets_per_second,omitempty"`
+	QueueDelay     int64        `json:"queue_delay_ns"`
+}
+
+type ruleJSON struct {
+	Name string `json:"name"`
+	meterJSON
+}
+
+type targetJSON struct {
+	Target    string           `json:"target"`
+	Direction policy.Direction `json:"direction"`
+	meterJSON
+	Rules []ruleJSON `json:"rules,omitempty"`
+}
+
+func writeJSON(w io.Writer, taken snapshot) error {
+	targets := []targetJSON{}
+	for _, m := range taken.meters {
+		if m.rule == "" {
+			targets = append(targets, targetJSON{m.target, m.direction, m.toJSON(), nil})
+		} else {
+			last := &targets[len(targets)-1]
+			last.Rules = append(last.Rules, ruleJSON{m.rule, m.toJSON()})
+		}
+	}
+	return json.NewEncoder(w).Encode(struct {
+		Time    int64        `json:"time_unix_ms"`
+		Targets []targetJSON `json:"targets"`
+		Flows   []flows.Row  `json:"flows"`
+	}{taken.at.UnixMilli(), targets, taken.rows})
+}
+
+func (m *meter) toJSON() meterJSON {
+	encoded := meterJSON{
+		State: m.state, Reason: m.reason, Bits: 8 * m.pace.Passed.Bytes, Packets: m.pace.Passed.Packets,
+		DroppedBits: 8 * m.pace.Dropped.Bytes, DroppedPackets: m.pace.Dropped.Packets, QueueDelay: m.queueDelay.Nanoseconds(),
+	}
+	if limit := m.buckets.Shared.Rate; limit.Packets {
+		encoded.LimitPackets = limit.PerSecond
+	} else {
+		encoded.LimitBits = limit.PerSecond
+	}
+	return encoded
+}
