@@ -154,9 +154,6 @@ func (s *session) prepareDevices(step *step, queue qdisc.Queue) error {
 			return err
 		}
 	}
-	if step.previous != nil {
-		next.LostPackets = step.previous.LostPackets
-	}
 	for _, post := range step.at.posts {
 		// Drops count from when the limit starts to use a qdisc until it stops.
 		if step.previous.queuesAt(post.device.Address()) {

@@ -18,7 +18,8 @@ const repairAdvice = "; set or apply it again"
 
 // findings are what the kernel holds of a revision.
 type findings struct {
-	fault string // the first thing that is wrong
+	fault   string // the first thing that is wrong
+	caveats []string
 	// qdiscDrops and queuedBytes are summed over the limit's qdiscs.
 	qdiscDrops, queuedBytes int64
 }
@@ -60,10 +61,14 @@ func (s *session) examinePart(rec record, what string, part *instance, points []
 		} else if err != nil {
 			return err
 		}
-		if runs, err := s.hookAt(rec.id, point).Runs(device, part.Program); err != nil {
+		switch position, err := s.hookAt(rec.id, point).Position(device, part.Program); {
+		case err != nil:
 			return err
-		} else if !runs {
+		case position < 0:
 			found.note(fmt.Sprintf("%s is not attached to %s%s", what, device.Attrs().Name, repairAdvice))
+		case position > 0:
+			found.caveats = append(found.caveats, fmt.Sprintf(
+				"another program runs first on %s, and packets that it accepts or redirects are not limited", device.Attrs().Name))
 		}
 	}
 	// A container that has left one of its networks is still limited on the others.

@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	patience, poll = 60 * time.Second, 5 * time.Millisecond
+	patience, poll = 30 * time.Second, 5 * time.Millisecond
 
 	frameBytes = 1000 // what lab.UDP sends by default
 	// largestPacket is an offloaded packet on the wire.

@@ -158,15 +158,19 @@ func (s *session) relocate(rec record, rev *revision) location {
 // nameOf returns the target as the caller would name it now: an interface may have been renamed,
 // and have been limited from another namespace.
 func (s *session) nameOf(rec record, rev *revision) policy.Target {
-	if rev == nil || len(rev.Points) == 0 || rev.Sandbox.ID != "" {
+	address, isInterface := interfaceOf(rec.id)
+	if !isInterface {
 		return rec.Target
 	}
-	ns, err := s.finder.Find(rev.Points[0].Namespace)
+	if rev != nil && len(rev.Points) > 0 {
+		address = rev.Points[0].Address // which also says where to look
+	}
+	ns, err := s.finder.Find(address.Namespace)
 	if err != nil {
 		return rec.Target
 	}
 	name := rec.Target.Interface
-	if device, err := s.finder.Device(rev.Points[0].Address); err == nil {
+	if device, err := s.finder.Device(address); err == nil {
 		name = device.Attrs().Name
 	}
 	if target, ok := ns.TargetFor(name); ok {

@@ -32,6 +32,12 @@ func interfaceID(device netdev.Device, direction policy.Direction) string {
 	return fmt.Sprintf("if-%s-%s", device.Address().Key(), direction)
 }
 
+// interfaceOf is the reverse of interfaceID, and so needs no record.
+func interfaceOf(id string) (address netdev.Address, isInterface bool) {
+	_, err := fmt.Sscanf(id, "if-%d-%d-", &address.Namespace.Cookie, &address.Index)
+	return address, err == nil
+}
+
 func atInterface(target policy.Target, device netdev.Device, direction policy.Direction) location {
 	target.Interface = device.Attrs().Name
 	return location{

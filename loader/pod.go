@@ -43,8 +43,8 @@ func (p Pod) namespace() netdev.NamespaceID {
 	return netdev.NamespaceID{Cookie: p.Cookie, Inode: p.Inode, Path: p.Netns}
 }
 
-// AddPod makes a pod known, and gives it a limit for each direction that has one in limits. If it
-// fails, nothing is left of the pod.
+// AddPod makes a pod known, and gives it a limit for each direction that has one in limits, in
+// place of those of an earlier AddPod. If it fails, nothing is left of the pod.
 func (l *Loader) AddPod(ctx context.Context, pod Pod, limits map[policy.Direction]policy.Limit) (changes []Change, err error) {
 	err = l.write(ctx, func(s *session) error {
 		ns, err := s.finder.Open(pod.Netns)
@@ -58,6 +58,10 @@ func (l *Loader) AddPod(ctx context.Context, pod Pod, limits map[policy.Directio
 				requests = append(requests, Request{
 					Target: pod.Target(), Direction: direction, Edit: Replace(limit), Source: Source{Origin: FromCNI}, Pod: &pod,
 				})
+			} else if rec, _ := s.load(pod.limitID(direction)); rec.Current != nil && rec.Current.Source.Origin == FromCNI {
+				if err := s.remove(rec); err != nil {
+					return err
+				}
 			}
 		}
 		if err = s.pods.Write(pod.id(), pod); err == nil {

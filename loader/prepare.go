@@ -59,7 +59,7 @@ func (s *session) prepare(w wish, keepEdits bool) (*step, error) {
 func (s *session) predecessor(at location) *revision {
 	records, _ := s.loadAll()
 	for _, rec := range records {
-		if rec.Direction == at.direction && rec.Target == at.target && rec.Current != nil &&
+		if rec.Direction == at.direction && rec.Target == at.target && rec.Current != nil && !s.isForeign(rec, rec.Target) &&
 			(rec.Current.Main == nil || s.isGone(rec, rec.Current)) {
 			return rec.Current
 		}
@@ -137,9 +137,11 @@ func (s *session) plan(rec record, at location, previous, next *revision) (*step
 	if previous == nil {
 		return step, nil
 	}
+	next.LostPackets = previous.LostPackets
 	found, err := s.examine(rec, previous)
-	step.isSound = found.fault == "" && rec.Next == nil && !rec.Clearing
+	step.isSound = found.fault == "" && !rec.isUnsettled()
 	step.Before, step.Action = &previous.Limit, step.action()
+	step.Warnings = append(step.Warnings, found.caveats...)
 	return step, err
 }
 

@@ -1,10 +1,13 @@
 package loader
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
+	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/cilium/ebpf"
 
@@ -79,9 +82,11 @@ func (l *Loader) load(id string) (record, error) {
 	rec, err := l.records.Read(id)
 	rec.id = id
 	switch {
+	case errors.Is(err, os.ErrNotExist) && len(hook.Remembered(l.dir.Pins(id))) == 0:
+		return rec, nil
 	case errors.Is(err, os.ErrNotExist):
-		return record{id: id}, nil
-	case errors.As(err, new(*os.PathError)):
+		rec.damage = errors.New("its record is missing")
+	case errors.Is(err, os.ErrPermission):
 		return rec, err
 	case rec.Layout != maps.Layout && rec.Layout != 0:
 		rec.damage = fmt.Errorf("it has layout %d, and this nettb knows only layout %d", rec.Layout, maps.Layout)
@@ -91,11 +96,27 @@ func (l *Loader) load(id string) (record, error) {
 		return rec, nil
 	}
 	rec.Current, rec.Next = nil, nil
+	_ = rec.Direction.UnmarshalText([]byte(id[strings.LastIndex(id, "-")+1:]))
+	rec.Target = cmp.Or(rec.Target, policy.Target{Interface: id})
 	return rec, nil
 }
 
+// ids lists the limits that have a record or pins. Anything else on the bpffs is not nettb's.
+func (l *Loader) ids() ([]string, error) {
+	recorded, err := l.records.IDs()
+	if err != nil {
+		return nil, err
+	}
+	pinned, err := l.dir.Pinned()
+	ids := slices.Concat(recorded, slices.DeleteFunc(pinned, func(name string) bool { return !limitID.MatchString(name) }))
+	slices.Sort(ids)
+	return slices.Compact(ids), err
+}
+
+var limitID = regexp.MustCompile(`^(if|container|pod)-[0-9a-f-]+-(egress|ingress)$`)
+
 func (l *Loader) loadAll() ([]record, error) {
-	ids, err := l.records.IDs()
+	ids, err := l.ids()
 	if err != nil {
 		return nil, err
 	}
@@ -118,6 +139,9 @@ func (l *Loader) store(rec record) error {
 }
 
 func (r record) exists() bool { return r.Current != nil || r.Next != nil || r.damage != nil }
+
+// isUnsettled reports whether a writer is changing the limit, or died doing so.
+func (r record) isUnsettled() bool { return r.damage == nil && (r.Next != nil || r.Clearing) }
 
 func (r record) revisions() []*revision {
 	return slices.DeleteFunc([]*revision{r.Current, r.Next}, func(rev *revision) bool { return rev == nil })
@@ -173,7 +197,7 @@ func (s *session) inForce(rec record) *revision {
 	}
 	for _, point := range next.Points {
 		if device, err := s.finder.Device(point.Address); err == nil {
-			if runs, _ := s.hookAt(rec.id, point).Runs(device, next.Main.Program); runs {
+			if position, _ := s.hookAt(rec.id, point).Position(device, next.Main.Program); position >= 0 {
 				return next
 			}
 		}

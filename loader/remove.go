@@ -103,7 +103,7 @@ func (s *session) vacate(rec record, point hook.Point) error {
 		err = attached.Detach(nil)
 	case err == nil:
 		if err = attached.Detach(&device); err == nil {
-			err = s.removeQueue(rec, point, device)
+			_, err = s.removeQueue(rec, point, device)
 		}
 	}
 	// A device may go at any moment, and takes all with it.
@@ -118,9 +118,9 @@ func isMissing(err error) bool {
 }
 
 // removeQueue removes nettb's qdisc from a point, unless it is another limit's.
-func (s *session) removeQueue(rec record, point hook.Point, device netdev.Device) error {
+func (s *session) removeQueue(rec record, point hook.Point, device netdev.Device) (lost uint32, err error) {
 	if point.Side != policy.Egress {
-		return nil
+		return 0, nil
 	}
 	return qdisc.Remove(device, func() bool {
 		if rec.Current.queuesAt(point.Address) || rec.Next.queuesAt(point.Address) {
@@ -159,10 +159,18 @@ func (s *session) tidyQueue(rec record, point hook.Point, queue qdisc.Queue) err
 	if err != nil {
 		return err
 	}
-	if queue == nil {
-		return s.removeQueue(rec, point, device)
+	var lost uint32
+	switch {
+	case queue == nil:
+		lost, err = s.removeQueue(rec, point, device)
+	case rec.Current != nil:
+		old, _ := rec.Current.Limit.Plan(rec.Current.Site)
+		lost, err = qdisc.Prune(device, queue, old)
+	default:
+		lost, err = qdisc.Prune(device, queue, policy.Plan{})
 	}
-	return qdisc.Prune(device, queue)
+	rec.Next.LostPackets += int64(lost)
+	return err
 }
 
 func (s *session) unpinAllBut(id string, keep []string) error {

@@ -21,7 +21,7 @@ func (s *session) idsOf(ctx context.Context, targets []policy.Target) ([]string,
 	for _, target := range targets {
 		before := len(ids)
 		for _, rec := range records {
-			if names(target, s.nameOf(rec, rec.latest())) {
+			if name := s.nameOf(rec, rec.latest()); names(target, name) && !s.isForeign(rec, name) {
 				ids = append(ids, rec.id)
 			}
 		}
@@ -37,6 +37,17 @@ func (s *session) idsOf(ctx context.Context, targets []policy.Target) ([]string,
 	}
 	slices.Sort(ids)
 	return slices.Compact(ids), nil
+}
+
+// isForeign reports whether a bare interface name is that of another namespace than the caller's.
+func (s *session) isForeign(rec record, name policy.Target) bool {
+	if name.Kind != policy.Interface || rec.damage != nil && name.Interface == rec.id {
+		return false
+	}
+	if address, isInterface := interfaceOf(rec.id); isInterface {
+		return address.Namespace.Cookie != s.finder.Own.Cookie
+	}
+	return rec.id != s.pendingID(name, rec.Direction)
 }
 
 func (s *session) idsAt(ctx context.Context, target policy.Target, records []record) (ids []string, err error) {

@@ -65,22 +65,22 @@ type RuleStatus struct {
 }
 
 // A limit that looks broken while a writer is at work is looked at again, for so long.
-const patience, patiencePoll = 3 * time.Second, 5 * time.Millisecond
+const patience, patiencePoll = 10 * time.Second, 5 * time.Millisecond
 
 // Status checks the limits of the given targets, or all limits, against the kernel. A target that
 // has none adds nothing to the result.
 func (l *Loader) Status(ctx context.Context, targets ...policy.Target) ([]Status, error) {
 	return l.inspectAll(ctx, func(s *session) ([]string, error) {
 		if len(targets) == 0 {
-			return s.records.IDs()
+			return s.ids()
 		}
+		ctx, cancel := context.WithTimeout(ctx, patience)
+		defer cancel()
 		return s.idsOf(ctx, targets)
 	})
 }
 
 func (l *Loader) inspectAll(ctx context.Context, list func(*session) ([]string, error)) (all []Status, err error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
 	err = l.read(func(s *session) error {
 		ids, err := list(s)
 		for _, id := range ids {
@@ -103,13 +103,15 @@ func (l *Loader) inspectAll(ctx context.Context, list func(*session) ([]string, 
 
 // inspectSettled does not take a change that is under way for a fault.
 func (s *session) inspectSettled(ctx context.Context, id string) (*Status, error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
 	rec, err := s.load(id)
 	for err == nil && rec.exists() {
 		status, failure := s.inspect(rec)
 		if failure != nil || status != nil && status.State != Broken || ctx.Err() != nil {
 			return status, failure
 		}
-		isBusy := (rec.Next != nil || rec.Clearing) && s.dir.IsLocked()
+		isBusy := rec.isUnsettled() && s.dir.IsLocked()
 		before := rec.version()
 		if rec, err = s.load(id); !isBusy && rec.version() == before {
 			return status, err
@@ -120,10 +122,11 @@ func (s *session) inspectSettled(ctx context.Context, id string) (*Status, error
 }
 
 func (r record) version() string {
-	if r.latest() == nil {
+	rev := r.latest()
+	if rev == nil {
 		return fmt.Sprint(r.exists())
 	}
-	return fmt.Sprint(r.latest().Serial, r.Next == nil, r.Clearing)
+	return fmt.Sprint(rev.Serial, rev.Main, r.Next == nil, r.Clearing)
 }
 
 // inspect returns nil for a limit that never came into force.
@@ -132,9 +135,6 @@ func (s *session) inspect(rec record) (*Status, error) {
 	status := &Status{ID: rec.id, Target: s.nameOf(rec, rev), Direction: rec.Direction, revision: rev}
 	if rec.damage != nil {
 		status.State, status.Reason, status.IsUnreadable = Broken, rec.damage.Error()+"; "+clearAdvice, true
-		if status.Target == (policy.Target{}) {
-			status.Target.Interface = rec.id
-		}
 		return status, nil
 	}
 	if rev == nil {
@@ -149,7 +149,8 @@ func (s *session) inspect(rec record) (*Status, error) {
 	}
 	var err error
 	status.findings, err = s.examine(rec, rev)
-	status.judge(rec.Next != nil || rec.Clearing)
+	status.Notes = append(status.Notes, status.findings.caveats...)
+	status.judge(rec.isUnsettled())
 	return status, err
 }
 

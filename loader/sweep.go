@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 
 	"github.com/nettb/nettb/internal/netdev"
 	"github.com/nettb/nettb/policy"
@@ -25,7 +24,7 @@ func (s *session) sweep(ctx context.Context) error {
 	for _, rec := range records {
 		switch {
 		case rec.damage != nil:
-		case rec.Next != nil || rec.Clearing:
+		case rec.isUnsettled():
 			_ = s.settle(rec.id)
 		case !s.isGone(rec, rec.Current):
 			_ = s.dropStrayPins(rec)
@@ -38,10 +37,20 @@ func (s *session) sweep(ctx context.Context) error {
 	return errors.Join(s.sweepOrphans(records), s.sweepPods(), s.records.Tidy(), s.pods.Tidy())
 }
 
+// finishInterrupted comes ahead of new changes, which would take a half-made qdisc for someone else's.
+func (s *session) finishInterrupted() {
+	records, _ := s.loadAll()
+	for _, rec := range records {
+		if rec.isUnsettled() {
+			_ = s.settle(rec.id)
+		}
+	}
+}
+
 // settle brings the kernel back in line with whichever revision is in force.
 func (s *session) settle(id string) error {
 	rec, err := s.load(id)
-	if err != nil {
+	if err != nil || rec.damage != nil {
 		return err
 	}
 	rev := s.inForce(rec)
@@ -52,6 +61,9 @@ func (s *session) settle(id string) error {
 		return s.dropStrayPins(rec)
 	}
 	step, err := s.again(rec, rev)
+	if err == nil {
+		err = s.getReady(step)
+	}
 	if err != nil {
 		return err
 	}
@@ -109,14 +121,11 @@ func (s *session) mayReturn(ctx context.Context, rec record) bool {
 	return !errors.Is(err, ErrAbsent)
 }
 
-// sweepOrphans removes what is pinned for a limit that has no record. Anything else on the bpffs
-// is not nettb's.
+// sweepOrphans removes the maps of a limit that was never recorded.
 func (s *session) sweepOrphans(records []record) error {
-	ids, err := s.dir.Pinned()
+	ids, err := s.ids()
 	for _, id := range ids {
-		kind, _, _ := strings.Cut(id, "-")
-		isLimit := slices.Contains([]string{"if", "container", "pod"}, kind) && strings.HasSuffix(id, "gress")
-		if isLimit && !slices.ContainsFunc(records, func(rec record) bool { return rec.id == id }) {
+		if !slices.ContainsFunc(records, func(rec record) bool { return rec.id == id }) {
 			_ = s.release(record{id: id})
 		}
 	}

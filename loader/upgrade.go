@@ -46,6 +46,9 @@ func (s *session) upgrade(rec record) (Change, error) {
 		return Change{}, err
 	}
 	step.Action = Upgraded
+	if err := s.getReady(step); err != nil {
+		return Change{}, err
+	}
 	return step.Change, s.take(step)
 }
 

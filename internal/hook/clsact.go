@@ -113,10 +113,13 @@ func firstPriority(filters []netlink.Filter) uint16 {
 	return priority
 }
 
-func (h Hook) clsactRuns(device netdev.Device, program ebpf.ProgramID) (bool, error) {
+func (h Hook) clsactPosition(device netdev.Device, program ebpf.ProgramID) (int, error) {
 	filters, err := listFilters(device, h.Side)
 	own := h.ownFilter(filters)
-	return own != nil && own.Id == int(program), err
+	if own == nil || own.Id != int(program) {
+		return -1, err
+	}
+	return slices.Index(filters, netlink.Filter(own)), err
 }
 
 func (h Hook) detachClsact(device netdev.Device) error {

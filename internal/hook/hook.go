@@ -93,17 +93,19 @@ func (h Hook) Attach(device netdev.Device, program *ebpf.Program) error {
 	return nil
 }
 
-// Runs reports whether the kernel runs the program at the point.
-func (h Hook) Runs(device netdev.Device, program ebpf.ProgramID) (runs bool, err error) {
+// Position returns how many programs and filters run ahead of the program at the point, or -1 if
+// the kernel does not run it there.
+func (h Hook) Position(device netdev.Device, program ebpf.ProgramID) (position int, err error) {
+	position = -1
 	err = device.Namespace.Do(func() error {
 		if h.Method == TCX {
-			runs, err = h.tcxRuns(program)
+			position, err = h.tcxPosition(program)
 		} else {
-			runs, err = h.clsactRuns(device, program)
+			position, err = h.clsactPosition(device, program)
 		}
 		return err
 	})
-	return runs, err
+	return position, err
 }
 
 // IsReleased reports whether the kernel has let go of the attachment. It needs no access to the

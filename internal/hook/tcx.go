@@ -29,9 +29,9 @@ func tcxPrograms(point Point) ([]link.AttachedProgram, error) {
 	return result.Programs, nil
 }
 
-func (h Hook) tcxRuns(program ebpf.ProgramID) (bool, error) {
+func (h Hook) tcxPosition(program ebpf.ProgramID) (int, error) {
 	attached, err := tcxPrograms(h.Point)
-	return slices.ContainsFunc(attached, func(p link.AttachedProgram) bool { return p.ID == program }), err
+	return slices.IndexFunc(attached, func(p link.AttachedProgram) bool { return p.ID == program }), err
 }
 
 func (h Hook) attachTCX(program *ebpf.Program) error {
@@ -63,7 +63,7 @@ func (h Hook) updateLink(program *ebpf.Program) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	if isHere, err := h.tcxRuns(info.Program); !isHere {
+	if position, err := h.tcxPosition(info.Program); position < 0 {
 		return false, err
 	}
 	return true, pinned.Update(program)

@@ -4,24 +4,18 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/vishvananda/netlink"
 	"github.com/vishvananda/netlink/nl"
 
 	"github.com/nettb/nettb/internal/netdev"
+	"github.com/nettb/nettb/policy"
 )
 
 const (
 	htbVersion = 3
 	// Packets that go by no class leave at once, unless the device itself is full.
 	directPackets = 1000
-
-	// HTB keeps its debts as time and its queues as bytes, so a large change of rate could leave
-	// a stall behind. If that may be longer than this, the qdisc is made anew.
-	longestStall  = 250 * time.Millisecond
-	largestPacket = 64 << 10
-	largeChange   = 4
 )
 
 type classesByID map[uint32]*netlink.HtbClass
@@ -99,14 +93,10 @@ func limitOf(class *netlink.HtbClass) uint64 {
 	return class.Rate
 }
 
-func (t *htb) prune(device netdev.Device) error {
-	root, err := Get(device, netlink.HANDLE_ROOT)
-	if err != nil {
-		return err
-	}
+func (t *htb) prune(device netdev.Device, root Qdisc, _ policy.Plan) (lost uint32, err error) {
 	unused, err := listClasses(device, root)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	for _, class := range t.classes {
 		delete(unused, class.Handle)
@@ -114,10 +104,13 @@ func (t *htb) prune(device netdev.Device) error {
 	// A class's leaves have higher ids, and must go first.
 	for _, id := range slices.Backward(slices.Sorted(maps.Keys(unused))) {
 		if err := netlink.ClassDel(unused[id]); err != nil {
-			return fmt.Errorf("delete class %s: %w", netlink.HandleStr(id), err)
+			return lost, fmt.Errorf("delete class %s: %w", netlink.HandleStr(id), err)
+		}
+		if statistics := unused[id].Statistics; statistics != nil {
+			lost += statistics.Queue.Qlen
 		}
 	}
-	return nil
+	return lost, nil
 }
 
 func (t *htb) fault(device netdev.Device, root Qdisc) (string, error) {

@@ -5,6 +5,7 @@ package qdisc
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/vishvananda/netlink"
 	"github.com/vishvananda/netlink/nl"
@@ -15,13 +16,21 @@ import (
 	"github.com/nettb/nettb/policy"
 )
 
+// A queue that was filled at one rate can hold traffic up at a very different one. If that may
+// last longer than longestStall, the qdisc is made anew.
+const (
+	longestStall  = 250 * time.Millisecond
+	largestPacket = 64 << 10
+	largeChange   = 4
+)
+
 // Queue is one way of making a limit's packets wait. Its methods run inside the device's namespace.
 type Queue interface {
 	// prepare makes the queue fit for both the old policy and the new. It returns how many packets
 	// were lost with a queue that had to go.
 	prepare(device netdev.Device, root Qdisc) (lost uint32, err error)
-	// prune removes what only the old policy needed.
-	prune(device netdev.Device) error
+	// prune removes what only the old plan needed.
+	prune(device netdev.Device, root Qdisc, old policy.Plan) (lost uint32, err error)
 	// fault says what is wrong with the queue, or nothing.
 	fault(device netdev.Device, root Qdisc) (string, error)
 }
@@ -119,9 +128,14 @@ func Prepare(device netdev.Device, queue Queue) (lost uint32, err error) {
 	return lost, err
 }
 
-// Prune removes what the queue no longer needs, once the new policy is in force.
-func Prune(device netdev.Device, queue Queue) error {
-	return withRoot(device, func(Qdisc) error { return queue.prune(device) })
+// Prune removes what is left of the old plan, once the new one is in force. It returns how many
+// packets went with it: those that waited there, and those in its count of drops.
+func Prune(device netdev.Device, queue Queue, old policy.Plan) (lost uint32, err error) {
+	err = withRoot(device, func(root Qdisc) error {
+		lost, err = queue.prune(device, root, old)
+		return err
+	})
+	return lost, err
 }
 
 // Inspect returns the root qdisc, and what is wrong with it as this queue, if anything.
@@ -143,14 +157,17 @@ func Drops(device netdev.Device) (drops int64) {
 	return drops
 }
 
-// Remove deletes nettb's qdisc, if it is there and isUnwanted agrees, which brings the default one back.
-func Remove(device netdev.Device, isUnwanted func() bool) error {
-	return withRoot(device, func(root Qdisc) error {
+// Remove deletes nettb's qdisc, if it is there and isUnwanted agrees, which brings the default one
+// back. It returns how many waiting packets went with it.
+func Remove(device netdev.Device, isUnwanted func() bool) (lost uint32, err error) {
+	err = withRoot(device, func(root Qdisc) error {
 		if !root.IsOwn() || !isUnwanted() {
 			return nil
 		}
+		lost = root.Packets
 		return remove(device, netlink.HANDLE_ROOT, root.Handle)
 	})
+	return lost, err
 }
 
 // installRoot puts in a root qdisc of nettb's, in place of the default one or its own.
