@@ -27,6 +27,32 @@ static __always_inline int admit_control(const struct packet *packet, struct clo
 	return 1;
 }
 
+/* The usual case, a flow's and the target's bucket with credit in both, is decided without a call:
+ * where the CPU guards its returns, each call costs about as much as this whole function. */
+static __always_inline int admit_at_once(struct packet *packet, const struct class *class,
+					 struct flow *flow, struct queue *target,
+					 struct lease *lease)
+{
+	if ((setup.has_peers && class->peer.unit) || (setup.has_rules && class->rule.unit))
+		return 0;
+
+	__u64 flow_cost = packet_cost(packet, &class->flow, class->flow.unit);
+	__u64 target_cost = packet_cost(packet, &class->target, class->target.unit);
+	__u64 now = packet->now_ns << TICK_BITS;
+
+	if (!gate_is_open(&class->flow, &flow->clock, NULL, flow_cost, now) ||
+	    !gate_is_open(&class->target, &target->clock, lease, target_cost, now))
+		return 0;
+	gate_pay(&class->flow, &flow->clock, NULL, flow_cost, now);
+	gate_pay(&class->target, &target->clock, lease, target_cost, now);
+	if (setup.waiter == WAITER_HTB && class->target.share && queue_is_sparse(packet, flow) &&
+	    queue_lets_skip(&class->target, target, now)) {
+		queue_skip(&class->target, target, target_cost, now);
+		packet->verdict.skipped = 1;
+	}
+	return 1;
+}
+
 static __always_inline int admit_skip(struct gate *gates, const struct packet *packet)
 {
 	EACH_GATE (gate, gates)

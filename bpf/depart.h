@@ -6,54 +6,56 @@
 /* A stamp further ahead than this is on another clock. */
 #define MAX_STAMP_AHEAD_NS (2 * 3600 * 1000 * NS_PER_MS)
 
-/* HTB serves its leaves in turn. A flow keeps its leaf while it may have packets there, or nobody
- * else has used it, and otherwise takes the one that has rested longest. */
-static __always_inline __u32 depart_lane(const struct pool *pool, const struct flow *flow,
-					 __u64 now_ns)
+/* Gives the flow the leaf that has rested longest. */
+__noinline int depart_pick_lane(const struct pool *pool, struct flow *flow)
 {
-	__u32 lane = flow->lane % LANES;
 	__u64 oldest = ~0ULL;
 
-	if (flow->departs_ns &&
-	    (pool->lane_used_ns[lane] == flow->departs_ns || !queue_is_quiet(flow, now_ns)))
-		return lane;
-
+	if (!pool || !flow)
+		return 0;
 	/* With the lane in the low bits, one minimum finds it. */
 #pragma unroll
-	for (lane = 0; lane < LANES; lane++)
+	for (int lane = 0; lane < LANES; lane++)
 		oldest = MIN(oldest, pool->lane_used_ns[lane] * LANES + lane);
-	return oldest % LANES;
+	flow->lane = oldest % LANES;
+	return 0;
+}
+
+/* HTB serves its leaves in turn. A flow keeps its leaf while it may have packets there, or nobody
+ * else has used it. */
+static __always_inline __u32 depart_lane(struct pool *pool, struct flow *flow, __u64 now_ns,
+					 __u64 departs_ns)
+{
+	if (queue_is_quiet(flow, now_ns) &&
+	    (!flow->departs_ns || pool->lane_used_ns[flow->lane % LANES] != flow->departs_ns))
+		depart_pick_lane(pool, flow);
+
+	__u32 lane = flow->lane % LANES;
+
+	pool->lane_used_ns[lane] = departs_ns;
+	return lane;
 }
 
 /* Notes when the packet will leave and, under HTB, chooses its class. */
-__noinline int depart_plan(struct packet *packet, const struct class *class, struct pool *pool,
-			   struct flow *flow)
+static __always_inline void depart_plan(struct packet *packet, const struct class *class,
+					struct pool *pool, struct flow *flow)
 {
-	if (!packet || !class || !pool || !flow)
-		return 0;
-
 	struct verdict *verdict = &packet->verdict;
 	__u64 departs_ns = packet->now_ns + verdict->wait_ns;
 
 	if (setup.waiter == WAITER_FQ) {
 		if (verdict->wait_ns)
 			flow->departs_ns = departs_ns;
-		return 0;
+		return;
 	}
 	if (class->sparse_priority && verdict->skipped) {
 		verdict->priority = class->sparse_priority;
-		return 0;
+		return;
 	}
 	verdict->priority = class->bulk_priority;
-	if (class->has_lanes) {
-		__u32 lane = depart_lane(pool, flow, packet->now_ns);
-
-		flow->lane = lane;
-		pool->lane_used_ns[lane] = departs_ns;
-		verdict->priority += lane;
-	}
+	if (class->has_lanes)
+		verdict->priority += depart_lane(pool, flow, packet->now_ns, departs_ns);
 	flow->departs_ns = departs_ns;
-	return 0;
 }
 
 /* TCP paces itself with the same stamp that fq reads, so the later one stays. */

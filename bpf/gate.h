@@ -37,18 +37,31 @@ __noinline __u64 gate_wait(const struct bucket *bucket, struct clock *clock,
 	return clock_wait(clock, unit, packet->now_ns << TICK_BITS);
 }
 
+/* Whether the packet can pass with nothing more to do than to pay. */
+static __always_inline int gate_is_open(const struct bucket *bucket, const struct clock *clock,
+					const struct lease *lease, __u64 cost, __u64 now)
+{
+	if (!bucket->unit || (lease && bucket->lease && lease_left(lease, bucket) >= cost))
+		return 1;
+	return clock->unit == bucket->unit && !clock_wait(clock, bucket->unit, now) &&
+	       !(setup.waiter && bucket->peak_unit);
+}
+
+static __always_inline void gate_pay(const struct bucket *bucket, struct clock *clock,
+				     struct lease *lease, __u64 cost, __u64 now)
+{
+	if (lease && bucket->lease)
+		lease_charge(lease, clock, bucket, cost, now);
+	else if (bucket->unit)
+		clock_charge(clock, bucket->burst, cost, now);
+}
+
 __noinline int gate_charge(const struct bucket *bucket, struct clock *clock, struct lease *lease,
 			   const struct packet *packet)
 {
-	if (!bucket || !clock || !packet)
-		return 0;
-
-	__u64 cost = packet_cost(packet, bucket, bucket->unit), now = packet->now_ns << TICK_BITS;
-
-	if (lease && bucket->lease)
-		lease_charge(lease, clock, bucket, cost, now);
-	else
-		clock_charge(clock, bucket->burst, cost, now);
+	if (bucket && clock && packet)
+		gate_pay(bucket, clock, lease, packet_cost(packet, bucket, bucket->unit),
+			 packet->now_ns << TICK_BITS);
 	return 0;
 }
 
@@ -60,22 +73,17 @@ static __always_inline int gate_has_line(const struct gate *gate)
 	       (gate->wait | gate->bucket->peak_unit || setup.waiter == WAITER_HTB);
 }
 
-/* Skipping spends a small bucket of its own, or a stream of new flows would take everything. */
 __noinline int gate_lets_skip(const struct bucket *bucket, struct queue *queue, __u64 now)
 {
-	if (!bucket || !queue)
-		return 0;
-	clock_adopt(&queue->sparse, bucket->unit, now);
-	return !clock_wait(&queue->sparse, bucket->unit, now);
+	return bucket && queue && queue_lets_skip(bucket, queue, now);
 }
 
 __noinline int gate_skip(const struct bucket *bucket, struct queue *queue,
 			 const struct packet *packet)
 {
 	if (bucket && queue && packet)
-		clock_charge(&queue->sparse, bucket->sparse_burst,
-			     packet_cost(packet, bucket, bucket->unit) * SPARSE_DIVISOR,
-			     packet->now_ns << TICK_BITS);
+		queue_skip(bucket, queue, packet_cost(packet, bucket, bucket->unit),
+			   packet->now_ns << TICK_BITS);
 	return 0;
 }
 

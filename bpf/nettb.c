@@ -25,9 +25,9 @@ struct {
 	enum field field;
 } exported;
 
-/* Finds the state of the packet's buckets, and decides. */
 static __always_inline void decide(struct packet *packet, const struct class *class,
-				   struct flow *flow, struct common *state, __u32 slot)
+				   struct flow *flow, struct common *state, struct tally *total,
+				   __u32 slot)
 {
 	struct queue *peer = &state->spare_peer;
 	struct pool *pool = &state->target;
@@ -36,12 +36,16 @@ static __always_inline void decide(struct packet *packet, const struct class *cl
 		packet->verdict.dropped = 0;
 		return;
 	}
-	if (setup.has_peers && class->peer.unit)
-		peer = flow_peer(&packet->key, class, state);
-	if (setup.has_rules && class->rule.unit && !(pool = map_at(&rule_pools, slot)))
-		return;
-	packet->settled_ns = class->settled_ns;
-	admit(packet, class, flow, peer, &pool->queue);
+	if (admit_at_once(packet, class, flow, &pool->queue, &total->lease)) {
+		packet->verdict.dropped = 0;
+	} else {
+		if (setup.has_peers && class->peer.unit)
+			peer = flow_peer(&packet->key, class, state);
+		if (setup.has_rules && class->rule.unit && !(pool = map_at(&rule_pools, slot)))
+			return;
+		packet->settled_ns = class->settled_ns;
+		admit(packet, class, flow, peer, &pool->queue);
+	}
 	if (setup.waiter && !packet->verdict.dropped)
 		depart_plan(packet, class, class->rule.share ? pool : &state->target, flow);
 }
@@ -63,7 +67,7 @@ static __always_inline void limit(struct __sk_buff *skb, struct packet *packet)
 	const struct class *class = map_at(classes, slot);
 
 	if (class)
-		decide(packet, class, flow, state, slot);
+		decide(packet, class, flow, state, total, slot);
 	count_verdict(&total->counters, packet, 0);
 	if (slot && (rule_total = map_at(&rule_totals, slot)))
 		count_verdict(&rule_total->counters, packet, 0);

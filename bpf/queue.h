@@ -21,13 +21,28 @@ static __always_inline int queue_is_sparse(const struct packet *packet, const st
 	return packet->bytes <= SPARSE_BYTES && queue_is_quiet(flow, packet->now_ns);
 }
 
+/* Skipping the queue spends a small bucket of its own, or a stream of new flows would take
+ * everything. */
+static __always_inline int queue_lets_skip(const struct bucket *bucket, struct queue *queue,
+					   __u64 now)
+{
+	clock_adopt(&queue->sparse, bucket->unit, now);
+	return !clock_wait(&queue->sparse, bucket->unit, now);
+}
+
+static __always_inline void queue_skip(const struct bucket *bucket, struct queue *queue, __u64 cost,
+				       __u64 now)
+{
+	clock_charge(&queue->sparse, bucket->sparse_burst, cost * SPARSE_DIVISOR, now);
+}
+
 /* How many flows wait in the queue that limits the packet: those met in a round, which outlasts
  * any one's wait. */
 static __always_inline __u32 queue_count_flows(struct queue *queue, struct flow *flow,
 					       const struct packet *packet, __u64 wait)
 {
 	__u64 now_ns = packet->now_ns, round_ns = MIN(2 * wait >> TICK_BITS, MAX_ROUND_NS);
-	__u32 *round = &flow->rounds[packet->verdict.limited_by == LEVEL_FLOW	? 0
+	__u32 *round = &flow->rounds[packet->verdict.limited_by == LEVEL_FLOW   ? 0
 				     : packet->verdict.limited_by == LEVEL_RULE ? 1
 										: 2];
 

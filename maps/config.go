@@ -66,6 +66,15 @@ func (c Config) Shape() string {
 	return hex.EncodeToString(digest.Sum(nil)[:12])
 }
 
+// slots is the length of the policy, which is indexed by slot.
+func (c Config) slots() uint32 {
+	var last uint32
+	for _, rule := range c.Rules {
+		last = max(last, rule.Slot)
+	}
+	return last + 1
+}
+
 func (c Config) setup() bpf.NettbSetup {
 	anyRule := func(has func(policy.PlannedRule) bool) bool { return slices.ContainsFunc(c.Plan.Rules, has) }
 	setup := bpf.NettbSetup{

@@ -78,6 +78,7 @@ func specFor(entry string, config Config, matchers matchers) (*ebpf.CollectionSp
 			spec.Maps[name].MaxEntries = entries
 		}
 	}
+	spec.Maps[bpf.NettbMapPolicy].InnerMap.MaxEntries = config.slots()
 	size(bpf.NettbMapFlows, setup.KeepsFlows, flows)
 	size(bpf.NettbMapPeers, setup.HasPeers, flows)
 	size(bpf.NettbMapRulePools, setup.HasRules, MaxSlot)

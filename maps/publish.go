@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"net"
+	"slices"
 	"time"
 
 	"github.com/cilium/ebpf"
@@ -68,7 +69,7 @@ func encodeClasses(config Config) ([]bpf.NettbClass, error) {
 	setFlowBucket(&target, config.Plan.PlannedBuckets, 0)
 	setLeaves(&target, targetLeaves)
 
-	classes := []bpf.NettbClass{target}
+	classes := slices.Repeat([]bpf.NettbClass{target}, int(config.slots()))
 	for i, rule := range config.Plan.Rules {
 		slot, class := config.Rules[i].Slot, target
 		class.Rule = encodeBucket(rule.Shared)
@@ -78,9 +79,6 @@ func encodeClasses(config Config) ([]bpf.NettbClass, error) {
 		setLeaves(&class, cmp.Or(ruleLeaves[i], targetLeaves))
 		if rule.Exempt {
 			class = bare
-		}
-		for uint32(len(classes)) <= slot {
-			classes = append(classes, target)
 		}
 		classes[slot] = class
 	}
