@@ -44,7 +44,7 @@ type Verdict struct {
 	Delay   time.Duration
 }
 
-// The kernel's struct __sk_buff as 64-bit words, which the library copies without reflection.
+// The kernel's struct __sk_buff as 64-bit words.
 const (
 	wordMark     = 1 // in the low half, as are cb[0] and gso_size
 	wordCb       = 6
@@ -70,15 +70,14 @@ func (s *Simulator) Offer(packet Packet) (Verdict, error) {
 		clear(s.padded[copy(s.padded[:], frame):])
 		frame = s.padded[:]
 	}
-	context := []uint64{
-		wordMark:         uint64(packet.Mark),
-		wordCb:           max(uint64(packet.Length), uint64(len(packet.Frame))),
-		wordTstamp:       uint64(packet.Time),
-		wordSegments:     uint64(packet.Segments) << 32,
-		wordGsoSize:      uint64(packet.SegmentSize),
-		contextWords - 1: 0,
+	context := [contextWords]uint64{
+		wordMark:     uint64(packet.Mark),
+		wordCb:       max(uint64(packet.Length), uint64(len(packet.Frame))),
+		wordTstamp:   uint64(packet.Time),
+		wordSegments: uint64(packet.Segments) << 32,
+		wordGsoSize:  uint64(packet.SegmentSize),
 	}
-	result, err := s.program.Run(&ebpf.RunOptions{Data: frame, Context: context, ContextOut: context})
+	result, err := testRun(s.program, frame, &context)
 	if err != nil {
 		return Verdict{}, fmt.Errorf("run the BPF program: %w", err)
 	}
