@@ -6,12 +6,10 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/nettb/nettb/internal/config"
 	"github.com/nettb/nettb/internal/replay"
 	"github.com/nettb/nettb/policy"
 )
@@ -43,7 +41,7 @@ Nothing is attached. A replayed sender does not slow down as a real one would.`,
 	f.limit = addLimitFlags(cmd)
 	flags := cmd.Flags()
 	flags.BoolVar(&f.ingress, "ingress", false, "replay as a limit on what arrives")
-	flags.StringVarP(&f.config, "file", "f", "", "take the limit from a config `FILE`")
+	addFileFlag(cmd, &f.config, "take the limit from a config `FILE`")
 	flags.StringVar(&f.target, "target", "", "choose the config file's entry for `TARGET`")
 	flags.Func("only-src", "replay only packets from these `ADDRESSES` or prefixes", appendEach(&f.OnlySrc, policy.ParsePrefix))
 	flags.Func("only-dst", "replay only packets to these `ADDRESSES` or prefixes", appendEach(&f.OnlyDst, policy.ParsePrefix))
@@ -58,7 +56,7 @@ func (a *app) replay(ctx context.Context, name string, f *replayFlags) error {
 	if err := f.check(name); err != nil {
 		return err
 	}
-	if err := a.planReplay(f); err != nil {
+	if err := a.planReplay(ctx, f); err != nil {
 		return err
 	}
 	printer, timeline := replay.NewJSONPrinter(a.stdout, f.packets), new(replay.Timeline)
@@ -79,7 +77,10 @@ func (a *app) replay(ctx context.Context, name string, f *replayFlags) error {
 	} else if err != nil {
 		return err
 	}
-	err = printer.Report(report)
+	if err = printer.Report(report); !a.json && (f.limit.isGiven() || f.config != "") {
+		a.printf("")
+		err = errors.Join(err, a.printPlan(f.Plan, nil))
+	}
 	for _, warning := range report.Warnings {
 		a.warnf("%s", warning)
 	}
@@ -106,67 +107,6 @@ func (f *replayFlags) check(name string) error {
 		return usagef("--plot %s: %w", f.plot, errors.Unwrap(err))
 	}
 	return nil
-}
-
-// planReplay plans for a kernel with fq, as no real qdisc is involved.
-func (a *app) planReplay(f *replayFlags) error {
-	entry, err := f.entry(a.stdin)
-	if err != nil {
-		return err
-	}
-	site := policy.Site{Waiter: policy.FQ}
-	// A container's or a pod's download is shaped as it leaves the host.
-	if kind := entry.Target.Kind; entry.Direction == policy.Ingress && kind != policy.Container && kind != policy.Pod {
-		site = policy.Site{Obstacle: "packets cannot wait as they arrive"}
-	}
-	if f.Plan, err = entry.Limit.Plan(site); err != nil {
-		return usageError{err}
-	}
-	f.MaxFlows = entry.Limit.MaxFlows
-	for _, warning := range entry.Limit.Hidden() {
-		a.warnf("%s", warning)
-	}
-	return nil
-}
-
-// entry returns the limit of the flags, or that of the config file which they choose.
-func (f *replayFlags) entry(stdin io.Reader) (entry config.Entry, err error) {
-	if f.ingress {
-		entry.Direction = policy.Ingress
-	}
-	if f.config == "" {
-		entry.Limit, err = f.limit.limit(entry.Direction)
-		return entry, err
-	}
-	file, err := config.Load(f.config, stdin)
-	if err != nil {
-		return entry, usageError{err}
-	}
-	chosen := slices.DeleteFunc(slices.Clone(file.Entries), func(e config.Entry) bool {
-		return f.target != "" && e.Target.String() != f.target || f.ingress && e.Direction != policy.Ingress
-	})
-	if len(chosen) == 2 && chosen[0].Target == chosen[1].Target {
-		chosen = slices.DeleteFunc(chosen, func(e config.Entry) bool { return e.Direction == policy.Ingress })
-	}
-	if len(chosen) != 1 {
-		return entry, noSingleEntry(file)
-	}
-	return chosen[0], nil
-}
-
-func noSingleEntry(file *config.File) error {
-	const most = 8
-	if len(file.Entries) == 0 {
-		return usagef("%s holds no limit: add one, or use the limit flags", file.Name)
-	}
-	var choices []string
-	for _, entry := range file.Entries[:min(len(file.Entries), most)] {
-		choices = append(choices, "--target "+entry.Target.String()+map[policy.Direction]string{policy.Ingress: " --ingress"}[entry.Direction])
-	}
-	if len(file.Entries) > most {
-		choices = append(choices, "and so on")
-	}
-	return usagef("choose one of the limits in %s: %s", file.Name, strings.Join(choices, ", "))
 }
 
 func (a *app) replayFile(ctx context.Context, name string, f *replayFlags) (replay.Report, error) {
