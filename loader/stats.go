@@ -87,9 +87,12 @@ func (l *Loader) guardDrops(id string, rev *revision) maps.Count {
 }
 
 // Flows reads a limit's flow table, in no order.
-func (l *Loader) Flows(limit Status) (flows []maps.Flow, err error) {
+func (l *Loader) Flows(limit Status) ([]maps.Flow, error) { return l.AppendFlows(nil, limit) }
+
+// AppendFlows is Flows for a caller that has memory ready.
+func (l *Loader) AppendFlows(to []maps.Flow, limit Status) (flows []maps.Flow, err error) {
 	err = l.withMaps(limit, func(set *maps.Set, _ *revision, config maps.Config) error {
-		flows, err = set.Flows(config)
+		flows, err = set.AppendFlows(to, config)
 		return err
 	})
 	return flows, err

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/bits"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/nettb/nettb/bpf"
@@ -59,7 +60,10 @@ type Flow struct {
 }
 
 // Flows reads the flow table, in no order. It takes the rules' names from config.
-func (s *Set) Flows(config Config) ([]Flow, error) {
+func (s *Set) Flows(config Config) ([]Flow, error) { return s.AppendFlows(nil, config) }
+
+// AppendFlows is Flows for a caller that has memory ready.
+func (s *Set) AppendFlows(flows []Flow, config Config) ([]Flow, error) {
 	ruleIn := make(map[uint32]int, len(config.Rules))
 	for i, rule := range config.Rules {
 		ruleIn[rule.Slot] = i
@@ -69,7 +73,7 @@ func (s *Set) Flows(config Config) ([]Flow, error) {
 		return nil, err
 	}
 	table := s.maps[bpf.NettbMapFlows]
-	flows := make([]Flow, 0, min(total.FlowsCreated, uint64(table.MaxEntries())))
+	flows = slices.Grow(flows, int(min(total.FlowsCreated, uint64(table.MaxEntries()))))
 	err = eachBatch(table, func(keys []bpf.NettbFlowKey, values []bpf.NettbFlow) error {
 		for i := range keys {
 			flow := decodeFlow(&keys[i], &values[i])

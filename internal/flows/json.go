@@ -1,7 +1,6 @@
 package flows
 
 import (
-	"bufio"
 	"encoding/json"
 	"io"
 	"net/netip"
@@ -10,21 +9,24 @@ import (
 	"github.com/nettb/nettb/maps"
 )
 
-const writeBuffer = 64 << 10
-
 // WriteJSON writes {"flows":[...]}, one row to a line. It is several times as fast as encoding/json.
 func WriteJSON(w io.Writer, rows []Row) error {
-	out := bufio.NewWriterSize(w, writeBuffer)
-	line, separator := []byte(`{"flows":[`), "\n"
-	for i := range rows {
-		line = rows[i].appendJSON(append(line, separator...))
-		if _, err := out.Write(line); err != nil {
-			return err
-		}
-		line, separator = line[:0], ",\n"
+	if _, err := io.WriteString(w, `{"flows":[`); err != nil {
+		return err
 	}
-	_, _ = out.Write(append(line, "]}\n"...)) // Flush reports its error
-	return out.Flush()
+	err := writeBlocks(w, len(rows), func(to []byte, first, end int) []byte {
+		for i := first; i < end; i++ {
+			if i > 0 {
+				to = append(to, ',')
+			}
+			to = rows[i].appendJSON(append(to, '\n'))
+		}
+		return to
+	})
+	if err == nil {
+		_, err = io.WriteString(w, "]}\n")
+	}
+	return err
 }
 
 // MarshalJSON implements json.Marshaler.

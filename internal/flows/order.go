@@ -25,7 +25,7 @@ type rank struct {
 	index                int
 }
 
-// First returns the first rows in this order, or all of them if count is 0.
+// First sorts rows in place, and returns the first count of them, or all if count is 0.
 func (o Order) First(rows []Row, count int) []Row {
 	ranks := make([]rank, len(rows))
 	for i := range rows {
@@ -44,11 +44,21 @@ func (o Order) First(rows []Row, count int) []Row {
 			return a.index - b.index
 		}
 	})
-	sorted := make([]Row, min(len(rows), cmp.Or(count, len(rows))))
-	for i := range sorted {
-		sorted[i] = rows[ranks[i].index]
+	permute(rows, ranks)
+	return rows[:min(len(rows), cmp.Or(count, len(rows)))]
+}
+
+// permute moves each row to the place of its rank, one cycle at a time.
+func permute(rows []Row, ranks []rank) {
+	for start := range ranks {
+		held, to := rows[start], start
+		for ranks[to].index != start {
+			from := ranks[to].index
+			rows[to], ranks[to].index = rows[from], to
+			to = from
+		}
+		rows[to], ranks[to].index = held, to
 	}
-	return sorted
 }
 
 func (o Order) keys(row *Row) (first, second uint64) {

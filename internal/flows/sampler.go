@@ -10,6 +10,9 @@ import (
 	"github.com/nettb/nettb/maps"
 )
 
+// A flow's queue delay is the wait of its last packet, unless that left longer ago than this.
+const waitedWithin = 250 * time.Millisecond
+
 // Sampler reads flow tables, and takes rates from one sample to the next.
 type Sampler struct {
 	Loader *loader.Loader
@@ -24,22 +27,38 @@ type Sampler struct {
 type table struct {
 	at    time.Duration
 	flows []maps.Flow
+	spare []maps.Flow // for the next reading
+}
+
+// makeRoom has the kernel map the next reading's memory now, which is a third of that reading's time.
+func (t *table) makeRoom() {
+	t.spare = make([]maps.Flow, cap(t.flows)+cap(t.flows)/8)
+	clear(t.spare)
+}
+
+func (t *table) room() []maps.Flow {
+	if t == nil {
+		return nil
+	}
+	return t.spare[:0]
 }
 
 // Sample reads the limits' flows. A limit's first sample has no rates, and one with no counters has no flows.
-func (s *Sampler) Sample(limits []loader.Status) ([]Row, error) {
-	var rows []Row
+func (s *Sampler) Sample(limits []loader.Status) ([]Row, error) { return s.sample(nil, limits) }
+
+func (s *Sampler) sample(rows []Row, limits []loader.Status) ([]Row, error) {
 	tables := make(map[string]*table, len(limits))
 	for i := range limits {
 		limit, at := &limits[i], maps.Now()
-		flows, err := s.Loader.Flows(*limit)
+		before := s.tables[limit.ID]
+		flows, err := s.Loader.AppendFlows(before.room(), *limit)
 		if errors.Is(err, loader.ErrNoCounters) {
 			continue
 		} else if err != nil {
 			return nil, err
 		}
-		tables[limit.ID] = &table{at, flows}
-		rows = s.appendRows(rows, limit, s.tables[limit.ID], tables[limit.ID])
+		tables[limit.ID] = &table{at: at, flows: flows}
+		rows = s.appendRows(rows, limit, before, tables[limit.ID])
 	}
 	s.tables = tables
 	return rows, nil
@@ -55,12 +74,15 @@ func (s *Sampler) Measure(ctx context.Context, limits []loader.Status, interval 
 	if !slices.ContainsFunc(rows, func(row Row) bool { return row.SeenAt > lately }) {
 		return rows, err
 	}
+	for _, table := range s.tables {
+		table.makeRoom()
+	}
 	select {
 	case <-due:
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	rows, err = s.Sample(limits)
+	rows, err = s.sample(rows[:0], limits)
 	processes.Find(rows)
 	return rows, err
 }
@@ -82,7 +104,7 @@ func (s *Sampler) appendRows(rows []Row, limit *loader.Status, before, current *
 		if before != nil && flow.SeenAt > before.at {
 			row.Recent = PaceBetween(earlier.counters(i, flow.FlowKey), &flow.Counters, current.at-before.at)
 		}
-		if flow.DepartsAt > max(current.at, flow.SeenAt) && !limit.Plan.Observe {
+		if flow.DepartsAt > max(current.at-waitedWithin, flow.SeenAt) && !limit.Plan.Observe {
 			row.QueueDelay = flow.DepartsAt - flow.SeenAt
 		}
 		rows = append(rows, row)
