@@ -49,7 +49,7 @@ var plotsSuite = suite{
 var panels = []struct{ title, flags string }{
 	{"token bucket", "--mode police --rate 4mbit --burst 150kB"},
 	{"token bucket with a queue", "--mode shape --rate 4mbit --burst 150kB --queue 400kB"},
-	{"token bucket, then leaky bucket", "--mode shape --rate 4mbit --burst 150kB --queue 400kB --peak 8mbit"},
+	{"token and leaky bucket", "--mode shape --rate 4mbit --burst 150kB --queue 400kB --peak 8mbit"},
 	{"leaky bucket", "--mode leaky --rate 4mbit --queue 400kB"},
 }
 
