@@ -62,11 +62,12 @@ func TestFlowCannotOwnTheQueue(t *testing.T) {
 		t.Run(limit, func(t *testing.T) {
 			r, flood := newRig(t, "mode: shape, "+limit), steady(frameOf(udp4), 1514, 30e6)
 			r.flood(time.Second, flood)
-			outcomes := r.flood(3*time.Second, flood, steady(frameOf(tcp4), 1514, 4e6))
+			outcomes := r.flood(5*time.Second, flood, steady(frameOf(tcp4), 1514, 4e6))
 			modest := since(outcomes[1], time.Second)
 			assert.Equal(t, len(modest), countPassed(modest), "a flow under its equal share loses nothing")
 			assert.Less(t, longestDelay(modest), r.config.Plan.Shared.LongestWait()/2)
-			assert.InEpsilon(t, 10e6, rateOut(slices.Concat(outcomes...), time.Second, 3*time.Second), 0.02)
+			// The newcomer first runs ahead of the packets that are queued, which is repaid by then.
+			assert.InEpsilon(t, 10e6, rateOut(slices.Concat(outcomes...), 4*time.Second, 5*time.Second), 0.02)
 		})
 	}
 }

@@ -106,7 +106,8 @@ func TestPlanKeepsSizesThatAreGiven(t *testing.T) {
 	const text = "rate=8mbit burst=1MB queue=3s peak=32mbit flow-rate=1mbit flow-burst=0 flow-queue=0 observe=true"
 	limit, plan := limitFrom(t, text), planOf(t, text, withFQ)
 	for given, planned := range map[policy.Bucket]policy.PlannedBucket{limit.Shared: plan.Shared, limit.Flow: plan.Flow} {
-		assert.Equal(t, given, policy.Bucket{Rate: planned.Rate, Burst: planned.Burst, Queue: planned.Queue, Peak: planned.Peak})
+		got := policy.Bucket{Rate: planned.Rate, Burst: planned.Burst, Queue: planned.Queue, Peak: planned.Peak}
+		assert.Equal(t, given, got)
 		assert.Equal(t, given.Queue, planned.LoneShare)
 	}
 	assert.Equal(t, 3250*time.Millisecond, plan.Shared.LongestWait(), "the queue, and the burst at the peak")
