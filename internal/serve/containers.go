@@ -32,6 +32,7 @@ func (s *service) followEngine(ctx context.Context) error {
 
 // containerPass gives one container its limits: from the file, from its labels, and those set by hand.
 func (s *service) containerPass(ctx context.Context, container docker.Container) error {
+	s.adoptAppliedFile(ctx)
 	options := loader.ApplyOptions{KeepEdits: true}
 	entries := requestsOf(s.File, func(target policy.Target) bool {
 		return target.Kind == policy.Container && (target.Owner == container.Name || strings.HasPrefix(container.ID, target.Owner))

@@ -72,6 +72,7 @@ func (s *service) adoptAppliedFile(ctx context.Context) {
 		s.fileCheckedAt = info.ModTime()
 		return
 	}
+	_ = s.Loader.Sweep(ctx) // waits for an apply that is under way
 	ifAdopted := s.dryRun(ctx, saved)
 	for name, action := range s.dryRun(ctx, s.File) {
 		if (action == loader.Updated || action == loader.Removed) && ifAdopted[name] == loader.Unchanged {
