@@ -32,7 +32,7 @@ const (
 	// The program decides what is dropped. Leaves have this much more room, as its clock is not HTB's.
 	spareBytes = 1 << 20
 
-	sparsePriority, bulkPriority = 0, 1
+	sparsePriority, modestPriority, bulkPriority = 0, 1, 2
 )
 
 // htb is a tree of classes, parents first:
@@ -77,13 +77,20 @@ func layOutHTB(config maps.Config) *htb {
 	target, rules := config.Leaves()
 	tree := &htb{}
 	tree.add(target.Parent, netlink.HANDLE_ROOT, rateOf(target.Bucket), peakOf(target.Bucket))
-	tree.addLeaves(target, noCeiling, 0)
+	tree.addLeaves(target, noCeiling, 0, bulkPriority)
+	// A rule loses the time that it spends waiting for its turn. So rules go first, as long as
+	// together they cannot take more than half of the target's rate.
+	spare := rateOf(target.Bucket).bytesPerSecond / 2
 	for _, rule := range rules {
 		if rule.Lanes == 0 {
 			continue
 		}
 		tree.add(rule.Parent, target.Parent, borrowsAll, rateOf(rule.Bucket))
-		tree.addLeaves(rule, peakOf(rule.Bucket), roomOf(target.Bucket))
+		priority := uint32(bulkPriority)
+		if rate := rateOf(rule.Bucket).bytesPerSecond; rate <= spare {
+			priority, spare = modestPriority, spare-rate
+		}
+		tree.addLeaves(rule, peakOf(rule.Bucket), roomOf(target.Bucket), priority)
 	}
 	return tree
 }
@@ -92,7 +99,7 @@ func roomOf(bucket policy.PlannedBucket) uint64 {
 	return uint64(bucket.LongestWait().Seconds() * float64(bucket.Rate.PerSecond) / 8)
 }
 
-func (t *htb) addLeaves(leaves maps.Leaves, ceiling allowance, outerRoom uint64) {
+func (t *htb) addLeaves(leaves maps.Leaves, ceiling allowance, outerRoom uint64, priority uint32) {
 	rate := rateOf(leaves.Bucket).bytesPerSecond
 	room := uint32(min(roomOf(leaves.Bucket)+outerRoom+spareBytes, math.MaxInt32))
 	quantum := uint32(min(max(rate/uint64(time.Second/turn), leastQuantum), mostQuantum))
@@ -104,7 +111,7 @@ func (t *htb) addLeaves(leaves maps.Leaves, ceiling allowance, outerRoom uint64)
 	}
 	for lane := range leaves.Lanes {
 		leaf := t.add(leaves.Bulk+lane, leaves.Parent, borrowsAll, ceiling)
-		leaf.Prio, leaf.Quantum, leaf.leafBytes = bulkPriority, quantum, room
+		leaf.Prio, leaf.Quantum, leaf.leafBytes = priority, quantum, room
 	}
 }
 
