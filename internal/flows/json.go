@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"strconv"
 
+	"github.com/nettb/nettb/internal/display"
 	"github.com/nettb/nettb/maps"
 )
 
@@ -111,7 +112,7 @@ func (o object) text(key, value string) object {
 		return append(append(append(o, '"'), value...), `",`...)
 	}
 	quoted, _ := json.Marshal(value) // fails for no string
-	return append(append(o, quoted...), ',')
+	return append(append(o, display.CleanJSON(quoted)...), ',')
 }
 
 func (o object) end() object { return append(o[:len(o)-1], '}') }

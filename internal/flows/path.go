@@ -36,3 +36,32 @@ func (p path) limit(level maps.Level) policy.Rate {
 	}
 	return lowest
 }
+
+// blameInnermost corrects which bucket holds back the flows of one limit. The kernel knows only
+// where the last packet waited, and a flow that has used up an inner bucket also waits, now and
+// then, in a busy outer one, though a higher rate there would gain it nothing.
+func blameInnermost(rows []Row, paths map[string]path) {
+	ofRule := map[string]Pace{}
+	for i := range rows {
+		if row := &rows[i]; row.Rule != "" {
+			ofRule[row.Rule] = ofRule[row.Rule].plus(row.Recent)
+		}
+	}
+	for i := range rows {
+		row := &rows[i]
+		if row.LimitedBy == "" || row.Recent.Offered == 0 {
+			continue
+		}
+		if path := paths[row.Rule]; row.Recent.fills(path.flow) {
+			row.LimitedBy, row.Limit = maps.LevelFlow, path.flow
+		} else if row.LimitedBy == maps.LevelTarget && ofRule[row.Rule].fills(path.rule) {
+			row.LimitedBy, row.Limit = maps.LevelRule, path.rule
+		}
+	}
+}
+
+// fills reports whether the pace is within a tenth of a rate. Well above it, a bucket still has credit.
+func (p Pace) fills(rate policy.Rate) bool {
+	tenths := 10 * p.In(rate).PerSecond
+	return !rate.IsZero() && 9*rate.PerSecond <= tenths && tenths <= 11*rate.PerSecond
+}

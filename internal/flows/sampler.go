@@ -91,6 +91,7 @@ func (s *Sampler) appendRows(rows []Row, limit *loader.Status, before, current *
 	place := &Place{Target: limit.Target.String(), Direction: limit.Direction, limit: limit}
 	paths, earlier := pathsOf(limit.Plan), lookup{table: before}
 	isOlder := func(at, bound time.Duration) bool { return bound != 0 && current.at-at > bound }
+	first := len(rows)
 	rows = slices.Grow(rows, len(current.flows))
 	for i := range current.flows {
 		flow := &current.flows[i]
@@ -109,6 +110,7 @@ func (s *Sampler) appendRows(rows []Row, limit *loader.Status, before, current *
 		}
 		rows = append(rows, row)
 	}
+	blameInnermost(rows[first:], paths)
 	return rows
 }
 

@@ -85,6 +85,14 @@ func fit(text string, width int, side lipgloss.Position) string {
 	return text + padding
 }
 
+// keepEnd cuts text from the left, since names and addresses differ most at their ends.
+func keepEnd(text string, width int) string {
+	if excess := lipgloss.Width(text) - width; excess > 0 {
+		return ansi.TruncateLeft(text, excess+1, "…")
+	}
+	return text
+}
+
 var shortUnits = strings.NewReplacer("bit/s", "", " ", "")
 
 // shortRate leaves out the unit of a rate in bits: "12.3M".

@@ -75,7 +75,7 @@ func (s *screen) drawFlows(height int) []string {
 
 func (s *screen) cell(f field, row *flows.Row) string {
 	if text := f.text(row); text != "" {
-		return s.Color.Paint(f.style, text)
+		return s.Color.Paint(f.style, keepEnd(text, f.width))
 	}
 	return s.Color.Paint(display.Faint, "-")
 }
@@ -99,7 +99,9 @@ func (s *screen) layOutFlows(rows []flows.Row) [][]field {
 	if s.Grouping != "" || widthOf(line) <= s.width {
 		return [][]field{line}
 	}
-	ends[1].width = max(ends[1].width, ends[2].width)
+	const shortestAddress = 12
+	room := max(shortestAddress, s.width-widthOf(measured(figures...))-ends[0].width-2)
+	ends[1].width = min(max(ends[1].width, ends[2].width), room)
 	ends[2].width = ends[1].width
 	arrow := field{side: lipgloss.Right, text: func(*flows.Row) string { return "→" }, style: display.Faint, width: ends[0].width}
 	return [][]field{slices.Concat(ends[:2], measured(figures...)), slices.Concat([]field{arrow, ends[2]}, details)}

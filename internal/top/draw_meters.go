@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"charm.land/lipgloss/v2"
-	"github.com/charmbracelet/x/ansi"
 
 	"github.com/nettb/nettb/internal/display"
 	"github.com/nettb/nettb/internal/flows"
@@ -89,7 +88,7 @@ func busiest(meters []meter, count int) []meter {
 }
 
 func (s *screen) layOut(meters []meter) meterLayout {
-	const gaps, leastPictures, longestBar = 6, 18, 30
+	const gaps, leastPictures, longestBar = 6, 12, 30
 	l := meterLayout{
 		rate:  s.steady("meter rate", max(5, widest(meters, func(m *meter) string { return shortRate(m.pace.In(m.ceiling)) }))),
 		limit: 1 + max(5, widest(meters, func(m *meter) string { return m.limitText(shortRate) })),
@@ -113,11 +112,7 @@ func (m *meter) label() string {
 }
 
 func (s *screen) drawMeter(m *meter, l meterLayout) string {
-	label := m.label()
-	if excess := lipgloss.Width(label) - l.name; excess > 0 {
-		label = ansi.TruncateLeft(label, excess+1, "…") // names differ at their ends
-	}
-	name := s.Color.Paint(styleIf(m.rule == "", display.Bold), label)
+	name := s.Color.Paint(styleIf(m.rule == "", display.Bold), keepEnd(m.label(), l.name))
 	if m.state == loader.Broken || m.state == loader.Pending && m.counters.Passed.Packets == 0 {
 		return fit(name, l.name, lipgloss.Left) + " " + s.Color.Paint(display.Red, strings.TrimSuffix(string(m.state)+": "+m.reason, ": "))
 	}

@@ -100,11 +100,15 @@ func writeJSON(w io.Writer, taken snapshot) error {
 			last.Rules = append(last.Rules, ruleJSON{m.rule, m.toJSON()})
 		}
 	}
-	return json.NewEncoder(w).Encode(struct {
+	encoded, err := json.Marshal(struct {
 		Time    int64        `json:"time_unix_ms"`
 		Targets []targetJSON `json:"targets"`
 		Flows   []flows.Row  `json:"flows"`
-	}{taken.at.UnixMilli(), targets, taken.rows})
+	}{taken.at.UnixMilli(), targets, append([]flows.Row{}, taken.rows...)})
+	if err == nil {
+		_, err = w.Write(append(display.CleanJSON(encoded), '\n'))
+	}
+	return err
 }
 
 func (m *meter) toJSON() meterJSON {
