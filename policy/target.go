@@ -116,11 +116,24 @@ func (t Target) String() string {
 // MarshalText implements encoding.TextMarshaler.
 func (t Target) MarshalText() ([]byte, error) { return []byte(t.String()), nil }
 
-// UnmarshalText reads what ParseTarget reads; empty text is the zero Target.
+// UnmarshalText reads what ParseTarget reads, and the name of any interface
+// that a pattern may have matched; empty text is the zero Target.
 func (t *Target) UnmarshalText(text []byte) error {
 	if len(text) == 0 {
 		*t = Target{}
 		return nil
 	}
-	return assign(t, string(text), ParseTarget)
+	return assign(t, string(text), parseStoredTarget)
+}
+
+// parseStoredTarget also takes a name that the kernel allows and nobody would type.
+func parseStoredTarget(text string) (Target, error) {
+	target, err := ParseTarget(text)
+	at := strings.LastIndex(text, "/") + 1
+	if name := text[at:]; err != nil && name != "" && !strings.ContainsAny(name, ": \t\n") && (!isPrintable(name) || strings.Contains(name, "[")) {
+		if target, err = ParseTarget(text[:at] + "*"); err == nil {
+			target.Interface = name
+		}
+	}
+	return target, err
 }
