@@ -28,7 +28,8 @@ its current rate, the bucket that holds it back and, for a local socket, its pro
 		Example: `  nettb flows eth0 --throttled
   nettb flows --proto tcp --port 443 --sort rate --limit 10
   nettb flows container:web --by process`,
-		Args: cobra.MaximumNArgs(1),
+		Args:              targetArgs(0),
+		ValidArgsFunction: a.completeLimited,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if !cmd.Flags().Changed("limit") && !a.json && isTerminal(a.stdout) {
 				options.count = flowsOnTerminal

@@ -23,7 +23,8 @@ Without a terminal, or with --count or --json, print a snapshot at the end of ea
 		Example: `  nettb top
   nettb top eth0 --by process
   nettb top --json --interval 10s --count 6`,
-		Args: cobra.MaximumNArgs(1),
+		Args:              targetArgs(0),
+		ValidArgsFunction: a.completeLimited,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if count < 0 {
 				return usagef("--count %d is negative: write a number of snapshots, or 0 for no end", count)
