@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/nettb/nettb/internal/lab"
 	"github.com/nettb/nettb/internal/labtest"
 )
 
@@ -147,4 +148,37 @@ func configFile(t *testing.T, entries ...string) string {
 func saveConfig(t *testing.T, path string, entries ...string) {
 	t.Helper()
 	require.NoError(t, os.WriteFile(path, []byte("version: 1\nlimits: [\n"+strings.Join(entries, ",\n")+"\n]\n"), 0o644))
+}
+
+// onPair returns a runner at the sender of a new, silent pair.
+func onPair(t *testing.T) (*labtest.Runner, *lab.Network) {
+	t.Helper()
+	network := labtest.Pair(t, labtest.Silent)
+	return labtest.Nettb(t, network.Sender.Namespace), network
+}
+
+// words splits a command line that needs no quotes.
+func words(line string) []string { return strings.Fields(line) }
+
+// runWithInput runs nettb with text on its standard input.
+func runWithInput(nettb *labtest.Runner, input string, args ...string) labtest.Result {
+	cmd := nettb.Command(args...)
+	cmd.Stdin = strings.NewReader(input)
+	return nettb.Exec(cmd)
+}
+
+// limitsListed returns what status lists, as "eth0 egress".
+func limitsListed(t *testing.T, nettb *labtest.Runner) (names []string) {
+	t.Helper()
+	for _, limit := range labtest.Decode[statusReport](t, nettb.Run("status", "--json")).Targets {
+		names = append(names, limit.Target+" "+limit.Direction)
+	}
+	return names
+}
+
+func ruleNames(limit targetStatus) (names []string) {
+	for _, rule := range limit.Rules {
+		names = append(names, rule.Name)
+	}
+	return names
 }

@@ -1,0 +1,39 @@
+package display_test
+
+import (
+	"math"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/nettb/nettb/internal/display"
+)
+
+func TestCleanSpellsOutWhatDoesNotPrint(t *testing.T) {
+	assert.Equal(t, `é 日本 \x1b[2J\n\u009b\u202e`+"\ufffd", display.Clean("é 日本 \x1b[2J\n\u009b\u202e\x9b"))
+	assert.Equal(t, "\x1b[1m\\x1bc\x1b[0m", display.Color(true).Paint(display.Bold, "\x1bc"))
+}
+
+func TestQuantitiesKeepThreeDigits(t *testing.T) {
+	for want, got := range map[string]string{
+		"0 bit/s": display.Rate(0), "9.99 Mbit/s": display.Rate(9_994_000), "10.0 Mbit/s": display.Rate(9_996_000),
+		"1.00 Gbit/s": display.Rate(999_600_000), "999 B": display.Bytes(999), "18.4 EB": display.Bytes(math.MaxUint64),
+		"12.3 ms": display.Duration(12_345 * time.Microsecond), "1m30s": display.Duration(90_400 * time.Millisecond),
+		"123,456,789": display.Number(123456789), "1 rule": display.Plural(1, "rule"), "1,000 rules": display.Plural(1000, "rule"),
+	} {
+		assert.Equal(t, want, got)
+	}
+}
+
+func TestTableAlignsByWidthOnScreen(t *testing.T) {
+	table := display.Table{Columns: []display.Column{{Title: "NAME"}, {Title: "UNUSED", Optional: true}, {Title: "N", Right: true}}}
+	table.Add("日本語", "", "1")
+	table.Add("a\tb", "", "100")
+	table.Add("short")
+	var text strings.Builder
+	require.NoError(t, table.Write(&text))
+	assert.Equal(t, "NAME      N\n日本語    1\na\\tb    100\nshort\n", text.String())
+}
