@@ -27,7 +27,8 @@ func del(args *skel.CmdArgs) error {
 	if err == nil {
 		return nil
 	}
-	if left, _ := l.PodStatus(context.Background(), pod); len(left) > 0 {
+	left, _ := l.PodStatus(context.Background(), pod)
+	if slices.ContainsFunc(left, func(limit loader.Status) bool { return !limit.IsUnreadable }) {
 		return err
 	}
 	log.Printf("warning: %v", err)
