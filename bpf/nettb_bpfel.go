@@ -121,7 +121,7 @@ type NettbFlow struct {
 	Counters    NettbCounters
 	LimitedNs   uint64
 	DepartsNs   uint64
-	BacklogNs   uint64
+	Backlog     uint64
 	BacklogAtNs uint64
 	Rounds      [3]uint32
 	LimitedBy   uint8

@@ -67,14 +67,14 @@ __noinline int queue_turn_away(const struct bucket *bucket, struct queue *queue,
 	return 0;
 }
 
-/* The cost of the flow's waiting packets, taken to drain evenly until the last of them leaves. */
+/* The bytes of the flow's waiting packets, taken to drain evenly until the last of them leaves. */
 static __always_inline __u64 queue_backlog(const struct flow *flow, __u64 now_ns)
 {
 	__u64 departs = READ_ONCE(flow->departs_ns), since = READ_ONCE(flow->backlog_at_ns);
 
 	if (departs <= now_ns || departs <= since)
 		return 0;
-	return flow->backlog_ns * (((departs - now_ns) << DRAIN_BITS) / (departs - since)) >>
+	return flow->backlog * (((departs - now_ns) << DRAIN_BITS) / (departs - since)) >>
 	       DRAIN_BITS;
 }
 
@@ -118,7 +118,10 @@ __noinline __u64 queue_join(const struct bucket *bucket, struct queue *queue, st
 
 	struct verdict *verdict = &packet->verdict;
 	__u64 now_ns = packet->now_ns;
-	__u64 owned = queue_backlog(flow, now_ns) << TICK_BITS;
+	__u64 backlog = queue_backlog(flow, now_ns);
+	__u64 owned = bucket_cost(bucket->unit, bucket->per_packet
+							? backlog * packet->segments / packet->bytes
+							: backlog);
 	__u64 cost = packet_cost(packet, bucket, bucket->unit);
 	__u32 flows = queue ? queue_count_flows(queue, flow, packet, wait + bucket->share) : 1;
 	__u64 share = queue_share(bucket, flows, wait);
@@ -132,7 +135,7 @@ __noinline __u64 queue_join(const struct bucket *bucket, struct queue *queue, st
 	flow->warned = verdict->marked;
 	if (verdict->dropped)
 		return 0;
-	flow->backlog_ns = (owned + cost) >> TICK_BITS;
+	flow->backlog = backlog + packet->bytes;
 	flow->backlog_at_ns = now_ns;
 	return queue_fair_wait(flow, flows, cost, wait, now_ns);
 }

@@ -147,9 +147,9 @@ struct flow {
 	__u64 matched;
 	struct counters counters;
 	__u64 limited_ns;
-	__u64 departs_ns;                /* of its last packet that was queued */
-	__u64 backlog_ns, backlog_at_ns; /* the cost of its waiting packets, and as of when */
-	__u32 rounds[LEVEL_TARGET];      /* in which it was last counted, at each level */
+	__u64 departs_ns;             /* of its last packet that was queued */
+	__u64 backlog, backlog_at_ns; /* its bytes that are waiting, and as of when */
+	__u32 rounds[LEVEL_TARGET];   /* in which it was last counted, at each level */
 	__u8 limited_by, lane, warned, pad;
 };
 
