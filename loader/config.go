@@ -9,18 +9,27 @@ import (
 	"github.com/nettb/nettb/policy"
 )
 
-// The default sizes of the flow table. A host has few interfaces, but may have hundreds of sandboxes.
-const interfaceFlows, sandboxFlows = 16384, 1024
+// defaultFlows sizes the flow table. A host has few interfaces, but may have hundreds of
+// sandboxes. Theirs is small, unless it holds buckets: an evicted flow gets a new burst.
+func (r *revision) defaultFlows(plan policy.Plan) uint32 {
+	const interfaceFlows, limitedSandboxFlows, sandboxFlows = 16384, 4096, 512
+	if r.Sandbox.ID == "" {
+		return interfaceFlows
+	}
+	for buckets := range plan.AllBuckets() {
+		if buckets.Flow.IsOn() {
+			return limitedSandboxFlows
+		}
+	}
+	return sandboxFlows
+}
 
 // config returns what the revision's maps are filled from, but for the cgroups' folders.
 func (r *revision) config() (maps.Config, error) {
 	plan, err := r.Limit.Plan(r.Site)
 	config := maps.Config{Plan: plan, Serial: r.Serial, MaxFlows: r.Limit.MaxFlows, NoEthernet: r.NoEthernet}
 	if config.MaxFlows == 0 {
-		config.MaxFlows = interfaceFlows
-		if r.Sandbox.ID != "" {
-			config.MaxFlows = sandboxFlows
-		}
+		config.MaxFlows = r.defaultFlows(plan)
 	}
 	for _, slot := range r.Slots {
 		config.Rules = append(config.Rules, maps.RuleConfig{Slot: slot.Number, Since: slot.Since, CgroupID: slot.CgroupID})

@@ -72,6 +72,11 @@ func specFor(entry string, config Config, matchers matchers) (*ebpf.CollectionSp
 	delete(spec.Maps, spec.Variables[bpf.NettbVarExported].SectionName)
 	delete(spec.Variables, bpf.NettbVarExported)
 
+	// Only debugging tools read a map's types, and loading them costs each limit time and memory.
+	for _, m := range spec.Maps {
+		m.Key, m.Value = nil, nil
+	}
+
 	setup, flows := config.setup(), max(config.MaxFlows, uint32(cpus)*flowsPerCPU)
 	size := func(name string, inUse uint8, entries uint32) {
 		if inUse != 0 {
