@@ -96,18 +96,18 @@ func describeSize(size policy.Size, rate policy.Rate) string {
 // printChoices says what mode auto has chosen and why, each reason once.
 func (a *app) printChoices(asked policy.Mode, plan policy.Plan) {
 	if waiter := qdiscOf(plan); asked == policy.Auto && waiter != policy.NoWaiter {
-		a.printf("  Excess waits (shape), as packets can be queued here, with %s.", waiter)
+		a.printf("  Mode shape delays the excess: %s can queue packets here.", waiter)
 	}
-	fate := "is dropped"
+	fate := "drops"
 	if plan.Observe {
-		fate = "would be dropped"
+		fate = "would drop"
 	}
 	var reasons []string
 	for buckets := range plan.AllBuckets() {
 		for _, reason := range []string{buckets.Shared.Reason, buckets.Flow.Reason} {
 			if reason != "" && !slices.Contains(reasons, reason) {
 				reasons = append(reasons, reason)
-				a.printf("  Excess %s (police), as %s.", fate, reason)
+				a.printf("  Mode police %s the excess: %s.", fate, reason)
 			}
 		}
 	}

@@ -89,7 +89,7 @@ func TestSmallCommands(t *testing.T) {
 func TestTextFromOutsideStaysText(t *testing.T) {
 	t.Parallel()
 	nettb, network := onPair(t)
-	require.NoError(t, network.Sender.Netlink.LinkAdd(&netlink.Veth{LinkAttrs: netlink.LinkAttrs{Name: "v\x1bc"}, PeerName: "peer"}))
+	require.NoError(t, network.Sender.Netlink.LinkAdd(&netlink.Veth{LinkAttrs: netlink.LinkAttrs{Name: "v\x1bc"}, PeerName: "w\u009b2J"}))
 	file := filepath.Join(t.TempDir(), "a\n\x1b[2J.yaml")
 	saveConfig(t, file, `{target: "v*"}`)
 	for _, args := range [][]string{{"apply", "-f", file}, {"status"}, {"stats"}, {"clear", "--all"}} {
@@ -97,6 +97,7 @@ func TestTextFromOutsideStaysText(t *testing.T) {
 		assert.Contains(t, result.Stdout, `v\x1bc egress`, args)
 		assert.NotContains(t, result.Stdout+result.Stderr, "\x1b", args)
 	}
+	assert.Contains(t, nettb.Must("apply", "-f", configFile(t, `{target: "w*"}`), "--json").Stdout, `"w\u009b2J"`)
 	saveConfig(t, file, "{target: eth9}")
 	assertRefused(t, nettb.Run("apply", "-f", file), 2, `a\n\x1b[2J.yaml:3`)
 }
