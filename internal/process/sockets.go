@@ -56,8 +56,8 @@ func (s *Sockets) read() error {
 		return err
 	}
 	// A kernel without IPv6 lacks two of the tables.
-	tcp4, _ := fs.NetTCP()
-	tcp6, _ := fs.NetTCP6()
+	tcp4, _ := fs.NetTCP()  //nolint:staticcheck // its successor, sock_diag, needs modules that a kernel may lack
+	tcp6, _ := fs.NetTCP6() //nolint:staticcheck // the same
 	udp4, _ := fs.NetUDP()
 	udp6, _ := fs.NetUDP6()
 	s.add(unix.IPPROTO_TCP, procfs.NetIPSocket(append(tcp4, tcp6...)))

@@ -127,7 +127,8 @@ func metersOf(limit loader.Status, stats loader.Stats) []meter {
 
 func (m *meter) follow(before meter, elapsed time.Duration) {
 	m.pace = flows.PaceBetween(&before.counters, &m.counters, elapsed)
-	m.history = append(before.history[max(0, len(before.history)+1-historyLength):], m.pace)
+	m.history = before.history[max(0, len(before.history)+1-historyLength):]
+	m.history = append(m.history, m.pace)
 }
 
 // limitText says what bounds the meter, with rates as the given function prints them.
