@@ -1,5 +1,5 @@
-# nettb beside a container that it limits by its labels. First, on the host, mount the file system
-# on which limits outlast nettb's own container:
+# nettb beside a container that it limits by its labels. First run make, and on the host mount
+# the file system on which limits outlast nettb's own container:
 #
 #   mkdir -p /run/nettb/bpf && mount -t bpf -o mode=700 bpf /run/nettb/bpf
 #

@@ -3,6 +3,7 @@ package serve
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -77,10 +78,10 @@ func (s *service) labelRequests(container docker.Container) (requests []loader.R
 	if err != nil {
 		s.journal.report(fmt.Errorf("container:%s is not limited by its labels: %w", container.Name, err))
 	}
-	for direction, limit := range limits {
+	for _, direction := range slices.Sorted(maps.Keys(limits)) {
 		requests = append(requests, loader.Request{
 			Target: policy.Target{Kind: policy.Container, Owner: container.ID}, Direction: direction,
-			Edit: loader.Replace(limit), Source: loader.Source{Origin: loader.FromLabel},
+			Edit: loader.Replace(limits[direction]), Source: loader.Source{Origin: loader.FromLabel},
 		})
 	}
 	return requests
