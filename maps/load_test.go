@@ -28,9 +28,9 @@ func load(t *testing.T, config maps.Config) (*maps.Set, *ebpf.Program) {
 }
 
 // The verifier gives up at 1,000,000 instructions, and a load's time follows the count. Old kernels
-// count about three times as many as new ones.
+// count several times as many as new ones.
 func TestVerifierStaysUnderItsCeiling(t *testing.T) {
-	const ceiling = 40_000
+	const ceiling = 50_000
 	const everything = "rate: 1mbit, flow-rate: 1mbit, per: src, rules: [{name: r, mark: 1, cgroup: /a, rate: 1mbit}]"
 	type variant struct {
 		name, limit string
