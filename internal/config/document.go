@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/nettb/nettb/policy"
 )
@@ -47,8 +49,10 @@ func readDocument(data []byte) (*yaml.Node, error) {
 	if root == nil {
 		return nil, &lineError{errors.New(`the file is empty: for no limits, write "version: 1" and "limits: []"`), 1}
 	}
-	_, err := expansion{}.measure(root)
-	return root, err
+	if _, err := (expansion{}).measure(root); err != nil {
+		return nil, err
+	}
+	return root, checkNegation(root, data)
 }
 
 // An expansion holds the size of each anchored node with its aliases written
@@ -88,6 +92,24 @@ var plainTags = []string{"!!str", "!!int", "!!float", "!!bool", "!!null", "!!seq
 func checkTag(node *yaml.Node) error {
 	if node.Style&yaml.TaggedStyle != 0 && !slices.Contains(plainTags, node.Tag) {
 		return errorAt(node, "%s is a YAML tag, which nettb does not read: write the plain value", policy.Quote(node.Tag))
+	}
+	return nil
+}
+
+// checkNegation refuses "! VALUE", as iptables writes "not". YAML reads it as the value with an
+// empty tag, of which the library keeps only the position.
+func checkNegation(root *yaml.Node, data []byte) error {
+	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	var lines [][]rune
+	for line := range bytes.Lines(text) {
+		lines = append(lines, bytes.Runes(line))
+	}
+	for nodes := []*yaml.Node{root}; len(nodes) > 0; nodes = append(nodes[1:], nodes[0].Content...) {
+		node := nodes[0]
+		if node.Style&yaml.TaggedStyle == 0 && node.Line <= len(lines) && node.Column <= len(lines[node.Line-1]) &&
+			lines[node.Line-1][node.Column-1] == '!' {
+			return errorAt(node, "nettb has no negation with !: put a rule for the exception before this one")
+		}
 	}
 	return nil
 }

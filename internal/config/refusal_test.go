@@ -36,14 +36,15 @@ func TestRefusedDocuments(t *testing.T) {
 		"- target: eth0":              "f:1: expected the keys of a config file",
 		"version: 1\nlimits: eth0":    "f:2: expected an entry",
 
-		entryStart + "---\n" + entryStart:  "f:4: a second document starts here",
-		entryStart + "\trate: 1mbit":       "indent with spaces",
-		entryStart + "# caf\xe9 au lait\n": "save the file as UTF-8",
-		entryStart + "- target: *":         "f:4: not YAML or JSON (did not find expected alphabetic or numeric character): quote",
-		entryStart + "  rate: *fast":       "unknown anchor 'fast' referenced): define it",
-		entryStart + "  rate: !env RATE":   "f:4: !env is a YAML tag",
-		ruleStart + "    dst: fd00::\n":    "f:6: not YAML or JSON",
-		ruleStart + "    dport: [1, 2\n":   "f:6: not YAML or JSON",
+		entryStart + "---\n" + entryStart:   "f:4: a second document starts here",
+		entryStart + "\trate: 1mbit":        "indent with spaces",
+		entryStart + "# caf\xe9 au lait\n":  "save the file as UTF-8",
+		entryStart + "- target: *":          "f:4: not YAML or JSON (did not find expected alphabetic or numeric character): quote",
+		entryStart + "  rate: *fast":        "unknown anchor 'fast' referenced): define it",
+		entryStart + "  rate: !env RATE":    "f:4: !env is a YAML tag",
+		ruleStart + "    dst: ! 10.0.0.0/8": "f:6: nettb has no negation",
+		ruleStart + "    dst: fd00::\n":     "f:6: not YAML or JSON",
+		ruleStart + "    dport: [1, 2\n":    "f:6: not YAML or JSON",
 	})
 }
 
