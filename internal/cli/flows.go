@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"runtime/debug"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -37,13 +38,16 @@ its current rate, the bucket that holds it back and, for a local socket, its pro
 			return a.listFlows(cmd.Context(), args, options)
 		},
 	}
-	options.flowChoice = flowChoice{order: flows.ByBytes, interval: 100 * time.Millisecond}
+	options.flowChoice = flowChoice{order: flows.ByBytes, interval: 80 * time.Millisecond}
 	options.register(cmd, "list only the first `N`; 0 is all (default all, or 50 on a terminal)")
 	cmd.Flags().BoolVar(&options.all, "all", false, "include the flows that have been idle for over a minute")
 	return cmd
 }
 
 func (a *app) listFlows(ctx context.Context, args []string, options flowsOptions) error {
+	// Nearly all that is allocated stays in use to the end, so collecting early would only take time.
+	const growthPercent = 2000
+	defer debug.SetGCPercent(debug.SetGCPercent(growthPercent))
 	sampler := flows.Sampler{Loader: a.loader()}
 	if !options.all {
 		sampler.SeenWithin, sampler.HeldWithin = time.Minute, time.Minute
