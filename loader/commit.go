@@ -76,8 +76,14 @@ func (s *session) commit(step *step) error {
 	if err := s.prepareDevices(step, queue); err != nil {
 		return err
 	}
+	wouldStall := step.wouldStall(parts[0].set)
 	if err := together(parts, func(p *part) error { return s.switchTo(rec.id, p) }); err != nil {
 		return err
+	}
+	if wouldStall {
+		if err := step.emptyQueues(queue); err != nil {
+			return err
+		}
 	}
 	if err := s.tidy(rec, queue); err != nil {
 		return err

@@ -75,12 +75,12 @@ func (s *session) examinePart(rec record, what string, part *instance, points []
 	if len(missing) == len(points) {
 		found.note(goneReason(rec.Target, missing[0]))
 	}
-	id, err := s.policyID(rec.id, part)
-	if errors.Is(err, os.ErrPermission) {
+	switch id, err := s.policyID(rec.id, part); {
+	case errors.Is(err, os.ErrPermission):
 		return err
-	} else if err != nil {
+	case err != nil:
 		found.note("the pins of its maps are gone" + repairAdvice)
-	} else if id != part.Policy {
+	case id != part.Policy:
 		found.note("the policy in the kernel is not the recorded one" + repairAdvice)
 	}
 	return nil

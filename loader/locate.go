@@ -50,14 +50,14 @@ func (s *session) locate(ctx context.Context, request Request) (found []location
 
 func (s *session) locateInterfaces(target policy.Target, direction policy.Direction) ([]location, error) {
 	ns, err := s.finder.OpenFor(target)
-	if errors.Is(err, os.ErrNotExist) && target.Kind == policy.Pid {
+	switch {
+	case errors.Is(err, os.ErrNotExist) && target.Kind == policy.Pid:
 		return nil, fmt.Errorf("process %s %w", target.Owner, ErrAbsent)
-	} else if errors.Is(err, os.ErrNotExist) {
+	case errors.Is(err, os.ErrNotExist):
 		return nil, fmt.Errorf("network namespace %s %w; `ip netns` lists them", target.Owner, ErrAbsent)
-	} else if err != nil {
+	case err != nil:
 		return nil, fmt.Errorf("%s: %w", target, err)
-	}
-	if target.IsPattern() {
+	case target.IsPattern():
 		return matchInterfaces(ns, target, direction)
 	}
 	device, err := ns.Device(target.Interface)

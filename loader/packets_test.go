@@ -27,12 +27,17 @@ func setFeatures(t *testing.T, end *lab.End, features map[string]bool) {
 	}))
 }
 
-// The sender's interface cuts TCP into frames and counts them, and the receiver's merges them again.
+// receiveLikeANIC makes the sender cut TCP into frames, and the receiver take them from one ring
+// and merge them. Otherwise each CPU delivers what it sends, and two can overtake each other.
+func receiveLikeANIC(t *testing.T, n *lab.Network) {
+	setFeatures(t, n.Sender, map[string]bool{"tx-tcp-segmentation": false, "tx-tcp6-segmentation": false})
+	setFeatures(t, n.Receiver, map[string]bool{"rx-gro": true})
+}
+
 func TestMergedPacketsCountAtTheirWireSize(t *testing.T) {
 	t.Parallel()
 	n := labtest.Pair(t, labtest.Silent)
-	setFeatures(t, n.Sender, map[string]bool{"tx-tcp-segmentation": false, "tx-tcp6-segmentation": false})
-	setFeatures(t, n.Receiver, map[string]bool{"rx-gro": true})
+	receiveLikeANIC(t, n)
 	eth0 := egressOf(t, n.Receiver).ingress()
 	eth0.set("")
 	merged := addBystander(t, n.Receiver, netlink.HANDLE_MIN_INGRESS, false)

@@ -46,6 +46,7 @@ func TestAPingSkipsTheQueue(t *testing.T) {
 
 func TestAFlowsPacketsStayInOrder(t *testing.T) {
 	inEachMode(t, []string{"shape", "leaky"}, func(t *testing.T, n *lab.Network, eth0 subject, mode string) {
+		receiveLikeANIC(t, n)
 		eth0.set("rate=1mbit" + mode)
 		sink := labtest.Sink(t, n.Receiver)
 		// Small packets may skip the queue, and of those flows one is mostly idle.
@@ -57,7 +58,7 @@ func TestAFlowsPacketsStayInOrder(t *testing.T) {
 		for _, stop := range stops {
 			stop()
 		}
-		assert.NotZero(t, eth0.drain(sink).Delayed.Packets)
+		assert.NotZero(t, eth0.stats().Delayed.Packets)
 		assert.Zero(t, sink.Reordered())
 	})
 }

@@ -83,8 +83,8 @@ func TestBurstBelowThePacketSize(t *testing.T) {
 	})
 }
 
-// onCPU pins the calling goroutine for the rest of its life, which also ends its thread.
-func onCPU(t *testing.T, nth int) {
+// pinToCPU keeps the calling goroutine on one CPU, until unpin.
+func pinToCPU(t *testing.T, nth int) (unpin func()) {
 	runtime.LockOSThread()
 	var allowed, one unix.CPUSet
 	assert.NoError(t, unix.SchedGetaffinity(0, &allowed))
@@ -97,6 +97,10 @@ func onCPU(t *testing.T, nth int) {
 		}
 	}
 	assert.NoError(t, unix.SchedSetaffinity(0, &one))
+	return func() {
+		assert.NoError(t, unix.SchedSetaffinity(0, &allowed))
+		runtime.UnlockOSThread()
+	}
 }
 
 func TestTwoCPUsAreCountedAndLimitedExactly(t *testing.T) {
@@ -112,7 +116,7 @@ func TestTwoCPUsAreCountedAndLimitedExactly(t *testing.T) {
 		var senders sync.WaitGroup
 		for cpu := range 2 {
 			senders.Go(func() {
-				onCPU(t, cpu)
+				defer pinToCPU(t, cpu)()
 				_, err := lab.Frames{Frame: func(int) []byte { return frame }, Count: each}.Send(t.Context(), n.Sender)
 				assert.NoError(t, err)
 			})
@@ -162,7 +166,7 @@ func TestObserveLetsAllThrough(t *testing.T) {
 	t.Parallel()
 	n := labtest.Pair(t, labtest.Silent)
 	eth0, sink := egressOf(t, n.Sender), labtest.Sink(t, n.Receiver)
-	before := labtest.Snapshot(t, n.Sender, eth0.StateDir()).Qdiscs
+	before := labtest.Snapshot(t, n.Sender, eth0.StateDir()).Qdiscs[0]
 	assert.Contains(t, fmt.Sprint(eth0.set("rate=100kbit observe=true").Warnings), "nothing is limited")
 	eth0.requireState(loader.Observing)
 
@@ -172,7 +176,7 @@ func TestObserveLetsAllThrough(t *testing.T) {
 	assert.NotZero(t, stats.WouldDrop.Packets)
 	assert.NotZero(t, stats.WouldDelay.Packets)
 	assert.Zero(t, stats.Dropped.Plus(stats.Delayed))
-	assert.Equal(t, before, labtest.Snapshot(t, n.Sender, eth0.StateDir()).Qdiscs)
+	assert.Equal(t, before, labtest.Snapshot(t, n.Sender, eth0.StateDir()).Qdiscs[0])
 }
 
 func TestIngressIsPoliced(t *testing.T) {

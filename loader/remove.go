@@ -39,7 +39,7 @@ func (s *session) clear(records []record, isDryRun bool) (changes []Change, err 
 	for _, rec := range records {
 		change := Change{Target: s.nameOf(rec, rec.latest()), Direction: rec.Direction, Action: Removed}
 		if rev := rec.latest(); rev != nil {
-			change.Before = &rev.Limit
+			change.Before, change.Warnings = &rev.Limit, s.outOfReach(rec, rev)
 		}
 		if !isDryRun {
 			if failure := s.remove(rec); failure != nil {
@@ -50,6 +50,16 @@ func (s *session) clear(records []record, isDryRun bool) (changes []Change, err 
 		changes = append(changes, change)
 	}
 	return changes, err
+}
+
+// outOfReach warns of a namespace that still exists but cannot be entered to clean up.
+func (s *session) outOfReach(rec record, rev *revision) []string {
+	for _, point := range rev.Points {
+		if _, err := s.finder.Find(point.Namespace); errors.Is(err, netdev.ErrUnreachable) && !s.hookAt(rec.id, point).IsReleased(rev.Main.Program) {
+			return []string{"its network namespace is out of reach, so nettb's qdisc and, without tcx, the limit itself stay until that ends"}
+		}
+	}
+	return nil
 }
 
 func (s *session) remove(rec record) error {
@@ -160,14 +170,10 @@ func (s *session) tidyQueue(rec record, point hook.Point, queue qdisc.Queue) err
 		return err
 	}
 	var lost uint32
-	switch {
-	case queue == nil:
+	if queue == nil {
 		lost, err = s.removeQueue(rec, point, device)
-	case rec.Current != nil:
-		old, _ := rec.Current.Limit.Plan(rec.Current.Site)
-		lost, err = qdisc.Prune(device, queue, old)
-	default:
-		lost, err = qdisc.Prune(device, queue, policy.Plan{})
+	} else {
+		lost, err = qdisc.Prune(device, queue)
 	}
 	rec.Next.LostPackets += int64(lost)
 	return err

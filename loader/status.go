@@ -123,10 +123,10 @@ func (s *session) inspectSettled(ctx context.Context, id string) (*Status, error
 
 func (r record) version() string {
 	rev := r.latest()
-	if rev == nil {
+	if rev == nil || rev.Main == nil {
 		return fmt.Sprint(r.exists())
 	}
-	return fmt.Sprint(rev.Serial, rev.Main, r.Next == nil, r.Clearing)
+	return fmt.Sprint(rev.Serial, rev.Main.Program, r.Next == nil, r.Clearing)
 }
 
 // inspect returns nil for a limit that never came into force.

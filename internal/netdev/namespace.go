@@ -32,7 +32,9 @@ func (ns *Namespace) IsOwn() bool { return ns.Path == "" }
 func openNamespace(path string) (*Namespace, error) {
 	// Without O_NONBLOCK, a path that names a FIFO would hang.
 	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0)
-	if err != nil {
+	if errors.Is(err, os.ErrPermission) {
+		return nil, fmt.Errorf("%w; run as root, or with CAP_SYS_PTRACE for another user's process", err)
+	} else if err != nil {
 		return nil, err
 	}
 	ns := &Namespace{NamespaceID{Path: path}, file}

@@ -1,7 +1,6 @@
 package qdisc
 
 import (
-	"slices"
 	"time"
 
 	"github.com/safchain/ethtool"
@@ -27,7 +26,6 @@ const (
 type fq struct {
 	packets uint32
 	horizon time.Duration
-	plan    policy.Plan
 }
 
 func sizeFQ(config maps.Config) fq {
@@ -45,7 +43,7 @@ func sizeFQ(config maps.Config) fq {
 		add(buckets.Shared, 1)
 		add(buckets.Flow, config.MaxFlows)
 	}
-	return fq{uint32(min(packets+leastPackets, mostPackets)), longest + horizonMargin, config.Plan}
+	return fq{uint32(min(packets+leastPackets, mostPackets)), longest + horizonMargin}
 }
 
 func (q fq) options() *nl.RtAttr {
@@ -83,42 +81,7 @@ func (q fq) prepare(device netdev.Device, root Qdisc) (lost uint32, err error) {
 	})
 }
 
-// prune empties the queue after a large rise in rate. A flow whose first packet waits for a stamp
-// of the old rate is not served before then, whatever the stamps of those behind it.
-func (q fq) prune(device netdev.Device, root Qdisc, old policy.Plan) (lost uint32, err error) {
-	if !root.IsOwn() || root.Packets == 0 || !speedsUp(old, q.plan, min(root.BacklogBytes, largestPacket)) {
-		return 0, nil
-	}
-	if err := remove(device, netlink.HANDLE_ROOT, root.Handle); err != nil {
-		return 0, err
-	}
-	_, err = q.prepare(device, Qdisc{})
-	return root.Packets + root.Drops, err
-}
-
-// speedsUp reports whether a packet of this size waited long in some bucket, and now need not.
-func speedsUp(from, to policy.Plan, bytes uint32) bool {
-	cost := func(bucket policy.PlannedBucket) time.Duration {
-		switch {
-		case !bucket.Waits():
-			return 0
-		case bucket.Rate.Packets:
-			return policy.Size{Amount: 1, Unit: policy.Packets}.Duration(bucket.Rate)
-		default:
-			return policy.Size{Amount: uint64(bytes), Unit: policy.Bytes}.Duration(bucket.Rate)
-		}
-	}
-	isFaster := func(from, to policy.PlannedBuckets) bool {
-		return cost(from.Shared) > max(longestStall, largeChange*cost(to.Shared)) ||
-			cost(from.Flow) > max(longestStall, largeChange*cost(to.Flow))
-	}
-	rules := map[string]policy.PlannedBuckets{}
-	for _, rule := range to.Rules {
-		rules[rule.Name] = rule.PlannedBuckets
-	}
-	return isFaster(from.PlannedBuckets, to.PlannedBuckets) ||
-		slices.ContainsFunc(from.Rules, func(rule policy.PlannedRule) bool { return isFaster(rule.PlannedBuckets, rules[rule.Name]) })
-}
+func (fq) prune(netdev.Device, Qdisc) (lost uint32, err error) { return 0, nil }
 
 func (fq) fault(device netdev.Device, root Qdisc) (string, error) {
 	if isFQ, err := isAllFQ(device, root); isFQ || err != nil {

@@ -9,13 +9,14 @@ import (
 	"github.com/vishvananda/netlink/nl"
 
 	"github.com/nettb/nettb/internal/netdev"
-	"github.com/nettb/nettb/policy"
 )
 
 const (
 	htbVersion = 3
 	// Packets that go by no class leave at once, unless the device itself is full.
 	directPackets = 1000
+
+	largestPacket = 64 << 10
 )
 
 type classesByID map[uint32]*netlink.HtbClass
@@ -74,15 +75,15 @@ func (t *htb) wouldStall(existing classesByID) bool {
 			queued[class.Handle] += uint64(old.Statistics.Queue.Backlog)
 		}
 	}
-	takesLong := func(bytes, rate uint64) bool { return float64(bytes)/float64(rate) > longestStall.Seconds() }
+	takesLong := func(bytes, rate uint64) bool { return float64(bytes)/float64(rate) > LongestStall.Seconds() }
 	return slices.ContainsFunc(t.classes, func(class class) bool {
 		old := existing[class.Handle]
 		if old == nil || class.leafBytes != 0 {
 			return false
 		}
 		from, to := limitOf(old), limitOf(&class.HtbClass)
-		return to > largeChange*from && takesLong(largestPacket, from) ||
-			from > largeChange*to && takesLong(queued[class.Handle], to)
+		return to > LargeChange*from && takesLong(largestPacket, from) ||
+			from > LargeChange*to && takesLong(queued[class.Handle], to)
 	})
 }
 
@@ -93,7 +94,7 @@ func limitOf(class *netlink.HtbClass) uint64 {
 	return class.Rate
 }
 
-func (t *htb) prune(device netdev.Device, root Qdisc, _ policy.Plan) (lost uint32, err error) {
+func (t *htb) prune(device netdev.Device, root Qdisc) (lost uint32, err error) {
 	unused, err := listClasses(device, root)
 	if err != nil {
 		return 0, err

@@ -17,11 +17,10 @@ import (
 )
 
 // A queue that was filled at one rate can hold traffic up at a very different one. If that may
-// last longer than longestStall, the qdisc is made anew.
+// last longer than LongestStall, the qdisc is made anew.
 const (
-	longestStall  = 250 * time.Millisecond
-	largestPacket = 64 << 10
-	largeChange   = 4
+	LongestStall = 250 * time.Millisecond
+	LargeChange  = 4
 )
 
 // Queue is one way of making a limit's packets wait. Its methods run inside the device's namespace.
@@ -29,8 +28,8 @@ type Queue interface {
 	// prepare makes the queue fit for both the old policy and the new. It returns how many packets
 	// were lost with a queue that had to go.
 	prepare(device netdev.Device, root Qdisc) (lost uint32, err error)
-	// prune removes what only the old plan needed.
-	prune(device netdev.Device, root Qdisc, old policy.Plan) (lost uint32, err error)
+	// prune removes what only the old policy needed.
+	prune(device netdev.Device, root Qdisc) (lost uint32, err error)
 	// fault says what is wrong with the queue, or nothing.
 	fault(device netdev.Device, root Qdisc) (string, error)
 }
@@ -128,11 +127,28 @@ func Prepare(device netdev.Device, queue Queue) (lost uint32, err error) {
 	return lost, err
 }
 
-// Prune removes what is left of the old plan, once the new one is in force. It returns how many
-// packets went with it: those that waited there, and those in its count of drops.
-func Prune(device netdev.Device, queue Queue, old policy.Plan) (lost uint32, err error) {
+// Prune removes what the queue no longer needs, once the new policy is in force. It returns how
+// many waiting packets went with that.
+func Prune(device netdev.Device, queue Queue) (lost uint32, err error) {
 	err = withRoot(device, func(root Qdisc) error {
-		lost, err = queue.prune(device, root, old)
+		lost, err = queue.prune(device, root)
+		return err
+	})
+	return lost, err
+}
+
+// Empty makes the queue anew, if it is nettb's. It returns how many packets went with the old one:
+// those that waited there, and those in its count of drops.
+func Empty(device netdev.Device, queue Queue) (lost uint32, err error) {
+	err = withRoot(device, func(root Qdisc) error {
+		if !root.IsOwn() {
+			return nil
+		}
+		if err := remove(device, netlink.HANDLE_ROOT, root.Handle); err != nil {
+			return err
+		}
+		lost = root.Packets + root.Drops
+		_, err := queue.prepare(device, Qdisc{})
 		return err
 	})
 	return lost, err

@@ -1,0 +1,136 @@
+package faults
+
+import (
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
+
+	"github.com/nettb/nettb/internal/labtest"
+)
+
+const nobody = 65534
+
+var (
+	toRead = []uintptr{unix.CAP_NET_ADMIN}
+	toLoad = []uintptr{unix.CAP_NET_ADMIN, unix.CAP_BPF, unix.CAP_PERFMON}
+)
+
+// asNobody runs a command as a user who has only these capabilities.
+func (r *rig) asNobody(cmd *exec.Cmd, capabilities ...uintptr) labtest.Result {
+	r.t.Helper()
+	// That user may not be able to reach the binary by its path.
+	binary, err := os.Open(cmd.Path)
+	require.NoError(r.t, err)
+	defer binary.Close()
+	cmd.Path, cmd.ExtraFiles, cmd.Dir = "/proc/self/fd/3", []*os.File{binary}, "/"
+	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}, AmbientCaps: capabilities}
+	return r.nettb.Exec(cmd)
+}
+
+// openUp lets every user reach the state folder.
+func (r *rig) openUp() {
+	for _, dir := range []string{filepath.Dir(r.nettb.StateDir), r.nettb.StateDir} {
+		require.NoError(r.t, os.Chmod(dir, 0o755))
+	}
+}
+
+func (r *rig) requireDenied(result labtest.Result) {
+	r.t.Helper()
+	require.Equal(r.t, 1, result.Code, result.Stderr)
+	require.Regexp(r.t, `^nettb: [^\n]*run as root[^\n]*\n$`, result.Stderr)
+}
+
+func TestLeastCapabilities(t *testing.T) {
+	r := newRig(t)
+	r.openUp()
+	require.NoError(t, os.Chown(r.nettb.StateDir, nobody, nobody))
+	clean := r.traces()
+	works := func(command func() *exec.Cmd, capabilities ...uintptr) {
+		t.Helper()
+		result := r.asNobody(command(), capabilities...)
+		require.Zero(t, result.Code, "%s: %s", command(), result.Stderr)
+	}
+	needs := func(command func() *exec.Cmd, capabilities ...uintptr) {
+		t.Helper()
+		before := r.traces()
+		for i := range capabilities {
+			r.requireDenied(r.asNobody(command(), slices.Delete(slices.Clone(capabilities), i, i+1)...))
+		}
+		require.Equal(t, before, r.traces())
+		works(command, capabilities...)
+	}
+
+	r.requireDenied(r.asNobody(r.command("set eth0"+oldFlags)(), toLoad...)) // it cannot mount the bpffs
+	require.NoError(t, unix.Mount("bpf", r.only("bpf"), "bpf", 0, "mode=700"))
+	require.NoError(t, os.Chown(r.only("bpf"), nobody, nobody))
+	needs(r.command("set eth0"+oldFlags), toLoad...)
+	assert.Equal(t, oldLimit, r.inForce())
+
+	file := r.save("nettb.yaml", "version: 1\nlimits: [{target: eth0, rate: 20mbit, flow-rate: 1pps, flow-burst: 20p}]")
+	works(r.command("apply --check -f " + file))
+	for _, line := range []string{"status", "stats", "flows", "export", "apply --dry-run -f " + file} {
+		works(r.command(line), toRead...)
+	}
+	works(r.command("apply -f "+file), toLoad...)
+	works(r.otherBuild("upgrade"), toLoad...)
+	assert.Equal(t, newLimit, r.inForce())
+	needs(r.command("clear eth0"), toRead...)
+	assert.Equal(t, clean, r.traces())
+}
+
+func TestAnotherNamespaceNeedsSysAdmin(t *testing.T) {
+	r := newRig(t)
+	r.openUp()
+	require.NoError(t, os.Chown(r.nettb.StateDir, nobody, nobody))
+	target, _ := r.resident(r.Sender.Namespace)
+	set := r.command("set " + target + oldFlags)
+	r.nettb = r.nettb.In(r.Receiver.Namespace)
+
+	// The namespace's process is another user's.
+	r.requireDenied(r.asNobody(set(), unix.CAP_NET_ADMIN, unix.CAP_SYS_ADMIN))
+	r.requireDenied(r.asNobody(set(), append(toLoad, unix.CAP_SYS_PTRACE)...))
+	result := r.asNobody(set(), unix.CAP_NET_ADMIN, unix.CAP_SYS_ADMIN, unix.CAP_SYS_PTRACE)
+	require.Zero(t, result.Code, result.Stderr)
+	assert.Equal(t, oldLimit, r.inForce())
+}
+
+func TestAStrangerCanNeitherChangeNorBlock(t *testing.T) {
+	r := newRig(t)
+	r.openUp()
+	r.must("set eth0" + oldFlags)
+	for _, line := range []string{"set eth0" + newFlags, "clear --all", "upgrade"} {
+		r.requireDenied(r.asNobody(r.command(line)()))
+	}
+
+	var paths []string
+	require.NoError(t, filepath.WalkDir(r.nettb.StateDir, func(path string, _ fs.DirEntry, err error) error {
+		paths = append(paths, path)
+		return err
+	}))
+	require.Contains(t, paths, r.only("lock"))
+	// The stranger locks all that they can open, and removes all that they can.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	require.NoError(t, unix.Setfsuid(nobody))
+	for _, path := range paths {
+		assert.Error(t, os.Remove(path))
+		if file, err := os.Open(path); err == nil {
+			t.Cleanup(func() { _ = file.Close() })
+			assert.NoError(t, unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB))
+		}
+	}
+	require.NoError(t, unix.Setfsuid(0))
+
+	assert.Equal(t, oldLimit, r.inForce())
+	r.must("set eth0" + newFlags)
+	assert.Equal(t, newLimit, r.inForce())
+}
