@@ -35,3 +35,14 @@ func writeBlocks(w io.Writer, count int, appendRows func(to []byte, first, end i
 	}
 	return group.Wait()
 }
+
+// prefetch reads each cache line of the rows' flows. Sorted rows point all over memory, and a
+// tight loop waits for many lines at once.
+func prefetch(rows []Row) {
+	var sum uint64
+	for i := range rows {
+		flow := rows[i].Flow
+		sum += uint64(flow.Src.BitLen()) + flow.Passed.Bytes + flow.WouldDelay.Packets + uint64(len(flow.LimitedBy))
+	}
+	runtime.KeepAlive(sum)
+}

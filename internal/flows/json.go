@@ -16,6 +16,7 @@ func WriteJSON(w io.Writer, rows []Row) error {
 		return err
 	}
 	err := writeBlocks(w, len(rows), func(to []byte, first, end int) []byte {
+		prefetch(rows[first:end])
 		for i := first; i < end; i++ {
 			if i > 0 {
 				to = append(to, ',')

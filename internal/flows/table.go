@@ -46,6 +46,7 @@ func blockOf(rows []Row) block {
 	const usualRowBytes = 96
 	b := block{make([]byte, 0, usualRowBytes*len(rows)), make([]cell, 0, len(rows)*len(tableColumns)), make([]int, len(tableColumns))}
 	text := b.text
+	prefetch(rows)
 	for i := range rows {
 		for c := range tableColumns {
 			start := len(text)
