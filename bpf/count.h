@@ -3,6 +3,8 @@
 
 #include "packet.h"
 
+#define DROP_MEMORY_NS (250 * NS_PER_MS)
+
 static __always_inline void count_add(__u64 *counter, __u64 amount, int is_shared)
 {
 	if (is_shared)
@@ -36,12 +38,17 @@ static __always_inline void count_verdict(struct counters *counters, const struc
 		count_add(&counters->marked, packet->segments, is_shared);
 }
 
+/* A bucket that drops a flow's packets is what holds it back, even if another delays the rest. */
 static __always_inline void count_flow(struct flow *flow, const struct packet *packet)
 {
+	const struct verdict *verdict = &packet->verdict;
+
 	count_verdict(&flow->counters, packet, 1);
 	flow->seen_ns = packet->now_ns;
-	if (packet->verdict.limited_by) {
-		flow->limited_by = packet->verdict.limited_by;
-		flow->limited_ns = packet->now_ns;
-	}
+	if (!verdict->limited_by || (!verdict->dropped && flow->was_dropped &&
+				     packet->now_ns - flow->limited_ns < DROP_MEMORY_NS))
+		return;
+	flow->limited_by = verdict->limited_by;
+	flow->was_dropped = verdict->dropped;
+	flow->limited_ns = packet->now_ns;
 }

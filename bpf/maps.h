@@ -8,6 +8,8 @@
 
 #include "types.h"
 
+#define NS_PER_MS 1000000ULL
+
 #define READ_ONCE(x) (*(const volatile typeof(x) *)&(x))
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))

@@ -125,9 +125,9 @@ type NettbFlow struct {
 	BacklogAtNs uint64
 	Rounds      [3]uint32
 	LimitedBy   uint8
+	WasDropped  uint8
 	Lane        uint8
 	Warned      uint8
-	Pad         uint8
 }
 
 type NettbFlowKey struct {

@@ -4,7 +4,6 @@
 
 #include "packet.h"
 
-#define NS_PER_MS 1000000ULL
 #define MAX_ROUND_NS (4000 * NS_PER_MS)
 #define DRAIN_BITS 20
 

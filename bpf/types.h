@@ -150,7 +150,7 @@ struct flow {
 	__u64 departs_ns;             /* of its last packet that was queued */
 	__u64 backlog, backlog_at_ns; /* its bytes that are waiting, and as of when */
 	__u32 rounds[LEVEL_TARGET];   /* in which it was last counted, at each level */
-	__u8 limited_by, lane, warned, pad;
+	__u8 limited_by, was_dropped, lane, warned;
 };
 
 struct peer_key {

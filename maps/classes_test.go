@@ -67,6 +67,19 @@ func TestLimitedByNamesTheBucket(t *testing.T) {
 	assert.Equal(t, maps.Counters{Passed: countOf(10, 100), Dropped: countOf(4, 100)}, r.total().Counters)
 }
 
+func TestARecentDropOutweighsADelayInLimitedBy(t *testing.T) {
+	r := newRig(t, "mode: shape, rate: 1mbit, burst: 0, flow-rate: 10mbit, flow-burst: 1500, flow-queue: 0")
+	require.Equal(t, 2, r.drain(frameOf(udp4), 1000))
+	r.now += time.Millisecond
+	require.Positive(t, r.offer(frameOf(udp4), 1000).Delay)
+	assert.Equal(t, maps.LevelFlow, r.flows()[udp4].LimitedBy)
+
+	r.now += time.Second
+	r.offer(frameOf(udp4), 1000)
+	require.Positive(t, r.offer(frameOf(udp4), 1000).Delay)
+	assert.Equal(t, maps.LevelTarget, r.flows()[udp4].LimitedBy)
+}
+
 func TestExemptTrafficSpendsNothing(t *testing.T) {
 	r, exempt := newRig(t, threeLevels), stream{func(int) []byte { return toPort(2) }, 1000, time.Microsecond}
 	require.Equal(t, 100, countPassed(r.flood(100*time.Microsecond, exempt)[0]))

@@ -53,7 +53,7 @@ type Flow struct {
 	FlowKey
 	Counters
 	Rule      string        // that its last packet matched, if the rule is still there
-	LimitedBy Level         // the bucket that last delayed or dropped one of its packets
+	LimitedBy Level         // the bucket that last dropped or delayed one of its packets; a recent drop wins
 	LimitedAt time.Duration // and when
 	SeenAt    time.Duration
 	DepartsAt time.Duration // of its last packet that had to wait
