@@ -55,8 +55,9 @@ func isSetOnContainer(limit loader.Status) bool {
 	return limit.Target.Kind == policy.Container && limit.Source.Origin == loader.FromSet
 }
 
-// applyLabels has nothing to prune: labels never change, and a sweep removes a stopped container's limit.
-func (s *service) applyLabels(ctx context.Context, options loader.ApplyOptions) error {
+// applyLabels leaves the sound limits out. It has nothing to prune: labels never change, and a
+// sweep removes a stopped container's limit.
+func (s *service) applyLabels(ctx context.Context, sound []loader.Status, options loader.ApplyOptions) error {
 	if s.Engine == nil {
 		return nil
 	}
@@ -69,6 +70,11 @@ func (s *service) applyLabels(ctx context.Context, options loader.ApplyOptions) 
 	for _, container := range running {
 		requests = append(requests, s.labelRequests(container)...)
 	}
+	requests = slices.DeleteFunc(requests, func(request loader.Request) bool {
+		return slices.ContainsFunc(sound, func(limit loader.Status) bool {
+			return limit.Sandbox.ID == request.Target.Owner && limit.Direction == request.Direction
+		})
+	})
 	return s.apply(ctx, requests, options)
 }
 

@@ -3,7 +3,6 @@ package serve
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/nettb/nettb/loader"
 	"github.com/nettb/nettb/policy"
@@ -25,18 +24,24 @@ func (s *service) fullPass(ctx context.Context, edits edits) error {
 	if err := s.applyFile(ctx, options); err != nil {
 		return err
 	}
-	if err := s.applyLabels(ctx, options); err != nil {
-		return err
-	}
 	limits, err := s.Loader.Status(ctx)
 	if err != nil {
 		return err
 	}
 	s.cgroups.watch(limits)
-	limits = slices.DeleteFunc(limits, func(limit loader.Status) bool {
-		return !hasNewCgroup(limit) && (s.Engine == nil || !isSetOnContainer(limit))
-	})
-	if err := s.apply(ctx, restoring(limits), loader.ApplyOptions{}); err != nil {
+	// Between reloads, a container whose limit holds needs no word with the engine.
+	var sound, due []loader.Status
+	for _, limit := range limits {
+		if edits == keepEdits && limit.State != loader.Broken {
+			sound = append(sound, limit)
+		} else if hasNewCgroup(limit) || s.Engine != nil && isSetOnContainer(limit) {
+			due = append(due, limit)
+		}
+	}
+	if err := s.applyLabels(ctx, sound, options); err != nil {
+		return err
+	}
+	if err := s.apply(ctx, restoring(due), loader.ApplyOptions{}); err != nil {
 		return err
 	}
 	if err := s.Loader.Sweep(ctx); err != nil {

@@ -22,8 +22,9 @@ import (
 )
 
 const (
-	// passInterval is the time between full passes when nothing happens.
-	passInterval = 5 * time.Second
+	// When nothing happens, the service rests so many times as long as its last full pass took,
+	// within these bounds.
+	restFactor, shortestRest, longestRest = 20, 5 * time.Second, 30 * time.Second
 	// settleTime gathers the events that call for a full pass, so that many need only one.
 	settleTime = 500 * time.Millisecond
 	// retryTime is the pause before a source of events is tried again.
@@ -100,7 +101,7 @@ func (s *service) work(ctx context.Context) error {
 	}
 	s.Log.Info("ready")
 	s.journal.report(notifyReady())
-	due := time.Now().Add(passInterval)
+	due := time.Now().Add(shortestRest)
 	for ctx.Err() == nil {
 		var err error
 		select {
@@ -120,8 +121,9 @@ func (s *service) work(ctx context.Context) error {
 		case <-s.urgent:
 			due = time.Now()
 		case <-time.After(time.Until(due)):
+			start := time.Now()
 			err = s.fullPass(ctx, keepEdits)
-			due = time.Now().Add(passInterval)
+			due = time.Now().Add(min(max(restFactor*time.Since(start), shortestRest), longestRest))
 		}
 		if !errors.Is(err, context.Canceled) {
 			s.journal.report(err)

@@ -28,7 +28,7 @@ import (
 const tenantImage = "localhost/tenant"
 
 // hideMachine covers the folders where an engine would meet the machine's own, or leave something.
-const hideMachine = `for dir in /run /opt /dev/shm /var/lib /var/tmp; do mount -t tmpfs tmpfs $dir || exit; done; exec "$@"`
+const hideMachine = `for dir in /run /opt /etc/cni /dev/shm /var/lib /var/tmp; do mount -t tmpfs tmpfs $dir || exit; done; exec "$@"`
 
 // engine is a real Docker or Podman, in network and mount namespaces of its own.
 type engine struct {
