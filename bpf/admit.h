@@ -40,10 +40,12 @@ static __always_inline int admit_at_once(struct packet *packet, const struct cla
 	__u64 target_cost = packet_cost(packet, &class->target, class->target.unit);
 	__u64 now = packet->now_ns << TICK_BITS;
 
-	if (!gate_is_open(&class->flow, &flow->clock, NULL, flow_cost, now) ||
+	if ((setup.has_flow_buckets &&
+	     !gate_is_open(&class->flow, &flow->clock, NULL, flow_cost, now)) ||
 	    !gate_is_open(&class->target, &target->clock, lease, target_cost, now))
 		return 0;
-	gate_pay(&class->flow, &flow->clock, NULL, flow_cost, now);
+	if (setup.has_flow_buckets)
+		gate_pay(&class->flow, &flow->clock, NULL, flow_cost, now);
 	gate_pay(&class->target, &target->clock, lease, target_cost, now);
 	if (setup.waiter == WAITER_HTB && class->target.share && queue_is_sparse(packet, flow) &&
 	    queue_lets_skip(&class->target, target, now)) {
@@ -104,7 +106,7 @@ __noinline int admit(struct packet *packet, const struct class *class, struct fl
 	struct queue *target = &state->target.queue;
 	struct verdict *verdict = &packet->verdict;
 	struct gate gates[GATES] = {
-		{LEVEL_FLOW, 1, &class->flow, &flow->clock},
+		{LEVEL_FLOW, setup.has_flow_buckets, &class->flow, &flow->clock},
 		{LEVEL_FLOW, setup.has_peers, &class->peer, &peer->clock, peer},
 		{LEVEL_RULE, setup.has_rules, &class->rule, &rule->clock, rule},
 		{LEVEL_TARGET, 1, &class->target, &target->clock, target, &total->lease},
@@ -134,7 +136,7 @@ __noinline int admit(struct packet *packet, const struct class *class, struct fl
 		if (!gate_is_on(gate))
 			continue;
 		gate_charge(gate->bucket, gate->clock, gate->lease, packet);
-		if (setup.waiter && gate->level != LEVEL_FLOW && gate->bucket->peak_unit)
+		if (setup.has_peaks && gate->level != LEVEL_FLOW && gate->bucket->peak_unit)
 			gate_peak(gate->bucket, gate->queue, packet, gate->wait, gate->level);
 	}
 	return 0;

@@ -44,7 +44,7 @@ static __always_inline int gate_is_open(const struct bucket *bucket, const struc
 	if (!bucket->unit || (lease && bucket->lease && lease_left(lease, bucket) >= cost))
 		return 1;
 	return clock->unit == bucket->unit && !clock_wait(clock, bucket->unit, now) &&
-	       !(setup.waiter && bucket->peak_unit);
+	       !(setup.has_peaks && bucket->peak_unit);
 }
 
 static __always_inline void gate_pay(const struct bucket *bucket, struct clock *clock,

@@ -203,17 +203,19 @@ const (
 )
 
 type NettbSetup struct {
-	_          structs.HostLayout
-	Generation uint32
-	Waiter     uint32
-	LinkHeader uint8
-	Observes   uint8
-	KeepsFlows uint8
-	HasPeers   uint8
-	HasRules   uint8
-	HasMarks   uint8
-	HasCgroups uint8
-	Pad        uint8
+	_              structs.HostLayout
+	Generation     uint32
+	Waiter         uint32
+	LinkHeader     uint8
+	Observes       uint8
+	KeepsFlows     uint8
+	HasFlowBuckets uint8
+	HasPeers       uint8
+	HasPeaks       uint8
+	HasRules       uint8
+	HasMarks       uint8
+	HasCgroups     uint8
+	Pad            [3]uint8
 }
 
 type NettbTally struct {

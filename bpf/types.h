@@ -60,11 +60,13 @@ struct setup {
 	__u8 link_header;
 	__u8 observes;
 	__u8 keeps_flows;
+	__u8 has_flow_buckets;
 	__u8 has_peers;
+	__u8 has_peaks;
 	__u8 has_rules;
 	__u8 has_marks;
 	__u8 has_cgroups;
-	__u8 pad;
+	__u8 pad[3];
 };
 
 /* A bucket's settings. All are in ticks but the units; a bucket with no unit is off. */

@@ -81,11 +81,14 @@ func (c Config) setup() bpf.NettbSetup {
 		Generation: generationOf(c.Serial),
 		Observes:   bit(c.Plan.Observe),
 		KeepsFlows: bit(c.MaxFlows > 0),
-		HasPeers: bit(hasPeers(c.Plan.PlannedBuckets) ||
-			anyRule(func(r policy.PlannedRule) bool { return hasPeers(r.PlannedBuckets) })),
 		HasRules:   bit(len(c.Plan.Rules) > 0),
 		HasMarks:   bit(anyRule(func(r policy.PlannedRule) bool { return r.Match.Mark.Mask != 0 })),
 		HasCgroups: bit(anyRule(func(r policy.PlannedRule) bool { return r.Match.Cgroup != "" })),
+	}
+	for buckets := range c.Plan.AllBuckets() {
+		setup.HasFlowBuckets |= bit(buckets.Flow.IsOn() && !hasPeers(buckets))
+		setup.HasPeers |= bit(hasPeers(buckets))
+		setup.HasPeaks |= bit(!buckets.Shared.Peak.IsZero())
 	}
 	if !c.NoEthernet {
 		setup.LinkHeader = ethernetHeader

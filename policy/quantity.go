@@ -16,7 +16,7 @@ type quantity struct {
 
 var (
 	quantityPattern = regexp.MustCompile(`^((?:\d{1,30}(?:\.\d{1,30})?|\.\d{1,30})(?:[eE][+-]?\d{1,2})?)\p{Zs}*([\pL/]*)$`)
-	commaPattern    = regexp.MustCompile(`^(\d{1,15}),(\d{1,15})\p{Zs}*([\pL/]{0,10})$`)
+	commaPattern    = regexp.MustCompile(`^(\d{1,15}),(\d{1,15})\p{Zs}*([A-Za-z/]{0,10})$`)
 )
 
 // parseQuantity splits text; expected ends the message for text of another form.

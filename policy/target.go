@@ -33,8 +33,11 @@ type Target struct {
 var (
 	targetKindNames = []string{Interface: "interface", Netns: "netns", Pid: "pid", Container: "container", Pod: "pod"}
 	// objectName is the form of a container's, a pod's or its namespace's name.
-	objectName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,252}$`)
+	objectName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]*$`)
 )
+
+// The length is not in the pattern, which would then take milliseconds to compile at every start.
+func isObjectName(name string) bool { return len(name) <= 253 && objectName.MatchString(name) }
 
 // ParseTarget reads eth0, netns:NAME/eth0, pid:1234/eth0, container:NAME or
 // pod:NAMESPACE/NAME. An interface may be a pattern.
@@ -57,7 +60,7 @@ func ParseTarget(text string) (Target, error) {
 		}
 		return withInterface(text, Target{Pid, strconv.FormatUint(pid, 10), name})
 	case kind == Container.String():
-		if !objectName.MatchString(rest) {
+		if !isObjectName(rest) {
 			return Target{}, refuse(text, "does not name a container: write container:NAME or container:ID")
 		}
 		return Target{Kind: Container, Owner: rest}, nil
@@ -69,7 +72,7 @@ func ParseTarget(text string) (Target, error) {
 
 func parsePod(text, namespace, rest string) (Target, error) {
 	pod, name, hasInterface := strings.Cut(rest, "/")
-	if !objectName.MatchString(namespace) || !objectName.MatchString(pod) {
+	if !isObjectName(namespace) || !isObjectName(pod) {
 		return Target{}, refuse(text, "does not name a pod: write pod:NAMESPACE/NAME")
 	}
 	target := Target{Pod, namespace + "/" + pod, name}
