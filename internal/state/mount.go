@@ -32,6 +32,11 @@ func (d Dir) Mount() (warning string, err error) {
 	if err := unix.Mount("bpf", d.Pins(), "bpf", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, "mode=700"); err != nil {
 		return "", fmt.Errorf("mount a bpffs: %w; run as root, or first run: %s", err, d.MountCommand())
 	}
+	// Older kernels give a new bpffs to root, whoever mounts it.
+	if _, err := os.ReadDir(d.Pins()); err != nil {
+		err = fmt.Errorf("%w; run as root, or have root run this and give you the folder: %s", err, d.MountCommand())
+		return "", errors.Join(err, unix.Unmount(d.Pins(), 0))
+	}
 	return warning, nil
 }
 

@@ -43,6 +43,13 @@ func (r *rig) openUp() {
 	}
 }
 
+func (r *rig) mountForNobody() {
+	pins := filepath.Join(r.nettb.StateDir, "bpf")
+	require.NoError(r.t, os.MkdirAll(pins, 0o700))
+	require.NoError(r.t, unix.Mount("bpf", pins, "bpf", 0, "mode=700"))
+	require.NoError(r.t, os.Chown(pins, nobody, nobody))
+}
+
 func (r *rig) requireDenied(result labtest.Result) {
 	r.t.Helper()
 	require.Equal(r.t, 1, result.Code, result.Stderr)
@@ -70,8 +77,7 @@ func TestLeastCapabilities(t *testing.T) {
 	}
 
 	r.requireDenied(r.asNobody(r.command("set eth0"+oldFlags)(), toLoad...)) // it cannot mount the bpffs
-	require.NoError(t, unix.Mount("bpf", r.only("bpf"), "bpf", 0, "mode=700"))
-	require.NoError(t, os.Chown(r.only("bpf"), nobody, nobody))
+	r.mountForNobody()
 	needs(r.command("set eth0"+oldFlags), toLoad...)
 	assert.Equal(t, oldLimit, r.inForce())
 
@@ -91,6 +97,7 @@ func TestAnotherNamespaceNeedsSysAdmin(t *testing.T) {
 	r := newRig(t)
 	r.openUp()
 	require.NoError(t, os.Chown(r.nettb.StateDir, nobody, nobody))
+	r.mountForNobody()
 	target, _ := r.resident(r.Sender.Namespace)
 	set := r.command("set " + target + oldFlags)
 	r.nettb = r.nettb.In(r.Receiver.Namespace)
