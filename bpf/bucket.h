@@ -44,18 +44,19 @@ static __always_inline void clock_charge(struct clock *clock, __u64 burst, __u64
 {
 	__u64 seen = READ_ONCE(clock->empty_at);
 
+	clock->used_at = now;
 	if (clock_debt(seen, now) < -(__s64)burst &&
 	    __sync_bool_compare_and_swap(&clock->empty_at, seen, now - burst + cost))
 		return;
 	__sync_fetch_and_add(&clock->empty_at, cost);
 }
 
-/* For the small side clocks, where a new rate may simply forgive the debt. */
-static __always_inline void clock_adopt(struct clock *clock, __u64 unit, __u64 now)
+/* For the small side clocks, where new terms, in any encoding, may simply forgive the debt. */
+static __always_inline void clock_adopt(struct clock *clock, __u64 terms, __u64 now)
 {
-	if (clock->unit == unit)
+	if (clock->unit == terms)
 		return;
-	clock->unit = unit;
+	clock->unit = terms;
 	if (clock_debt(clock->empty_at, now) > 0)
 		clock->empty_at = now;
 }
@@ -73,23 +74,30 @@ static __always_inline __u64 bucket_rescale(__u64 ticks, __u64 from, __u64 to, _
 	return MIN(ticks, most);
 }
 
-/* Moves a clock to the bucket's rate as of time `at`. It keeps its tokens, up to the new burst,
- * or what it owes, up to the new queue and one packet of this cost. A new clock starts full. */
+/* Moves a clock to the bucket's terms. It keeps its tokens, up to the new burst, or what it owes,
+ * up to the new queue and one packet of this cost. A new clock starts full. One that has rested
+ * since the policy settled has earned at the new rate from then on. */
 __noinline int bucket_convert(struct clock *clock, const struct bucket *bucket, __u64 cost,
-			      __u64 now, __u64 at)
+			      __u64 now, __u64 settled_for)
 {
 	if (!clock || !bucket)
 		return 0;
 
 	__u64 from = READ_ONCE(clock->unit), to = bucket->unit;
+	__s64 rested_for = now - READ_ONCE(clock->used_at);
+	__u64 at = rested_for > 0 ? now - MIN((__u64)rested_for, settled_for) : now;
 
-	if (from == to || !__sync_bool_compare_and_swap(&clock->unit, from, to))
+	if (!__sync_bool_compare_and_swap(&clock->unit, from, to))
 		return 0;
+	clock->queue = bucket->queue;
+	clock->used_at = now;
 
 	__s64 debt = clock_debt(READ_ONCE(clock->empty_at), at);
 
 	if (!from)
 		clock->empty_at = now - bucket->burst;
+	else if (from == to && debt <= (__s64)(bucket->queue + cost))
+		return 0;
 	else if (debt < 0)
 		clock->empty_at = at - bucket_rescale(-debt, from, to, bucket->burst);
 	else

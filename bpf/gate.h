@@ -31,9 +31,10 @@ __noinline __u64 gate_wait(const struct bucket *bucket, struct clock *clock,
 
 	if (lease && bucket->lease && lease_left(lease, bucket) >= cost)
 		return 0;
-	if (clock->unit != unit)
+	if (clock->unit != unit || clock->queue != bucket->queue)
 		bucket_convert(clock, bucket, cost, packet->now_ns << TICK_BITS,
-			       MIN(packet->now_ns, packet->settled_ns) << TICK_BITS);
+			       (packet->now_ns - MIN(packet->now_ns, packet->settled_ns))
+				       << TICK_BITS);
 	return clock_wait(clock, unit, packet->now_ns << TICK_BITS);
 }
 
@@ -87,7 +88,8 @@ __noinline int gate_skip(const struct bucket *bucket, struct queue *queue,
 	return 0;
 }
 
-/* The peak is a second clock with no burst, which only delays. A packet reaches it after `wait`. */
+/* The peak is a second clock with no burst, which only delays. A packet reaches it after `wait`,
+ * its place in line; if the peak is free by then, it does not hold up a fair turn either. */
 __noinline int gate_peak(const struct bucket *bucket, struct queue *queue, struct packet *packet,
 			 __u64 wait, enum level level)
 {
@@ -97,12 +99,12 @@ __noinline int gate_peak(const struct bucket *bucket, struct queue *queue, struc
 	struct verdict *verdict = &packet->verdict;
 	__u64 now = packet->now_ns << TICK_BITS;
 
-	clock_adopt(&queue->peak, bucket->peak_unit, now);
+	clock_adopt(&queue->peak, bucket->peak_unit + 3 * bucket->unit + bucket->queue, now);
 
-	__u64 held_ns = ticks_to_ns(clock_wait(&queue->peak, 0, now));
+	__u64 held = clock_wait(&queue->peak, 0, now), held_ns = ticks_to_ns(held);
 
 	clock_charge(&queue->peak, 0, packet_cost(packet, bucket, bucket->peak_unit), now + wait);
-	if (held_ns > verdict->wait_ns && !verdict->skipped) {
+	if (held > wait && held_ns > verdict->wait_ns && !verdict->skipped) {
 		verdict->wait_ns = held_ns;
 		verdict->limited_by = level;
 	}

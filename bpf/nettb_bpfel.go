@@ -46,6 +46,8 @@ type NettbClock struct {
 	_       structs.HostLayout
 	EmptyAt uint64
 	Unit    uint64
+	Queue   uint64
+	UsedAt  uint64
 }
 
 type NettbCommon struct {

@@ -16,6 +16,7 @@
 #define IPV4_OFFSET 0x1fff
 #define IPV6_OFFSET 0xfff8
 #define ECN_MASK 3
+#define ND_HOP_LIMIT 255 /* so it has not been routed */
 #define ND_FIRST_TYPE 133
 #define ND_LAST_TYPE 137
 #define UDP_HEADER 8
@@ -112,6 +113,7 @@ static __always_inline void parse_ipv6(struct __sk_buff *skb, struct packet *pac
 		return;
 	parse_ipv6_key(packet, &ip);
 	packet->headers += sizeof(ip);
+	packet->control = ip.nexthdr == IPPROTO_ICMPV6 && ip.hop_limit == ND_HOP_LIMIT;
 	for (int i = 0; i < MAX_EXTENSIONS && !fragment->later; i++) {
 		__u8 kind = READ_ONCE(packet->key.proto);
 
@@ -137,7 +139,7 @@ static __always_inline void parse_transport(struct __sk_buff *skb, struct packet
 	struct flow_key *key = &packet->key;
 	__u8 byte = 0;
 
-	if (key->family == FAMILY_IPV6 && key->proto == IPPROTO_ICMPV6) {
+	if (packet->control) {
 		bpf_skb_load_bytes(skb, packet->headers, &byte, 1);
 		packet->control = byte >= ND_FIRST_TYPE && byte <= ND_LAST_TYPE;
 		return;

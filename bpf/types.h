@@ -87,7 +87,7 @@ struct class
 {
 	struct bucket flow, peer, rule, target;
 	__u64 peer_mask[FAMILIES][2];
-	__u64 settled_ns; /* a bucket that has been idle since a change converts as of this time */
+	__u64 settled_ns; /* by when this policy is taken to have come into force */
 	enum per per;
 	__u32 peer_slot;
 	__u32 bulk_priority; /* HTB class of the first lane */
@@ -96,10 +96,12 @@ struct class
 	__u32 pad;
 };
 
-/* A bucket's state: when its credit is, or was, zero, and the unit it was last charged at. */
+/* A bucket's state: when its credit is, or was, zero, and the terms on which that was reckoned. */
 struct clock {
 	__u64 empty_at;
 	__u64 unit;
+	__u64 queue;
+	__u64 used_at; /* when it was last charged or converted */
 };
 
 struct lease {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/nettb/nettb/internal/hook"
 	"github.com/nettb/nettb/maps"
 	"github.com/nettb/nettb/policy"
 )
@@ -166,6 +167,9 @@ func (r *revision) warnings(config maps.Config) []string {
 	for i, rule := range r.Limit.Rules {
 		if rule.Cgroup != "" && r.Slots[i].CgroupID == 0 {
 			warnings = append(warnings, "rule "+rule.Name+": "+missingCgroup(rule))
+		}
+		if !rule.Mark.IsZero() && slices.ContainsFunc(r.Points, func(p hook.Point) bool { return p.Side == policy.Ingress }) {
+			warnings = append(warnings, "rule "+rule.Name+": arriving packets have not met the firewall yet, so they lack its marks")
 		}
 	}
 	return warnings

@@ -196,3 +196,10 @@ func TestIngressIsPoliced(t *testing.T) {
 	})
 	assert.LessOrEqual(t, sink.Total(), allowance(bucket, start)+frameBytes)
 }
+
+func TestMarkAtIngressGetsAWarning(t *testing.T) {
+	t.Parallel()
+	eth0 := egressOf(t, labtest.Pair(t).Sender)
+	assert.Empty(t, eth0.set("rule=a mark=1 rate=1mbit").Warnings)
+	assert.Contains(t, fmt.Sprint(eth0.ingress().set("rule=a mark=1 rate=1mbit").Warnings), "have not met the firewall")
+}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/nettb/nettb/internal/hook"
 	"github.com/nettb/nettb/internal/netdev"
 	"github.com/nettb/nettb/policy"
 )
@@ -95,14 +96,14 @@ func (s *session) dropStrayPins(rec record) error {
 
 // isGone reports whether all the revision's interfaces are certainly gone.
 func (s *session) isGone(rec record, rev *revision) bool {
-	for _, point := range rev.Points {
-		_, err := s.finder.Device(point.Address)
-		if !errors.Is(err, netdev.ErrNoDevice) &&
-			(!errors.Is(err, netdev.ErrUnreachable) || !s.hookAt(rec.id, point).IsReleased(rev.Main.Program)) {
-			return false
-		}
+	mayHold := func(loaded *instance, points []hook.Point) bool {
+		return slices.ContainsFunc(points, func(point hook.Point) bool {
+			_, err := s.finder.Device(point.Address)
+			return !errors.Is(err, netdev.ErrNoDevice) &&
+				(!errors.Is(err, netdev.ErrUnreachable) || !s.hookAt(rec.id, point).IsReleased(loaded.Program))
+		})
 	}
-	return len(rev.Points) > 0
+	return len(rev.Points) > 0 && !mayHold(rev.Main, rev.Points) && !mayHold(rev.Guard, rev.guardPoints())
 }
 
 // mayReturn reports whether a container may yet want this limit back. Only the record remembers

@@ -113,7 +113,8 @@ func TestControlAllowanceIsBounded(t *testing.T) {
 	r := newRig(t, "mode: police, rate: 1kbit")
 	r.offer(frameOf(udp4), 65536) // a debt of minutes
 	assert.False(t, r.passes(solicitation, 1400), "a large packet")
-	assert.False(t, r.passes(icmp6(128), 86), "an echo request")
+	assert.False(t, r.passes(icmp6(128, 255), 86), "an echo request")
+	assert.False(t, r.passes(icmp6(135, 254), 86), "a solicitation that was routed")
 	passed := countPassed(r.flood(2*time.Second, steady(arp, 60, 5000*480))[0])
 	assert.Positive(t, passed)
 	assert.Less(t, passed, 1000, "of 10,000")

@@ -114,3 +114,40 @@ func TestEstablishedFlowsFollowNewRules(t *testing.T) {
 	assert.Equal(t, maps.Counters{Passed: countOf(5, 100), Dropped: countOf(1, 100)}, r.rule("new").Counters)
 	assert.Equal(t, "new", r.flows()[withPorts(udp4, 1000, 2)].Rule)
 }
+
+func TestLateSwitchGivesNoBurst(t *testing.T) {
+	r, flood := newRig(t, "mode: police, rate: 10mbit"), steady(frameOf(udp4), 1250, 40e6)
+	r.now += time.Minute // the next policy looks as if it was written a minute before it took over
+	r.flood(time.Second, flood)
+	r.set("mode: police, rate: 11mbit")
+	assert.LessOrEqual(t, r.drain(frameOf(udp4), 1250), 1)
+}
+
+func TestFlowThatAlternatesBetweenRulesIsStillLimited(t *testing.T) {
+	r := newRig(t, "mode: police, flow-rate: 1mbit, rules: [{name: r, mark: 1, flow-rate: 2mbit}]")
+	r.now += time.Minute
+	passed := 0
+	for i := range 2000 {
+		r.now += time.Millisecond
+		if !r.run(maps.Packet{Frame: frameOf(udp4), Length: 1250, Mark: uint32(i % 2)}).Dropped {
+			passed += 1250
+		}
+	}
+	assert.LessOrEqual(t, float64(passed), 2e6/8*2.25, "the higher rate and its burst")
+}
+
+func TestShorterQueueEndsTheOldWait(t *testing.T) {
+	for before, after := range map[string]string{
+		"mode: shape, rate: 100kbit, queue: 8s":              "mode: police, rate: 100kbit",
+		"mode: leaky, rate: 100kbit, queue: 8s":              "mode: leaky, rate: 100kbit, queue: 100ms",
+		"mode: shape, rate: 100kbit, queue: 8s, peak: 1gbit": "mode: shape, rate: 100mbit, queue: 8s, peak: 1gbit",
+	} {
+		r := newRig(t, before)
+		r.now = longAgo
+		r.drain(frameOf(udp4), 1000)
+		r.set(after)
+		r.offer(frameOf(udp4), 1000)
+		r.now += 300 * time.Millisecond
+		assert.Zero(t, r.offer(frameOf(tcp4), 1000), after)
+	}
+}

@@ -23,7 +23,7 @@ var (
 	tcp6 = keyOf(unix.IPPROTO_TCP, "[fd00::1]:1000", "[fd00::2]:2000")
 
 	arp          = ethernet(unix.ETH_P_ARP, make([]byte, 28))
-	solicitation = icmp6(135)
+	solicitation = icmp6(135, 255)
 )
 
 func keyOf(proto policy.Proto, source, destination string) maps.FlowKey {
@@ -91,8 +91,10 @@ func frameOf(key maps.FlowKey) []byte {
 	}
 }
 
-func icmp6(kind byte) []byte {
-	return ethernet(unix.ETH_P_IPV6, ipv6(udp6, unix.IPPROTO_ICMPV6), []byte{kind, 7: 0})
+func icmp6(kind, hopLimit byte) []byte {
+	header := ipv6(udp6, unix.IPPROTO_ICMPV6)
+	header[7] = hopLimit
+	return ethernet(unix.ETH_P_IPV6, header, []byte{kind, 7: 0})
 }
 
 // tagged puts a VLAN tag before any that the frame has.

@@ -42,7 +42,7 @@ func samples() []sample {
 		{"tcp6", frameOf(tcp6), tcp6},
 		{"sctp", frameOf(sctp), sctp},
 		{"gre", frameOf(gre), withoutPorts(gre)},
-		{"icmp6", icmp6(128), withoutPorts(withProto(udp6, unix.IPPROTO_ICMPV6))},
+		{"icmp6", icmp6(128, 64), withoutPorts(withProto(udp6, unix.IPPROTO_ICMPV6))},
 		{"one option", v4(ipv4(udp4, 0, 0, []byte{1, 1, 1, 1}), transport(udp4)), udp4},
 		{"most options", v4(ipv4(tcp4, 0, 0, bytes.Repeat([]byte{1}, 40)), transport(tcp4)), tcp4},
 		{"don't fragment", v4(ipv4(udp4, 0, 0x4000, nil), transport(udp4)), udp4},

@@ -119,3 +119,12 @@ func TestLeakyBucketIsStrictlyEven(t *testing.T) {
 	}
 	assert.False(t, r.passes(newFlow(99), 100))
 }
+
+func TestPeakKeepsTurnsEqual(t *testing.T) {
+	r := newRig(t, "mode: shape, rate: 10mbit, peak: 1gbit")
+	streams := []stream{steady(frameOf(tcp4), 1250, 100e3)}
+	for port := range 8 {
+		streams = append(streams, steady(frameOf(withPorts(udp4, port, 9)), 1250, 5e6))
+	}
+	assert.Less(t, longestDelay(since(r.flood(2*time.Second, streams...)[0], time.Second)), 20*time.Millisecond)
+}
