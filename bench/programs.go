@@ -23,22 +23,41 @@ func attachedPrograms(ns *lab.Namespace, index int, hook ebpf.AttachType) (ids [
 
 const baselineKeySize = 40
 
-// baselineTime times the least that any per-flow limiter does.
+// loadBaseline loads the least that any per-flow limiter does, with the flows of two senders in its table.
+func loadBaseline(t *trial, n *lab.Network, flowsEach int) *ebpf.Program {
+	flows := must(ebpf.NewMap(&ebpf.MapSpec{Type: ebpf.LRUHash, KeySize: baselineKeySize, ValueSize: 64, MaxEntries: 16384}))
+	defer flows.Close()
+	for sender := range 2 {
+		frame := frames(n, smallFrame, sender, flowsEach)
+		for flow := range flowsEach {
+			var key [baselineKeySize]byte
+			copy(key[:], frame(flow)[addressesAt:portsAt+4])
+			check(flows.Put(key, [64]byte{}))
+		}
+	}
+	program := must(ebpf.NewProgram(&ebpf.ProgramSpec{Type: ebpf.SchedCLS, Instructions: baseline(flows)}))
+	t.cleanup(func() { _ = program.Close() })
+	return program
+}
+
 func baselineTime(t *trial) sample {
 	n, _ := t.network(false)
-	flows := must(ebpf.NewMap(&ebpf.MapSpec{Type: ebpf.LRUHash, KeySize: baselineKeySize, ValueSize: 64, MaxEntries: 4096}))
-	defer flows.Close()
-	var key [baselineKeySize]byte
-	copy(key[:], frames(n, smallFrame, 0, 1)(0)[addressesAt:portsAt+4])
-	check(flows.Put(key, [64]byte{}))
-	program := must(ebpf.NewProgram(&ebpf.ProgramSpec{Type: ebpf.SchedCLS, Instructions: baseline(flows)}))
-	defer program.Close()
-	found, nanoseconds := timeProgram(n, program)
+	found, nanoseconds := timeProgram(n, loadBaseline(t, n, 1))
 	if found != 1 {
 		check(errors.New("the baseline program did not find its flow"))
 	}
 	return sample{nanoseconds}
 }
+
+// baselineLimiter attaches the baseline, which limits nothing, to show the most that a limiter of 1,000 flows could reach.
+var baselineLimiter = limiter{name: "clock and lookup", peer: true, install: func(t *trial, end *lab.End) {
+	program := loadBaseline(t, &lab.Network{Sender: end, Receiver: end.Peer}, 500)
+	check(end.Do(func() error {
+		attached := must(link.AttachTCX(link.TCXOptions{Interface: end.Index, Program: program, Attach: ebpf.AttachTCXEgress}))
+		t.cleanup(func() { _ = attached.Close() })
+		return nil
+	}))
+}}
 
 // baseline copies an IPv4 frame's addresses and ports into a key, reads the
 // clock and looks the key up. It returns 1 if the flow is there.

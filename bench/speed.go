@@ -27,7 +27,7 @@ var speedSuite = suite{
 		contenders := []limiter{policeAboveLoad, unlimited, tbf(aboveLoad), htb(aboveLoad), nftMeter(10 * gbit)}
 		large := nettb("--mode", "police", "--rate", bits(aboveLoad), "--flow-rate", bits(aboveLoad), "--max-flows", "131072")
 		rows := []row{{
-			name: "`police`, shared and per-flow buckets, 1,000 flows", entries: against(packetRate(1000), contenders...),
+			name: "`police`, shared and per-flow buckets, 1,000 flows", entries: against(packetRate(1000), append(contenders, baselineLimiter)...),
 			targets: []target{atLeast(0.92, "unlimited"), atLeast(1.45, "tbf"), atLeast(1.45, "htb"), atLeast(1, "nftables meter")},
 		}, {
 			name: "`police`, the same through 1,000 UDP sockets", entries: against(socketPacketRate, contenders...),
