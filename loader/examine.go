@@ -20,6 +20,8 @@ const repairAdvice = "; set or apply it again"
 type findings struct {
 	fault   string // the first thing that is wrong
 	caveats []string
+	// isGone is set if none of the limit's interfaces can be found.
+	isGone bool
 	// qdiscDrops and queuedBytes are summed over the limit's qdiscs.
 	qdiscDrops, queuedBytes int64
 }
@@ -73,6 +75,7 @@ func (s *session) examinePart(rec record, what string, part *instance, points []
 	}
 	// A container that has left one of its networks is still limited on the others.
 	if len(missing) == len(points) {
+		found.isGone = true
 		found.note(goneReason(rec.Target, missing[0]))
 	}
 	switch id, err := s.policyID(rec.id, part); {

@@ -58,6 +58,9 @@ type Status struct {
 	findings findings
 }
 
+// IsGone reports whether the limit is broken because the interfaces that it was on are no longer there.
+func (s *Status) IsGone() bool { return s.findings.isGone }
+
 // RuleStatus says whether one rule is in force.
 type RuleStatus struct {
 	State  State

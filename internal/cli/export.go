@@ -16,7 +16,7 @@ func (a *app) exportCommand() *cobra.Command {
 		Use:   "export",
 		Short: "Print the limits as a config file",
 		Long: `Print all limits as a config file that nettb apply and nettb serve read.
-A limit that waits for its target is marked optional.`,
+A limit that waits for its target, or has lost it, is marked optional.`,
 		Example: `  nettb export >/etc/nettb/nettb.yaml`,
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -48,7 +48,7 @@ func (a *app) entriesOf(limits []loader.Status) (entries []config.Entry, omissio
 			a.warnf("%s is broken: %s", name, limit.Reason)
 		}
 		entries = append(entries, config.Entry{
-			Target: limit.Target, Direction: limit.Direction, Optional: limit.Optional, Limit: limit.Limit,
+			Target: limit.Target, Direction: limit.Direction, Optional: limit.Optional || limit.IsGone(), Limit: limit.Limit,
 		})
 	}
 	return entries, omissions

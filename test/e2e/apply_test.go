@@ -115,6 +115,24 @@ func TestApplyingAnExportChangesNothing(t *testing.T) {
 	assert.Equal(t, saved, nettb.Must("export").Stdout)
 }
 
+func TestAnExportAppliesAfterAnInterfaceIsDeleted(t *testing.T) {
+	t.Parallel()
+	nettb, network := onPair(t)
+	doomed := &netlink.Veth{LinkAttrs: netlink.LinkAttrs{Name: "eth1"}, PeerName: "peer"}
+	require.NoError(t, network.Sender.Netlink.LinkAdd(doomed))
+	nettb.Must(words("set eth0 --rate 1mbit")...)
+	nettb.Must(words("set eth1 --rate 2mbit")...)
+	require.NoError(t, network.Sender.Netlink.LinkDel(doomed))
+
+	saved := nettb.Must("export").Stdout
+	assert.Equal(t, 1, strings.Count(saved, "optional: true"), saved)
+	applied := runWithInput(nettb, saved, "apply", "-f", "-")
+	require.Zero(t, applied.Code, applied.Stderr)
+	assert.Equal(t, "enforced", onlyStatus(t, nettb, "eth0").State)
+	assert.Equal(t, "pending", onlyStatus(t, nettb, "eth1").State)
+	assert.Equal(t, saved, nettb.Must("export").Stdout)
+}
+
 func TestApplyIsBriefAboutManyRules(t *testing.T) {
 	t.Parallel()
 	nettb, _ := onPair(t)
