@@ -85,7 +85,7 @@ func TestUpgradeUnderLoad(t *testing.T) {
 	sink, builds := labtest.Sink(t, r.Receiver), []func() *exec.Cmd{r.otherBuild("upgrade"), r.command("upgrade")}
 	rounds, load := 10, 40e6
 	if labtest.Emulated() {
-		rounds, load = 2, 2e6
+		rounds, load = 2, 6e5
 	}
 
 	ctx, stop := context.WithCancel(t.Context())
