@@ -28,6 +28,9 @@ func ParseRate(text string) (Rate, error) {
 	if err != nil {
 		return Rate{}, err
 	}
+	if q.unit == "" && strings.Trim(q.number, "0.") == "" { // no unit would put it in range
+		return Rate{}, Rate{}.checkRange(q.text)
+	}
 	one, err := q.rateUnit()
 	if err != nil {
 		return Rate{}, err

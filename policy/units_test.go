@@ -86,7 +86,7 @@ func TestRateRefusals(t *testing.T) {
 		"has no unit: write 100bit, 100kbit, 100mbit, 100MB/s or 100pps": {"100"},
 
 		"has a comma: write 1.5mbit": {"1,5mbit", "1,5 mbit"},
-		"from 1kbit to 1tbit":        {"0bit", "999bit", "1000000000001bit", "18446744073709552616bit", "1e99tbit"},
+		"from 1kbit to 1tbit":        {"0", "0.0", "0bit", "999bit", "1000000000001bit", "18446744073709552616bit", "1e99tbit"},
 		"from 1pps to 1000Mpps":      {"0pps", "1000000001pps"},
 		"not a whole number":         {"1.5pps"},
 		"is not a rate":              {"", "fast", "-1mbit", "mbit", "1..5mbit", "0x10mbit", "50ms", "1mbit\n2", "1e999999999bit"},
