@@ -32,6 +32,9 @@ var shapeSuite = suite{
 			pingRow(10*mbit, "cubic", false), pingRow(10*mbit, "bbr", true),
 			pingRow(100*mbit, "bbr", false), pingRow(100*mbit, "cubic", true),
 			besideFloodRow("cubic"), besideFloodRow("bbr"), onePacketFlowsRow(), leakyRow())
+		rows = append(rows,
+			shortQueueRow("shape", 10*mbit, "50ms", 1), shortQueueRow("shape", 10*mbit, "50ms", 8),
+			shortQueueRow("shape", 100*mbit, "2ms", 1), shortQueueRow("leaky", 10*mbit, "50ms", 1))
 		if hasQdisc("netem") {
 			rows = append(rows, longPathRow("cubic"), longPathRow("bbr"))
 		}
@@ -73,6 +76,20 @@ func shapedTCPRow(rate float64, flows int, congestion string, forwarded bool) ro
 		r.targets = append(r.targets, target{"Jain at least 0.95", func(r results) bool { return r.own()[2] >= 0.95 }})
 	}
 	return r
+}
+
+// shortQueueRow gives a queue that one offloaded packet fills. A drop stalls BBR the longest.
+func shortQueueRow(mode string, rate float64, queue string, flows int) row {
+	return row{
+		name: fmt.Sprintf("%d TCP, bbr, local, %s, `%s` with a queue of %s", flows, rateName(rate), mode, queue), load: loadAt(rate),
+		entries: against(func(t *trial, l limiter) sample {
+			n := t.limited(l, false)
+			t.ready()
+			t.startTCP(n.Sender, n.Receiver, lab.TCP{Congestion: "bbr"}, flows)
+			return sample{t.watch(n.Receiver, tcpWindow(rate)).tcpRate() / rate}
+		}, nettb("--mode", mode, "--rate", bits(rate), "--queue", queue)),
+		show: showShare, targets: []target{within(2, 0)},
+	}
 }
 
 func flowRateRow(congestion string) row {

@@ -45,8 +45,8 @@ static __always_inline int admit_at_once(struct packet *packet, const struct cla
 	    !gate_is_open(&class->target, &target->clock, lease, target_cost, now))
 		return 0;
 	if (setup.has_flow_buckets)
-		gate_pay(&class->flow, &flow->clock, NULL, flow_cost, now);
-	gate_pay(&class->target, &target->clock, lease, target_cost, now);
+		gate_pay(&class->flow, &flow->clock, NULL, packet, flow_cost);
+	gate_pay(&class->target, &target->clock, lease, packet, target_cost);
 	if (setup.waiter == WAITER_HTB && class->target.share && queue_is_sparse(packet, flow) &&
 	    queue_lets_skip(&class->target, target, now)) {
 		queue_skip(&class->target, target, target_cost, now);
@@ -120,7 +120,7 @@ __noinline int admit(struct packet *packet, const struct class *class, struct fl
 		verdict->skipped = admit_skip(gates, packet);
 	EACH_GATE (gate, gates) {
 		any_wait |= gate->wait;
-		if (gate->is_loaded && gate->wait > gate->bucket->queue) {
+		if (gate_is_full(gate, flow, packet)) {
 			verdict->limited_by = gate->level;
 			if (setup.waiter && gate->queue)
 				queue_turn_away(gate->bucket, gate->queue, flow, packet);

@@ -91,6 +91,7 @@ __noinline int bucket_convert(struct clock *clock, const struct bucket *bucket, 
 		return 0;
 	clock->queue = bucket->queue;
 	clock->used_at = now;
+	clock->stretch = 0;
 
 	__s64 debt = clock_debt(READ_ONCE(clock->empty_at), at);
 

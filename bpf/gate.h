@@ -48,9 +48,33 @@ static __always_inline int gate_is_open(const struct bucket *bucket, const struc
 	       !(setup.has_peaks && bucket->peak_unit);
 }
 
-static __always_inline void gate_pay(const struct bucket *bucket, struct clock *clock,
-				     struct lease *lease, __u64 cost, __u64 now)
+/* One offloaded packet can fill a short queue, and TCP stalls after a drop with nothing in flight.
+ * So such a packet stretches the queue to twice its size, until as much again has followed it. */
+static __always_inline void gate_stretch(struct clock *clock, const struct packet *packet,
+					 __u64 cost)
 {
+	__u64 stretch = READ_ONCE(clock->stretch);
+
+	stretch -= MIN(stretch, cost);
+	clock->stretch = packet->segments > 1 ? MAX(stretch, 2 * cost) : stretch;
+}
+
+static __always_inline int gate_is_full(const struct gate *gate, const struct flow *flow,
+					const struct packet *packet)
+{
+	if (!gate->is_loaded || gate->wait <= gate->bucket->queue)
+		return 0;
+	return !setup.waiter || gate->wait > gate->clock->stretch ||
+	       !queue_may_be_quiet(flow, packet->now_ns);
+}
+
+static __always_inline void gate_pay(const struct bucket *bucket, struct clock *clock,
+				     struct lease *lease, const struct packet *packet, __u64 cost)
+{
+	__u64 now = packet->now_ns << TICK_BITS;
+
+	if (setup.waiter && bucket->queue)
+		gate_stretch(clock, packet, cost);
 	if (lease && bucket->lease)
 		lease_charge(lease, clock, bucket, cost, now);
 	else if (bucket->unit)
@@ -61,8 +85,7 @@ __noinline int gate_charge(const struct bucket *bucket, struct clock *clock, str
 			   const struct packet *packet)
 {
 	if (bucket && clock && packet)
-		gate_pay(bucket, clock, lease, packet_cost(packet, bucket, bucket->unit),
-			 packet->now_ns << TICK_BITS);
+		gate_pay(bucket, clock, lease, packet, packet_cost(packet, bucket, bucket->unit));
 	return 0;
 }
 

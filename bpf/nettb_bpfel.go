@@ -48,6 +48,7 @@ type NettbClock struct {
 	Unit    uint64
 	Queue   uint64
 	UsedAt  uint64
+	Stretch uint64
 }
 
 type NettbCommon struct {

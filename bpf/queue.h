@@ -8,11 +8,17 @@
 #define DRAIN_BITS 20
 
 /* HTB keeps its own time, so a departure is only an estimate there. */
-#define HTB_MARGIN_NS (50 * NS_PER_MS)
+#define HTB_LATE_NS (50 * NS_PER_MS)
+#define HTB_EARLY_NS (2 * NS_PER_MS)
 
 static __always_inline int queue_is_quiet(const struct flow *flow, __u64 now_ns)
 {
-	return flow->departs_ns + (setup.waiter == WAITER_HTB ? HTB_MARGIN_NS : 0) <= now_ns;
+	return flow->departs_ns + (setup.waiter == WAITER_HTB ? HTB_LATE_NS : 0) <= now_ns;
+}
+
+static __always_inline int queue_may_be_quiet(const struct flow *flow, __u64 now_ns)
+{
+	return flow->departs_ns <= now_ns + (setup.waiter == WAITER_HTB ? HTB_EARLY_NS : 0);
 }
 
 static __always_inline int queue_is_sparse(const struct packet *packet, const struct flow *flow)

@@ -102,6 +102,7 @@ struct clock {
 	__u64 unit;
 	__u64 queue;
 	__u64 used_at; /* when it was last charged or converted */
+	__u64 stretch; /* how long a flow with nothing waiting may wait, if that beats the queue */
 };
 
 struct lease {

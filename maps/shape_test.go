@@ -95,6 +95,50 @@ func TestLoneFlowIsAloneInBothOfItsQueues(t *testing.T) {
 	}
 }
 
+func TestOffloadedPacketsStretchAShortQueue(t *testing.T) {
+	const segments, each = 40, 40 * time.Millisecond // 40 frames of 1,514 bytes, at 12.112 Mbit/s
+	frame := frameOf(tcp4)
+	offloaded := maps.Packet{Frame: frame, Length: uint32(len(frame) + segments*1448), SegmentSize: 1448}
+	for _, limit := range []string{
+		"mode: shape, rate: 12112kbit, burst: 0, queue: 5ms",
+		"mode: shape, flow-rate: 12112kbit, flow-burst: 0, flow-queue: 5ms",
+		"mode: leaky, rate: 12112kbit, queue: 5ms",
+		"mode: leaky, rate: 1000pps, queue: 5p",
+	} {
+		t.Run(limit, func(t *testing.T) {
+			r := newRig(t, limit)
+			require.Zero(t, r.run(offloaded))
+			for range 10 {
+				verdict := r.run(offloaded)
+				require.False(t, verdict.Dropped, "the flow has nothing waiting")
+				require.InDelta(t, each, verdict.Delay, float64(time.Microsecond))
+				require.True(t, r.run(offloaded).Dropped, "now it has")
+				r.now += verdict.Delay
+			}
+		})
+	}
+}
+
+func TestStretchOfAQueueIsBoundedAndEnds(t *testing.T) {
+	// passing offers 100 new flows a packet each, all at once.
+	passing := func(r *rig, segments int) (passed int) {
+		for flow := range 100 {
+			frame := newFlow(100*segments + flow)
+			if !r.run(maps.Packet{Frame: frame, Length: uint32(len(frame) + segments*1000), SegmentSize: 1000}).Dropped {
+				passed++
+			}
+		}
+		return passed
+	}
+	r := newRig(t, "mode: leaky, rate: 1000pps, queue: 5p")
+	assert.Equal(t, 1+2, passing(r, 40), "one leaves, and two wait")
+	r.now += time.Second
+	r.flood(time.Second, stream{newFlow, 1000, 10 * time.Millisecond})
+	assert.Equal(t, 1+5, passing(r, 1), "ordinary packets have followed")
+
+	assert.Equal(t, 1, passing(newRig(t, "mode: police, rate: 1000pps, burst: 0"), 40), "a policer has no queue to stretch")
+}
+
 func TestMarksComeBeforeDrops(t *testing.T) {
 	for _, key := range []maps.FlowKey{tcp4, tcp6} {
 		for _, limit := range []string{"rate: 10mbit", "flow-rate: 10mbit"} {

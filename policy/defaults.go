@@ -20,9 +20,6 @@ const (
 	flowSharePackets = 10
 
 	frameBytes = 1514
-
-	// A 64 KiB offloaded packet takes nearly this much, with the headers of each segment.
-	offloadedBytes = 70_000
 )
 
 func sizeOfTime(d time.Duration) Size { return Size{Amount: uint64(d), Unit: Nanoseconds} }

@@ -194,18 +194,8 @@ func (b PlannedBuckets) warnings(owner string) []string {
 				"%s%s %s is under %s at this rate, so policed TCP stalls and gets less than the rate; %s avoids that",
 				owner, []string{"burst", "flow-burst"}[i], bucket.Burst, tcpPause, policeBurst))
 		}
-		if bucket.hasShortQueue() {
-			warnings = append(warnings, fmt.Sprintf(
-				"%s%s %s holds less than one offloaded packet, so TCP with BBR can stall far below the rate; %s or more avoids that",
-				owner, []string{"queue", "flow-queue"}[i], bucket.Queue, Size{Amount: offloadedBytes, Unit: Bytes}))
-		}
 	}
 	return warnings
-}
-
-// hasShortQueue reports whether one offloaded packet fills the queue, and the default would be longer.
-func (b PlannedBucket) hasShortQueue() bool {
-	return b.Waits() && !b.Rate.Packets && b.Queue.Tokens(b.Rate) < offloadedBytes && b.Queue.Duration(b.Rate) < longestQueue
 }
 
 // AllBuckets yields the target's buckets, then each rule's.

@@ -133,14 +133,3 @@ func TestPlanWarnsOfAPolicerThatStallsTCP(t *testing.T) {
 	assert.Contains(t, warnings[0], "burst 5KiB is under 200ms")
 	assert.Contains(t, warnings[1], "rule r: flow-burst 199ms is under 200ms")
 }
-
-func TestPlanWarnsOfAQueueThatOneOffloadedPacketFills(t *testing.T) {
-	for _, settings := range []string{"rate=10mbit queue=70kB", "rate=100mbit queue=6ms", "rate=1kbit", "rate=3pps queue=2p"} {
-		assert.Empty(t, planOf(t, settings, withFQ).Warnings(), settings)
-	}
-	warnings := planOf(t, "rate=100mbit queue=5ms; r dport=1 flow-rate=1mbit flow-queue=64KiB", withFQ).Warnings()
-	require.Len(t, warnings, 2)
-	assert.Contains(t, warnings[0], "queue 5ms holds less than one offloaded packet")
-	assert.Contains(t, warnings[0], "70kB or more")
-	assert.Contains(t, warnings[1], "rule r: flow-queue 64KiB holds less")
-}

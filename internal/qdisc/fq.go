@@ -15,7 +15,8 @@ import (
 const (
 	leastPackets, mostPackets = 10_000, 1 << 20
 	smallestPacket            = 42
-	// Room for one large packet's own time at the lowest rate, on top of the longest queue.
+	// One large packet's own time at the lowest rate. One may follow the longest queue, and two
+	// may stretch a short one.
 	horizonMargin = 10 * time.Minute
 	// Forwarded flows that share one of fq's queues wait for each other.
 	orphanMask = 1<<16 - 1
@@ -43,7 +44,7 @@ func sizeFQ(config maps.Config) fq {
 		add(buckets.Shared, 1)
 		add(buckets.Flow, config.MaxFlows)
 	}
-	return fq{uint32(min(packets+leastPackets, mostPackets)), longest + horizonMargin}
+	return fq{uint32(min(packets+leastPackets, mostPackets)), max(longest, horizonMargin) + horizonMargin}
 }
 
 func (q fq) options() *nl.RtAttr {
