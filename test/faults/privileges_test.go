@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/nettb/nettb/internal/labtest"
+	"github.com/nettb/nettb/internal/serve/servetest"
 )
 
 const nobody = 65534
@@ -24,16 +25,21 @@ var (
 	toLoad = []uintptr{unix.CAP_NET_ADMIN, unix.CAP_BPF, unix.CAP_PERFMON}
 )
 
-// asNobody runs a command as a user who has only these capabilities.
-func (r *rig) asNobody(cmd *exec.Cmd, capabilities ...uintptr) labtest.Result {
+// demote makes a command that of a user who has only these capabilities.
+func (r *rig) demote(cmd *exec.Cmd, capabilities ...uintptr) *exec.Cmd {
 	r.t.Helper()
 	// That user may not be able to reach the binary by its path.
 	binary, err := os.Open(cmd.Path)
 	require.NoError(r.t, err)
-	defer binary.Close()
+	r.t.Cleanup(func() { _ = binary.Close() })
 	cmd.Path, cmd.ExtraFiles, cmd.Dir = "/proc/self/fd/3", []*os.File{binary}, "/"
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}, AmbientCaps: capabilities}
-	return r.nettb.Exec(cmd)
+	return cmd
+}
+
+func (r *rig) asNobody(cmd *exec.Cmd, capabilities ...uintptr) labtest.Result {
+	r.t.Helper()
+	return r.nettb.Exec(r.demote(cmd, capabilities...))
 }
 
 // openUp lets every user reach the state folder.
@@ -83,7 +89,7 @@ func TestLeastCapabilities(t *testing.T) {
 
 	file := r.save("nettb.yaml", "version: 1\nlimits: [{target: eth0, rate: 20mbit, flow-rate: 1pps, flow-burst: 20p}]")
 	works(r.command("apply --check -f " + file))
-	for _, line := range []string{"status", "stats", "flows", "export", "apply --dry-run -f " + file} {
+	for _, line := range []string{"status", "stats", "flows", "top --count 1", "export", "apply --dry-run -f " + file} {
 		works(r.command(line), toRead...)
 	}
 	works(r.command("apply -f "+file), toLoad...)
@@ -91,6 +97,27 @@ func TestLeastCapabilities(t *testing.T) {
 	assert.Equal(t, newLimit, r.inForce())
 	needs(r.command("clear eth0"), toRead...)
 	assert.Equal(t, clean, r.traces())
+
+	capture, err := os.ReadFile("../../testdata/captures/twenty-packets.pcap")
+	require.NoError(t, err)
+	needs(r.command("replay --rate 1mbit "+r.save("capture.pcap", string(capture))), toLoad...)
+	works(r.command("doctor"), toLoad...)
+	servetest.Launch(t, r.nettb, r.demote(r.command("serve --config "+file)(), toLoad...)).AwaitLog("msg=ready", 1)
+	assert.Equal(t, newLimit, r.inForce())
+}
+
+func TestTheDemosCapabilities(t *testing.T) {
+	if labtest.Emulated() {
+		t.Skip("a second demo is too much for an emulated guest")
+	}
+	r := newRig(t)
+	r.nettb.Env = []string{"TMPDIR=/tmp"}
+	all := []uintptr{unix.CAP_NET_ADMIN, unix.CAP_SYS_ADMIN}
+	for i := range all {
+		r.requireDenied(r.asNobody(r.command("demo")(), slices.Delete(slices.Clone(all), i, i+1)...))
+	}
+	result := r.asNobody(r.command("demo")(), all...)
+	require.Zero(t, result.Code, result.Stderr)
 }
 
 func TestAnotherNamespaceNeedsSysAdmin(t *testing.T) {
