@@ -72,6 +72,7 @@ func applyTimeRow(mode string) row {
 }
 
 // newInterfaceRow limits to so low a rate that the last packet to arrive marks the moment the limit took hold.
+// The burst is no multiple of a frame, so the first packet that has to wait does so for longer than the trial.
 func newInterfaceRow() row {
 	measure := func(t *trial) sample {
 		host, outside := t.namespace(), t.namespace()
@@ -81,7 +82,7 @@ func newInterfaceRow() row {
 			return near, far
 		}
 		connect("wg0", 1)
-		t.daemon(host, t.nettbCommand("serve", "--config", t.config("policy", "wg*", "rate: 1kbit, burst: 1500")))
+		t.daemon(host, t.nettbCommand("serve", "--config", t.config("policy", "wg*", "rate: 1kbit, burst: 2000")))
 		for attempt(func() { t.nettb(host, "status", "wg0") }) != nil {
 			t.sleep(100 * time.Millisecond)
 		}
