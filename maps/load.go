@@ -72,9 +72,14 @@ func specFor(entry string, config Config, matchers matchers) (*ebpf.CollectionSp
 	delete(spec.Maps, spec.Variables[bpf.NettbVarExported].SectionName)
 	delete(spec.Variables, bpf.NettbVarExported)
 
-	// Only debugging tools read a map's types, and loading them costs each limit time and memory.
+	// Only debugging tools read a map's types and the program's source lines, and loading them
+	// costs each limit time and memory.
 	for _, m := range spec.Maps {
 		m.Key, m.Value = nil, nil
+	}
+	instructions := spec.Programs[entry].Instructions
+	for i := range instructions {
+		instructions[i] = instructions[i].WithSource(nil)
 	}
 
 	setup, flows := config.setup(), max(config.MaxFlows, uint32(cpus)*flowsPerCPU)
