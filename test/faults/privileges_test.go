@@ -62,46 +62,49 @@ func (r *rig) requireDenied(result labtest.Result) {
 	require.Regexp(r.t, `^nettb: [^\n]*run as root[^\n]*\n$`, result.Stderr)
 }
 
+func (r *rig) works(command func() *exec.Cmd, capabilities ...uintptr) {
+	r.t.Helper()
+	result := r.asNobody(command(), capabilities...)
+	require.Zero(r.t, result.Code, "%s: %s", command(), result.Stderr)
+}
+
+// needs checks that a command works with these capabilities, and changes nothing if one is missing.
+func (r *rig) needs(command func() *exec.Cmd, capabilities ...uintptr) {
+	r.t.Helper()
+	before := r.traces()
+	for i := range capabilities {
+		r.requireDenied(r.asNobody(command(), slices.Delete(slices.Clone(capabilities), i, i+1)...))
+	}
+	require.Equal(r.t, before, r.traces())
+	r.works(command, capabilities...)
+}
+
 func TestLeastCapabilities(t *testing.T) {
 	r := newRig(t)
 	r.openUp()
 	require.NoError(t, os.Chown(r.nettb.StateDir, nobody, nobody))
 	clean := r.traces()
-	works := func(command func() *exec.Cmd, capabilities ...uintptr) {
-		t.Helper()
-		result := r.asNobody(command(), capabilities...)
-		require.Zero(t, result.Code, "%s: %s", command(), result.Stderr)
-	}
-	needs := func(command func() *exec.Cmd, capabilities ...uintptr) {
-		t.Helper()
-		before := r.traces()
-		for i := range capabilities {
-			r.requireDenied(r.asNobody(command(), slices.Delete(slices.Clone(capabilities), i, i+1)...))
-		}
-		require.Equal(t, before, r.traces())
-		works(command, capabilities...)
-	}
 
 	r.requireDenied(r.asNobody(r.command("set eth0"+oldFlags)(), toLoad...)) // it cannot mount the bpffs
 	r.mountForNobody()
-	needs(r.command("set eth0"+oldFlags), toLoad...)
+	r.needs(r.command("set eth0"+oldFlags), toLoad...)
 	assert.Equal(t, oldLimit, r.inForce())
 
 	file := r.save("nettb.yaml", "version: 1\nlimits: [{target: eth0, rate: 20mbit, flow-rate: 1pps, flow-burst: 20p}]")
-	works(r.command("apply --check -f " + file))
+	r.works(r.command("apply --check -f " + file))
 	for _, line := range []string{"status", "stats", "flows", "top --count 1", "export", "apply --dry-run -f " + file} {
-		works(r.command(line), toRead...)
+		r.works(r.command(line), toRead...)
 	}
-	works(r.command("apply -f "+file), toLoad...)
-	works(r.otherBuild("upgrade"), toLoad...)
+	r.works(r.command("apply -f "+file), toLoad...)
+	r.works(r.otherBuild("upgrade"), toLoad...)
 	assert.Equal(t, newLimit, r.inForce())
-	needs(r.command("clear eth0"), toRead...)
+	r.needs(r.command("clear eth0"), toRead...)
 	assert.Equal(t, clean, r.traces())
 
 	capture, err := os.ReadFile("../../testdata/captures/twenty-packets.pcap")
 	require.NoError(t, err)
-	needs(r.command("replay --rate 1mbit "+r.save("capture.pcap", string(capture))), toLoad...)
-	works(r.command("doctor"), toLoad...)
+	r.needs(r.command("replay --rate 1mbit "+r.save("capture.pcap", string(capture))), toLoad...)
+	r.works(r.command("doctor"), toLoad...)
 	servetest.Launch(t, r.nettb, r.demote(r.command("serve --config "+file)(), toLoad...)).AwaitLog("msg=ready", 1)
 	assert.Equal(t, newLimit, r.inForce())
 }
@@ -112,12 +115,7 @@ func TestTheDemosCapabilities(t *testing.T) {
 	}
 	r := newRig(t)
 	r.nettb.Env = []string{"TMPDIR=/tmp"}
-	all := []uintptr{unix.CAP_NET_ADMIN, unix.CAP_SYS_ADMIN}
-	for i := range all {
-		r.requireDenied(r.asNobody(r.command("demo")(), slices.Delete(slices.Clone(all), i, i+1)...))
-	}
-	result := r.asNobody(r.command("demo")(), all...)
-	require.Zero(t, result.Code, result.Stderr)
+	r.needs(r.command("demo"), unix.CAP_NET_ADMIN, unix.CAP_SYS_ADMIN)
 }
 
 func TestAnotherNamespaceNeedsSysAdmin(t *testing.T) {
