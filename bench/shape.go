@@ -47,16 +47,21 @@ var congestions = []string{"cubic", "bbr"}
 // shapers is nettb with nothing but a rate, and its peers.
 func shapers(rate float64) []limiter { return withShapers(nettb("--rate", bits(rate)), rate) }
 
+// shapedTCP measures the share of the rate that arrives, the idle slots, and Jain's index.
+func shapedTCP(rate float64, flows int, congestion string, forwarded bool) func(*trial, limiter) sample {
+	return func(t *trial, l limiter) sample {
+		n := t.limited(l, forwarded)
+		t.ready()
+		meters := t.startTCP(n.Sender, n.Receiver, lab.TCP{Congestion: congestion}, flows)
+		w := t.watch(n.Receiver, tcpWindow(rate))
+		return sample{w.tcpRate() / rate, w.idleSlots(meters), jain(w.shares(meters, rate))}
+	}
+}
+
 func shapedTCPRow(rate float64, flows int, congestion string, forwarded bool) row {
 	r := row{
 		name: fmt.Sprintf("%d TCP, %s, %s, %s", flows, congestion, pathName(forwarded), rateName(rate)), load: loadAt(rate),
-		entries: against(func(t *trial, l limiter) sample {
-			n := t.limited(l, forwarded)
-			t.ready()
-			meters := t.startTCP(n.Sender, n.Receiver, lab.TCP{Congestion: congestion}, flows)
-			w := t.watch(n.Receiver, tcpWindow(rate))
-			return sample{w.tcpRate() / rate, w.idleSlots(meters), jain(w.shares(meters, rate))}
-		}, shapers(rate)...),
+		entries: against(shapedTCP(rate, flows, congestion, forwarded), shapers(rate)...),
 		show: func(s sample) string {
 			text := showShare(s)
 			if rate >= 100*mbit && s[1] > 0 {
@@ -82,13 +87,8 @@ func shapedTCPRow(rate float64, flows int, congestion string, forwarded bool) ro
 func shortQueueRow(mode string, rate float64, queue string, flows int) row {
 	return row{
 		name: fmt.Sprintf("%d TCP, bbr, local, %s, `%s` with a queue of %s", flows, rateName(rate), mode, queue), load: loadAt(rate),
-		entries: against(func(t *trial, l limiter) sample {
-			n := t.limited(l, false)
-			t.ready()
-			t.startTCP(n.Sender, n.Receiver, lab.TCP{Congestion: "bbr"}, flows)
-			return sample{t.watch(n.Receiver, tcpWindow(rate)).tcpRate() / rate}
-		}, nettb("--mode", mode, "--rate", bits(rate), "--queue", queue)),
-		show: showShare, targets: []target{within(2, 0)},
+		entries: against(shapedTCP(rate, flows, "bbr", false), nettb("--mode", mode, "--rate", bits(rate), "--queue", queue)),
+		show:    showShare, targets: []target{within(2, 0)},
 	}
 }
 
