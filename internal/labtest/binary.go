@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 
@@ -30,14 +31,41 @@ func Binary(tb testing.TB, name string) string {
 	return path
 }
 
+// ReleasedBinary is the path of the released "nettb" or "nettb-cni": in the folder
+// $NETTB_TEST_RELEASED, or else in the one that scripts/build-released fills.
+func ReleasedBinary(tb testing.TB, name string) string {
+	tb.Helper()
+	dir := os.Getenv("NETTB_TEST_RELEASED")
+	if dir == "" {
+		var err error
+		dir, err = buildReleased()
+		require.NoError(tb, err)
+	}
+	return filepath.Join(dir, name)
+}
+
+var buildReleased = sync.OnceValues(func() (string, error) {
+	root, err := checkout()
+	if err != nil {
+		return "", err
+	}
+	var stderr strings.Builder
+	cmd := exec.Command(filepath.Join(root, "scripts", "build-released"))
+	cmd.Stderr = &stderr
+	dir, err := cmd.Output()
+	if err != nil {
+		return "", fmt.Errorf("build the released nettb: %w\n%s", err, &stderr)
+	}
+	return string(bytes.TrimSpace(dir)), nil
+})
+
 // build writes to the checkout's bin/test, as no test is the last to need the
 // binary and could remove it. The go command replaces only a stale one.
 func build(name string) (string, error) {
-	goMod, err := exec.Command("go", "env", "GOMOD").Output()
+	root, err := checkout()
 	if err != nil {
-		return "", fmt.Errorf("find the checkout: %w; set NETTB_TEST_BIN to a folder that holds %s", err, name)
+		return "", err
 	}
-	root := filepath.Dir(string(bytes.TrimSpace(goMod)))
 	path := filepath.Join(root, "bin", "test", name)
 	cmd := exec.Command("go", "build", "-buildvcs=false", "-o", path, "./cmd/"+name)
 	cmd.Dir, cmd.Env = root, append(os.Environ(), "CGO_ENABLED=0")
@@ -45,4 +73,12 @@ func build(name string) (string, error) {
 		return "", fmt.Errorf("build %s: %w\n%s", name, err, output)
 	}
 	return path, nil
+}
+
+func checkout() (string, error) {
+	goMod, err := exec.Command("go", "env", "GOMOD").Output()
+	if err != nil {
+		return "", fmt.Errorf("find the checkout: %w; run make test, which builds the binaries beforehand", err)
+	}
+	return filepath.Dir(string(bytes.TrimSpace(goMod))), nil
 }

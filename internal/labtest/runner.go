@@ -20,7 +20,8 @@ type Runner struct {
 	// Env holds more variables, as NAME=VALUE.
 	Env []string
 
-	tb testing.TB
+	tb         testing.TB
+	isReleased bool
 }
 
 // Result is what a finished command left.
@@ -42,11 +43,27 @@ func (r *Runner) In(ns *lab.Namespace) *Runner {
 	return &other
 }
 
+// Released returns a runner with the same state folder that runs the released build.
+func (r *Runner) Released() *Runner {
+	other := *r
+	other.isReleased = true
+	return &other
+}
+
+// Binary is the path of "nettb" or "nettb-cni" of the runner's build.
+func (r *Runner) Binary(name string) string {
+	r.tb.Helper()
+	if r.isReleased {
+		return ReleasedBinary(r.tb, name)
+	}
+	return Binary(r.tb, name)
+}
+
 // Command prepares nettb for Exec or for Namespace.Start; it is killed when the test ends.
 // Do not call its own Run or Start, which would use the machine's namespace.
 func (r *Runner) Command(args ...string) *exec.Cmd {
 	r.tb.Helper()
-	cmd := exec.CommandContext(r.tb.Context(), Binary(r.tb, "nettb"), args...)
+	cmd := exec.CommandContext(r.tb.Context(), r.Binary("nettb"), args...)
 	cmd.Env = append(append(os.Environ(), "NETTB_STATE_DIR="+r.StateDir), r.Env...)
 	return cmd
 }

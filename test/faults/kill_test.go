@@ -44,7 +44,7 @@ func stepsToKill(steps int) []int {
 func (r *rig) killAtEachStep(c interruption) {
 	r.complete(c.restore())
 	before := r.traces()
-	steps, err := killAfter(r.nettb.Namespace, c.command(), 0)
+	steps, err := labtest.KillAfter(r.nettb.Namespace, c.command(), 0)
 	require.NoError(r.t, err)
 	require.Greater(r.t, steps, 5)
 	require.Equal(r.t, c.after, r.inForce())
@@ -55,7 +55,7 @@ func (r *rig) killAtEachStep(c interruption) {
 	defer func() { r.t.Logf("%d steps; the last kill was after step %d", steps, step+1) }()
 	for turn, chosen := range stepsToKill(steps) {
 		step = chosen
-		_, err := killAfter(r.nettb.Namespace, c.command(), step+1)
+		_, err := labtest.KillAfter(r.nettb.Namespace, c.command(), step+1)
 		require.NoError(r.t, err)
 		held := r.inForce()
 		require.Contains(r.t, []force{c.before, c.after}, held)

@@ -1,4 +1,4 @@
-package faults
+package labtest
 
 import (
 	"encoding/binary"
@@ -15,9 +15,9 @@ import (
 	"github.com/nettb/nettb/internal/lab"
 )
 
-// killAfter runs cmd under ptrace, and kills it as its nth step returns; never if n is 0. A step is
+// KillAfter runs cmd under ptrace, and kills it as its nth step returns; never if n is 0. A step is
 // a successful system call whose effect outlasts the process. It returns the steps that it saw.
-func killAfter(ns *lab.Namespace, cmd *exec.Cmd, n int) (steps int, err error) {
+func KillAfter(ns *lab.Namespace, cmd *exec.Cmd, n int) (steps int, err error) {
 	runtime.LockOSThread() // only the thread that starts a process may trace it
 	defer runtime.UnlockOSThread()
 	cmd.SysProcAttr = &syscall.SysProcAttr{Ptrace: true, Setpgid: true}
