@@ -49,41 +49,35 @@ linters:
           list-mode: lax
           deny:
             - {pkg: github.com/nettb/nettb, desc: bpf is the bottom layer}
-        maps:
-          files: ["${base-path}/maps/**", "!$test"]
+        datapath:
+          files: ["${base-path}/internal/datapath/**", "!$test"]
           list-mode: lax
           allow:
             - github.com/nettb/nettb/bpf
             - github.com/nettb/nettb/policy
           deny:
-            - {pkg: github.com/nettb/nettb, desc: maps stands on bpf and policy alone}
-        below-loader:
+            - {pkg: github.com/nettb/nettb, desc: datapath stands on bpf and policy alone}
+        kernel:
           files: ["${base-path}/internal/{netdev,qdisc,hook,state,cgroup}/**", "!$test"]
           list-mode: lax
           allow:
-            - github.com/nettb/nettb/bpf
             - github.com/nettb/nettb/policy
-            - github.com/nettb/nettb/maps
             - github.com/nettb/nettb/internal/netdev
             - github.com/nettb/nettb/internal/qdisc
-            - github.com/nettb/nettb/internal/hook
-            - github.com/nettb/nettb/internal/state
           deny:
-            - {pkg: github.com/nettb/nettb, desc: loader stands on this package}
-        loader:
-          files: ["${base-path}/loader/**", "!$test"]
+            - {pkg: github.com/nettb/nettb, desc: this package knows the kernel and nothing of limits}
+        queue:
+          files: ["${base-path}/{maps,internal/queue}/**", "!$test"]
           list-mode: lax
           allow:
             - github.com/nettb/nettb/bpf
             - github.com/nettb/nettb/policy
-            - github.com/nettb/nettb/maps
             - github.com/nettb/nettb/internal/netdev
             - github.com/nettb/nettb/internal/qdisc
-            - github.com/nettb/nettb/internal/hook
-            - github.com/nettb/nettb/internal/state
-            - github.com/nettb/nettb/internal/cgroup
+            - github.com/nettb/nettb/internal/datapath
+            - github.com/nettb/nettb/internal/queue
           deny:
-            - {pkg: github.com/nettb/nettb, desc: loader imports only the layers below it}
+            - {pkg: github.com/nettb/nettb, desc: this package stands on datapath and the kernel}
         features:
           files: ["${base-path}/internal/**", "!${base-path}/internal/{cli,mangen}/**", "!$test"]
           list-mode: lax

@@ -29,27 +29,27 @@ static __always_inline int admit_control(const struct packet *packet, struct clo
 
 /* The usual case, a flow's and the target's bucket with credit in both, is decided without a call:
  * where the CPU guards its returns, each call costs about as much as this whole function. */
-static __always_inline int admit_at_once(struct packet *packet, const struct class *class,
+static __always_inline int admit_at_once(struct packet *packet, const struct terms *terms,
 					 struct flow *flow, struct queue *target,
 					 struct lease *lease)
 {
-	if ((setup.has_peers && class->peer.unit) || (setup.has_rules && class->rule.unit))
+	if ((setup.has_addresses && terms->address.unit) || (setup.has_rules && terms->rule.unit))
 		return 0;
 
-	__u64 flow_cost = packet_cost(packet, &class->flow, class->flow.unit);
-	__u64 target_cost = packet_cost(packet, &class->target, class->target.unit);
+	__u64 flow_cost = packet_cost(packet, &terms->flow, terms->flow.unit);
+	__u64 target_cost = packet_cost(packet, &terms->target, terms->target.unit);
 	__u64 now = packet->now_ns << TICK_BITS;
 
 	if ((setup.has_flow_buckets &&
-	     !gate_is_open(&class->flow, &flow->clock, NULL, flow_cost, now)) ||
-	    !gate_is_open(&class->target, &target->clock, lease, target_cost, now))
+	     !gate_is_open(&terms->flow, &flow->clock, NULL, flow_cost, now)) ||
+	    !gate_is_open(&terms->target, &target->clock, lease, target_cost, now))
 		return 0;
 	if (setup.has_flow_buckets)
-		gate_pay(&class->flow, &flow->clock, NULL, packet, flow_cost);
-	gate_pay(&class->target, &target->clock, lease, packet, target_cost);
-	if (setup.waiter == WAITER_HTB && class->target.share && queue_is_sparse(packet, flow) &&
-	    queue_lets_skip(&class->target, target, now)) {
-		queue_skip(&class->target, target, target_cost, now);
+		gate_pay(&terms->flow, &flow->clock, NULL, packet, flow_cost);
+	gate_pay(&terms->target, &target->clock, lease, packet, target_cost);
+	if (setup.waiter == WAITER_HTB && terms->target.share && queue_is_sparse(packet, flow) &&
+	    queue_lets_skip(&terms->target, target, now)) {
+		queue_skip(&terms->target, target, target_cost, now);
 		packet->verdict.skipped = 1;
 	}
 	return 1;
@@ -92,24 +92,24 @@ static __always_inline void admit_queue(const struct gate *gates, struct packet 
 	}
 }
 
-/* Fills in the verdict. The peer's and the rule's queues are used only if the class has their
+/* Fills in the verdict. The address's and the rule's queues are used only if the terms have their
  * buckets. */
-__noinline int admit(struct packet *packet, const struct class *class, struct flow *flow,
-		     struct queue *peer, struct queue *rule)
+__noinline int admit(struct packet *packet, const struct terms *terms, struct flow *flow,
+		     struct queue *address, struct queue *rule)
 {
 	struct common *state = map_at(&common, 0);
 	struct tally *total = map_at(&totals, 0);
 
-	if (!packet || !class || !flow || !peer || !rule || !state || !total)
+	if (!packet || !terms || !flow || !address || !rule || !state || !total)
 		return 0;
 
 	struct queue *target = &state->target.queue;
 	struct verdict *verdict = &packet->verdict;
 	struct gate gates[GATES] = {
-		{LEVEL_FLOW, setup.has_flow_buckets, &class->flow, &flow->clock},
-		{LEVEL_FLOW, setup.has_peers, &class->peer, &peer->clock, peer},
-		{LEVEL_RULE, setup.has_rules, &class->rule, &rule->clock, rule},
-		{LEVEL_TARGET, 1, &class->target, &target->clock, target, &total->lease},
+		{LEVEL_FLOW, setup.has_flow_buckets, &terms->flow, &flow->clock},
+		{LEVEL_FLOW, setup.has_addresses, &terms->address, &address->clock, address},
+		{LEVEL_RULE, setup.has_rules, &terms->rule, &rule->clock, rule},
+		{LEVEL_TARGET, 1, &terms->target, &target->clock, target, &total->lease},
 	};
 	__u64 any_wait = 0;
 

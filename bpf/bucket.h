@@ -76,16 +76,16 @@ static __always_inline __u64 bucket_rescale(__u64 ticks, __u64 from, __u64 to, _
 
 /* Moves a clock to the bucket's terms. It keeps its tokens, up to the new burst, or what it owes,
  * up to the new queue and one packet of this cost. A new clock starts full. One that has rested
- * since the policy settled has earned at the new rate from then on. */
+ * since the policy came into force has earned at the new rate from then on. */
 __noinline int bucket_convert(struct clock *clock, const struct bucket *bucket, __u64 cost,
-			      __u64 now, __u64 settled_for)
+			      __u64 now, __u64 in_force_for)
 {
 	if (!clock || !bucket)
 		return 0;
 
 	__u64 from = READ_ONCE(clock->unit), to = bucket->unit;
 	__s64 rested_for = now - READ_ONCE(clock->used_at);
-	__u64 at = rested_for > 0 ? now - MIN((__u64)rested_for, settled_for) : now;
+	__u64 at = rested_for > 0 ? now - MIN((__u64)rested_for, in_force_for) : now;
 
 	if (!__sync_bool_compare_and_swap(&clock->unit, from, to))
 		return 0;

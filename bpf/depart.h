@@ -37,7 +37,7 @@ static __always_inline __u32 depart_lane(struct pool *pool, struct flow *flow, _
 }
 
 /* Notes when the packet will leave and, under HTB, chooses its class. */
-static __always_inline void depart_plan(struct packet *packet, const struct class *class,
+static __always_inline void depart_plan(struct packet *packet, const struct terms *terms,
 					struct pool *pool, struct flow *flow)
 {
 	struct verdict *verdict = &packet->verdict;
@@ -48,12 +48,12 @@ static __always_inline void depart_plan(struct packet *packet, const struct clas
 			flow->departs_ns = departs_ns;
 		return;
 	}
-	if (class->sparse_priority && verdict->skipped) {
-		verdict->priority = class->sparse_priority;
+	if (terms->sparse_priority && verdict->skipped) {
+		verdict->priority = terms->sparse_priority;
 		return;
 	}
-	verdict->priority = class->bulk_priority;
-	if (class->has_lanes)
+	verdict->priority = terms->bulk_priority;
+	if (terms->has_lanes)
 		verdict->priority += depart_lane(pool, flow, packet->now_ns, departs_ns);
 	flow->departs_ns = departs_ns;
 }

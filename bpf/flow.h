@@ -17,23 +17,23 @@ static __always_inline struct flow *flow_find(const struct flow_key *key, struct
 	return bpf_map_lookup_elem(&flows, key);
 }
 
-static __always_inline struct queue *flow_peer(const struct flow_key *flow,
-					       const struct class *class, struct common *state)
+static __always_inline struct queue *flow_address(const struct flow_key *flow,
+						  const struct terms *terms, struct common *state)
 {
-	const __u64 *address = class->per == PER_SRC ? flow->src : flow->dst;
+	const __u64 *words = terms->per == PER_SRC ? flow->src : flow->dst;
 	const __u64 *mask =
-		class->peer_mask[flow->family == FAMILY_IPV6 ? FAMILY_IPV6 : FAMILY_IPV4];
-	struct peer_key key = {
-		.address = {address[0] & mask[0], address[1] & mask[1]},
-		.slot = class->peer_slot,
+		terms->address_mask[flow->family == FAMILY_IPV6 ? FAMILY_IPV6 : FAMILY_IPV4];
+	struct address_key key = {
+		.address = {words[0] & mask[0], words[1] & mask[1]},
+		.slot = terms->address_slot,
 		.family = flow->family,
-		.per = class->per,
+		.per = terms->per,
 	};
-	struct queue *peer = bpf_map_lookup_elem(&peers, &key);
+	struct queue *address = bpf_map_lookup_elem(&addresses, &key);
 
-	if (peer)
-		return peer;
-	bpf_map_update_elem(&peers, &key, &state->blank_peer, BPF_NOEXIST);
-	peer = bpf_map_lookup_elem(&peers, &key);
-	return peer ? peer : &state->spare_peer;
+	if (address)
+		return address;
+	bpf_map_update_elem(&addresses, &key, &state->blank_address, BPF_NOEXIST);
+	address = bpf_map_lookup_elem(&addresses, &key);
+	return address ? address : &state->spare_address;
 }

@@ -33,7 +33,7 @@ __noinline __u64 gate_wait(const struct bucket *bucket, struct clock *clock,
 		return 0;
 	if (clock->unit != unit || clock->queue != bucket->queue)
 		bucket_convert(clock, bucket, cost, packet->now_ns << TICK_BITS,
-			       (packet->now_ns - MIN(packet->now_ns, packet->settled_ns))
+			       (packet->now_ns - MIN(packet->now_ns, packet->in_force_ns))
 				       << TICK_BITS);
 	return clock_wait(clock, unit, packet->now_ns << TICK_BITS);
 }

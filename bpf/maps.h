@@ -6,7 +6,7 @@
 #include <bpf/bpf_endian.h>
 #include <bpf/bpf_helpers.h>
 
-#include "types.h"
+#include "types_flow.h"
 
 #define NS_PER_MS 1000000ULL
 
@@ -25,7 +25,7 @@
 
 const volatile struct setup setup;
 
-/* Holds one array of classes, indexed by slot, which is replaced whole. */
+/* Holds one array of terms, indexed by slot, which is replaced whole. */
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
 	__uint(max_entries, 1);
@@ -35,14 +35,14 @@ struct {
 			__uint(type, BPF_MAP_TYPE_ARRAY);
 			__uint(max_entries, 1);
 			__uint(key_size, sizeof(__u32));
-			__uint(value_size, sizeof(struct class));
+			__uint(value_size, sizeof(struct terms));
 		});
 } policy SEC(".maps");
 
 MAP(common, ARRAY, 0, __u32, struct common);
 MAP(totals, PERCPU_ARRAY, 0, __u32, struct tally);
 MAP(flows, LRU_HASH, 0, struct flow_key, struct flow);
-MAP(peers, LRU_HASH, 0, struct peer_key, struct queue);
+MAP(addresses, LRU_HASH, 0, struct address_key, struct queue);
 
 /* By slot. Go makes a rule's entries before any packet can match it. */
 MAP(rule_pools, HASH, BPF_F_NO_PREALLOC, __u32, struct pool);

@@ -18,36 +18,36 @@ char nettb_license[] SEC("license") = "Dual MIT/GPL";
 
 /* Puts these types into the BTF, where bpf2go finds them. Never loaded. */
 struct {
-	struct class class;
+	struct terms terms;
 	enum scale scale;
 	enum level level;
 	enum family family;
 	enum field field;
 } exported;
 
-static __always_inline void decide(struct packet *packet, const struct class *class,
+static __always_inline void decide(struct packet *packet, const struct terms *terms,
 				   struct flow *flow, struct common *state, struct tally *total,
 				   __u32 slot)
 {
-	struct queue *peer = &state->spare_peer;
+	struct queue *address = &state->spare_address;
 	struct pool *pool = &state->target;
 
 	if (admit_control(packet, &state->control)) {
 		packet->verdict.dropped = 0;
 		return;
 	}
-	if (admit_at_once(packet, class, flow, &pool->queue, &total->lease)) {
+	if (admit_at_once(packet, terms, flow, &pool->queue, &total->lease)) {
 		packet->verdict.dropped = 0;
 	} else {
-		if (setup.has_peers && class->peer.unit)
-			peer = flow_peer(&packet->key, class, state);
-		if (setup.has_rules && class->rule.unit && !(pool = map_at(&rule_pools, slot)))
+		if (setup.has_addresses && terms->address.unit)
+			address = flow_address(&packet->key, terms, state);
+		if (setup.has_rules && terms->rule.unit && !(pool = map_at(&rule_pools, slot)))
 			return;
-		packet->settled_ns = class->settled_ns;
-		admit(packet, class, flow, peer, &pool->queue);
+		packet->in_force_ns = terms->in_force_ns;
+		admit(packet, terms, flow, address, &pool->queue);
 	}
 	if (setup.waiter && !packet->verdict.dropped)
-		depart_plan(packet, class, class->rule.share ? pool : &state->target, flow);
+		depart_plan(packet, terms, terms->rule.share ? pool : &state->target, flow);
 }
 
 /* The verdict starts as "dropped", so no path that gives up lets a packet through. */
@@ -55,19 +55,19 @@ static __always_inline void limit(struct __sk_buff *skb, struct packet *packet)
 {
 	struct common *state = map_at(&common, 0);
 	struct tally *total = map_at(&totals, 0), *rule_total;
-	void *classes = map_at(&policy, 0);
+	void *all_terms = map_at(&policy, 0);
 
 	packet->verdict.dropped = 1;
-	if (!state || !total || !classes)
+	if (!state || !total || !all_terms)
 		return;
 
 	struct flow *found = setup.keeps_flows ? flow_find(&packet->key, state, total) : NULL;
 	struct flow *flow = found ? found : &state->spare_flow;
 	__u32 slot = match(skb, &packet->key, flow, found != NULL);
-	const struct class *class = map_at(classes, slot);
+	const struct terms *terms = map_at(all_terms, slot);
 
-	if (class)
-		decide(packet, class, flow, state, total, slot);
+	if (terms)
+		decide(packet, terms, flow, state, total, slot);
 	count_verdict(&total->counters, packet, 0);
 	if (slot && (rule_total = map_at(&rule_totals, slot)))
 		count_verdict(&rule_total->counters, packet, 0);

@@ -13,6 +13,15 @@ import (
 	"github.com/cilium/ebpf"
 )
 
+type NettbAddressKey struct {
+	_       structs.HostLayout
+	Address [2]uint64
+	Slot    uint32
+	Family  uint8
+	Per     uint8
+	Pad     [2]uint8
+}
+
 type NettbBucket struct {
 	_           structs.HostLayout
 	Unit        uint64
@@ -26,22 +35,6 @@ type NettbBucket struct {
 	PerPacket   uint64
 }
 
-type NettbClass struct {
-	_              structs.HostLayout
-	Flow           NettbBucket
-	Peer           NettbBucket
-	Rule           NettbBucket
-	Target         NettbBucket
-	PeerMask       [3][2]uint64
-	SettledNs      uint64
-	Per            NettbPer
-	PeerSlot       uint32
-	BulkPriority   uint32
-	SparsePriority uint32
-	HasLanes       uint32
-	Pad            uint32
-}
-
 type NettbClock struct {
 	_       structs.HostLayout
 	EmptyAt uint64
@@ -52,14 +45,14 @@ type NettbClock struct {
 }
 
 type NettbCommon struct {
-	_         structs.HostLayout
-	Target    NettbPool
-	Control   NettbClock
-	SpareFlow NettbFlow
-	SparePeer NettbQueue
-	BlankFlow NettbFlow
-	BlankPeer NettbQueue
-	Fragments [1024]uint64
+	_            structs.HostLayout
+	Target       NettbPool
+	Control      NettbClock
+	SpareFlow    NettbFlow
+	SpareAddress NettbQueue
+	BlankFlow    NettbFlow
+	BlankAddress NettbQueue
+	Fragments    [1024]uint64
 }
 
 type NettbCondition struct {
@@ -154,15 +147,6 @@ const (
 	NettbLevelLEVEL_TARGET NettbLevel = 3
 )
 
-type NettbPeerKey struct {
-	_       structs.HostLayout
-	Address [2]uint64
-	Slot    uint32
-	Family  uint8
-	Per     uint8
-	Pad     [2]uint8
-}
-
 type NettbPer uint32
 
 const (
@@ -213,7 +197,7 @@ type NettbSetup struct {
 	Observes       uint8
 	KeepsFlows     uint8
 	HasFlowBuckets uint8
-	HasPeers       uint8
+	HasAddresses   uint8
 	HasPeaks       uint8
 	HasRules       uint8
 	HasMarks       uint8
@@ -232,6 +216,22 @@ type NettbTally struct {
 	FlowsCreated uint64
 }
 
+type NettbTerms struct {
+	_              structs.HostLayout
+	Flow           NettbBucket
+	Address        NettbBucket
+	Rule           NettbBucket
+	Target         NettbBucket
+	AddressMask    [3][2]uint64
+	InForceNs      uint64
+	Per            NettbPer
+	AddressSlot    uint32
+	BulkPriority   uint32
+	SparsePriority uint32
+	HasLanes       uint32
+	Pad            uint32
+}
+
 type NettbWaiter uint32
 
 const (
@@ -244,12 +244,12 @@ const (
 //
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
+	NettbMapAddresses      = "addresses"
 	NettbMapCgroups        = "cgroups"
 	NettbMapCommon         = "common"
 	NettbMapConditions     = "conditions"
 	NettbMapEdges          = "edges"
 	NettbMapFlows          = "flows"
-	NettbMapPeers          = "peers"
 	NettbMapPolicy         = "policy"
 	NettbMapRulePools      = "rule_pools"
 	NettbMapRuleSets       = "rule_sets"
@@ -311,12 +311,12 @@ type NettbProgramSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type NettbMapSpecs struct {
+	Addresses  *ebpf.MapSpec `ebpf:"addresses"`
 	Cgroups    *ebpf.MapSpec `ebpf:"cgroups"`
 	Common     *ebpf.MapSpec `ebpf:"common"`
 	Conditions *ebpf.MapSpec `ebpf:"conditions"`
 	Edges      *ebpf.MapSpec `ebpf:"edges"`
 	Flows      *ebpf.MapSpec `ebpf:"flows"`
-	Peers      *ebpf.MapSpec `ebpf:"peers"`
 	Policy     *ebpf.MapSpec `ebpf:"policy"`
 	RulePools  *ebpf.MapSpec `ebpf:"rule_pools"`
 	RuleSets   *ebpf.MapSpec `ebpf:"rule_sets"`
@@ -352,12 +352,12 @@ func (o *NettbObjects) Close() error {
 //
 // It can be passed to LoadNettbObjects or ebpf.CollectionSpec.LoadAndAssign.
 type NettbMaps struct {
+	Addresses  *ebpf.Map `ebpf:"addresses"`
 	Cgroups    *ebpf.Map `ebpf:"cgroups"`
 	Common     *ebpf.Map `ebpf:"common"`
 	Conditions *ebpf.Map `ebpf:"conditions"`
 	Edges      *ebpf.Map `ebpf:"edges"`
 	Flows      *ebpf.Map `ebpf:"flows"`
-	Peers      *ebpf.Map `ebpf:"peers"`
 	Policy     *ebpf.Map `ebpf:"policy"`
 	RulePools  *ebpf.Map `ebpf:"rule_pools"`
 	RuleSets   *ebpf.Map `ebpf:"rule_sets"`
@@ -367,12 +367,12 @@ type NettbMaps struct {
 
 func (m *NettbMaps) Close() error {
 	return _NettbClose(
+		m.Addresses,
 		m.Cgroups,
 		m.Common,
 		m.Conditions,
 		m.Edges,
 		m.Flows,
-		m.Peers,
 		m.Policy,
 		m.RulePools,
 		m.RuleSets,

@@ -12,7 +12,7 @@ struct verdict {
 
 struct packet {
 	struct flow_key key;
-	__u64 now_ns, settled_ns;
+	__u64 now_ns, in_force_ns;
 	__u32 bytes, segments;
 	__u32 headers; /* the bytes that each segment repeats */
 	__u8 control;  /* ARP or neighbour discovery */

@@ -9,9 +9,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/nettb/nettb/bpf"
+	"github.com/nettb/nettb/internal/datapath"
 	"github.com/nettb/nettb/internal/hook"
-	"github.com/nettb/nettb/internal/qdisc"
-	"github.com/nettb/nettb/maps"
+	"github.com/nettb/nettb/internal/queue"
 )
 
 // take makes a step's change. If that fails, it puts back what was in force.
@@ -39,7 +39,7 @@ func (s *session) take(step *step) error {
 
 // part is one of a limit's programs on its way into force.
 type part struct {
-	config  maps.Config
+	config  datapath.Config
 	points  []hook.Point
 	posts   []post
 	current *instance // what runs now, if anything
@@ -47,7 +47,7 @@ type part struct {
 	isInPlace bool
 	next      *instance
 
-	set     *maps.Set
+	set     *datapath.Set
 	program *ebpf.Program // nil if the running one takes the new policy
 }
 
@@ -72,20 +72,21 @@ func (s *session) commit(step *step) error {
 	if err := s.store(rec); err != nil {
 		return err
 	}
-	queue := qdisc.For(step.config)
-	if err := s.prepareDevices(step, queue); err != nil {
+	waiting := queue.For(step.config)
+	if err := s.prepareDevices(step, waiting); err != nil {
 		return err
 	}
-	wouldStall := step.wouldStall(parts[0].set)
+	if waiting != nil && step.previous != nil {
+		old, _ := step.previous.config()
+		waiting.Follow(old, func() []datapath.Flow {
+			flows, _ := parts[0].set.Flows(old)
+			return flows
+		})
+	}
 	if err := together(parts, func(p *part) error { return s.switchTo(rec.id, p) }); err != nil {
 		return err
 	}
-	if wouldStall {
-		if err := step.emptyQueues(queue); err != nil {
-			return err
-		}
-	}
-	if err := s.tidy(rec, queue); err != nil {
+	if err := s.tidy(rec, waiting); err != nil {
 		return err
 	}
 	rec.Current, rec.Next = step.next, nil
@@ -124,11 +125,11 @@ func together(parts []*part, work func(*part) error) error {
 
 // build loads and pins a new program, unless the running one can take the new policy.
 func (s *session) build(id string, p *part) error {
-	var previous *maps.Set
+	var previous *datapath.Set
 	if p.current != nil {
 		previous, _ = s.openMaps(id, p.current) // with its pins gone, a limit starts afresh
 	}
-	shape := p.config.Shape()
+	shape := p.config.Variant()
 	if previous != nil && p.isInPlace && p.current.Shape == shape {
 		p.set, *p.next = previous, *p.current
 		return nil
@@ -137,7 +138,7 @@ func (s *session) build(id string, p *part) error {
 		defer previous.Close()
 	}
 	var err error
-	if p.set, p.program, err = maps.Load(p.config, previous); err != nil {
+	if p.set, p.program, err = datapath.Load(p.config, previous); err != nil {
 		return err
 	}
 	info, err := p.program.Info()
@@ -153,7 +154,7 @@ func (s *session) build(id string, p *part) error {
 }
 
 // prepareDevices notes the points on the bpffs, and readies the queues.
-func (s *session) prepareDevices(step *step, queue qdisc.Queue) error {
+func (s *session) prepareDevices(step *step, waiting *queue.Queue) error {
 	next := step.next
 	for _, point := range slices.Concat(next.Points, next.guardPoints()) {
 		if err := s.hookAt(step.record.id, point).Remember(); err != nil {
@@ -163,14 +164,14 @@ func (s *session) prepareDevices(step *step, queue qdisc.Queue) error {
 	for _, post := range step.at.posts {
 		// Drops count from when the limit starts to use a qdisc until it stops.
 		if step.previous.queuesAt(post.device.Address()) {
-			next.LostPackets += qdisc.Drops(post.device)
+			next.LostPackets += queue.Drops(post.device)
 		}
-		if queue != nil {
-			lost, err := qdisc.Prepare(post.device, queue)
+		if waiting != nil {
+			lost, err := waiting.Prepare(post.device)
 			if err != nil {
 				return err
 			}
-			next.LostPackets += int64(lost) - qdisc.Drops(post.device)
+			next.LostPackets += int64(lost) - queue.Drops(post.device)
 		}
 	}
 	return nil

@@ -5,7 +5,8 @@ import (
 	"slices"
 
 	"github.com/nettb/nettb/internal/cgroup"
-	"github.com/nettb/nettb/maps"
+	"github.com/nettb/nettb/internal/datapath"
+	"github.com/nettb/nettb/internal/queue"
 	"github.com/nettb/nettb/policy"
 )
 
@@ -25,14 +26,17 @@ func (r *revision) defaultFlows(plan policy.Plan) uint32 {
 }
 
 // config returns what the revision's maps are filled from, but for the cgroups' folders.
-func (r *revision) config() (maps.Config, error) {
+func (r *revision) config() (datapath.Config, error) {
 	plan, err := r.Limit.Plan(r.Site)
-	config := maps.Config{Plan: plan, Serial: r.Serial, MaxFlows: r.Limit.MaxFlows, NoEthernet: r.NoEthernet}
+	config := datapath.Config{Plan: plan, Serial: r.Serial, MaxFlows: r.Limit.MaxFlows, NoEthernet: r.NoEthernet}
 	if config.MaxFlows == 0 {
 		config.MaxFlows = r.defaultFlows(plan)
 	}
 	for _, slot := range r.Slots {
-		config.Rules = append(config.Rules, maps.RuleConfig{Slot: slot.Number, Since: slot.Since, CgroupID: slot.CgroupID})
+		config.Rules = append(config.Rules, datapath.RuleConfig{Slot: slot.Number, Since: slot.Since, CgroupID: slot.CgroupID})
+	}
+	if err == nil {
+		config.Routes = queue.Routes(config)
 	}
 	return config, err
 }
@@ -69,7 +73,7 @@ func (r *revision) assignSlots(previous *revision) error {
 }
 
 // openCgroups adds the cgroups' folders to config. Close them with the function that it returns.
-func openCgroups(config maps.Config) (closeAll func(), err error) {
+func openCgroups(config datapath.Config) (closeAll func(), err error) {
 	for i, rule := range config.Plan.Rules {
 		if rule.Match.Cgroup != "" {
 			folder, _, openErr := cgroup.Open(rule.Match.Cgroup)
@@ -86,12 +90,12 @@ func openCgroups(config maps.Config) (closeAll func(), err error) {
 }
 
 // guardConfig derives the policer for a sandbox's outer end, if the limit has a rate to guard.
-func (r *revision) guardConfig(main maps.Config) (maps.Config, bool) {
+func (r *revision) guardConfig(main datapath.Config) (datapath.Config, bool) {
 	plan := main.Plan
 	if len(r.GuardPoints) == 0 || plan.Observe || !plan.Shared.IsOn() {
-		return maps.Config{}, false
+		return datapath.Config{}, false
 	}
-	guard := maps.Config{Serial: main.Serial}
+	guard := datapath.Config{Serial: main.Serial}
 	guard.Plan.Shared = policy.PlannedBucket{Rate: plan.Shared.Rate, Mode: policy.Police, Burst: guardBurst(plan)}
 	// Of the rules, the guard needs only those that decide an exemption, and sees only headers.
 	needed := 0

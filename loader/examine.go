@@ -6,11 +6,12 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"time"
 
+	"github.com/nettb/nettb/internal/datapath"
 	"github.com/nettb/nettb/internal/hook"
 	"github.com/nettb/nettb/internal/netdev"
-	"github.com/nettb/nettb/internal/qdisc"
-	"github.com/nettb/nettb/maps"
+	"github.com/nettb/nettb/internal/queue"
 	"github.com/nettb/nettb/policy"
 )
 
@@ -23,7 +24,8 @@ type findings struct {
 	// isGone is set if none of the limit's interfaces can be found.
 	isGone bool
 	// qdiscDrops and queuedBytes are summed over the limit's qdiscs.
-	qdiscDrops, queuedBytes int64
+	qdiscDrops int64
+	delays     map[uint32]time.Duration
 }
 
 func (f *findings) note(fault string) { f.fault = cmp.Or(f.fault, fault) }
@@ -100,9 +102,9 @@ func goneReason(target policy.Target, cause error) string {
 	}
 }
 
-func (s *session) examineQueues(rev *revision, config maps.Config, found *findings) error {
-	queue := qdisc.For(config)
-	if queue == nil {
+func (s *session) examineQueues(rev *revision, config datapath.Config, found *findings) error {
+	waiting := queue.For(config)
+	if waiting == nil {
 		return nil
 	}
 	for _, point := range rev.Points {
@@ -110,16 +112,16 @@ func (s *session) examineQueues(rev *revision, config maps.Config, found *findin
 		if err != nil {
 			continue
 		}
-		root, fault, err := qdisc.Inspect(device, queue)
+		report, err := waiting.Inspect(device)
 		if err != nil {
 			return err
 		}
-		if fault != "" {
-			found.note(fault + ", so excess is dropped instead of delayed, though the rate still holds" + repairAdvice)
+		if report.Fault != "" {
+			found.note(report.Fault + ", so excess is dropped instead of delayed, though the rate still holds" + repairAdvice)
 			continue
 		}
-		found.qdiscDrops += int64(root.Drops)
-		found.queuedBytes += int64(root.BacklogBytes)
+		found.qdiscDrops += int64(report.Drops)
+		found.delays = report.Delays
 	}
 	return nil
 }

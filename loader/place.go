@@ -7,7 +7,7 @@ import (
 
 	"github.com/nettb/nettb/internal/hook"
 	"github.com/nettb/nettb/internal/netdev"
-	"github.com/nettb/nettb/internal/qdisc"
+	"github.com/nettb/nettb/internal/queue"
 	"github.com/nettb/nettb/policy"
 )
 
@@ -112,28 +112,19 @@ func choosePoints(posts []post, previous *revision) ([]hook.Point, error) {
 
 // survey returns the site of the least able post.
 func (s *session) survey(at location, previous *revision) (policy.Site, error) {
-	site := policy.Site{Waiter: policy.FQ}
+	var devices []netdev.Device
 	for _, post := range at.posts {
 		if post.side == policy.Ingress {
 			return policy.Site{Obstacle: "packets cannot wait as they arrive"}, nil
 		}
-		found, root, err := qdisc.Survey(post.device)
-		if err != nil || found.Waiter == policy.NoWaiter {
-			return found, err
-		}
-		if root.IsOwn() && !previous.queuesAt(post.device.Address()) {
+		if !previous.queuesAt(post.device.Address()) {
 			if owner, taken := s.queueOwner(at.id, post.device.Address()); taken {
 				return policy.Site{Obstacle: fmt.Sprintf("the limit on %s already shapes there", owner), Remedy: "clear it"}, nil
 			}
 		}
-		if found.Waiter == policy.HTB {
-			site = found
-		}
+		devices = append(devices, post.device)
 	}
-	if site.Waiter == policy.HTB && len(at.posts) > 1 {
-		return policy.Site{Obstacle: site.Obstacle + ", and htb cannot share a rate between interfaces"}, nil
-	}
-	return site, nil
+	return queue.Survey(devices...)
 }
 
 // queueOwner finds another limit whose packets wait at the address.

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/nettb/nettb/internal/datapath"
 	"github.com/nettb/nettb/internal/hook"
-	"github.com/nettb/nettb/maps"
 	"github.com/nettb/nettb/policy"
 )
 
@@ -17,7 +17,7 @@ type step struct {
 	// previous is the revision in force, if any, and isSound says that the kernel holds all of it.
 	previous, next *revision
 	isSound        bool
-	config         maps.Config
+	config         datapath.Config
 	// replaces is the record that stood for this target while it was absent.
 	replaces string
 }
@@ -159,7 +159,7 @@ func (s *step) action() Action {
 	}
 }
 
-func (r *revision) warnings(config maps.Config) []string {
+func (r *revision) warnings(config datapath.Config) []string {
 	warnings := slices.Concat(config.Plan.Warnings(), r.Limit.Hidden(), r.caveats(config))
 	if r.Limit.Observe {
 		warnings = append(warnings, "observe is on: traffic is counted, and nothing is limited")
@@ -176,7 +176,7 @@ func (r *revision) warnings(config maps.Config) []string {
 }
 
 // caveats say what a sandbox's limit does not guarantee.
-func (r *revision) caveats(config maps.Config) []string {
+func (r *revision) caveats(config datapath.Config) []string {
 	if len(r.Points) == 0 || len(r.Inside) == 0 || r.Limit.Observe || !limitsAnything(config.Plan) {
 		return nil
 	}

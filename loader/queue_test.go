@@ -12,8 +12,8 @@ import (
 
 	"github.com/nettb/nettb/internal/lab"
 	"github.com/nettb/nettb/internal/labtest"
+	"github.com/nettb/nettb/internal/queue"
 	"github.com/nettb/nettb/loader"
-	"github.com/nettb/nettb/maps"
 	"github.com/nettb/nettb/policy"
 )
 
@@ -131,7 +131,7 @@ func TestQdiscRemovedByHand(t *testing.T) {
 	eth0, sink := egressOf(t, n.Sender), labtest.Sink(t, n.Receiver)
 	const settings = "rate=1mbit queue=100ms"
 	bucket := eth0.set(settings).Plan.Shared
-	root := &netlink.GenericQdisc{QdiscAttrs: rootOf(n.Sender, maps.QdiscHandle)}
+	root := &netlink.GenericQdisc{QdiscAttrs: rootOf(n.Sender, queue.Handle)}
 	root.QdiscType, _, _ = strings.Cut(labtest.Snapshot(t, n.Sender, eth0.StateDir()).Qdiscs[0], " ")
 	require.NoError(t, n.Sender.Netlink.QdiscDel(root))
 	assert.Contains(t, eth0.requireState(loader.Broken).Reason, "qdisc is gone")

@@ -11,9 +11,9 @@ import (
 
 	"github.com/cilium/ebpf"
 
+	"github.com/nettb/nettb/internal/datapath"
 	"github.com/nettb/nettb/internal/hook"
 	"github.com/nettb/nettb/internal/netdev"
-	"github.com/nettb/nettb/maps"
 	"github.com/nettb/nettb/policy"
 )
 
@@ -88,8 +88,8 @@ func (l *Loader) load(id string) (record, error) {
 		rec.damage = errors.New("its record is missing")
 	case errors.Is(err, os.ErrPermission):
 		return rec, err
-	case rec.Layout != maps.Layout && rec.Layout != 0:
-		rec.damage = fmt.Errorf("it has layout %d, and this nettb knows only layout %d", rec.Layout, maps.Layout)
+	case rec.Layout != datapath.Layout && rec.Layout != 0:
+		rec.damage = fmt.Errorf("it has layout %d, and this nettb knows only layout %d", rec.Layout, datapath.Layout)
 	case err != nil || rec.Layout == 0 || !rec.isWhole():
 		rec.damage = errors.New("its record is damaged")
 	default:
@@ -134,7 +134,7 @@ func (l *Loader) loadAll() ([]record, error) {
 }
 
 func (l *Loader) store(rec record) error {
-	rec.Layout = maps.Layout
+	rec.Layout = datapath.Layout
 	return l.records.Write(rec.id, rec)
 }
 
@@ -176,8 +176,8 @@ func (l *Loader) hookAt(id string, point hook.Point) hook.Hook {
 	return hook.Hook{Point: point, Pins: l.dir.Pins(id)}
 }
 
-func (l *Loader) openMaps(id string, of *instance) (*maps.Set, error) {
-	return maps.Open(l.dir.Pins(id, of.Folder))
+func (l *Loader) openMaps(id string, of *instance) (*datapath.Set, error) {
+	return datapath.Open(l.dir.Pins(id, of.Folder))
 }
 
 // inForce returns the revision that the kernel enforces, or nil if the first one never got there.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/nettb/nettb/internal/hook"
 	"github.com/nettb/nettb/internal/netdev"
-	"github.com/nettb/nettb/internal/qdisc"
+	"github.com/nettb/nettb/internal/queue"
 	"github.com/nettb/nettb/policy"
 )
 
@@ -132,7 +132,7 @@ func (s *session) removeQueue(rec record, point hook.Point, device netdev.Device
 	if point.Side != policy.Egress {
 		return 0, nil
 	}
-	return qdisc.Remove(device, func() bool {
+	return queue.Remove(device, func() bool {
 		if rec.Current.queuesAt(point.Address) || rec.Next.queuesAt(point.Address) {
 			return true
 		}
@@ -142,7 +142,7 @@ func (s *session) removeQueue(rec record, point hook.Point, device netdev.Device
 }
 
 // tidy removes all that the record's next revision, which is now in force, does not use.
-func (s *session) tidy(rec record, queue qdisc.Queue) error {
+func (s *session) tidy(rec record, waiting *queue.Queue) error {
 	next := rec.Next
 	keep := []string{next.Main.Folder}
 	if next.Guard != nil {
@@ -152,7 +152,7 @@ func (s *session) tidy(rec record, queue qdisc.Queue) error {
 		var err error
 		switch {
 		case hasPoint(next.Points, point):
-			err = s.tidyQueue(rec, point, queue)
+			err = s.tidyQueue(rec, point, waiting)
 		case !hasPoint(next.guardPoints(), point):
 			err = s.vacate(rec, point)
 		}
@@ -164,16 +164,16 @@ func (s *session) tidy(rec record, queue qdisc.Queue) error {
 	return s.unpinAllBut(rec.id, keep)
 }
 
-func (s *session) tidyQueue(rec record, point hook.Point, queue qdisc.Queue) error {
+func (s *session) tidyQueue(rec record, point hook.Point, waiting *queue.Queue) error {
 	device, err := s.finder.Device(point.Address)
 	if err != nil {
 		return err
 	}
 	var lost uint32
-	if queue == nil {
+	if waiting == nil {
 		lost, err = s.removeQueue(rec, point, device)
 	} else {
-		lost, err = qdisc.Prune(device, queue)
+		lost, err = waiting.Finish(device)
 	}
 	rec.Next.LostPackets += int64(lost)
 	return err

@@ -6,6 +6,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/nettb/nettb/internal/datapath"
 	"github.com/nettb/nettb/maps"
 	"github.com/nettb/nettb/policy"
 )
@@ -42,15 +43,14 @@ type Table struct {
 
 // Stats reads a limit's counters. The qdisc's part in them is as of when Status listed the limit.
 func (l *Loader) Stats(limit Status) (stats Stats, err error) {
-	err = l.withMaps(limit, func(set *maps.Set, rev *revision, config maps.Config) error {
+	err = l.withMaps(limit, func(set *datapath.Set, rev *revision, config datapath.Config) error {
 		total, err := set.Total()
 		if err != nil {
 			return err
 		}
 		stats = Stats{Counters: total.Counters, FlowsCreated: total.FlowsCreated, QueueDelay: queueDelay(total, config.Plan, config.Plan.Shared)}
-		if shared := config.Plan.Shared; config.Plan.Waiter == policy.HTB && shared.Waits() && !config.Plan.Observe {
-			// There the clock only estimates the queue, and the qdisc knows it.
-			stats.QueueDelay = policy.Size{Amount: uint64(limit.findings.queuedBytes), Unit: policy.Bytes}.Duration(shared.Rate)
+		if delay, isKnown := limit.findings.delays[0]; isKnown {
+			stats.QueueDelay = delay
 		}
 		stats.DroppedLater = l.guardDrops(limit.ID, rev)
 		stats.DroppedLater.Packets += uint64(max(limit.revision.LostPackets+limit.findings.qdiscDrops, 0))
@@ -66,7 +66,7 @@ func (l *Loader) Stats(limit Status) (stats Stats, err error) {
 	return stats, err
 }
 
-func queueDelay(tally maps.Tally, plan policy.Plan, bucket policy.PlannedBucket) time.Duration {
+func queueDelay(tally datapath.Tally, plan policy.Plan, bucket policy.PlannedBucket) time.Duration {
 	if !bucket.Waits() || plan.Observe {
 		return 0
 	}
@@ -91,7 +91,7 @@ func (l *Loader) Flows(limit Status) ([]maps.Flow, error) { return l.AppendFlows
 
 // AppendFlows is Flows for a caller that has memory ready.
 func (l *Loader) AppendFlows(to []maps.Flow, limit Status) (flows []maps.Flow, err error) {
-	err = l.withMaps(limit, func(set *maps.Set, _ *revision, config maps.Config) error {
+	err = l.withMaps(limit, func(set *datapath.Set, _ *revision, config datapath.Config) error {
 		flows, err = set.AppendFlows(to, config)
 		return err
 	})
@@ -100,7 +100,7 @@ func (l *Loader) AppendFlows(to []maps.Flow, limit Status) (flows []maps.Flow, e
 
 // Table measures a limit's flow table, which takes a pass over all of it.
 func (l *Loader) Table(limit Status) (table Table, err error) {
-	err = l.withMaps(limit, func(set *maps.Set, _ *revision, _ maps.Config) error {
+	err = l.withMaps(limit, func(set *datapath.Set, _ *revision, _ datapath.Config) error {
 		total, err := set.Total()
 		if err != nil {
 			return err
@@ -113,7 +113,7 @@ func (l *Loader) Table(limit Status) (table Table, err error) {
 }
 
 // withMaps opens a limit's maps, and follows it if a writer has replaced them since it was listed.
-func (l *Loader) withMaps(limit Status, read func(*maps.Set, *revision, maps.Config) error) error {
+func (l *Loader) withMaps(limit Status, read func(*datapath.Set, *revision, datapath.Config) error) error {
 	for rev := limit.revision; rev != nil && rev.Main != nil; {
 		set, err := l.openMaps(limit.ID, rev.Main)
 		if err == nil {

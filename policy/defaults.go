@@ -2,7 +2,7 @@ package policy
 
 import "time"
 
-// Stored limits are planned anew when they are read, so a new default needs a new maps.Layout.
+// Stored limits are planned anew when they are read, so a new default needs a new layout of the record.
 const (
 	// After a drop with nothing in flight, TCP waits this long. A policer whose burst is shorter
 	// cannot make up for the pause.

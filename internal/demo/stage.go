@@ -11,10 +11,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/nettb/nettb/internal/datapath"
 	"github.com/nettb/nettb/internal/lab"
 	"github.com/nettb/nettb/internal/state"
 	"github.com/nettb/nettb/loader"
-	"github.com/nettb/nettb/maps"
 	"github.com/nettb/nettb/policy"
 )
 
@@ -122,7 +122,7 @@ func (s *stage) probe(ctx context.Context) (kernel Kernel, err error) {
 
 // isCompiled loads the program for a plan, and asks whether the kernel made machine code of it.
 func isCompiled(plan policy.Plan) (bool, error) {
-	set, program, err := maps.Load(maps.Config{Plan: plan, Serial: 1}, nil)
+	set, program, err := datapath.Load(datapath.Config{Plan: plan, Serial: 1}, nil)
 	if err != nil {
 		return false, err
 	}

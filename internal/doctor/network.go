@@ -9,7 +9,7 @@ import (
 	"github.com/nettb/nettb/internal/hook"
 	"github.com/nettb/nettb/internal/lab"
 	"github.com/nettb/nettb/internal/netdev"
-	"github.com/nettb/nettb/internal/qdisc"
+	"github.com/nettb/nettb/internal/queue"
 	"github.com/nettb/nettb/policy"
 )
 
@@ -74,7 +74,7 @@ func tryClsact(handle *netlink.Handle, index int) error {
 
 func checkShaping(device netdev.Device) Check {
 	const remedy = "; to shape every bucket, use a kernel with sch_fq"
-	site, _, err := qdisc.Survey(device)
+	site, err := queue.Survey(device)
 	switch {
 	case err != nil:
 		return Check{"shaping", Failed, err.Error()}

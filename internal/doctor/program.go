@@ -6,7 +6,7 @@ import (
 
 	"github.com/cilium/ebpf"
 
-	"github.com/nettb/nettb/maps"
+	"github.com/nettb/nettb/internal/datapath"
 	"github.com/nettb/nettb/policy"
 )
 
@@ -18,7 +18,7 @@ func checkProgram() []Check {
 		return []Check{{"program", Failed, err.Error()}}
 	}
 	privileges := Check{"privileges", OK, "enough to load programs and to change interfaces"}
-	set, program, err := maps.Load(maps.Config{Plan: plan, Serial: 1, MaxFlows: 1}, nil)
+	set, program, err := datapath.Load(datapath.Config{Plan: plan, Serial: 1, MaxFlows: 1}, nil)
 	if errors.Is(err, os.ErrPermission) {
 		return []Check{{"privileges", Failed, "the kernel refuses the program; run as root, or with CAP_BPF and CAP_PERFMON"}}
 	} else if err != nil {

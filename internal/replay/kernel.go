@@ -5,7 +5,7 @@ import (
 	"errors"
 	"os"
 
-	"github.com/nettb/nettb/maps"
+	"github.com/nettb/nettb/internal/datapath"
 	"github.com/nettb/nettb/policy"
 )
 
@@ -14,32 +14,32 @@ const defaultMaxFlows = 65536
 // kernel is the real program, loaded once for frames with an Ethernet header and, if the capture
 // has any, once more for those without. The two share their buckets and counters.
 type kernel struct {
-	config       maps.Config
-	ethernet, ip *maps.Simulator
+	config       datapath.Config
+	ethernet, ip *datapath.Simulator
 }
 
 func loadKernel(plan policy.Plan, maxFlows uint32) (*kernel, error) {
 	plan.Observe = false
 	// The rules are older than the serial, so that a second load keeps their counters.
-	k := &kernel{config: maps.Config{Plan: plan, Serial: 1, MaxFlows: cmp.Or(maxFlows, defaultMaxFlows), Exact: true}}
+	k := &kernel{config: datapath.Config{Plan: plan, Serial: 1, MaxFlows: cmp.Or(maxFlows, defaultMaxFlows), Exact: true}}
 	for i := range plan.Rules {
-		k.config.Rules = append(k.config.Rules, maps.RuleConfig{Slot: uint32(i + 1)})
+		k.config.Rules = append(k.config.Rules, datapath.RuleConfig{Slot: uint32(i + 1)})
 	}
 	var err error
-	if k.ethernet, err = maps.NewSimulator(k.config, nil); errors.Is(err, os.ErrPermission) {
+	if k.ethernet, err = datapath.NewSimulator(k.config, nil); errors.Is(err, os.ErrPermission) {
 		err = errors.New("replay runs the kernel program, which needs CAP_BPF, CAP_PERFMON and CAP_NET_ADMIN; run as root, for example with sudo")
 	}
 	return k, err
 }
 
-func (k *kernel) offer(packet maps.Packet, hasEthernet bool) (verdict maps.Verdict, err error) {
+func (k *kernel) offer(packet datapath.Packet, hasEthernet bool) (verdict datapath.Verdict, err error) {
 	if hasEthernet {
 		return k.ethernet.Offer(packet)
 	}
 	if k.ip == nil {
 		config := k.config
 		config.NoEthernet = true
-		if k.ip, err = maps.NewSimulator(config, k.ethernet.Set); err != nil {
+		if k.ip, err = datapath.NewSimulator(config, k.ethernet.Set); err != nil {
 			return verdict, err
 		}
 	}

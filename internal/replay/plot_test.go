@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/nettb/nettb/internal/datapath"
 	"github.com/nettb/nettb/maps"
 	"github.com/nettb/nettb/policy"
 )
@@ -17,8 +18,8 @@ import (
 func TestTimelineCountsAPacketWhenItLeaves(t *testing.T) {
 	var timeline Timeline
 	one := maps.Count{Packets: 1, Bytes: 100}
-	timeline.Add(Packet{Wire: one, Verdict: maps.Verdict{Delay: 3 * time.Second}})
-	timeline.Add(Packet{Wire: one, At: time.Second, Verdict: maps.Verdict{Dropped: true}})
+	timeline.Add(Packet{Wire: one, Verdict: datapath.Verdict{Delay: 3 * time.Second}})
+	timeline.Add(Packet{Wire: one, At: time.Second, Verdict: datapath.Verdict{Dropped: true}})
 	want := make([]slot, 301)
 	want[0].offered, want[100].offered, want[300].passed = one, one, one
 	assert.Equal(t, 10*time.Millisecond, timeline.width)

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/nettb/nettb/internal/datapath"
 	"github.com/nettb/nettb/maps"
 	"github.com/nettb/nettb/policy"
 )
@@ -36,7 +37,7 @@ type Options struct {
 
 // Packet is what became of one record of the capture.
 type Packet struct {
-	maps.Verdict
+	datapath.Verdict
 	// Number counts from 1, and includes the records that were skipped.
 	Number int
 	// At is the time since the first packet that was replayed.
@@ -120,7 +121,7 @@ func (r *replayer) play(next record) error {
 	at := r.advance(next.at)
 	segmentSize, segments, wireBytes := h.segment(f.length, r.MTU)
 	r.note(f, h, segments)
-	verdict, err := r.kernel.offer(maps.Packet{
+	verdict, err := r.kernel.offer(datapath.Packet{
 		Time: origin + at, Frame: f.data, Length: uint32(f.length), SegmentSize: uint32(segmentSize),
 	}, f.hasEthernet)
 	r.report.LongestDelay = max(r.report.LongestDelay, verdict.Delay)

@@ -1,0 +1,141 @@
+// Package datapath is the Go side of the kernel program. It loads the program over a limit's maps,
+// writes a policy, and reads counters and flows. It attaches nothing.
+package datapath
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/nettb/nettb/bpf"
+	"github.com/nettb/nettb/policy"
+)
+
+// Layout numbers the format of the pinned maps. Maps of another layout cannot be read or reused.
+const Layout = 1
+
+const (
+	ethernetHeader = 14
+
+	// An LRU table hands its entries to the CPUs in batches, and evicts early if they run short.
+	flowsPerCPU = 256
+)
+
+// Config is all that the maps of a limit are filled from.
+type Config struct {
+	Plan policy.Plan
+	// Rules holds what the kernel needs to know of each of Plan.Rules.
+	Rules []RuleConfig
+	// Routes is empty, or holds the route of the packets that match no rule, and then each rule's.
+	Routes []Route
+	// Serial numbers this policy. It grows with every change.
+	Serial uint32
+	// MaxFlows sizes the flow table. With none, flows are neither counted nor limited.
+	MaxFlows uint32
+	// NoEthernet is for devices whose packets start at the IP header.
+	NoEthernet bool
+	// Exact turns off per-CPU leases of credit, which trade a little of the burst for speed.
+	Exact bool
+}
+
+// RuleConfig ties a rule to the kernel.
+type RuleConfig struct {
+	// Slot, from 1 to MaxSlot, holds the rule's counters and bucket from one policy to the next.
+	Slot uint32
+	// Since is the Serial of the policy in which the rule got its slot.
+	Since uint32
+	// Cgroup is the open folder of the rule's cgroup, and CgroupID its inode. A rule that names
+	// a cgroup and has none here matches nothing.
+	Cgroup   *os.File
+	CgroupID uint64
+}
+
+// Route is what the program writes in a packet's priority, for the queue to read.
+type Route struct {
+	Sparse, Bulk uint32
+	HasLanes     bool
+}
+
+// MaxSlot leaves room for the rules of an old and a new policy side by side.
+const MaxSlot = 2 * policy.MaxRules
+
+// Check refuses a config whose rules lack their slots.
+func (c Config) Check() error {
+	if len(c.Rules) != len(c.Plan.Rules) {
+		return fmt.Errorf("the config has %d entries in Rules for %d rules: give each rule one", len(c.Rules), len(c.Plan.Rules))
+	}
+	for i, rule := range c.Rules {
+		if rule.Slot == 0 || rule.Slot > MaxSlot {
+			return fmt.Errorf("rule %s has slot %d: give it one from 1 to %d", c.Plan.Rules[i].Name, rule.Slot, MaxSlot)
+		}
+	}
+	return nil
+}
+
+// Variant identifies all that is fixed once the program is loaded. A Config of the same variant can
+// be published to a running program; any other needs a new one.
+func (c Config) Variant() string {
+	digest := sha256.New()
+	setup := c.setup()
+	setup.Generation = 0
+	fmt.Fprintln(digest, bpf.Build(), setup, c.MaxFlows)
+	for i, rule := range c.Plan.Rules {
+		fmt.Fprintln(digest, rule.Match, c.Rules[i].Slot, c.Rules[i].Since, c.Rules[i].CgroupID)
+	}
+	return hex.EncodeToString(digest.Sum(nil)[:12])
+}
+
+// slots is the length of the policy, which is indexed by slot.
+func (c Config) slots() uint32 {
+	var last uint32
+	for _, rule := range c.Rules {
+		last = max(last, rule.Slot)
+	}
+	return last + 1
+}
+
+func (c Config) setup() bpf.NettbSetup {
+	anyRule := func(has func(policy.PlannedRule) bool) bool { return slices.ContainsFunc(c.Plan.Rules, has) }
+	setup := bpf.NettbSetup{
+		Generation: generationOf(c.Serial),
+		Observes:   bit(c.Plan.Observe),
+		KeepsFlows: bit(c.MaxFlows > 0),
+		HasRules:   bit(len(c.Plan.Rules) > 0),
+		HasMarks:   bit(anyRule(func(r policy.PlannedRule) bool { return r.Match.Mark.Mask != 0 })),
+		HasCgroups: bit(anyRule(func(r policy.PlannedRule) bool { return r.Match.Cgroup != "" })),
+	}
+	for buckets := range c.Plan.AllBuckets() {
+		setup.HasFlowBuckets |= bit(buckets.Flow.IsOn() && !hasAddresses(buckets))
+		setup.HasAddresses |= bit(hasAddresses(buckets))
+		setup.HasPeaks |= bit(!buckets.Shared.Peak.IsZero())
+	}
+	if !c.NoEthernet {
+		setup.LinkHeader = ethernetHeader
+	}
+	switch c.Plan.Waiter {
+	case policy.FQ:
+		setup.Waiter = uint32(bpf.NettbWaiterWAITER_FQ)
+	case policy.HTB:
+		setup.Waiter = uint32(bpf.NettbWaiterWAITER_HTB)
+	case policy.NoWaiter:
+	}
+	return setup
+}
+
+// generationOf fits a serial into the bits that a flow has for it. Zero marks a new flow.
+func generationOf(serial uint32) uint32 {
+	return serial%(1<<bpf.NettbScaleGENERATION_BITS-1) + 1
+}
+
+func hasAddresses(buckets policy.PlannedBuckets) bool {
+	return buckets.Flow.IsOn() && buckets.Per.Key != policy.PerFlow
+}
+
+func bit(set bool) uint8 {
+	if set {
+		return 1
+	}
+	return 0
+}

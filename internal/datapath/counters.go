@@ -1,0 +1,90 @@
+package datapath
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/nettb/nettb/bpf"
+)
+
+// Count is an amount of traffic: segments, and their bytes on the wire.
+type Count struct {
+	Packets uint64 `json:"packets"`
+	Bytes   uint64 `json:"bytes"`
+}
+
+// Plus returns the sum of two counts.
+func (c Count) Plus(other Count) Count {
+	return Count{c.Packets + other.Packets, c.Bytes + other.Bytes}
+}
+
+// Counters say what became of traffic. Passed includes Delayed, and Passed and Dropped together
+// are all that was offered. While a limit only observes, all is Passed, beside WouldDrop and WouldDelay.
+type Counters struct {
+	Passed     Count  `json:"passed"`
+	Delayed    Count  `json:"delayed"`
+	Dropped    Count  `json:"dropped"`
+	WouldDrop  Count  `json:"would_drop,omitzero"`
+	WouldDelay Count  `json:"would_delay,omitzero"`
+	Marked     uint64 `json:"marked_packets"` // with ECN
+}
+
+// Plus returns the sum of two sets of counters.
+func (c Counters) Plus(other Counters) Counters {
+	return Counters{
+		Passed: c.Passed.Plus(other.Passed), Delayed: c.Delayed.Plus(other.Delayed), Dropped: c.Dropped.Plus(other.Dropped),
+		WouldDrop: c.WouldDrop.Plus(other.WouldDrop), WouldDelay: c.WouldDelay.Plus(other.WouldDelay),
+		Marked: c.Marked + other.Marked,
+	}
+}
+
+func decodeCounters(raw *bpf.NettbCounters) Counters {
+	count := func(c bpf.NettbCount) Count { return Count{c.Packets, c.Bytes} }
+	return Counters{
+		Passed: count(raw.Passed), Delayed: count(raw.Delayed), Dropped: count(raw.Dropped),
+		WouldDrop: count(raw.WouldDrop), WouldDelay: count(raw.WouldDelay), Marked: raw.Marked,
+	}
+}
+
+// Tally is the accounts of a target or of a rule.
+type Tally struct {
+	Counters
+	// Debt is how long the shared bucket needs to get back to any credit: a shaper's queue delay.
+	Debt time.Duration
+	// FlowsCreated counts the entries ever made in the flow table. Only the target's has it.
+	FlowsCreated uint64
+}
+
+// Total returns the accounts of the whole target, its rules included.
+func (s *Set) Total() (Tally, error) {
+	var common bpf.NettbCommon
+	if err := s.maps[bpf.NettbMapCommon].Lookup(uint32(0), &common); err != nil {
+		return Tally{}, fmt.Errorf("read the target's bucket: %w", err)
+	}
+	return s.tally(bpf.NettbMapTotals, 0, common.Target)
+}
+
+// Rule returns the accounts of the rule in a slot.
+func (s *Set) Rule(slot uint32) (Tally, error) {
+	var pool bpf.NettbPool
+	if err := s.maps[bpf.NettbMapRulePools].Lookup(slot, &pool); err != nil {
+		return Tally{}, fmt.Errorf("read a rule's bucket: %w", err)
+	}
+	return s.tally(bpf.NettbMapRuleTotals, slot, pool)
+}
+
+func (s *Set) tally(name string, key uint32, pool bpf.NettbPool) (Tally, error) {
+	var perCPU []bpf.NettbTally
+	if err := s.maps[name].Lookup(key, &perCPU); err != nil {
+		return Tally{}, fmt.Errorf("read counters: %w", err)
+	}
+	var tally Tally
+	if debt := int64(pool.Queue.Clock.EmptyAt - uint64(Now())<<tickBits); pool.Queue.Clock.Unit != 0 && debt > 0 {
+		tally.Debt = time.Duration(debt >> tickBits)
+	}
+	for i := range perCPU {
+		tally.Counters = tally.Plus(decodeCounters(&perCPU[i].Counters))
+		tally.FlowsCreated += perCPU[i].FlowsCreated
+	}
+	return tally, nil
+}

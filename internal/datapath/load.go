@@ -1,0 +1,129 @@
+package datapath
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/cilium/ebpf"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/nettb/nettb/bpf"
+)
+
+var embeddedSpec = sync.OnceValues(bpf.LoadNettb)
+
+// Load loads the program for config, with its policy in place. It takes over the buckets,
+// counters and flows of previous, which may be nil and stays usable.
+func Load(config Config, previous *Set) (*Set, *ebpf.Program, error) {
+	return load(bpf.NettbProgNettb, config, previous)
+}
+
+func load(entry string, config Config, previous *Set) (*Set, *ebpf.Program, error) {
+	if err := config.Check(); err != nil {
+		return nil, nil, err
+	}
+	set := &Set{maps: map[string]*ebpf.Map{}}
+	program, err := set.load(entry, config, previous)
+	if err != nil {
+		return nil, nil, errors.Join(err, set.Close())
+	}
+	return set, program, nil
+}
+
+func (s *Set) load(entry string, config Config, previous *Set) (*ebpf.Program, error) {
+	matchers := compileMatchers(config)
+	spec, err := specFor(entry, config, matchers)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range pinned {
+		if s.maps[name], err = inherit(spec.Maps[name], previous); err != nil {
+			return nil, fmt.Errorf("make map %s: %w", name, err)
+		}
+	}
+	if err := s.prepareRules(config); err != nil {
+		return nil, err
+	}
+	// Publishing mostly waits for the kernel, so it runs beside the verifier.
+	var publishing errgroup.Group
+	publishing.Go(func() error { return s.Publish(config) })
+	collection, err := ebpf.NewCollectionWithOptions(spec, ebpf.CollectionOptions{MapReplacements: s.maps})
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("load the BPF program: %w", err), publishing.Wait())
+	}
+	defer collection.Close()
+	if err := errors.Join(publishing.Wait(), matchers.write(collection.Maps)); err != nil {
+		return nil, err
+	}
+	return collection.DetachProgram(entry), nil
+}
+
+// specFor keeps one entry point, and sizes the maps that the config uses.
+func specFor(entry string, config Config, matchers matchers) (*ebpf.CollectionSpec, error) {
+	embedded, err := embeddedSpec()
+	if err != nil {
+		return nil, err
+	}
+	cpus, err := ebpf.PossibleCPU()
+	if err != nil {
+		return nil, err
+	}
+	spec := embedded.Copy()
+	spec.Programs = map[string]*ebpf.ProgramSpec{entry: spec.Programs[entry]}
+	delete(spec.Maps, spec.Variables[bpf.NettbVarExported].SectionName)
+	delete(spec.Variables, bpf.NettbVarExported)
+
+	// Only debugging tools read a map's types and the program's source lines, and loading them
+	// costs each limit time and memory.
+	for _, m := range spec.Maps {
+		m.Key, m.Value = nil, nil
+	}
+	instructions := spec.Programs[entry].Instructions
+	for i := range instructions {
+		instructions[i] = instructions[i].WithSource(nil)
+	}
+
+	setup, flows := config.setup(), max(config.MaxFlows, uint32(cpus)*flowsPerCPU)
+	size := func(name string, inUse uint8, entries uint32) {
+		if inUse != 0 {
+			spec.Maps[name].MaxEntries = entries
+		}
+	}
+	spec.Maps[bpf.NettbMapPolicy].InnerMap.MaxEntries = config.slots()
+	size(bpf.NettbMapFlows, setup.KeepsFlows, flows)
+	size(bpf.NettbMapAddresses, setup.HasAddresses, flows)
+	size(bpf.NettbMapRulePools, setup.HasRules, MaxSlot)
+	size(bpf.NettbMapRuleTotals, setup.HasRules, MaxSlot)
+	size(bpf.NettbMapEdges, setup.HasRules, uint32(len(matchers.edges)))
+	size(bpf.NettbMapRuleSets, setup.HasRules, uint32(len(matchers.sets)))
+	size(bpf.NettbMapConditions, setup.HasRules, uint32(len(config.Rules)))
+	size(bpf.NettbMapCgroups, setup.HasCgroups, uint32(len(config.Rules)))
+	return spec, spec.Variables[bpf.NettbVarSetup].Set(setup)
+}
+
+// inherit returns the previous map if it fits, and otherwise a new one. A table that changes size
+// is copied, so that its flows get no new burst.
+func inherit(spec *ebpf.MapSpec, previous *Set) (*ebpf.Map, error) {
+	if previous == nil || !slices.Contains(lasting, spec.Name) {
+		return ebpf.NewMap(spec)
+	}
+	old := previous.maps[spec.Name]
+	if spec.Compatible(old) == nil {
+		return old.Clone()
+	}
+	fresh, err := ebpf.NewMap(spec)
+	switch {
+	case err != nil:
+		return nil, err
+	case spec.Name == bpf.NettbMapFlows:
+		err = copyTable[bpf.NettbFlowKey, bpf.NettbFlow](fresh, old)
+	case spec.Name == bpf.NettbMapAddresses && spec.MaxEntries > 1:
+		err = copyTable[bpf.NettbAddressKey, bpf.NettbQueue](fresh, old)
+	}
+	if err != nil {
+		return nil, errors.Join(err, fresh.Close())
+	}
+	return fresh, nil
+}

@@ -1,0 +1,67 @@
+package queue
+
+import (
+	"cmp"
+
+	"github.com/nettb/nettb/bpf"
+	"github.com/nettb/nettb/internal/datapath"
+	"github.com/nettb/nettb/policy"
+)
+
+// Only so many rules get a leaf for each flow; the others have one, as every leaf costs memory.
+const rulesWithLanes = 16
+
+// Leaves are the HTB classes into which the program sends one waiting bucket's packets.
+type Leaves struct {
+	Bucket policy.PlannedBucket
+	// Parent is free for the class that holds the bucket's rate.
+	Parent uint32
+	// Sparse takes the packets that skip the queue. It is zero if none may.
+	Sparse uint32
+	// Bulk is the first of Lanes classes with consecutive ids.
+	Bulk, Lanes uint32
+}
+
+// LeavesOf returns the classes of the target's shared bucket, and of each rule's. Those of a bucket
+// that does not wait are zero, but for the target's Parent, which is the root of the tree.
+func LeavesOf(c datapath.Config) (target Leaves, rules []Leaves) {
+	target = leavesOf(c.Plan.Shared, 0, true)
+	target.Parent = classID(0)
+	withLanes := 0
+	for i, rule := range c.Plan.Rules {
+		rules = append(rules, leavesOf(rule.Shared, c.Rules[i].Slot, withLanes < rulesWithLanes))
+		if rule.Shared.Waits() {
+			withLanes++
+		}
+	}
+	return target, rules
+}
+
+// Routes returns the config's Routes. Only HTB needs any.
+func Routes(config datapath.Config) (routes []datapath.Route) {
+	if config.Plan.Waiter != policy.HTB {
+		return nil
+	}
+	target, rules := LeavesOf(config)
+	for _, own := range append([]Leaves{target}, rules...) {
+		leaves := cmp.Or(own, target)
+		routes = append(routes, datapath.Route{Sparse: leaves.Sparse, Bulk: leaves.Bulk, HasLanes: leaves.Lanes > 1})
+	}
+	return routes
+}
+
+func classID(slot uint32) uint32 { return Handle + 1 + slot*(2+uint32(bpf.NettbScaleLANES)) }
+
+func leavesOf(bucket policy.PlannedBucket, slot uint32, mayHaveLanes bool) Leaves {
+	if !bucket.Waits() {
+		return Leaves{}
+	}
+	leaves := Leaves{Bucket: bucket, Parent: classID(slot), Bulk: classID(slot) + 2, Lanes: 1}
+	if bucket.Mode == policy.Shape {
+		leaves.Sparse = leaves.Parent + 1
+		if mayHaveLanes {
+			leaves.Lanes = uint32(bpf.NettbScaleLANES)
+		}
+	}
+	return leaves
+}

@@ -1,0 +1,107 @@
+// Package queue provides the place where a limit's packets wait: fq, or HTB where the kernel has
+// no fq. It replaces only the kernel's default qdisc, and removes only its own.
+package queue
+
+import (
+	"time"
+
+	"github.com/nettb/nettb/internal/datapath"
+	"github.com/nettb/nettb/internal/netdev"
+	"github.com/nettb/nettb/internal/qdisc"
+	"github.com/nettb/nettb/policy"
+)
+
+// Packets that were queued at one rate can hold traffic up at a very different one. If that stall
+// may last longer than longestStall, the qdisc is made anew.
+const (
+	longestStall = 250 * time.Millisecond
+	largeChange  = 4
+)
+
+// kind is fq or HTB. Its methods run inside the device's namespace, and are given the root qdisc.
+type kind interface {
+	// prepare makes the qdisc fit both the old policy and the new.
+	prepare(device netdev.Device, root qdisc.Qdisc) (lost uint32, err error)
+	// prune removes what only the old policy needed.
+	prune(device netdev.Device, root qdisc.Qdisc) (lost uint32, err error)
+	// fault says what is wrong with the qdisc, or nothing.
+	fault(device netdev.Device, root qdisc.Qdisc) (string, error)
+	// delays returns Report.Delays.
+	delays(device netdev.Device, root qdisc.Qdisc) (map[uint32]time.Duration, error)
+}
+
+// Queue is what one config needs on each of its devices. A method that returns "lost" counts the
+// packets that went with a qdisc or a class that it had to remove.
+type Queue struct {
+	kind       kind
+	config     datapath.Config
+	wouldStall bool
+}
+
+// For returns the queue that config needs, or nil if none of its packets wait.
+func For(config datapath.Config) *Queue {
+	switch {
+	case config.Plan.Observe:
+		return nil
+	case config.Plan.Waiter == policy.FQ:
+		return &Queue{kind: sizeFQ(config), config: config}
+	case config.Plan.Waiter == policy.HTB:
+		return &Queue{kind: layOutHTB(config), config: config}
+	default:
+		return nil
+	}
+}
+
+// Follow tells the queue which config it takes over from. Call it while that one is in force.
+func (q *Queue) Follow(old datapath.Config, readFlows func() []datapath.Flow) {
+	q.wouldStall = fqWouldStall(old, q.config, readFlows)
+}
+
+// Prepare installs or resizes the qdisc before the config comes into force.
+func (q *Queue) Prepare(device netdev.Device) (lost uint32, err error) {
+	err = withRoot(device, func(root qdisc.Qdisc) error {
+		lost, err = q.kind.prepare(device, root)
+		return err
+	})
+	return lost, err
+}
+
+// Finish removes what only the old config needed, once the new one is in force. The drops of a
+// root qdisc that it replaces count as lost too.
+func (q *Queue) Finish(device netdev.Device) (lost uint32, err error) {
+	err = withRoot(device, func(root qdisc.Qdisc) error {
+		if !q.wouldStall || !isOwn(root) {
+			lost, err = q.kind.prune(device, root)
+			return err
+		}
+		if err := removeRoot(device); err != nil {
+			return err
+		}
+		lost = root.Packets + root.Drops
+		_, err := q.kind.prepare(device, qdisc.Qdisc{})
+		return err
+	})
+	return lost, err
+}
+
+// Report is the state of a queue on one device.
+type Report struct {
+	// Fault says what is wrong, if anything. The other fields are then zero.
+	Fault string
+	Drops uint32
+	// Delays holds, by slot, each queue delay that the qdisc knows better than the bucket's clock.
+	Delays map[uint32]time.Duration
+}
+
+// Inspect compares the device's qdisc with the one that the config needs.
+func (q *Queue) Inspect(device netdev.Device) (report Report, err error) {
+	err = withRoot(device, func(root qdisc.Qdisc) error {
+		if report.Fault, err = q.kind.fault(device, root); err != nil || report.Fault != "" {
+			return err
+		}
+		report.Drops = root.Drops
+		report.Delays, err = q.kind.delays(device, root)
+		return err
+	})
+	return report, err
+}
