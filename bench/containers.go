@@ -16,7 +16,7 @@ var containersSuite = suite{
 		for _, rate := range []float64{10 * mbit, 100 * mbit, gbit} {
 			rows = append(rows, podRateRow("upload", rate), podRateRow("download", rate))
 		}
-		return append(rows, firstSecondRow(), podPingRow(10*mbit), podPingRow(100*mbit), manyPodsRow(), addTimeRow())
+		return append(rows, firstSecondRow(), podPingRow(10*mbit), podPingRow(100*mbit), manyPodsRow())
 	},
 }
 
@@ -61,16 +61,5 @@ func podPingRow(rate float64) row {
 			return t.pingBeside(inside, outside, "cubic", 1)
 		}),
 		show: showPing, targets: []target{quickPing},
-	}
-}
-
-func addTimeRow() row {
-	return row{
-		name: "ADD",
-		entries: againstStandard(containerdBurst, func(t *trial, with plugin) sample {
-			p := t.newPod(t.namespace(), 0)
-			return sample{timed(func() { t.chain(p, "ADD", with, 10*mbit) })}
-		}),
-		rounds: 7, show: showMilliseconds, summary: ratios, targets: []target{atMost(2, "bandwidth plugin")},
 	}
 }

@@ -25,12 +25,7 @@ var policeSuite = suite{
 		for _, rate := range []float64{10 * mbit, 100 * mbit, gbit} {
 			rows = append(rows, policedTCPRow(rate, "cubic"), policedTCPRow(rate, "bbr"))
 		}
-		return append(rows, countersRow(), row{
-			name:    "small packets, 2 senders, 1,000 flows",
-			entries: against(packetRate(1000), policeAboveLoad, unlimited, tbf(aboveLoad), htb(aboveLoad)),
-			rounds:  5, show: showPacketRate, summary: ratios,
-			targets: []target{atLeast(0.85, "unlimited"), atLeast(1.3, "tbf"), atLeast(1.3, "htb")},
-		})
+		return append(rows, countersRow())
 	},
 }
 

@@ -1,8 +1,6 @@
 package main
 
 import (
-	"errors"
-
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
 	"github.com/cilium/ebpf/link"
@@ -21,71 +19,41 @@ func attachedPrograms(ns *lab.Namespace, index int, hook ebpf.AttachType) (ids [
 	return ids
 }
 
-const baselineKeySize = 40
-
-// loadBaseline loads the least that any per-flow limiter does, with the flows of two senders in its table.
-func loadBaseline(t *trial, n *lab.Network, flowsEach int) *ebpf.Program {
-	flows := must(ebpf.NewMap(&ebpf.MapSpec{Type: ebpf.LRUHash, KeySize: baselineKeySize, ValueSize: 64, MaxEntries: 16384}))
-	defer flows.Close()
-	for sender := range 2 {
-		frame := frames(n, smallFrame, sender, flowsEach)
-		for flow := range flowsEach {
-			var key [baselineKeySize]byte
-			copy(key[:], frame(flow)[addressesAt:portsAt+4])
-			check(flows.Put(key, [64]byte{}))
-		}
-	}
-	program := must(ebpf.NewProgram(&ebpf.ProgramSpec{Type: ebpf.SchedCLS, Instructions: baseline(flows)}))
-	t.cleanup(func() { _ = program.Close() })
-	return program
+// assembled attaches a program that limits nothing, to show what the hook and its parts cost.
+func assembled(name string, assemble func(*trial) asm.Instructions) limiter {
+	return limiter{name: name, peer: true, install: func(t *trial, end *lab.End) {
+		program := must(ebpf.NewProgram(&ebpf.ProgramSpec{Type: ebpf.SchedCLS, Instructions: assemble(t)}))
+		defer program.Close()
+		check(end.Do(func() error {
+			attached := must(link.AttachTCX(link.TCXOptions{Interface: end.Index, Program: program, Attach: ebpf.AttachTCXEgress}))
+			t.cleanup(func() { _ = attached.Close() })
+			return nil
+		}))
+	}}
 }
 
-func baselineTime(t *trial) sample {
-	n, _ := t.network(false)
-	found, nanoseconds := timeProgram(n, loadBaseline(t, n, 1))
-	if found != 1 {
-		check(errors.New("the baseline program did not find its flow"))
-	}
-	return sample{nanoseconds}
-}
+var returnPass = asm.Instructions{asm.Mov.Imm(asm.R0, -1), asm.Return()}
 
-// baselineLimiter attaches the baseline, which limits nothing, to show the most that a limiter of 1,000 flows could reach.
-var baselineLimiter = limiter{name: "clock and lookup", peer: true, install: func(t *trial, end *lab.End) {
-	program := loadBaseline(t, &lab.Network{Sender: end, Receiver: end.Peer}, 500)
-	check(end.Do(func() error {
-		attached := must(link.AttachTCX(link.TCXOptions{Interface: end.Index, Program: program, Attach: ebpf.AttachTCXEgress}))
-		t.cleanup(func() { _ = attached.Close() })
-		return nil
-	}))
-}}
+var onlyReturns = assembled("a bare return", func(*trial) asm.Instructions { return returnPass })
 
-// baseline copies an IPv4 frame's addresses and ports into a key, reads the
-// clock and looks the key up. It returns 1 if the flow is there.
-func baseline(flows *ebpf.Map) asm.Instructions {
-	const dataAt, dataEndAt = 76, 80 // in struct __sk_buff
-	program := asm.Instructions{
-		asm.LoadMem(asm.R2, asm.R1, dataAt, asm.Word),
-		asm.LoadMem(asm.R3, asm.R1, dataEndAt, asm.Word),
-		asm.Mov.Imm(asm.R0, 0),
-		asm.Mov.Reg(asm.R4, asm.R2),
-		asm.Add.Imm(asm.R4, payloadAt),
-		asm.JGT.Reg(asm.R4, asm.R3, "exit"),
-	}
-	for at := int16(0); at < baselineKeySize; at += 8 {
-		program = append(program, asm.StoreMem(asm.RFP, at-baselineKeySize, asm.R0, asm.DWord))
-	}
-	for at := int16(0); at < portsAt+4-addressesAt; at += 4 {
-		program = append(program,
-			asm.LoadMem(asm.R4, asm.R2, addressesAt+at, asm.Word),
-			asm.StoreMem(asm.RFP, at-baselineKeySize, asm.R4, asm.Word))
-	}
-	return append(program,
-		asm.FnKtimeGetNs.Call(),
-		asm.LoadMapPtr(asm.R1, flows.FD()),
+// onlyLooksUp is the least that exact counters for each flow cost: one lookup in an LRU table with
+// the shortest key, and one atomic addition. It reads nothing of the packet, and drops it if the
+// entry is missing.
+var onlyLooksUp = assembled("a lookup and a count", func(t *trial) asm.Instructions {
+	table := must(ebpf.NewMap(&ebpf.MapSpec{Type: ebpf.LRUHash, KeySize: 8, ValueSize: 8, MaxEntries: 16384}))
+	t.cleanup(func() { _ = table.Close() })
+	check(table.Put(uint64(0), uint64(0)))
+	return append(asm.Instructions{
+		asm.Mov.Imm(asm.R2, 0),
+		asm.StoreMem(asm.RFP, -8, asm.R2, asm.DWord),
+		asm.LoadMapPtr(asm.R1, table.FD()),
 		asm.Mov.Reg(asm.R2, asm.RFP),
-		asm.Add.Imm(asm.R2, -baselineKeySize),
+		asm.Add.Imm(asm.R2, -8),
 		asm.FnMapLookupElem.Call(),
-		asm.JEq.Imm(asm.R0, 0, "exit"),
-		asm.Mov.Imm(asm.R0, 1),
-		asm.Return().WithSymbol("exit"))
-}
+		asm.JNE.Imm(asm.R0, 0, "found"),
+		asm.Mov.Imm(asm.R0, 2),
+		asm.Return(),
+		asm.Mov.Imm(asm.R1, 1).WithSymbol("found"),
+		asm.StoreXAdd(asm.R0, asm.R1, asm.DWord),
+	}, returnPass...)
+})
