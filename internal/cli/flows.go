@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"runtime/debug"
 	"time"
 
@@ -63,10 +64,13 @@ func (a *app) listFlows(ctx context.Context, args []string, options flowsOptions
 	a.warnOfLimits(limits)
 	rows = options.grouping.Group(flows.Keep(rows, options.filter.Matches))
 	first := options.order.First(rows, options.count)
-	if a.json {
-		return flows.WriteJSON(a.stdout, first)
+	for _, limit := range limits {
+		err = errors.Join(err, sampler.Failures[limit.ID])
 	}
-	err = flows.WriteTable(a.stdout, first)
+	if a.json {
+		return errors.Join(err, flows.WriteJSON(a.stdout, first))
+	}
+	err = errors.Join(err, flows.WriteTable(a.stdout, first))
 	switch {
 	case len(limits) == 0:
 		a.notef("No limits are set. `nettb set TARGET` counts flows without limiting them.")

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"errors"
 	"time"
 
@@ -47,42 +46,42 @@ qdisc or a container's guard dropped after it had passed. Flows are evicted when
 		Args:              targetArgs(0),
 		ValidArgsFunction: a.completeLimited,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			all, err := a.readStats(cmd.Context(), args)
-			switch {
-			case err != nil:
+			l := a.loader()
+			limits, err := a.limits(cmd.Context(), l, args)
+			if err != nil {
 				return err
-			case a.json:
-				return a.printJSON(map[string][]limitStats{"targets": all})
-			case len(all) == 0:
-				return nil
 			}
-			return statsTable(all).Write(a.stdout)
+			all, unread := a.readStats(l, limits)
+			switch {
+			case a.json:
+				return errors.Join(unread, a.printJSON(map[string][]limitStats{"targets": all}))
+			case len(all) == 0:
+				return unread
+			}
+			return errors.Join(unread, statsTable(all).Write(a.stdout))
 		},
 	}
 }
 
-func (a *app) readStats(ctx context.Context, args []string) ([]limitStats, error) {
-	l := a.loader()
-	limits, err := a.limits(ctx, l, args)
-	if err != nil {
-		return nil, err
-	}
+// readStats goes on past a limit whose counters cannot be read, and names it in its error.
+func (a *app) readStats(l *loader.Loader, limits []loader.Status) (all []limitStats, unread error) {
 	if len(limits) == 0 && !a.json {
 		a.notef(noLimits)
 	}
-	all := []limitStats{}
+	all = []limitStats{}
 	for _, limit := range limits {
 		stats, err := statsOf(l, limit)
 		if err == nil {
 			all = append(all, stats)
 		} else if !errors.Is(err, loader.ErrNoCounters) {
-			return nil, err
+			unread = errors.Join(unread, err)
+			continue
 		}
 		if limit.Reason != "" && (err != nil || limit.State == loader.Broken) {
 			a.warnf("%s is %s: %s", limitName(limit.Target, limit.Direction), limit.State, limit.Reason)
 		}
 	}
-	return all, nil
+	return all, unread
 }
 
 func statsOf(l *loader.Loader, limit loader.Status) (limitStats, error) {

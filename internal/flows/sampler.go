@@ -20,6 +20,9 @@ type Sampler struct {
 	// bucket that has not held a flow back for so long. Zero is no bound.
 	SeenWithin, HeldWithin time.Duration
 
+	// Failures says, by the limit's ID, why a table could not be read for the last sample.
+	Failures map[string]error
+
 	tables map[string]*table // by limit
 }
 
@@ -43,11 +46,13 @@ func (t *table) room() []maps.Flow {
 	return t.spare[:0]
 }
 
-// Sample reads the limits' flows. A limit's first sample has no rates, and one with no counters has no flows.
-func (s *Sampler) Sample(limits []loader.Status) ([]Row, error) { return s.sample(nil, limits) }
+// Sample reads the limits' flows. A limit's first sample has no rates. A limit with no counters has
+// no flows, and neither has one that is noted in Failures.
+func (s *Sampler) Sample(limits []loader.Status) []Row { return s.sample(nil, limits) }
 
-func (s *Sampler) sample(rows []Row, limits []loader.Status) ([]Row, error) {
+func (s *Sampler) sample(rows []Row, limits []loader.Status) []Row {
 	tables := make(map[string]*table, len(limits))
+	s.Failures = map[string]error{}
 	for i := range limits {
 		limit, at := &limits[i], maps.Now()
 		before := s.tables[limit.ID]
@@ -55,24 +60,25 @@ func (s *Sampler) sample(rows []Row, limits []loader.Status) ([]Row, error) {
 		if errors.Is(err, loader.ErrNoCounters) {
 			continue
 		} else if err != nil {
-			return nil, err
+			s.Failures[limit.ID] = err
+			continue
 		}
 		tables[limit.ID] = &table{at: at, flows: flows}
 		rows = s.appendRows(rows, limit, before, tables[limit.ID])
 	}
 	s.tables = tables
-	return rows, nil
+	return rows
 }
 
 // Measure lists flows with their rates and processes. It takes two samples an interval apart, or
 // only one if nothing has been sent lately.
 func (s *Sampler) Measure(ctx context.Context, limits []loader.Status, interval time.Duration) ([]Row, error) {
 	due, lately := time.After(interval), maps.Now()-max(time.Second, interval)
-	rows, err := s.Sample(limits)
+	rows := s.Sample(limits)
 	var processes Processes
 	processes.Find(rows) // reads /proc during the wait, not after it
 	if !slices.ContainsFunc(rows, func(row Row) bool { return row.SeenAt > lately }) {
-		return rows, err
+		return rows, nil
 	}
 	for _, table := range s.tables {
 		table.makeRoom()
@@ -82,9 +88,9 @@ func (s *Sampler) Measure(ctx context.Context, limits []loader.Status, interval 
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	rows, err = s.sample(rows[:0], limits)
+	rows = s.sample(rows[:0], limits)
 	processes.Find(rows)
-	return rows, err
+	return rows, nil
 }
 
 func (s *Sampler) appendRows(rows []Row, limit *loader.Status, before, current *table) []Row {

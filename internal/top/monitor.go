@@ -2,6 +2,7 @@
 package top
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -82,11 +83,12 @@ func (m *monitor) snapshot(ctx context.Context) (snapshot, error) {
 	if err != nil {
 		return snapshot{}, err
 	}
-	taken, byKey := snapshot{at: time.Now()}, map[meterKey]meter{}
+	rows := flows.Keep(m.sampler.Sample(limits), m.filter.Matches)
+	taken, byKey := snapshot{at: time.Now(), rows: rows}, map[meterKey]meter{}
 	for _, limit := range limits {
 		stats, err := m.sampler.Loader.Stats(limit)
-		if err != nil && !errors.Is(err, loader.ErrNoCounters) {
-			return snapshot{}, err
+		if err = cmp.Or(err, m.sampler.Failures[limit.ID]); err != nil && !errors.Is(err, loader.ErrNoCounters) {
+			limit.State, limit.Reason = loader.Broken, err.Error()
 		}
 		for _, each := range metersOf(limit, stats) {
 			key := meterKey{limit.ID, each.rule}
@@ -97,9 +99,7 @@ func (m *monitor) snapshot(ctx context.Context) (snapshot, error) {
 		}
 	}
 	m.at, m.meters = taken.at, byKey
-	rows, err := m.sampler.Sample(limits)
-	taken.rows = flows.Keep(rows, m.filter.Matches)
-	return taken, err
+	return taken, nil
 }
 
 func metersOf(limit loader.Status, stats loader.Stats) []meter {

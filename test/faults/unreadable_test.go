@@ -1,0 +1,80 @@
+package faults
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/nettb/nettb/internal/exporter/exportertest"
+	"github.com/nettb/nettb/internal/labtest"
+	"github.com/nettb/nettb/internal/serve/servetest"
+)
+
+// swapFile hides a record or a pin behind what replace puts at its path, until restore is called.
+func (r *rig) swapFile(path string, replace func(path string) error) (restore func()) {
+	r.t.Helper()
+	aside := filepath.Join(r.nettb.StateDir, "aside")
+	if filepath.Ext(path) != ".json" {
+		aside = filepath.Join(r.nettb.StateDir, "bpf", "aside")
+	}
+	require.NoError(r.t, os.Rename(path, aside))
+	require.NoError(r.t, replace(path))
+	return func() {
+		require.NoError(r.t, os.Remove(path))
+		require.NoError(r.t, os.Rename(aside, path))
+	}
+}
+
+// linkToItself makes a path that exists and cannot be opened.
+func linkToItself(path string) error { return os.Symlink(filepath.Base(path), path) }
+
+// twoLimits sets one on egress that has seen traffic, and one on ingress.
+func (r *rig) twoLimits() {
+	r.must("set eth0 --mode police" + oldFlags)
+	r.must("set eth0 --ingress --mode police --rate 1mbit")
+	require.Equal(r.t, oldLimit, r.inForce())
+}
+
+// assertEgressIsShown asks every reader, while the limit on ingress cannot be read.
+func (r *rig) assertEgressIsShown(run func(line string) labtest.Result, metrics string) {
+	t := r.t
+	type counted struct {
+		Direction, State string
+		tally
+	}
+	for _, line := range []string{"status", "stats", "flows --all", "top --count 1 --interval 100ms"} {
+		result := run(line + " --json")
+		report := labtest.Decode[struct{ Targets, Flows []counted }](t, result)
+		shown := append(report.Targets, report.Flows...)
+		require.NotEmpty(t, shown, line)
+		assert.Equal(t, "egress", shown[0].Direction, line)
+		if line == "status" || strings.HasPrefix(line, "top") {
+			assert.Equal(t, "enforced", shown[0].State)
+		} else {
+			assert.Equal(t, probePackets, shown[0].offered(), line)
+		}
+		assert.Regexp(t, `"broken"|nettb: .*eth0|if-\d+`, result.Stdout+result.Stderr, "%s names the other limit", line)
+	}
+	assert.Contains(t, run("export").Stdout, "rate: 10mbit")
+
+	page, err := exportertest.Get(r.nettb.Namespace, "http://"+metrics+"/metrics")
+	require.NoError(t, err)
+	assert.Contains(t, page, `nettb_counters_readable{direction="egress",target="eth0"} 1`)
+	assert.Regexp(t, `nettb_counters_readable\{direction="ingress",[^}]*\} 0`, page)
+}
+
+const metricsAddress = "127.0.0.1:9847"
+
+func TestAPinThatCannotBeOpenedHidesNoOtherLimit(t *testing.T) {
+	r := newRig(t)
+	r.twoLimits()
+	servetest.Serve(t, r.nettb, "--listen", metricsAddress)
+	r.swapFile(r.only("bpf/if-*-ingress/main-*/flows"), linkToItself)
+	r.assertEgressIsShown(r.run, metricsAddress)
+	assert.Equal(t, 1, r.run("stats").Code)
+	assert.Equal(t, 1, r.run("flows").Code)
+}
