@@ -1,13 +1,12 @@
-// Command mangen writes nettb's man pages into a folder.
+// Command mangen writes nettb's man pages into a folder. It runs at the top of the source tree.
 package main
 
 import (
 	"log"
 	"os"
-	"strings"
+	"path/filepath"
 
-	"github.com/spf13/cobra"
-	"github.com/spf13/cobra/doc"
+	"github.com/cpuguy83/go-md2man/v2/md2man"
 
 	"github.com/nettb/nettb/internal/cli"
 )
@@ -23,31 +22,19 @@ func main() {
 }
 
 func write(dir string) error {
+	reference, err := os.ReadFile("docs/config.md")
+	if err != nil {
+		return err
+	}
+	pages := map[string]string{"nettb.yaml.5": configPage(string(reference))}
+	addCommandPages(pages, cli.Command())
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}
-	root := cli.Command()
-	toMarkdown(root)
-	return doc.GenManTree(root, &doc.GenManHeader{Section: "8", Source: "nettb", Manual: "System Administration"}, dir)
-}
-
-// toMarkdown keeps the layout of indented lines: cobra reads a description as Markdown, where
-// only four spaces start a literal block.
-func toMarkdown(cmd *cobra.Command) {
-	var text strings.Builder
-	wasIndented := false
-	for line := range strings.Lines(cmd.Long) {
-		isIndented := strings.HasPrefix(line, "  ")
-		if isIndented && !wasIndented {
-			text.WriteString("\n")
+	for name, markdown := range pages {
+		if err := os.WriteFile(filepath.Join(dir, name), md2man.Render([]byte(markdown)), 0o644); err != nil {
+			return err
 		}
-		if wasIndented = isIndented; isIndented {
-			text.WriteString("  ")
-		}
-		text.WriteString(line)
 	}
-	cmd.Long = text.String()
-	for _, sub := range cmd.Commands() {
-		toMarkdown(sub)
-	}
+	return nil
 }
