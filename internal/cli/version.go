@@ -1,8 +1,10 @@
 package cli
 
 import (
+	"cmp"
 	"runtime"
 	"runtime/debug"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -30,10 +32,14 @@ func (a *app) versionCommand() *cobra.Command {
 	}
 }
 
-// currentVersion is the linker's, or else the one that `go install` records.
+// unreleased is what the Makefile also calls a build that no tag describes.
+const unreleased = "0.0.0-dev"
+
+// currentVersion is the linker's, or else the one that the go command works out from the module's
+// tag or commit. A copy of the source that is no checkout has neither.
 func currentVersion() string {
-	if info, ok := debug.ReadBuildInfo(); ok && version == "" {
-		return info.Main.Version
+	if info, ok := debug.ReadBuildInfo(); ok && version == "" && strings.HasPrefix(info.Main.Version, "v") {
+		return strings.TrimPrefix(info.Main.Version, "v")
 	}
-	return version
+	return cmp.Or(version, unreleased)
 }

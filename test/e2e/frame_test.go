@@ -80,6 +80,7 @@ func TestSmallCommands(t *testing.T) {
 	nettb, _ := onPair(t)
 	version := labtest.JSON[map[string]string](nettb, "version")
 	assert.NotEmpty(t, version["program"])
+	assert.Regexp(t, `^\d+\.\d+\.\d+`, version["version"])
 	assert.Contains(t, nettb.Must("version").Stdout, "nettb "+version["version"]+" ")
 	assertRefused(t, nettb.Run("stets"), 2, "did you mean", "stats")
 	nettb.Must("set", "eth0")
