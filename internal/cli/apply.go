@@ -18,9 +18,9 @@ type applyFlags struct {
 }
 
 func (a *app) applyCommand() *cobra.Command {
-	var flags applyFlags
+	flags := applyFlags{file: serviceConfig}
 	cmd := &cobra.Command{
-		Use:   "apply -f FILE",
+		Use:   "apply [-f FILE]",
 		Short: "Make the limits match a config file",
 		Long: `Check a config file, in YAML or JSON, and all its targets. Then switch each limit in one step, and
 print what differs. An entry replaces the whole limit; its keys are the flags of nettb set.
@@ -31,8 +31,8 @@ print what differs. An entry replaces the whole limit; its keys are the flags of
       rate: 100mbit
       rules:
         - {name: lan, dst: 10.0.0.0/8, exempt: true}`,
-		Example: `  nettb apply -f /etc/nettb/nettb.yaml --dry-run
-  nettb apply -f /etc/nettb/nettb.yaml --prune
+		Example: `  nettb apply --dry-run
+  nettb apply --prune
   nettb apply -f new.yaml --check`,
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) > 0 || flags.file == "" {

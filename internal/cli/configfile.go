@@ -8,8 +8,9 @@ import (
 	"github.com/nettb/nettb/internal/config"
 )
 
+// addFileFlag takes the present name as the default.
 func addFileFlag(cmd *cobra.Command, name *string, usage string) {
-	cmd.Flags().StringVarP(name, "file", "f", "", usage)
+	cmd.Flags().StringVarP(name, "file", "f", *name, usage)
 	_ = cmd.MarkFlagFilename("file", "yaml", "yml", "json")
 }
 
