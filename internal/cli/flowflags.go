@@ -3,13 +3,10 @@ package cli
 import (
 	"context"
 	"fmt"
-	"io"
-	"os"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/charmbracelet/x/term"
 	"github.com/spf13/cobra"
 
 	"github.com/nettb/nettb/internal/flows"
@@ -26,16 +23,18 @@ type flowChoice struct {
 	order    flows.Order
 	count    int
 	interval time.Duration
+	// isGlance leaves the interval to the sampler.
+	isGlance bool
 }
 
 // register adds the flags, with the present values as their defaults.
-func (c *flowChoice) register(cmd *cobra.Command, limitHelp string) {
+func (c *flowChoice) register(cmd *cobra.Command, limitHelp, intervalHelp string) {
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	addOneOf(cmd, &c.order, "sort", "put the largest first, by", flows.ByBytes, flows.ByDrops, flows.ByDelay, flows.ByRate)
 	addOneOf(cmd, &c.grouping, "by", "add up the flows of each", flows.BySrc, flows.ByDst, flows.ByProcess)
 	flags.IntVar(&c.count, "limit", c.count, limitHelp)
-	flags.DurationVar(&c.interval, "interval", c.interval, "measure rates over this `TIME`")
+	flags.DurationVar(&c.interval, "interval", c.interval, intervalHelp)
 	flags.BoolVar(&c.filter.Throttled, "throttled", false, "only flows that a bucket has delayed or dropped lately")
 	flags.Func("host", "only flows from or to these `ADDRESSES` or prefixes", appendEach(&c.filter.Hosts, policy.ParsePrefix))
 	flags.Func("src", "only flows from these `ADDRESSES` or prefixes", appendEach(&c.filter.Src, policy.ParsePrefix))
@@ -54,7 +53,7 @@ func (a *app) chosenLimits(ctx context.Context, l *loader.Loader, args []string,
 	if choice.count < 0 {
 		return nil, usagef("--limit %d is negative: write a number of flows, or 0 for all", choice.count)
 	}
-	if choice.interval < shortestInterval {
+	if choice.interval < shortestInterval && !choice.isGlance {
 		return nil, usagef("--interval %s is too short: write %s or more", choice.interval, shortestInterval)
 	}
 	limits, err := a.limits(ctx, l, args)
@@ -99,9 +98,4 @@ func addOneOf[T ~string](cmd *cobra.Command, value *T, name, help string, choice
 	})
 	cmd.Flag(name).DefValue = string(*value)
 	_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp)) // the flag is there
-}
-
-func isTerminal(w io.Writer) bool {
-	file, isFile := w.(*os.File)
-	return isFile && term.IsTerminal(file.Fd())
 }

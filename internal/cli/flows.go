@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"runtime/debug"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -33,14 +34,16 @@ its current rate, the bucket that holds it back and, for a local socket, its pro
 		Args:              targetArgs(0),
 		ValidArgsFunction: a.completeLimited,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if !cmd.Flags().Changed("limit") && !a.json && isTerminal(a.stdout) {
+			if !cmd.Flags().Changed("limit") && !a.json && display.IsTerminal(a.stdout) {
 				options.count = flowsOnTerminal
 			}
+			options.isGlance = !cmd.Flags().Changed("interval")
 			return a.listFlows(cmd.Context(), args, options)
 		},
 	}
-	options.flowChoice = flowChoice{order: flows.ByBytes, interval: 80 * time.Millisecond}
-	options.register(cmd, "list only the first `N`; 0 is all (default all, or 50 on a terminal)")
+	options.flowChoice = flowChoice{order: flows.ByBytes}
+	options.register(cmd, "list only the first `N`; 0 is all (default all, or 50 on a terminal)",
+		"measure rates over this `TIME` (default: as the flows need, up to 1s)")
 	cmd.Flags().BoolVar(&options.all, "all", false, "include the flows that have been idle for over a minute")
 	return cmd
 }
@@ -57,12 +60,19 @@ func (a *app) listFlows(ctx context.Context, args []string, options flowsOptions
 	if err != nil {
 		return err
 	}
-	rows, err := sampler.Measure(ctx, limits, options.interval)
+	var rows []flows.Row
+	if options.isGlance {
+		rows, err = sampler.Glance(ctx, limits)
+	} else {
+		rows, err = sampler.Measure(ctx, limits, options.interval)
+	}
 	if err != nil {
 		return err
 	}
 	a.warnOfLimits(limits)
-	rows = options.grouping.Group(flows.Keep(rows, options.filter.Matches))
+	rows = flows.Keep(rows, options.filter.Matches)
+	isHandedBack := slices.ContainsFunc(rows, func(row flows.Row) bool { return row.IsHandedBack() })
+	rows = options.grouping.Group(rows)
 	first := options.order.First(rows, options.count)
 	for _, limit := range limits {
 		err = errors.Join(err, sampler.Failures[limit.ID])
@@ -70,7 +80,10 @@ func (a *app) listFlows(ctx context.Context, args []string, options flowsOptions
 	if a.json {
 		return errors.Join(err, flows.WriteJSON(a.stdout, first))
 	}
-	err = errors.Join(err, flows.WriteTable(a.stdout, first))
+	err = errors.Join(err, options.order.WriteTable(a.stdout, first))
+	if isHandedBack {
+		a.notef(flows.HandedBack)
+	}
 	switch {
 	case len(limits) == 0:
 		a.notef("No limits are set. `nettb set TARGET` counts flows without limiting them.")

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/nettb/nettb/internal/display"
 	"github.com/nettb/nettb/internal/replay"
 	"github.com/nettb/nettb/policy"
 )
@@ -110,8 +111,8 @@ func (f *replayFlags) check(name string) error {
 }
 
 func (a *app) replayFile(ctx context.Context, name string, f *replayFlags) (replay.Report, error) {
-	progress := &replay.Progress{Reader: a.stdin, Out: a.stderr, InPlace: isTerminal(a.stderr)}
-	if f.packets && isTerminal(a.stdout) {
+	progress := &replay.Progress{Reader: a.stdin, Out: a.stderr, InPlace: display.IsTerminal(a.stderr)}
+	if f.packets && display.IsTerminal(a.stdout) {
 		progress.Out = io.Discard
 	}
 	if name != "-" {

@@ -2,10 +2,12 @@ package cli
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/nettb/nettb/internal/flows"
 	"github.com/nettb/nettb/loader"
 	"github.com/nettb/nettb/maps"
 	"github.com/nettb/nettb/policy"
@@ -58,7 +60,11 @@ qdisc or a container's guard dropped after it had passed. Flows are evicted when
 			case len(all) == 0:
 				return unread
 			}
-			return errors.Join(unread, statsTable(all).Write(a.stdout))
+			err = statsTable(all).Write(a.stdout)
+			if slices.ContainsFunc(all, func(s limitStats) bool { return s.Direction == policy.Egress && s.Dropped.Packets > 0 }) {
+				a.notef(flows.HandedBack)
+			}
+			return errors.Join(unread, err)
 		},
 	}
 }

@@ -35,7 +35,7 @@ Without a terminal, or with --count or --json, print a snapshot at the end of ea
 				return err
 			}
 			options.Targets, _ = parseTargets(args) // chosenLimits has read them
-			if isTerminal(a.stdout) && os.Getenv("TERM") != "dumb" && !a.json && !cmd.Flags().Changed("count") {
+			if display.IsTerminal(a.stdout) && os.Getenv("TERM") != "dumb" && !a.json && !cmd.Flags().Changed("count") {
 				return top.Show(cmd.Context(), a.stdout, options)
 			}
 			if !a.json && !cmd.Flags().Changed("limit") {
@@ -44,7 +44,7 @@ Without a terminal, or with --count or --json, print a snapshot at the end of ea
 			return top.Print(cmd.Context(), a.stdout, options, count, a.json)
 		},
 	}
-	choice.register(cmd, "show only the first `N` flows; 0 is all (default all, or 20 in a plain snapshot)")
+	choice.register(cmd, "show only the first `N` flows; 0 is all (default all, or 20 in a plain snapshot)", "measure rates over this `TIME`")
 	cmd.Flags().IntVar(&count, "count", 0, "print `N` snapshots and stop")
 	return cmd
 }

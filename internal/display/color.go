@@ -3,8 +3,6 @@ package display
 import (
 	"io"
 	"os"
-
-	"github.com/charmbracelet/x/term"
 )
 
 // A Style is a terminal's code for a colour or a weight.
@@ -26,8 +24,7 @@ type Color bool
 
 // ColorFor is on for a terminal, unless $NO_COLOR is set or the terminal is dumb.
 func ColorFor(w io.Writer) Color {
-	file, isFile := w.(*os.File)
-	return Color(isFile && term.IsTerminal(file.Fd()) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb")
+	return Color(IsTerminal(w) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb")
 }
 
 // Paint cleans text, and styles it if colour is on.

@@ -85,3 +85,19 @@ func TestTheInnermostFullBucketHoldsAFlowBack(t *testing.T) {
 	}
 	assert.Equal(t, []maps.Level{"flow", "target", "target", "rule", "rule"}, levels)
 }
+
+func TestFitLeavesOutTheLeastUsefulColumnsFirst(t *testing.T) {
+	titles := []string{"PROTO", "SOURCE", "DESTINATION", "RATE", "DELAYED", "QUEUE", "PROCESS"}
+	widths := []int{5, 47, 17, 10, 7, 6, 12}
+	for line, want := range map[int][]int{
+		110: widths,
+		103: {5, 47, 17, 10, 0, 6, 12},
+		80:  {5, 32, 17, 10, 0, 0, 12},
+		63:  {0, 21, 17, 10, 0, 0, 12},
+		40:  {0, 14, 14, 10, 0, 0, 0},
+	} {
+		assert.Equal(t, want, ByRate.Fit(titles, widths, line), line)
+	}
+	assert.Equal(t, []int{0, 21, 17, 10, 0, 6, 0}, ByDelay.Fit(titles, widths, 57), "what the rows are sorted by stays")
+	assert.Equal(t, "[2001:db…e:ffff]:8080", Shorten("[2001:db8:aaaa:bbbb:cccc:dddd:eeee:ffff]:8080", 21))
+}

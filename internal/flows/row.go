@@ -5,6 +5,8 @@ import (
 	"cmp"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/nettb/nettb/internal/process"
 	"github.com/nettb/nettb/loader"
 	"github.com/nettb/nettb/maps"
@@ -22,8 +24,19 @@ type Row struct {
 	Limit      policy.Rate
 	QueueDelay time.Duration
 	Process    *process.Process
+	// IsLocal says that the target's own namespace sends it. It is found with the process.
+	IsLocal bool
 	// Members counts the flows of a group. It is 0 for a single flow.
 	Members int
+}
+
+// HandedBack explains the drops of a row for which IsHandedBack holds.
+const HandedBack = "Drops of a local TCP sender are not lost: its socket sends them again later."
+
+// IsHandedBack reports whether the flow has had drops that only returned a packet to its socket.
+// TCP learns of those at once, and counts no loss and no retransmission.
+func (r *Row) IsHandedBack() bool {
+	return r.IsLocal && r.Proto == unix.IPPROTO_TCP && r.Dropped.Packets > 0
 }
 
 // Place is the limit that a flow passes.

@@ -13,6 +13,9 @@ import (
 // A flow's queue delay is the wait of its last packet, unless that left longer ago than this.
 const waitedWithin = 250 * time.Millisecond
 
+// moment is the shortest time over which Glance takes a rate.
+const moment = 80 * time.Millisecond
+
 // Sampler reads flow tables, and takes rates from one sample to the next.
 type Sampler struct {
 	Loader *loader.Loader
@@ -23,7 +26,8 @@ type Sampler struct {
 	// Failures says, by the limit's ID, why a table could not be read for the last sample.
 	Failures map[string]error
 
-	tables map[string]*table // by limit
+	tables    map[string]*table // by limit
+	processes Processes
 }
 
 // table is the last reading of one limit.
@@ -33,7 +37,7 @@ type table struct {
 	spare []maps.Flow // for the next reading
 }
 
-// makeRoom has the kernel map the next reading's memory now, which is a third of that reading's time.
+// makeRoom touches the memory for the next reading now. Its page faults would take a third of that reading's time.
 func (t *table) makeRoom() {
 	t.spare = make([]maps.Flow, cap(t.flows)+cap(t.flows)/8)
 	clear(t.spare)
@@ -70,16 +74,55 @@ func (s *Sampler) sample(rows []Row, limits []loader.Status) []Row {
 	return rows
 }
 
-// Measure lists flows with their rates and processes. It takes two samples an interval apart, or
-// only one if nothing has been sent lately.
+// Measure lists flows with their rates and processes, from two samples an interval apart.
 func (s *Sampler) Measure(ctx context.Context, limits []loader.Status, interval time.Duration) ([]Row, error) {
-	due, lately := time.After(interval), maps.Now()-max(time.Second, interval)
-	rows := s.Sample(limits)
-	var processes Processes
-	processes.Find(rows) // reads /proc during the wait, not after it
-	if !slices.ContainsFunc(rows, func(row Row) bool { return row.SeenAt > lately }) {
+	due := time.After(interval)
+	return s.sampleWhen(ctx, due, s.Sample(limits), limits)
+}
+
+// Glance is Measure over the shortest interval that gives true rates: none if no flow is busy, a
+// moment if all the busy ones send steadily, and otherwise a second.
+func (s *Sampler) Glance(ctx context.Context, limits []loader.Status) (rows []Row, err error) {
+	afterMoment, afterSecond := time.After(moment), time.After(time.Second)
+	rows = s.Sample(limits)
+	first := s.tables
+	switch {
+	case !s.anyFlow(isBusy):
+		s.processes.Find(rows)
 		return rows, nil
+	case !s.anyFlow(isPausing):
+		if rows, err = s.sampleWhen(ctx, afterMoment, rows, limits); err != nil || !s.anyFlow(isPausing) {
+			return rows, err
+		}
+		s.tables = first
 	}
+	return s.sampleWhen(ctx, afterSecond, rows, limits)
+}
+
+// isBusy leaves out a flow of one packet, which has no rate.
+func isBusy(flow *maps.Flow, now time.Duration) bool {
+	return now-flow.SeenAt < time.Second && offered(&flow.Counters) > 1
+}
+
+// isPausing reports whether a busy flow has gaps or drops, which would spoil a rate taken over a moment.
+func isPausing(flow *maps.Flow, now time.Duration) bool {
+	return isBusy(flow, now) && (now-flow.SeenAt > moment/20 || flow.Dropped.Packets > 0)
+}
+
+func (s *Sampler) anyFlow(holds func(flow *maps.Flow, now time.Duration) bool) bool {
+	for _, table := range s.tables {
+		for i := range table.flows {
+			if holds(&table.flows[i], table.at) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// sampleWhen takes the next sample when it is due, in place of the rows of the last.
+func (s *Sampler) sampleWhen(ctx context.Context, due <-chan time.Time, rows []Row, limits []loader.Status) ([]Row, error) {
+	s.processes.Find(rows) // reads /proc during the wait, not after it
 	for _, table := range s.tables {
 		table.makeRoom()
 	}
@@ -89,7 +132,7 @@ func (s *Sampler) Measure(ctx context.Context, limits []loader.Status, interval 
 		return nil, ctx.Err()
 	}
 	rows = s.sample(rows[:0], limits)
-	processes.Find(rows)
+	s.processes.Find(rows)
 	return rows, nil
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/nettb/nettb/internal/display"
 	"github.com/nettb/nettb/internal/flows"
+	"github.com/nettb/nettb/policy"
 )
 
 // field is a column of the list of flows.
@@ -28,13 +29,17 @@ func figure(title string, style display.Style, text func(*flows.Row) string) fie
 }
 
 var (
-	protoField = fieldOf(flows.ProtoColumn, display.Plain)
-	srcField   = fieldOf(flows.SrcColumn, display.Plain)
-	dstField   = fieldOf(flows.DstColumn, display.Plain)
-	heldField  = fieldOf(flows.HeldByColumn, display.Yellow)
-	ownerField = fieldOf(flows.ProcessColumn, display.Cyan)
-	ruleField  = fieldOf(flows.RuleColumn, display.Plain)
-	placeField = field{title: "TARGET", text: func(r *flows.Row) string { return display.Clean(limitName(r.Target, r.Direction)) }}
+	protoField     = fieldOf(flows.ProtoColumn, display.Plain)
+	srcField       = fieldOf(flows.SrcColumn, display.Plain)
+	dstField       = fieldOf(flows.DstColumn, display.Plain)
+	heldField      = fieldOf(flows.HeldByColumn, display.Yellow)
+	ownerField     = fieldOf(flows.ProcessColumn, display.Cyan)
+	ruleField      = fieldOf(flows.RuleColumn, display.Plain)
+	targetField    = fieldOf(flows.TargetColumn, display.Plain)
+	membersField   = figure("FLOWS", display.Plain, flows.MembersColumn.Text)
+	directionField = field{title: "DIR", text: func(r *flows.Row) string {
+		return map[policy.Direction]string{policy.Egress: "out", policy.Ingress: "in"}[r.Direction]
+	}}
 
 	figures = []field{
 		figure("RATE", display.Plain, func(r *flows.Row) string { return shortRate(r.Recent.In(r.Limit)) }),
@@ -55,75 +60,71 @@ func textIf(condition bool, text string) string {
 
 func (s *screen) drawFlows(height int) []string {
 	s.scroll = max(0, min(s.scroll, len(s.listed)-max(1, s.page)))
-	rows := s.listed[s.scroll:min(len(s.listed), s.scroll+max(0, height))]
+	s.page = max(0, height-1)
+	rows := s.listed[s.scroll:min(len(s.listed), s.scroll+s.page)]
 	if s.Grouping == "" && s.search == "" {
 		s.processes.Find(rows)
 	}
-	layout := s.layOutFlows(rows)
-	s.page = max(0, height/len(layout)-1)
-	var lines []string
-	for _, fields := range layout {
-		lines = append(lines, s.heading(join(fields, func(f field) string { return f.title })))
+	fields := s.layOutFlows(rows)
+	lines := []string{s.heading(join(fields, func(f field) string { return f.title }))}
+	for i := range rows {
+		lines = append(lines, join(fields, func(f field) string { return s.cell(f, &rows[i]) }))
 	}
-	for i := range rows[:min(len(rows), s.page)] {
-		for _, fields := range layout {
-			lines = append(lines, join(fields, func(f field) string { return s.cell(f, &rows[i]) }))
-		}
+	if s.page > 1 && slices.ContainsFunc(rows, func(row flows.Row) bool { return row.IsHandedBack() }) {
+		s.page--
+		lines = append(lines[:min(len(lines), height-1)], s.Color.Paint(display.Faint, flows.HandedBack))
 	}
 	return lines
 }
 
 func (s *screen) cell(f field, row *flows.Row) string {
 	if text := f.text(row); text != "" {
-		return s.Color.Paint(f.style, keepEnd(text, f.width))
+		return s.Color.Paint(f.style, flows.Shorten(text, f.width))
 	}
 	return s.Color.Paint(display.Faint, "-")
 }
 
-// layOutFlows returns the fields of each line of a flow. Where one line is too short for whole
-// addresses, the destination goes below the source.
-func (s *screen) layOutFlows(rows []flows.Row) [][]field {
-	measured := func(fields ...field) []field {
-		fields = slices.Clone(fields)
-		for i, f := range fields {
-			fields[i].width = s.steady(f.title, max(len(f.title), widest(rows, f.text)))
+// layOutFlows returns the fields that fit on one line. A field that has always been empty is left out.
+func (s *screen) layOutFlows(rows []flows.Row) (fitted []field) {
+	fields := s.fields()
+	titles, widths := make([]string, len(fields)), make([]int, len(fields))
+	for i, f := range fields {
+		titles[i] = f.title
+		if width := s.steady(f.title, widest(rows, f.text)); width > 0 || len(rows) == 0 {
+			widths[i] = max(width, len(f.title))
 		}
-		return fields
 	}
-	ends, details := measured(protoField, srcField, dstField), measured(s.details(rows)...)
-	if s.Grouping != "" {
-		key := map[flows.Grouping]field{flows.BySrc: srcField, flows.ByDst: dstField, flows.ByProcess: ownerField}[s.Grouping]
-		ends = measured(key, figure("FLOWS", display.Plain, flows.MembersColumn.Text))
+	for i, width := range s.Order.Fit(titles, widths, s.width) {
+		if fields[i].width = width; width > 0 {
+			fitted = append(fitted, fields[i])
+		}
 	}
-	line := slices.Concat(ends, measured(figures...), details)
-	if s.Grouping != "" || widthOf(line) <= s.width {
-		return [][]field{line}
-	}
-	const shortestAddress = 12
-	room := max(shortestAddress, s.width-widthOf(measured(figures...))-ends[0].width-2)
-	ends[1].width = min(max(ends[1].width, ends[2].width), room)
-	ends[2].width = ends[1].width
-	arrow := field{side: lipgloss.Right, text: func(*flows.Row) string { return "→" }, style: display.Faint, width: ends[0].width}
-	return [][]field{slices.Concat(ends[:2], measured(figures...)), slices.Concat([]field{arrow, ends[2]}, details)}
+	return fitted
 }
 
-// details are the fields that the screen's edge may cut, the least needed last.
-func (s *screen) details(rows []flows.Row) []field {
-	fields := []field{heldField}
-	if s.Grouping != flows.ByProcess {
-		fields = append(fields, ownerField)
+// fields lists all that there is to say about a row, in the order of the screen.
+func (s *screen) fields() []field {
+	var fields []field
+	differs := func(part func(meter) string) bool {
+		return s.only == "" && slices.ContainsFunc(s.shown.meters, func(m meter) bool { return part(m) != part(s.shown.meters[0]) })
 	}
-	limits := map[string]bool{}
-	for _, m := range s.shown.meters {
-		limits[limitName(m.target, m.direction)] = true
+	if differs(func(m meter) string { return m.target }) {
+		fields = append(fields, targetField)
 	}
-	if len(limits) > 1 && s.only == "" {
-		fields = append(fields, placeField)
+	if differs(func(m meter) string { return m.direction.String() }) {
+		fields = append(fields, directionField)
 	}
-	if s.steady("any rule", widest(rows, ruleField.text)) > 0 {
-		fields = append(fields, ruleField)
+	switch s.Grouping {
+	case flows.BySrc:
+		fields = append(fields, srcField, membersField)
+	case flows.ByDst:
+		fields = append(fields, dstField, membersField)
+	case flows.ByProcess:
+		return slices.Concat(fields, []field{ownerField, membersField}, figures, []field{heldField, ruleField})
+	default:
+		fields = append(fields, protoField, srcField, dstField)
 	}
-	return fields
+	return slices.Concat(fields, figures, []field{heldField, ruleField, ownerField})
 }
 
 // steady lets a width only grow from frame to frame, so that columns do not jitter.
@@ -141,12 +142,4 @@ func join(fields []field, text func(field) string) string {
 		cells[i] = fit(text(f), f.width, f.side)
 	}
 	return strings.TrimRight(strings.Join(cells, " "), " ")
-}
-
-func widthOf(fields []field) int {
-	width := len(fields) - 1
-	for _, f := range fields {
-		width += f.width
-	}
-	return width
 }

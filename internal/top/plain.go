@@ -31,7 +31,7 @@ func Print(ctx context.Context, w io.Writer, options Options, count int, asJSON 
 		var taken snapshot
 		if taken, err = monitor.snapshot(ctx); err == nil {
 			taken.rows = arrange(taken.rows, options, &processes)
-			err = write(w, taken)
+			err = write(w, taken, options.Order)
 		}
 	}
 	return err
@@ -46,7 +46,7 @@ func arrange(rows []flows.Row, options Options, processes *flows.Processes) []fl
 	return options.Order.First(options.Grouping.Group(rows), options.Flows)
 }
 
-func writeText(w io.Writer, taken snapshot) error {
+func writeText(w io.Writer, taken snapshot, order flows.Order) error {
 	table := display.Table{Columns: []display.Column{
 		{Title: "TARGET"}, {Title: "DIRECTION"}, {Title: "RULE", Optional: true}, {Title: "STATE"},
 		{Title: "RATE", Right: true}, {Title: "LIMIT", Right: true}, {Title: "DROP%", Right: true}, {Title: "QUEUE", Right: true},
@@ -63,7 +63,7 @@ func writeText(w io.Writer, taken snapshot) error {
 	if len(taken.meters) == 0 {
 		return line(taken.at.Format(time.DateTime) + "  no limit is set\n")
 	}
-	return errors.Join(line(taken.at.Format(time.DateTime)), table.Write(w), line(""), flows.WriteTable(w, taken.rows), line(""))
+	return errors.Join(line(taken.at.Format(time.DateTime)), table.Write(w), line(""), order.WriteTable(w, taken.rows), line(""))
 }
 
 type meterJSON struct {
@@ -90,7 +90,7 @@ type targetJSON struct {
 	Rules []ruleJSON `json:"rules,omitempty"`
 }
 
-func writeJSON(w io.Writer, taken snapshot) error {
+func writeJSON(w io.Writer, taken snapshot, _ flows.Order) error {
 	targets := []targetJSON{}
 	for _, m := range taken.meters {
 		if m.rule == "" {

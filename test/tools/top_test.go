@@ -66,7 +66,7 @@ func TestTopInATerminal(t *testing.T) {
 	go lab.UDP{Rate: 1e6, SourcePort: 4000}.Send(t.Context(), n.Sender, netip.AddrPortFrom(n.Receiver.IPv4, 53))                 //nolint:errcheck // the same
 
 	top, colorless := startTopInTmux(t, nettb, ""), startTopInTmux(t, nettb, "yes")
-	const throttled = `udp +\[fd00:1111:2222:3333:4444:5555:6666:7777\]:54321 +\S+k +500k +\d+% +-\n +→ \[fd00:0:0:1::2\]:873 +rule +\S+`
+	const throttled = `\[fd00:11\S*…\S*7777\]:54321 +\[fd00:0:0:1::2\]:873 +\S+k +(500k +)?\d+% rule +\S+`
 	top.press("", `(?s)backup +■+·* +\S+k +500k +[▁-▇]+ +\d+%.*`+throttled)
 	assert.Contains(t, top.tmux("capture-pane", "-p", "-e"), "\x1b[3")
 	colorless.press("", throttled)
@@ -81,7 +81,7 @@ func TestTopInATerminal(t *testing.T) {
 	top.press("g ?", "Press any key")
 	top.press("x p", "PAUSED")
 	top.tmux("resize-window", "-x", "160", "-y", "12")
-	top.press("p", `:54321 +\[fd00:0:0:1::2\]:873 .* rule `)
+	top.press("p", `udp +\[fd00:1111:2222:3333:4444:5555:6666:7777\]:54321 +\[fd00:0:0:1::2\]:873 .* 500k .* rule +backup `)
 
 	require.NoError(t, n.Sender.Netlink.LinkSetDown(n.Sender.Link()))
 	require.NoError(t, n.Sender.Netlink.LinkSetName(n.Sender.Link(), "a\x1b[2Jz"))
