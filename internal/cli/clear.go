@@ -2,11 +2,13 @@ package cli
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/nettb/nettb/internal/display"
+	"github.com/nettb/nettb/internal/serve"
 	"github.com/nettb/nettb/loader"
 	"github.com/nettb/nettb/policy"
 )
@@ -68,7 +70,23 @@ func (a *app) clear(ctx context.Context, args []string, flags clearFlags) ([]loa
 	if flags.all && !flags.force {
 		limits = a.sparePods(limits)
 	}
-	return l.Clear(ctx, limits...)
+	changes, err := l.Clear(ctx, limits...)
+	for _, limit := range limits {
+		i := slices.IndexFunc(changes, func(c loader.Change) bool { return c.Target == limit.Target && c.Direction == limit.Direction })
+		if i >= 0 && serve.IsServing(l, limit.Source) {
+			changes[i].Warnings = append(changes[i].Warnings, returnWarning(limit))
+		}
+	}
+	return changes, err
+}
+
+// returnWarning is for a cleared limit that a running service wants.
+func returnWarning(limit loader.Status) string {
+	way := "remove it from " + limit.Source.File + " and reload the service"
+	if limit.Source.Origin == loader.FromLabel {
+		way = "start the container without its labels"
+	}
+	return fmt.Sprintf("`nettb serve` will put it back within %s; to keep it away, %s", serve.RestoresWithin, way)
 }
 
 func (a *app) sparePods(limits []loader.Status) []loader.Status {

@@ -4,13 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/nettb/nettb/internal/display"
 	"github.com/nettb/nettb/loader"
+	"github.com/nettb/nettb/policy"
 )
 
 const noLimits = "no limits are set; try `nettb set eth0 --rate 100mbit`, or `nettb --help`"
@@ -25,8 +25,8 @@ func (a *app) statusCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status [TARGET | -f FILE]",
 		Short: "Show what is set, and whether it is really enforced",
-		Long: `Show each limit, and check it against the kernel. A limit is enforced, observing, counting (it has
-no rate), pending (its target or a rule's cgroup does not exist yet) or broken.
+		Long: `Show each limit with the rate that passes now, and check it against the kernel. A limit is enforced,
+observing, counting (it has no rate), pending (its target or a rule's cgroup does not exist yet) or broken.
 
 The exit status is 1 if a limit is broken, if the target has none, or if the limits differ from FILE.`,
 		Example: `  nettb status
@@ -50,15 +50,20 @@ The exit status is 1 if a limit is broken, if the target has none, or if the lim
 
 func (a *app) status(ctx context.Context, args []string) error {
 	limits, err := a.limits(ctx, a.loader(), args)
-	switch {
-	case err != nil && !errors.As(err, new(noLimitError)):
+	if err != nil && !errors.As(err, new(noLimitError)) {
 		return err
+	}
+	targets, _ := parseTargets(args) // limits has read them
+	if refused := a.refusedLabels(ctx, targets, limits); refused != nil {
+		limits, err = append(limits, refused...), nil
+	}
+	switch {
 	case a.json:
 		return errors.Join(err, a.printJSON(statusJSON{Targets: encodeStatuses(limits)}), brokenError(limits))
 	case err == nil && len(limits) == 0:
 		a.notef(noLimits)
 	}
-	return errors.Join(err, a.printStatuses(limits), brokenError(limits))
+	return errors.Join(err, a.printStatuses(ctx, limits), brokenError(limits))
 }
 
 func brokenError(limits []loader.Status) error {
@@ -77,12 +82,17 @@ func brokenError(limits []loader.Status) error {
 	return fmt.Errorf("%d limits are broken, first that on %s", len(names), names[0])
 }
 
-func (a *app) printStatuses(limits []loader.Status) error {
+func (a *app) printStatuses(ctx context.Context, limits []loader.Status) error {
+	measured := measurePaces(ctx, a.loader(), limits)
 	for i, limit := range limits {
 		if i > 0 {
 			a.printf("")
 		}
-		a.printHeading(limitName(limit.Target, limit.Direction), string(limit.State), stateStyles[limit.State], particulars(limit))
+		state := string(limit.State)
+		if now, isKnown := measured[limit.ID]; isKnown {
+			state += ", " + describeUse(now[""], limit.Plan.Shared.Rate)
+		}
+		a.printHeading(limitName(limit.Target, limit.Direction), state, stateStyles[limit.State], particulars(limit))
 		if limit.Reason != "" {
 			a.printf("  Reason: %s.", limit.Reason)
 		}
@@ -91,7 +101,7 @@ func (a *app) printStatuses(limits []loader.Status) error {
 			return err
 		}
 		if limit.State != loader.Broken {
-			a.printChoices(limit.Limit.Mode, plan)
+			a.printChoices(policy.Shape, plan) // only why a bucket is not shaped
 		}
 		for _, note := range limit.Notes {
 			a.printf("  Note: %s.", note)
@@ -103,20 +113,24 @@ func (a *app) printStatuses(limits []loader.Status) error {
 	return nil
 }
 
-// particulars says where a limit comes from and how it is attached.
+// particulars says what is unusual about a limit. One that was simply set has none.
 func particulars(limit loader.Status) string {
-	if limit.IsUnreadable {
-		return ""
-	}
-	parts := []string{"from " + limit.Source.String(), limit.Attach}
-	if limit.Edited {
-		parts[0] = "from set, over " + limit.Source.String()
+	var parts []string
+	switch {
+	case limit.IsUnreadable:
+	case limit.Edited:
+		parts = append(parts, "from set, over "+limit.Source.String())
+	case limit.Source.Origin != loader.FromSet:
+		parts = append(parts, "from "+limit.Source.String())
 	}
 	if limit.Guarded {
-		parts = append(parts, "guarded from outside")
+		parts = append(parts, "guarded")
 	}
 	if limit.Limit.MaxFlows != 0 {
 		parts = append(parts, "up to "+display.Plural(int(limit.Limit.MaxFlows), "flow"))
 	}
-	return " (" + strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "; ") + ")"
+	if parts == nil {
+		return ""
+	}
+	return " (" + strings.Join(parts, "; ") + ")"
 }

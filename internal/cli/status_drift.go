@@ -37,7 +37,7 @@ func (a *app) drift(ctx context.Context, name string) error {
 	if a.json {
 		err = a.printJSON(statusJSON{Targets: encodeStatuses(limits), Drift: drift})
 	} else {
-		err = a.printDrift(limits, changes, file.Name)
+		err = a.printDrift(ctx, limits, changes, file.Name)
 	}
 	if len(drift) > 0 {
 		return errors.Join(err, fmt.Errorf("`nettb apply --prune -f %s` would change %s", file.Name, display.Plural(len(drift), "limit")))
@@ -45,8 +45,8 @@ func (a *app) drift(ctx context.Context, name string) error {
 	return errors.Join(err, brokenError(limits))
 }
 
-func (a *app) printDrift(limits []loader.Status, changes []loader.Change, name string) error {
-	if err := a.printStatuses(limits); err != nil {
+func (a *app) printDrift(ctx context.Context, limits []loader.Status, changes []loader.Change, name string) error {
+	if err := a.printStatuses(ctx, limits); err != nil {
 		return err
 	}
 	if len(limits) > 0 {

@@ -19,6 +19,11 @@ type Container struct {
 	Labels   map[string]string
 }
 
+// IsNamed reports whether a target's owner is the container's name, or at least 12 digits of its id.
+func (c Container) IsNamed(nameOrID string) bool {
+	return nameOrID == c.Name || strings.HasPrefix(c.ID, nameOrID) && !partOfID.MatchString(nameOrID)
+}
+
 // Running lists the containers that run, paused ones included.
 func (e *Engine) Running(ctx context.Context) (running []Container, err error) {
 	err = e.ask(ctx, func(ctx context.Context, api *client.Client) error {

@@ -35,12 +35,9 @@ func Limits(labels map[string]string) (map[policy.Direction]policy.Limit, error)
 func directionsOf(labels map[string]string) (asked []policy.Direction, err error) {
 	keys, exemption := policy.LimitKeys(), ""
 	for _, name := range slices.Sorted(maps.Keys(labels)) {
-		direction := policy.Egress
-		if strings.HasPrefix(name, ingressPrefix) {
-			direction = policy.Ingress
-		}
+		direction := directionOf(name)
 		switch key := strings.TrimPrefix(name, prefixOf(direction)); {
-		case !strings.HasPrefix(strings.ToLower(strings.TrimSpace(name)), labelPrefix):
+		case !isOurs(name):
 		case name == prefixOf(direction)+exemptKey:
 			exemption = name
 		case !slices.Contains(keys, key):
@@ -54,6 +51,29 @@ func directionsOf(labels map[string]string) (asked []policy.Direction, err error
 		return nil, fmt.Errorf("label %s has no limit to exempt from: add %srate or %srate", exemption, labelPrefix, ingressPrefix)
 	}
 	return asked, nil
+}
+
+// Directions lists those that any of the labels speaks of, valid or not.
+func Directions(labels map[string]string) (named []policy.Direction) {
+	for name := range labels {
+		if isOurs(name) {
+			named = append(named, directionOf(name))
+		}
+	}
+	slices.Sort(named)
+	return slices.Compact(named)
+}
+
+// isOurs also takes a label with a slip of case or spacing, so that it is refused and not ignored.
+func isOurs(name string) bool {
+	return strings.HasPrefix(strings.ToLower(strings.TrimSpace(name)), labelPrefix)
+}
+
+func directionOf(name string) policy.Direction {
+	if strings.HasPrefix(name, ingressPrefix) {
+		return policy.Ingress
+	}
+	return policy.Egress
 }
 
 func prefixOf(direction policy.Direction) string {

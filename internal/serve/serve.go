@@ -99,6 +99,7 @@ func (s *service) work(ctx context.Context) error {
 	if err := s.fullPass(ctx, dropEdits); err != nil {
 		return err
 	}
+	defer s.announce()()
 	s.Log.Info("ready")
 	s.journal.report(notifyReady())
 	due := time.Now().Add(shortestRest)

@@ -1,0 +1,72 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/nettb/nettb/internal/flows"
+	"github.com/nettb/nettb/loader"
+	"github.com/nettb/nettb/policy"
+)
+
+// paces is the traffic of one limit: the target's under "", and each rule's under its name.
+type paces map[string]flows.Pace
+
+// measurePaces watches the limits' counters, and returns the paces by limit. It is quick unless
+// there is traffic, which needs a second to even out. A limit with no counters is left out.
+func measurePaces(ctx context.Context, l *loader.Loader, limits []loader.Status) map[string]paces {
+	type reading struct {
+		loader.Stats
+		at time.Time
+	}
+	first, measured := map[string]reading{}, map[string]paces{}
+	for _, limit := range limits {
+		if stats, err := l.Stats(limit); err == nil {
+			first[limit.ID], measured[limit.ID] = reading{stats, time.Now()}, paces{}
+		}
+	}
+	isBusy := false
+	for _, found := range first {
+		isBusy = isBusy || found.Passed.Packets > 0
+	}
+	// The first wait outlasts the 200 ms for which TCP pauses under a policer.
+	for _, wait := range []time.Duration{250 * time.Millisecond, 750 * time.Millisecond} {
+		if !isBusy {
+			break
+		}
+		select {
+		case <-time.After(wait):
+		case <-ctx.Done():
+			return nil
+		}
+		isBusy = false
+		for _, limit := range limits {
+			before, isKnown := first[limit.ID]
+			if after, err := l.Stats(limit); isKnown && err == nil {
+				measured[limit.ID] = pacesBetween(before.Stats, after, time.Since(before.at))
+				isBusy = isBusy || measured[limit.ID][""].Offered > 0
+			}
+		}
+	}
+	return measured
+}
+
+func pacesBetween(before, after loader.Stats, elapsed time.Duration) paces {
+	found := paces{"": flows.PaceBetween(&before.Counters, &after.Counters, elapsed)}
+	for i, rule := range after.Rules {
+		if i < len(before.Rules) && before.Rules[i].Name == rule.Name {
+			found[rule.Name] = flows.PaceBetween(&before.Rules[i].Counters, &rule.Counters, elapsed)
+		}
+	}
+	return found
+}
+
+// describeUse gives a pace against a rate, if there is one: "9.80 Mbit/s of 10mbit (98%)".
+func describeUse(pace flows.Pace, rate policy.Rate) string {
+	now := pace.In(rate)
+	if rate.IsZero() {
+		return flows.Rate(now)
+	}
+	return fmt.Sprintf("%s of %s (%.0f%%)", flows.Rate(now), rate, 100*float64(now.PerSecond)/float64(rate.PerSecond))
+}

@@ -1,0 +1,39 @@
+package serve
+
+import (
+	"github.com/nettb/nettb/internal/state"
+	"github.com/nettb/nettb/loader"
+)
+
+// RestoresWithin is how long a limit can be away before the service puts it back.
+const RestoresWithin = longestRest
+
+// IsServing reports whether a running service keeps the limits of a source in force.
+func IsServing(l *loader.Loader, source loader.Source) bool {
+	return state.Dir(l.StateDir()).IsHeld(presenceOf(source))
+}
+
+func presenceOf(source loader.Source) string { return "serve " + source.String() }
+
+// announce makes IsServing hold for the service's sources, until withdraw or the end of the process.
+func (s *service) announce() (withdraw func()) {
+	var sources []loader.Source
+	if s.File != nil {
+		sources = append(sources, *sourceOf(s.File))
+	}
+	if s.Engine != nil {
+		sources = append(sources, loader.Source{Origin: loader.FromLabel})
+	}
+	var releases []func()
+	for _, source := range sources {
+		release, err := state.Dir(s.Loader.StateDir()).Hold(presenceOf(source))
+		if s.journal.report(err); err == nil {
+			releases = append(releases, release)
+		}
+	}
+	return func() {
+		for _, release := range releases {
+			release()
+		}
+	}
+}
