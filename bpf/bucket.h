@@ -10,8 +10,7 @@
 
 #define UNIT_MASK ((1 << UNIT_BITS) - 1)
 
-/* No debt reaches three days: a clock further ahead was left behind before the time wrapped. */
-#define IMPOSSIBLE_DEBT (1LL << 56)
+#define IMPOSSIBLE_DEBT (1LL << DEBT_BITS)
 #define IDLE (-(1LL << 62))
 
 static __always_inline __u64 bucket_cost(__u64 unit, __u64 tokens)

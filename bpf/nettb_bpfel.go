@@ -181,6 +181,7 @@ type NettbScale uint32
 const (
 	NettbScaleTICK_BITS       NettbScale = 8
 	NettbScaleUNIT_BITS       NettbScale = 12
+	NettbScaleDEBT_BITS       NettbScale = 56
 	NettbScaleRULE_WORDS      NettbScale = 16
 	NettbScaleLANES           NettbScale = 16
 	NettbScaleSPARSE_BYTES    NettbScale = 512

@@ -8,6 +8,9 @@ enum scale {
 	TICK_BITS = 8,
 	/* A unit, the cost of one token, is in ticks with this many more fractional bits. */
 	UNIT_BITS = 12,
+	/* No debt needs more bits than this, which is three days. A clock that seems further ahead
+	 * has been idle for so long that the difference has wrapped. */
+	DEBT_BITS = 56,
 	RULE_WORDS = 16,
 	/* A bucket in HTB spreads its flows over this many leaves. */
 	LANES = 16,

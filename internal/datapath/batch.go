@@ -30,13 +30,6 @@ func eachBatch[K, V any](table *ebpf.Map, visit func([]K, []V) error) error {
 	}
 }
 
-func copyTable[K, V any](to, from *ebpf.Map) error {
-	return eachBatch(from, func(keys []K, values []V) error {
-		_, err := to.BatchUpdate(keys, values, nil)
-		return err
-	})
-}
-
 func fillArray[V any](array *ebpf.Map, values []V) error {
 	if len(values) == 0 {
 		return nil

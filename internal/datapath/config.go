@@ -13,7 +13,7 @@ import (
 	"github.com/nettb/nettb/policy"
 )
 
-// Layout numbers the format of the pinned maps. Maps of another layout cannot be read or reused.
+// Layout is the number that the loader writes in a record.
 const Layout = 1
 
 const (

@@ -57,34 +57,41 @@ type Tally struct {
 
 // Total returns the accounts of the whole target, its rules included.
 func (s *Set) Total() (Tally, error) {
-	var common bpf.NettbCommon
-	if err := s.maps[bpf.NettbMapCommon].Lookup(uint32(0), &common); err != nil {
+	common, err := s.common()
+	if err != nil {
 		return Tally{}, fmt.Errorf("read the target's bucket: %w", err)
 	}
-	return s.tally(bpf.NettbMapTotals, 0, common.Target)
+	return s.tally(bpf.NettbMapTotals, 0, poolClock(&common.Target))
 }
 
 // Rule returns the accounts of the rule in a slot.
 func (s *Set) Rule(slot uint32) (Tally, error) {
-	var pool bpf.NettbPool
-	if err := s.maps[bpf.NettbMapRulePools].Lookup(slot, &pool); err != nil {
+	pool, err := s.rulePool(slot)
+	if err != nil {
 		return Tally{}, fmt.Errorf("read a rule's bucket: %w", err)
 	}
-	return s.tally(bpf.NettbMapRuleTotals, slot, pool)
+	return s.tally(bpf.NettbMapRuleTotals, slot, poolClock(&pool))
 }
 
-func (s *Set) tally(name string, key uint32, pool bpf.NettbPool) (Tally, error) {
+func (s *Set) tally(name string, key uint32, clock *bpf.NettbClock) (Tally, error) {
 	var perCPU []bpf.NettbTally
 	if err := s.maps[name].Lookup(key, &perCPU); err != nil {
 		return Tally{}, fmt.Errorf("read counters: %w", err)
 	}
-	var tally Tally
-	if debt := int64(pool.Queue.Clock.EmptyAt - uint64(Now())<<tickBits); pool.Queue.Clock.Unit != 0 && debt > 0 {
-		tally.Debt = time.Duration(debt >> tickBits)
-	}
+	tally := Tally{Debt: debtOf(clock)}
 	for i := range perCPU {
 		tally.Counters = tally.Plus(decodeCounters(&perCPU[i].Counters))
 		tally.FlowsCreated += perCPU[i].FlowsCreated
 	}
 	return tally, nil
+}
+
+// debtOf reads a clock as the program does. One that has been idle for over 417 days seems to be
+// far ahead, and owes nothing.
+func debtOf(clock *bpf.NettbClock) time.Duration {
+	debt := clock.EmptyAt - uint64(Now())<<tickBits
+	if clock.Unit == 0 || debt > 1<<bpf.NettbScaleDEBT_BITS {
+		return 0
+	}
+	return time.Duration(debt >> tickBits)
 }

@@ -74,7 +74,7 @@ func (s *Set) AppendFlows(flows []Flow, config Config) ([]Flow, error) {
 	}
 	table := s.maps[bpf.NettbMapFlows]
 	flows = slices.Grow(flows, int(min(total.FlowsCreated, uint64(table.MaxEntries()))))
-	err = eachBatch(table, func(keys []bpf.NettbFlowKey, values []bpf.NettbFlow) error {
+	err = s.eachFlow(func(keys []bpf.NettbFlowKey, values []bpf.NettbFlow) error {
 		for i := range keys {
 			flow := decodeFlow(&keys[i], &values[i])
 			slot := uint32(values[i].Matched) & (1<<bpf.NettbScaleSLOT_BITS - 1)
@@ -95,7 +95,7 @@ func (s *Set) AppendFlows(flows []Flow, config Config) ([]Flow, error) {
 // TableUse returns how many entries of the flow table are in use, and how many it has.
 func (s *Set) TableUse() (used, size uint32, err error) {
 	table := s.maps[bpf.NettbMapFlows]
-	err = eachBatch(table, func(keys []bpf.NettbFlowKey, _ []bpf.NettbFlow) error {
+	err = s.eachFlow(func(keys []bpf.NettbFlowKey, _ []bpf.NettbFlow) error {
 		used += uint32(len(keys))
 		return nil
 	})

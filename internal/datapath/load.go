@@ -3,7 +3,6 @@ package datapath
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 
 	"github.com/cilium/ebpf"
@@ -24,7 +23,7 @@ func load(entry string, config Config, previous *Set) (*Set, *ebpf.Program, erro
 	if err := config.Check(); err != nil {
 		return nil, nil, err
 	}
-	set := &Set{maps: map[string]*ebpf.Map{}}
+	set := &Set{maps: map[string]*ebpf.Map{}, layouts: layouts}
 	program, err := set.load(entry, config, previous)
 	if err != nil {
 		return nil, nil, errors.Join(err, set.Close())
@@ -38,10 +37,8 @@ func (s *Set) load(entry string, config Config, previous *Set) (*ebpf.Program, e
 	if err != nil {
 		return nil, err
 	}
-	for _, name := range pinned {
-		if s.maps[name], err = inherit(spec.Maps[name], previous); err != nil {
-			return nil, fmt.Errorf("make map %s: %w", name, err)
-		}
+	if err := s.makeMaps(spec, previous); err != nil {
+		return nil, err
 	}
 	if err := s.prepareRules(config); err != nil {
 		return nil, err
@@ -55,6 +52,9 @@ func (s *Set) load(entry string, config Config, previous *Set) (*ebpf.Program, e
 	}
 	defer collection.Close()
 	if err := errors.Join(publishing.Wait(), matchers.write(collection.Maps)); err != nil {
+		return nil, err
+	}
+	if err := s.carryOver(spec, config, previous); err != nil {
 		return nil, err
 	}
 	return collection.DetachProgram(entry), nil
@@ -101,29 +101,4 @@ func specFor(entry string, config Config, matchers matchers) (*ebpf.CollectionSp
 	size(bpf.NettbMapConditions, setup.HasRules, uint32(len(config.Rules)))
 	size(bpf.NettbMapCgroups, setup.HasCgroups, uint32(len(config.Rules)))
 	return spec, spec.Variables[bpf.NettbVarSetup].Set(setup)
-}
-
-// inherit returns the previous map if it fits, and otherwise a new one. A table that changes size
-// is copied, so that its flows get no new burst.
-func inherit(spec *ebpf.MapSpec, previous *Set) (*ebpf.Map, error) {
-	if previous == nil || !slices.Contains(lasting, spec.Name) {
-		return ebpf.NewMap(spec)
-	}
-	old := previous.maps[spec.Name]
-	if spec.Compatible(old) == nil {
-		return old.Clone()
-	}
-	fresh, err := ebpf.NewMap(spec)
-	switch {
-	case err != nil:
-		return nil, err
-	case spec.Name == bpf.NettbMapFlows:
-		err = copyTable[bpf.NettbFlowKey, bpf.NettbFlow](fresh, old)
-	case spec.Name == bpf.NettbMapAddresses && spec.MaxEntries > 1:
-		err = copyTable[bpf.NettbAddressKey, bpf.NettbQueue](fresh, old)
-	}
-	if err != nil {
-		return nil, errors.Join(err, fresh.Close())
-	}
-	return fresh, nil
 }

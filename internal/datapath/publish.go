@@ -2,6 +2,7 @@ package datapath
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"net"
 	"slices"
@@ -20,6 +21,9 @@ const publishDelay = 100 * time.Millisecond
 // Publish puts config in force in one step: a packet sees all of the old policy or all of the new.
 // The config must have the Variant that the program was loaded for.
 func (s *Set) Publish(config Config) error {
+	if s.layouts[bpf.NettbMapPolicy] != layouts[bpf.NettbMapPolicy] {
+		return errors.New("an earlier build's program cannot read this policy: load a new one")
+	}
 	spec, err := embeddedSpec()
 	if err != nil {
 		return err

@@ -7,37 +7,34 @@ import (
 	"path/filepath"
 
 	"github.com/cilium/ebpf"
-
-	"github.com/nettb/nettb/bpf"
 )
 
-// pinName is the file in which a map is pinned.
-func pinName(name string) string {
-	if name == bpf.NettbMapAddresses {
-		return "peers"
-	}
-	return name
-}
-
-// lasting names the maps that hold state. They are pinned, and pass from one program to the next.
-var lasting = []string{
-	bpf.NettbMapCommon, bpf.NettbMapTotals, bpf.NettbMapFlows, bpf.NettbMapAddresses,
-	bpf.NettbMapRulePools, bpf.NettbMapRuleTotals,
-}
-
-// pinned adds the policy, which belongs to one program.
-var pinned = append([]string{bpf.NettbMapPolicy}, lasting...)
-
-// Set is the maps of one limit.
+// Set is the pinned maps of one limit. They may be of an older layout, which reads like today's.
 type Set struct {
-	maps map[string]*ebpf.Map
+	maps    map[string]*ebpf.Map
+	layouts map[string]int
 }
 
-// Open opens the maps that Pin left in dir.
+// Open opens the maps that Pin, of this or an earlier build, left in dir. The error is
+// os.ErrNotExist only if a pin is missing.
 func Open(dir string) (*Set, error) {
-	set := &Set{maps: map[string]*ebpf.Map{}}
-	for _, name := range pinned {
-		m, err := ebpf.LoadPinnedMap(filepath.Join(dir, pinName(name)), nil)
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return nil, fmt.Errorf("open maps: %w", err)
+	}
+	var files []string
+	for _, entry := range entries {
+		files = append(files, entry.Name())
+	}
+	set := &Set{maps: map[string]*ebpf.Map{}, layouts: map[string]int{}}
+	// All layouts come first: a later build may have dropped a map, which is then not merely missing.
+	for name := range layouts {
+		if set.layouts[name], err = pinnedLayout(name, files); err != nil {
+			return nil, err
+		}
+	}
+	for name, layout := range set.layouts {
+		m, err := ebpf.LoadPinnedMap(filepath.Join(dir, pinName(name, layout)), nil)
 		if err != nil {
 			return nil, errors.Join(fmt.Errorf("open map %s: %w", name, err), set.Close())
 		}
@@ -51,8 +48,8 @@ func (s *Set) Pin(dir string) error {
 	if err := errors.Join(os.RemoveAll(dir), os.MkdirAll(dir, 0o700)); err != nil {
 		return err
 	}
-	for _, name := range pinned {
-		if err := s.maps[name].Pin(filepath.Join(dir, pinName(name))); err != nil {
+	for name, m := range s.maps {
+		if err := m.Pin(filepath.Join(dir, pinName(name, s.layouts[name]))); err != nil {
 			return fmt.Errorf("pin map %s: %w", name, err)
 		}
 	}

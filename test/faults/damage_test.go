@@ -36,7 +36,7 @@ func TestSetRepairsWhatWasRemovedByHand(t *testing.T) {
 	whole := r.traces()
 	for name, damage := range map[string]func() error{
 		"the program": r.detachByHand,
-		"a map's pin": func() error { return os.Remove(r.only("bpf/if-*/main-*/flows")) },
+		"a map's pin": func() error { return os.Remove(r.only("bpf/if-*/main-*/flows*")) },
 		"all pins":    func() error { return os.RemoveAll(r.only("bpf/if-*")) },
 		"the bpffs":   func() error { return unix.Unmount(filepath.Join(r.nettb.StateDir, "bpf"), unix.MNT_DETACH) },
 	} {

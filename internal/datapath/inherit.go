@@ -1,0 +1,99 @@
+package datapath
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/cilium/ebpf"
+
+	"github.com/nettb/nettb/bpf"
+)
+
+// canShare reports whether a new program can use the very map that the running one does. The
+// policy belongs to one program.
+func (s *Set) canShare(name string, spec *ebpf.MapSpec) bool {
+	return s != nil && name != bpf.NettbMapPolicy && s.layouts[name] == layouts[name] && spec.Compatible(s.maps[name]) == nil
+}
+
+// makeMaps shares each map of previous that fits, and makes the others empty.
+func (s *Set) makeMaps(spec *ebpf.CollectionSpec, previous *Set) error {
+	for name := range layouts {
+		var m *ebpf.Map
+		var err error
+		if previous.canShare(name, spec.Maps[name]) {
+			m, err = previous.maps[name].Clone()
+		} else {
+			m, err = ebpf.NewMap(spec.Maps[name])
+		}
+		if err != nil {
+			return fmt.Errorf("make map %s: %w", name, err)
+		}
+		s.maps[name] = m
+	}
+	return nil
+}
+
+// carryOver copies the state of the maps that changed in size or layout, so that no bucket gets a
+// new burst. The running program goes on charging the originals, so this is the last step of a
+// load, and the clocks that all packets share are the last of it.
+func (s *Set) carryOver(spec *ebpf.CollectionSpec, config Config, previous *Set) error {
+	if previous == nil {
+		return nil
+	}
+	setup := config.setup()
+	for _, step := range []struct {
+		name  string
+		inUse bool
+		carry func() error
+	}{
+		{bpf.NettbMapFlows, setup.KeepsFlows != 0, func() error { return s.carryFlows(previous) }},
+		{bpf.NettbMapAddresses, setup.HasAddresses != 0, func() error { return s.carryAddresses(previous) }},
+		{bpf.NettbMapRulePools, setup.HasRules != 0, func() error { return s.carryRulePools(config, previous) }},
+		{bpf.NettbMapCommon, true, func() error { return s.carryCommon(previous) }},
+	} {
+		if step.inUse && !previous.canShare(step.name, spec.Maps[step.name]) {
+			if err := step.carry(); err != nil {
+				return fmt.Errorf("carry over map %s: %w", step.name, err)
+			}
+		}
+	}
+	return nil
+}
+
+func (s *Set) carryFlows(previous *Set) error {
+	return previous.eachFlow(func(keys []bpf.NettbFlowKey, values []bpf.NettbFlow) error {
+		_, err := s.maps[bpf.NettbMapFlows].BatchUpdate(keys, values, nil)
+		return err
+	})
+}
+
+func (s *Set) carryAddresses(previous *Set) error {
+	return previous.eachAddress(func(keys []bpf.NettbAddressKey, values []addressEntry) error {
+		_, err := s.maps[bpf.NettbMapAddresses].BatchUpdate(keys, values, nil)
+		return err
+	})
+}
+
+func (s *Set) carryRulePools(config Config, previous *Set) error {
+	for _, rule := range config.Rules {
+		if rule.Since == config.Serial {
+			continue
+		}
+		pool, err := previous.rulePool(rule.Slot)
+		if err == nil {
+			err = s.maps[bpf.NettbMapRulePools].Put(rule.Slot, &pool)
+		}
+		if err != nil && !errors.Is(err, ebpf.ErrKeyNotExist) {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Set) carryCommon(previous *Set) error {
+	common, err := previous.common()
+	if err != nil {
+		return err
+	}
+	return s.maps[bpf.NettbMapCommon].Put(uint32(0), &common)
+}

@@ -1,0 +1,64 @@
+package datapath
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/cilium/ebpf/btf"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/nettb/nettb/bpf"
+)
+
+// Once a layout is released, its line here never changes. Give the map a new number in layout.go,
+// with a reader for the old one, and add a line.
+var fingerprints = map[string]string{
+	"policy-2":     "f80dcb804ed9",
+	"common-2":     "40b4a58cb4b8",
+	"flows-2":      "ffbc884e3828",
+	"addresses-2":  "afd405dd5e74",
+	"rule_pools-2": "2124e8c19562",
+	"totals":       "ae064c1c53c0",
+	"rule_totals":  "f99dd85933fc",
+}
+
+func TestPinnedStructsChangeOnlyWithTheirLayout(t *testing.T) {
+	spec, err := bpf.LoadNettb()
+	require.NoError(t, err)
+	for name, layout := range layouts {
+		m := spec.Maps[name]
+		value := m.Value
+		if name == bpf.NettbMapPolicy {
+			value, err = spec.Types.AnyTypeByName("terms")
+			require.NoError(t, err)
+		}
+		text := fmt.Sprintln(m.Type, describe(m.Key), describe(value))
+		assert.Equal(t, fingerprints[pinName(name, layout)], fmt.Sprintf("%.6x", sha256.Sum256([]byte(text))), "map %s is now %s", name, text)
+	}
+}
+
+// describe spells out a type: every member's name, place and size, and every enum's values.
+func describe(of btf.Type) string {
+	var parts []string
+	switch typed := btf.UnderlyingType(of).(type) {
+	case *btf.Struct:
+		for _, member := range typed.Members {
+			parts = append(parts, fmt.Sprintf("%s@%d.%d:%s", member.Name, member.Offset, member.BitfieldSize, describe(member.Type)))
+		}
+	case *btf.Union:
+		for _, member := range typed.Members {
+			parts = append(parts, member.Name+"|"+describe(member.Type))
+		}
+	case *btf.Enum:
+		parts = append(parts, fmt.Sprint(typed.Values))
+	case *btf.Array:
+		return fmt.Sprintf("[%d]%s", typed.Nelems, describe(typed.Type))
+	case *btf.Int:
+		return fmt.Sprint(typed.Encoding, typed.Size)
+	}
+	size, _ := btf.Sizeof(of)
+	return fmt.Sprintf("%d{%s}", size, strings.Join(parts, " "))
+}

@@ -1,0 +1,57 @@
+package datapath
+
+import (
+	"github.com/cilium/ebpf"
+
+	"github.com/nettb/nettb/bpf"
+)
+
+// Everything that reads a map of more than one layout does it here, and gets today's structs.
+
+type addressEntry = bpf.NettbQueue
+
+func poolClock(pool *bpf.NettbPool) *bpf.NettbClock { return &pool.Queue.Clock }
+
+func (s *Set) common() (bpf.NettbCommon, error) {
+	return lookUp(s, bpf.NettbMapCommon, 0, (*common1).today)
+}
+
+func (s *Set) rulePool(slot uint32) (bpf.NettbPool, error) {
+	return lookUp(s, bpf.NettbMapRulePools, slot, (*pool1).today)
+}
+
+func lookUp[V, V1 any](s *Set, name string, key uint32, convert func(*V1) V) (value V, err error) {
+	if s.layouts[name] == 1 {
+		var old V1
+		err = s.maps[name].Lookup(key, &old)
+		return convert(&old), err
+	}
+	err = s.maps[name].Lookup(key, &value)
+	return value, err
+}
+
+func (s *Set) eachFlow(visit func([]bpf.NettbFlowKey, []bpf.NettbFlow) error) error {
+	if s.layouts[bpf.NettbMapFlows] == 1 {
+		return eachConverted(s.maps[bpf.NettbMapFlows], (*flowKey1).today, (*flow1).today, visit)
+	}
+	return eachBatch(s.maps[bpf.NettbMapFlows], visit)
+}
+
+func (s *Set) eachAddress(visit func([]bpf.NettbAddressKey, []addressEntry) error) error {
+	if s.layouts[bpf.NettbMapAddresses] == 1 {
+		return eachConverted(s.maps[bpf.NettbMapAddresses], (*addressKey1).today, (*address1).today, visit)
+	}
+	return eachBatch(s.maps[bpf.NettbMapAddresses], visit)
+}
+
+func eachConverted[K, V, K1, V1 any](table *ebpf.Map, key func(*K1) K, value func(*V1) V, visit func([]K, []V) error) error {
+	var keys []K
+	var values []V
+	return eachBatch(table, func(oldKeys []K1, oldValues []V1) error {
+		keys, values = keys[:0], values[:0]
+		for i := range oldKeys {
+			keys, values = append(keys, key(&oldKeys[i])), append(values, value(&oldValues[i]))
+		}
+		return visit(keys, values)
+	})
+}
