@@ -2,7 +2,7 @@
  * which gives the set of rules that accept its value; the candidates are in all five sets. */
 #pragma once
 
-#include "maps.h"
+#include "socket.h"
 
 #define MAX_EDGES (1 << 17)
 #define NO_MATCH 0
@@ -27,24 +27,26 @@ __noinline int match_field(__u32 table, __u64 high, __u64 low)
 	return found->set;
 }
 
-/* Returns the rule's slot if the packet meets its conditions. */
-__noinline int match_conditions(struct __sk_buff *skb, __u32 rule)
+/* Returns the rule's slot if the packet meets its conditions. `cgroup` is socket_cgroup's result.
+ */
+__noinline int match_conditions(struct __sk_buff *skb, __u64 cgroup, __u32 rule)
 {
 	const struct condition *condition = map_at(&conditions, rule);
 
 	if (!condition || (skb->mark & condition->mark_mask) != condition->mark)
 		return NO_MATCH;
 	if (setup.has_cgroups && condition->has_cgroup &&
-	    bpf_skb_under_cgroup(skb, &cgroups, rule) != 1)
+	    (setup.sockets.word_size ? socket_is_under(cgroup, condition->cgroup_id)
+				     : bpf_skb_under_cgroup(skb, &cgroups, rule)) != 1)
 		return NO_MATCH;
 	return condition->slot;
 }
 
 /* Tries up to 64 candidates in order; bit 0 stands for rule `first`. */
-__noinline int match_candidates(struct __sk_buff *skb, __u32 first, __u64 bits)
+__noinline int match_candidates(struct __sk_buff *skb, __u64 cgroup, __u32 first, __u64 bits)
 {
 	for (int i = 0; i < 64 && bits; i++, bits >>= 1) {
-		int slot = bits & 1 ? match_conditions(skb, first + i) : NO_MATCH;
+		int slot = bits & 1 ? match_conditions(skb, cgroup, first + i) : NO_MATCH;
 
 		if (slot)
 			return slot;
@@ -59,7 +61,7 @@ static __always_inline const struct rule_set *match_set(enum field field, __u32 
 }
 
 /* A field that the packet lacks is looked up under FAMILY_NONE; a number, under FAMILY_IPV4. */
-__noinline int match_rules(struct __sk_buff *skb, const struct flow_key *key)
+__noinline int match_rules(struct __sk_buff *skb, __u64 cgroup, const struct flow_key *key)
 {
 	if (!key)
 		return NO_MATCH;
@@ -79,7 +81,7 @@ __noinline int match_rules(struct __sk_buff *skb, const struct flow_key *key)
 	for (int i = 0; i < RULE_WORDS; i++) {
 		__u64 bits = src->words[i] & dst->words[i] & proto->words[i] & sport->words[i] &
 			     dport->words[i];
-		int slot = bits ? match_candidates(skb, i * 64, bits) : NO_MATCH;
+		int slot = bits ? match_candidates(skb, cgroup, i * 64, bits) : NO_MATCH;
 
 		if (slot)
 			return slot;
@@ -93,18 +95,23 @@ static __always_inline __u32 match(struct __sk_buff *skb, const struct flow_key 
 				   struct flow *flow, int may_remember)
 {
 	__u32 variant = setup.has_marks ? skb->mark : 0;
+	__u64 cgroup = 0;
 
 	if (!setup.has_rules)
 		return NO_MATCH;
-	if (setup.has_cgroups)
+	if (setup.sockets.word_size) {
+		cgroup = socket_cgroup(skb, key);
+		variant ^= cgroup ? cgroup_id(cgroup) * 0x9e3779b1 : 0;
+	} else if (setup.has_cgroups) {
 		variant ^= bpf_skb_cgroup_id(skb) * 0x9e3779b1;
+	}
 
 	__u64 inputs = ((__u64)variant << GENERATION_BITS | setup.generation) << SLOT_BITS;
 	__u64 slot = READ_ONCE(flow->matched) ^ inputs;
 
 	if (may_remember && slot < (1 << SLOT_BITS))
 		return slot;
-	slot = (__u32)match_rules(skb, key);
+	slot = (__u32)match_rules(skb, cgroup, key);
 	flow->matched = inputs | slot;
 	return slot;
 }

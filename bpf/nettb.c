@@ -82,6 +82,7 @@ int nettb(struct __sk_buff *skb)
 
 	parse(skb, &packet);
 	packet_measure(&packet, skb, skb->len, skb->wire_len);
+	packet_add_overhead(&packet, skb, skb->len);
 	limit(skb, &packet);
 	if (setup.observes)
 		return PASS;
@@ -100,6 +101,7 @@ int nettb_simulate(struct __sk_buff *skb)
 
 	parse(skb, &packet);
 	packet_measure(&packet, skb, skb->cb[0], 0);
+	packet_add_overhead(&packet, skb, skb->cb[0]);
 	limit(skb, &packet);
 	skb->tstamp = setup.observes ? 0 : packet.verdict.wait_ns;
 	return packet.verdict.dropped && !setup.observes ? DROP : PASS;

@@ -61,6 +61,7 @@ type NettbCondition struct {
 	MarkMask  uint32
 	Slot      uint32
 	HasCgroup uint32
+	CgroupId  uint32
 }
 
 type NettbCount struct {
@@ -138,6 +139,15 @@ type NettbFlowKey struct {
 	Pad      uint8
 }
 
+type NettbFraming uint32
+
+const (
+	NettbFramingFRAMING_NONE  NettbFraming = 0
+	NettbFramingFRAMING_PLAIN NettbFraming = 1
+	NettbFramingFRAMING_ATM   NettbFraming = 2
+	NettbFramingFRAMING_PTM   NettbFraming = 3
+)
+
 type NettbLevel uint32
 
 const (
@@ -191,9 +201,24 @@ const (
 )
 
 type NettbSetup struct {
-	_              structs.HostLayout
-	Generation     uint32
-	Waiter         uint32
+	_          structs.HostLayout
+	Generation uint32
+	Waiter     uint32
+	Line       struct {
+		_        structs.HostLayout
+		Framing  uint32
+		Overhead int16
+		Mpu      uint16
+	}
+	Sockets struct {
+		_            structs.HostLayout
+		WordSize     uint16
+		SocketCgroup uint16
+		CgroupParent uint16
+		CgroupNode   uint16
+		NodeId       uint16
+		Pad          uint16
+	}
 	LinkHeader     uint8
 	Observes       uint8
 	KeepsFlows     uint8

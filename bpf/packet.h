@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bucket.h"
+#include "overhead.h"
 
 struct verdict {
 	__u64 wait_ns;
@@ -14,8 +15,10 @@ struct packet {
 	struct flow_key key;
 	__u64 now_ns, in_force_ns;
 	__u32 bytes, segments;
-	__u32 headers; /* the bytes that each segment repeats */
-	__u8 control;  /* ARP or neighbour discovery */
+	__u32 line_bytes; /* what it takes up on the line, if an overhead is set */
+	__u32 link;       /* the bytes before its IP header, if more than the link header */
+	__u32 headers;    /* the bytes that each segment repeats */
+	__u8 control;     /* ARP or neighbour discovery */
 	__u8 ecn;
 	struct verdict verdict;
 };
@@ -38,8 +41,28 @@ static __always_inline void packet_measure(struct packet *packet, const struct _
 	packet->segments = segments;
 }
 
+/* Call it after packet_measure, with the same length. */
+static __always_inline void packet_add_overhead(struct packet *packet, const struct __sk_buff *skb,
+						__u32 length)
+{
+	if (!setup.line.framing)
+		return;
+
+	__u32 more = packet->segments - 1;
+	__u32 full = more ? skb->gso_size + (packet->bytes - length) / more : 0;
+
+	packet->line_bytes = overhead_of_all(packet->bytes, packet->segments, full,
+					     MAX(packet->link, setup.link_header));
+}
+
+/* The bytes for which a byte rate charges the packet. Counters count packet->bytes. */
+static __always_inline __u32 packet_charged(const struct packet *packet)
+{
+	return setup.line.framing ? packet->line_bytes : packet->bytes;
+}
+
 static __always_inline __u64 packet_cost(const struct packet *packet, const struct bucket *bucket,
 					 __u64 unit)
 {
-	return bucket_cost(unit, bucket->per_packet ? packet->segments : packet->bytes);
+	return bucket_cost(unit, bucket->per_packet ? packet->segments : packet_charged(packet));
 }

@@ -55,10 +55,34 @@ enum field {
 	FIELDS
 };
 
+enum framing {
+	FRAMING_NONE, /* no overhead is set, and a packet costs its frame */
+	FRAMING_PLAIN,
+	FRAMING_ATM,
+	FRAMING_PTM
+};
+
+/* What the line adds to each IP packet. */
+struct line {
+	enum framing framing;
+	__s16 overhead;
+	__u16 mpu; /* the least length, before framing */
+};
+
+/* The offsets that lead from a socket to its cgroup in the running kernel. All are zero unless
+ * rules match cgroups at ingress. */
+struct sockets {
+	__u16 word_size;
+	__u16 socket_cgroup, cgroup_parent, cgroup_node, node_id;
+	__u16 pad;
+};
+
 /* Fixed when the program loads, so the verifier cuts out what a limit does not use. */
 struct setup {
 	__u32 generation;
 	enum waiter waiter;
+	struct line line;
+	struct sockets sockets;
 	__u8 link_header;
 	__u8 observes;
 	__u8 keeps_flows;

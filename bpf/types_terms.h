@@ -59,5 +59,5 @@ struct rule_set {
 struct condition {
 	__u32 mark, mark_mask;
 	__u32 slot;
-	__u32 has_cgroup;
+	__u32 has_cgroup, cgroup_id;
 };

@@ -29,6 +29,7 @@ func (r *revision) defaultFlows(plan policy.Plan) uint32 {
 func (r *revision) config() (datapath.Config, error) {
 	plan, err := r.Limit.Plan(r.Site)
 	config := datapath.Config{Plan: plan, Serial: r.Serial, MaxFlows: r.Limit.MaxFlows, NoEthernet: r.NoEthernet}
+	config.AtIngress = len(r.Points) > 0 && r.Points[0].Side == policy.Ingress
 	if config.MaxFlows == 0 {
 		config.MaxFlows = r.defaultFlows(plan)
 	}

@@ -149,3 +149,16 @@ func (r *revision) queuesAt(address netdev.Address) bool {
 func samePoints(a, b []hook.Point) bool {
 	return slices.EqualFunc(a, b, func(a, b hook.Point) bool { return a.Name() == b.Name() })
 }
+
+// checkCgroups refuses a cgroup rule for downloads that are limited outside the sandbox, where its
+// sockets cannot be seen.
+func (l location) checkCgroups(limit policy.Limit) error {
+	isOutside := slices.ContainsFunc(l.posts, func(p post) bool { return p.side != l.direction })
+	for _, rule := range limit.Rules {
+		if isOutside && rule.Cgroup != "" {
+			return &policy.InvalidError{Rule: rule.Name, Key: "cgroup", Err: errors.New(
+				"cannot match a download that is limited outside the container: match by dport or src")}
+		}
+	}
+	return nil
+}

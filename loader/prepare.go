@@ -115,7 +115,10 @@ func (w wish) yieldsTo(base *revision, keepEdits bool) bool {
 
 // plan places the next revision at the location, and compares it with the previous one.
 func (s *session) plan(rec record, at location, previous, next *revision) (*step, error) {
-	var err error
+	err := at.checkCgroups(next.Limit)
+	if err != nil {
+		return nil, err
+	}
 	if next.placement, err = s.place(at, previous); err != nil {
 		return nil, err
 	}

@@ -64,6 +64,10 @@ func TestMain(m *testing.M) {
 		}
 		return
 	}
+	if port := os.Getenv(listenVariable); port != "" {
+		holdPort(port)
+		return
+	}
 	m.Run()
 }
 

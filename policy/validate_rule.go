@@ -33,9 +33,6 @@ func (m Match) checkMatch(direction Direction) *InvalidError {
 	if m.equal(Match{}) {
 		return invalid("", "has no matcher and would take all traffic: add src, dst, proto, sport, dport, mark or cgroup")
 	}
-	if m.Cgroup != "" && direction == Ingress {
-		return invalid("cgroup", "%s cannot match at ingress, where a packet has no socket yet: match by dport or dst", Quote(m.Cgroup))
-	}
 	for _, proto := range m.Proto {
 		if m.hasPorts() && !proto.HasPorts() {
 			return invalid("proto", "%s has no ports: remove sport and dport, or give %[1]s a rule of its own", proto)

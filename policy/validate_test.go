@@ -58,7 +58,6 @@ func TestInvalidLimits(t *testing.T) {
 		"; r dport=1 exempt=true flow-rate=1mbit":     "rule r: flow-rate 1mbit has no effect on an exempt rule",
 		"; r proto=tcp,icmp dport=1":                  "rule r: proto icmp has no ports",
 		"; r src=10.0.0.1 dst=::1":                    "rule r: dst and src have no address family in common",
-		"; r cgroup=x":                                "rule r: cgroup /x cannot match at ingress",
 		"; " + strings.Repeat("n", 65) + " dport=1":   "rule " + strings.Repeat("n", 65) + ": name",
 		"mode=leaky rate=2mbit flow-rate=1mbit":       "flow-rate 1mbit is combined with a rate",
 		"mode=leaky rate=2mbit; r dport=1 rate=1mbit": "rule r: rate 1mbit is combined with the target's rate",

@@ -95,7 +95,6 @@ func TestRefusedValues(t *testing.T) {
 		ruleStart + "    dport: 1\n    dst:\n#   - ::1":              `f:7: dst "" is empty`,
 		ruleStart + "    dport:\n    - 1\n    - ssh\n    - 3":        "f:8: dport ssh is not a port",
 		ruleStart + "    dport: 1\n    exempt: yes\n    rate: 1mbit": "f:8: eth0: rule web: rate 1mbit has no effect on an exempt rule",
-		ruleStart + "    cgroup: a\n  ingress: true":                 "f:6: eth0: rule web: cgroup /a cannot match at ingress",
 	})
 }
 

@@ -36,6 +36,8 @@ type Config struct {
 	MaxFlows uint32
 	// NoEthernet is for devices whose packets start at the IP header.
 	NoEthernet bool
+	// AtIngress is for a program on an ingress hook, where a packet has no socket yet.
+	AtIngress bool
 	// Exact turns off per-CPU leases of credit, which trade a little of the burst for speed.
 	Exact bool
 }
@@ -80,7 +82,7 @@ func (c Config) Variant() string {
 	digest := sha256.New()
 	setup := c.setup()
 	setup.Generation = 0
-	fmt.Fprintln(digest, bpf.Build(), setup, c.MaxFlows)
+	fmt.Fprintln(digest, bpf.Build(), setup, c.MaxFlows, c.AtIngress)
 	for i, rule := range c.Plan.Rules {
 		fmt.Fprintln(digest, rule.Match, c.Rules[i].Slot, c.Rules[i].Since, c.Rules[i].CgroupID)
 	}

@@ -100,5 +100,10 @@ func specFor(entry string, config Config, matchers matchers) (*ebpf.CollectionSp
 	size(bpf.NettbMapRuleSets, setup.HasRules, uint32(len(matchers.sets)))
 	size(bpf.NettbMapConditions, setup.HasRules, uint32(len(config.Rules)))
 	size(bpf.NettbMapCgroups, setup.HasCgroups, uint32(len(config.Rules)))
+	if config.AtIngress && setup.HasCgroups != 0 {
+		if err := findSockets(&setup); err != nil {
+			return nil, err
+		}
+	}
 	return spec, spec.Variables[bpf.NettbVarSetup].Set(setup)
 }

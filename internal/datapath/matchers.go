@@ -51,7 +51,7 @@ func compileMatchers(config Config) matchers {
 		mark := rule.Match.Mark
 		m.conditions = append(m.conditions, bpf.NettbCondition{
 			Mark: mark.Value & mark.Mask, MarkMask: mark.Mask,
-			Slot: config.Rules[i].Slot, HasCgroup: uint32(bit(rule.Match.Cgroup != "")),
+			Slot: config.Rules[i].Slot, HasCgroup: uint32(bit(rule.Match.Cgroup != "")), CgroupId: uint32(config.Rules[i].CgroupID),
 		})
 	}
 	return m

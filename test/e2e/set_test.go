@@ -98,7 +98,6 @@ func TestSetRefusesBadInputAndChangesNothing(t *testing.T) {
 		"eth0 --before a":                              "--before places a rule",
 		"eth0 --rule a --dport 1 --before b":           "--before b names no other rule",
 		"eth0 --rule a --dport 1 --exempt --rate 1pps": "--rate 1pps has no effect on an exempt rule",
-		"eth0 --rule a --cgroup a.slice --ingress":     "--cgroup /a.slice cannot match at ingress",
 		"eth0 --ingress --egress":                      "give one of them",
 		"eth0 --observe false":                         "--observe=false",
 		"eth0 1mbit":                                   "one argument too many",
