@@ -33,12 +33,16 @@ type reach struct {
 	proto, sport, dport spans[number]
 	mark                Mark
 	cgroup              string // ends in a slash
+	dscp                choice[DSCP]
+	srcMAC, dstMAC      choice[MAC]
+	from                choice[Source]
 }
 
 var allAddresses = []netip.Prefix{netip.MustParsePrefix("0.0.0.0/0"), netip.MustParsePrefix("::/0")}
 
 func reachOf(m Match) reach {
 	r := reach{sport: portSpans(m.Sport), dport: portSpans(m.Dport), mark: m.Mark, cgroup: m.Cgroup + "/"}
+	r.dscp, r.srcMAC, r.dstMAC, r.from = choiceOf(m.DSCP), choiceOf(m.SrcMAC), choiceOf(m.DstMAC), choiceOf(m.From)
 	protos := m.Proto
 	if len(protos) == 0 && m.hasPorts() {
 		protos = protosWithPorts
@@ -56,7 +60,31 @@ func (r *reach) covers(other *reach) bool {
 		strings.HasPrefix(other.cgroup, r.cgroup) &&
 		r.dst.mayCover(other.dst) && r.src.mayCover(other.src) &&
 		r.proto.covers(other.proto) && r.sport.covers(other.sport) && r.dport.covers(other.dport) &&
-		r.dst.covers(other.dst) && r.src.covers(other.src)
+		r.dst.covers(other.dst) && r.src.covers(other.src) &&
+		r.dscp.covers(other.dscp) && r.from.covers(other.from) && r.srcMAC.covers(other.srcMAC) && r.dstMAC.covers(other.dstMAC)
+}
+
+// A choice is the values that a matcher accepts. An empty one is no condition.
+type choice[T comparable] map[T]bool
+
+func choiceOf[T comparable](values []T) choice[T] {
+	accepted := make(choice[T], len(values))
+	for _, value := range values {
+		accepted[value] = true
+	}
+	return accepted
+}
+
+func (c choice[T]) covers(other choice[T]) bool {
+	if len(c) == 0 {
+		return true
+	}
+	for value := range other {
+		if !c[value] {
+			return false
+		}
+	}
+	return len(other) > 0
 }
 
 func portSpans(ranges []PortRange) spans[number] {

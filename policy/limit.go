@@ -17,6 +17,10 @@ type Buckets struct {
 	Shared Bucket `json:"shared,omitzero"`
 	Flow   Bucket `json:"flow,omitzero"`
 	Per    Per    `json:"per,omitzero"`
+	Share  Share  `json:"share,omitzero"`
+	// ShareBy gives each address an equal part of the shared rate, or of the share, and only then
+	// each of its flows.
+	ShareBy Per `json:"share-by,omitzero"`
 }
 
 // A Limit is the whole policy for one direction of a target. The zero Limit
@@ -32,8 +36,8 @@ type Limit struct {
 }
 
 // A Rule gives some of a target's traffic buckets of its own. That traffic also
-// spends the target's shared bucket; the rule's Flow and Per each replace the
-// target's when set. Exempt traffic spends nothing.
+// spends the target's shared bucket; the rule's Flow, Per and ShareBy each replace
+// the target's when set. Exempt traffic spends nothing.
 type Rule struct {
 	Name string `json:"name"`
 	Match

@@ -20,12 +20,19 @@ type Match struct {
 	// Cgroup is a clean path below the cgroup v2 root, with a leading slash.
 	// It matches the whole subtree.
 	Cgroup string `json:"cgroup,omitempty"`
+	DSCP   []DSCP `json:"dscp,omitempty"`
+	SrcMAC []MAC  `json:"src-mac,omitempty"`
+	DstMAC []MAC  `json:"dst-mac,omitempty"`
+	// From matches forwarded traffic by where it came from, whatever NAT has done to it since.
+	From []Source `json:"from,omitempty"`
 }
 
 func (m Match) equal(other Match) bool {
 	return slices.Equal(m.Src, other.Src) && slices.Equal(m.Dst, other.Dst) &&
 		slices.Equal(m.Proto, other.Proto) &&
 		slices.Equal(m.Sport, other.Sport) && slices.Equal(m.Dport, other.Dport) &&
+		slices.Equal(m.DSCP, other.DSCP) && slices.Equal(m.From, other.From) &&
+		slices.Equal(m.SrcMAC, other.SrcMAC) && slices.Equal(m.DstMAC, other.DstMAC) &&
 		m.Mark == other.Mark && m.Cgroup == other.Cgroup
 }
 
@@ -33,6 +40,8 @@ func (m Match) clone() Match {
 	m.Src, m.Dst = slices.Clone(m.Src), slices.Clone(m.Dst)
 	m.Proto = slices.Clone(m.Proto)
 	m.Sport, m.Dport = slices.Clone(m.Sport), slices.Clone(m.Dport)
+	m.DSCP, m.From = slices.Clone(m.DSCP), slices.Clone(m.From)
+	m.SrcMAC, m.DstMAC = slices.Clone(m.SrcMAC), slices.Clone(m.DstMAC)
 	return m
 }
 

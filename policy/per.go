@@ -15,10 +15,12 @@ const (
 	PerFlow PerKey = iota + 1 // protocol, addresses and ports
 	PerSrc
 	PerDst
+	PerSrcMAC
+	PerDstMAC
 )
 
-// Per says what one flow bucket covers. Bits4 and Bits6 are the prefix lengths
-// that group addresses under PerSrc and PerDst; they are 0 under PerFlow.
+// Per says what one flow bucket covers, or who gets an equal part. Bits4 and Bits6
+// are the prefix lengths that group addresses under PerSrc and PerDst, and otherwise 0.
 type Per struct {
 	Key          PerKey
 	Bits4, Bits6 uint8
@@ -30,18 +32,20 @@ const (
 )
 
 var (
-	perNames   = []string{none, PerFlow: "flow", PerSrc: "src", PerDst: "dst"}
+	perNames   = []string{none, PerFlow: "flow", PerSrc: "src", PerDst: "dst", PerSrcMAC: "src-mac", PerDstMAC: "dst-mac"}
 	perPattern = regexp.MustCompile(`^(src|dst)(?:/(\d{1,3})(?:, */?(\d{1,3}))?)?$`)
 )
 
 func parsePer(text string) (Per, error) {
 	lower := strings.ToLower(strings.TrimSpace(text))
-	if lower == perNames[PerFlow] {
-		return Per{Key: PerFlow}, nil
+	for _, key := range []PerKey{PerFlow, PerSrcMAC, PerDstMAC} {
+		if lower == perNames[key] {
+			return Per{Key: key}, nil
+		}
 	}
 	m := perPattern.FindStringSubmatch(lower)
 	if m == nil {
-		return Per{}, refuse(text, "is not a grouping: write flow, src, dst, or prefix lengths for IPv4 and IPv6 as in src/24,64")
+		return Per{}, refuse(text, "is not a grouping: write flow, src, dst, src-mac, dst-mac, or prefix lengths for IPv4 and IPv6 as in src/24,64")
 	}
 	bits4, ok4 := prefixLength(m[2], ipv4Bits)
 	bits6, ok6 := prefixLength(m[3], ipv6Bits)
@@ -65,10 +69,20 @@ func prefixLength(digits string, whole uint8) (uint8, bool) {
 // IsZero reports whether the grouping is not set.
 func (p Per) IsZero() bool { return p.Key == 0 }
 
+// IsMAC reports whether the grouping is by Ethernet address.
+func (p Per) IsMAC() bool { return p.Key == PerSrcMAC || p.Key == PerDstMAC }
+
+func (p Per) noun() string {
+	if p.Key == PerFlow {
+		return "flow"
+	}
+	return "address"
+}
+
 func (p Per) String() string {
 	name := nameOf(p.Key, perNames)
 	switch {
-	case p.Key <= PerFlow, p.Bits4 == ipv4Bits && p.Bits6 == ipv6Bits:
+	case p.Key <= PerFlow, p.IsMAC(), p.Bits4 == ipv4Bits && p.Bits6 == ipv6Bits:
 		return name
 	case p.Bits6 == ipv6Bits:
 		return fmt.Sprintf("%s/%d", name, p.Bits4)
@@ -79,5 +93,5 @@ func (p Per) String() string {
 // MarshalText implements encoding.TextMarshaler.
 func (p Per) MarshalText() ([]byte, error) { return []byte(p.String()), nil }
 
-// UnmarshalText reads flow, src, dst, src/24, src/24,64 and the like, or "none".
+// UnmarshalText reads flow, src, dst, src/24, src/24,64, src-mac and the like, or "none".
 func (p *Per) UnmarshalText(text []byte) error { return assignOptional(p, string(text), parsePer) }

@@ -39,6 +39,10 @@ type Plan struct {
 type PlannedBuckets struct {
 	Shared, Flow PlannedBucket
 	Per          Per
+	// Share is zero for a rule that is no share, and for a target whose rate is not divided.
+	Share Share
+	// ShareBy is zero where flows get equal parts, and where nothing is shaped.
+	ShareBy Per
 }
 
 // PlannedRule is a rule of a Plan. With neither a flow bucket nor Exempt, its flows use the target's.
@@ -54,8 +58,8 @@ type PlannedBucket struct {
 	Rate, Peak   Rate
 	Mode         Mode // never Auto
 	Burst, Queue Size
-	// Share is how much of the queue one of several flows may own, and LoneShare a flow that is
-	// alone. Both are unset unless the mode is Shape.
+	// Share is how long one of several flows may wait behind its own packets, and LoneShare a flow
+	// that is alone. Both are unset unless the mode is Shape.
 	Share, LoneShare Size
 	Reason           string // why Auto polices this bucket
 }
@@ -79,8 +83,8 @@ func (b PlannedBucket) LongestWait() time.Duration {
 	return wait
 }
 
-// Plan works out how a valid limit is enforced at the site. It refuses an explicit mode, a queue
-// or a peak that cannot be honoured there.
+// Plan works out how a valid limit is enforced at the site. It refuses an explicit mode, a queue,
+// a peak or a division of the rate that cannot be honoured there.
 func (l Limit) Plan(site Site) (Plan, error) {
 	planner := planner{site: site, mode: l.Mode}
 	plan := Plan{Observe: l.Observe, PlannedBuckets: planner.buckets("", l.Buckets, Per{Key: PerFlow})}
@@ -94,6 +98,7 @@ func (l Limit) Plan(site Site) (Plan, error) {
 			Name:           rule.Name, Match: rule.Match, Exempt: rule.Exempt,
 		})
 	}
+	planner.divide(&plan, l)
 	if planner.waits {
 		plan.Waiter = site.Waiter
 	}
@@ -137,17 +142,18 @@ func (p *planner) bucket(rule, prefix string, bucket Bucket) PlannedBucket {
 
 // refuseIfAsked fails the plan if the user asked for something that only a waiting bucket can do.
 func (p *planner) refuseIfAsked(rule, prefix string, bucket Bucket, obstacle string) {
-	var way string
 	switch {
-	case p.err != nil:
-		return
 	case p.mode != Auto:
-		way = "use mode police or auto"
+		p.refuse(rule, obstacle, "use mode police or auto")
 	case !bucket.Queue.IsZero():
-		way = "set " + prefix + "queue to none"
+		p.refuse(rule, obstacle, "set "+prefix+"queue to none")
 	case !bucket.Peak.IsZero():
-		way = "set peak to none"
-	default:
+		p.refuse(rule, obstacle, "set peak to none")
+	}
+}
+
+func (p *planner) refuse(rule, obstacle, way string) {
+	if p.err != nil {
 		return
 	}
 	if p.site.Remedy != "" {
@@ -175,27 +181,6 @@ func (s Site) obstacle(bucket Bucket, isPerFlow bool) string {
 	default:
 		return ""
 	}
-}
-
-// Warnings names the buckets whose settings are allowed but likely to disappoint.
-func (p Plan) Warnings() []string {
-	warnings := p.warnings("")
-	for _, rule := range p.Rules {
-		warnings = append(warnings, rule.warnings("rule "+rule.Name+": ")...)
-	}
-	return warnings
-}
-
-func (b PlannedBuckets) warnings(owner string) []string {
-	var warnings []string
-	for i, bucket := range []PlannedBucket{b.Shared, b.Flow} {
-		if bucket.IsOn() && bucket.Mode == Police && bucket.Burst.Duration(bucket.Rate) < tcpPause {
-			warnings = append(warnings, fmt.Sprintf(
-				"%s%s %s is under %s at this rate, so policed TCP stalls and gets less than the rate; %s avoids that",
-				owner, []string{"burst", "flow-burst"}[i], bucket.Burst, tcpPause, policeBurst))
-		}
-	}
-	return warnings
 }
 
 // AllBuckets yields the target's buckets, then each rule's.

@@ -35,7 +35,7 @@ func LimitKeys() []string { return keys(new(Limit).fields()) }
 func RuleKeys() []string { return keys(new(Rule).fields()) }
 
 func (b *Buckets) fields() []field {
-	return []field{
+	own := []field{
 		rateField("rate", &b.Shared),
 		valueField("burst", &b.Shared.Burst, ParseSize),
 		valueField("queue", &b.Shared.Queue, ParseSize),
@@ -45,6 +45,7 @@ func (b *Buckets) fields() []field {
 		valueField("flow-queue", &b.Flow.Queue, ParseSize),
 		valueField("per", &b.Per, parsePer),
 	}
+	return append(slices.Concat(own, b.Share.fields()), valueField("share-by", &b.ShareBy, parsePer))
 }
 
 func (l *Limit) fields() []field {
@@ -62,6 +63,10 @@ func (m *Match) fields() []field {
 		listField("proto", &m.Proto, ParseProto),
 		listField("sport", &m.Sport, ParsePortRange),
 		listField("dport", &m.Dport, ParsePortRange),
+		listField("dscp", &m.DSCP, parseDSCP),
+		listField("src-mac", &m.SrcMAC, parseMAC),
+		listField("dst-mac", &m.DstMAC, parseMAC),
+		listField("from", &m.From, parseSource),
 		valueField("mark", &m.Mark, parseMark),
 		valueField("cgroup", &m.Cgroup, parseCgroup),
 	}

@@ -7,7 +7,7 @@ import (
 )
 
 // The most that one limit may hold. Prefixes and port ranges are summed over
-// all its rules, sources and destinations together.
+// all its rules, sources and destinations together. A MAC address or a Source counts as a prefix.
 const (
 	MaxRules      = 1024
 	MaxPrefixes   = 16384
@@ -66,6 +66,9 @@ func (l Limit) check(direction Direction) *InvalidError {
 	if err := l.checkNesting(Rule{}); err != nil {
 		return err
 	}
+	if err := l.checkShareBy(l.ShareBy, !l.Shared.Rate.IsZero() || slices.ContainsFunc(l.Rules, Rule.inheritsShareBy)); err != nil {
+		return err
+	}
 	seen := make(map[string]bool, len(l.Rules))
 	for _, rule := range l.Rules {
 		if seen[rule.Name] {
@@ -77,13 +80,13 @@ func (l Limit) check(direction Direction) *InvalidError {
 			return err
 		}
 	}
-	return nil
+	return l.checkShares()
 }
 
 func (l Limit) checkCounts() *InvalidError {
 	var prefixes, portRanges int
 	for _, rule := range l.Rules {
-		prefixes += len(rule.Src) + len(rule.Dst)
+		prefixes += len(rule.Src) + len(rule.Dst) + len(rule.SrcMAC) + len(rule.DstMAC) + len(rule.From)
 		portRanges += len(rule.Sport) + len(rule.Dport)
 	}
 	switch {

@@ -5,6 +5,8 @@ import "time"
 const (
 	longestBurst = 31 * 24 * time.Hour
 	longestWait  = time.Hour
+
+	noEffectInMode = "%s has no effect in mode %s: set it to none, or use mode shape"
 )
 
 func (b Buckets) checkBuckets(mode Mode) *InvalidError {
@@ -55,14 +57,13 @@ func checkSize(prefix, word string, size Size, rate Rate) *InvalidError {
 }
 
 func (b Bucket) checkIgnored(prefix string, mode Mode) *InvalidError {
-	const format = "%s has no effect in mode %s: set it to none, or use mode shape"
 	switch {
 	case mode == Police && !b.Queue.IsZero():
-		return invalid(prefix+"queue", format, b.Queue, mode)
+		return invalid(prefix+"queue", noEffectInMode, b.Queue, mode)
 	case mode == Leaky && !b.Burst.IsZero():
-		return invalid(prefix+"burst", format, b.Burst, mode)
+		return invalid(prefix+"burst", noEffectInMode, b.Burst, mode)
 	case (mode == Police || mode == Leaky) && !b.Peak.IsZero():
-		return invalid("peak", format, b.Peak, mode)
+		return invalid("peak", noEffectInMode, b.Peak, mode)
 	}
 	return nil
 }

@@ -1,6 +1,9 @@
 package policy
 
-import "regexp"
+import (
+	"cmp"
+	"regexp"
+)
 
 var ruleNamePattern = regexp.MustCompile(`^[A-Za-z0-9._-]{1,64}$`)
 
@@ -26,12 +29,15 @@ func (l Limit) checkRule(rule Rule, direction Direction) *InvalidError {
 	if !rule.Per.IsZero() && rule.Flow.Rate.IsZero() && l.Flow.Rate.IsZero() {
 		return perWithoutRate(rule.Per)
 	}
-	return l.checkNesting(rule)
+	return cmp.Or(l.checkShare(rule.Buckets), l.checkShareBy(rule.ShareBy, !rule.Shared.Rate.IsZero() || rule.isShare()), l.checkNesting(rule))
 }
 
 func (m Match) checkMatch(direction Direction) *InvalidError {
 	if m.equal(Match{}) {
-		return invalid("", "has no matcher and would take all traffic: add src, dst, proto, sport, dport, mark or cgroup")
+		return invalid("", "has no matcher and would take all traffic: add src, dst, proto, sport, dport, dscp, src-mac, dst-mac, from, mark or cgroup")
+	}
+	if len(m.From) > 0 && direction == Ingress {
+		return invalid("from", "%s cannot match at ingress, where a packet has not been forwarded yet: match by src or src-mac", m.From[0])
 	}
 	for _, proto := range m.Proto {
 		if m.hasPorts() && !proto.HasPorts() {

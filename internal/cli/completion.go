@@ -59,8 +59,10 @@ func (a *app) completeRule(cmd *cobra.Command, args []string, _ string) ([]strin
 }
 
 func (a *app) completeLimitFlags(cmd *cobra.Command) {
+	keys := []string{"flow", "src", "dst", "src-mac", "dst-mac"}
 	words := map[string][]string{
-		"mode": {"auto", "police", "shape", "leaky"}, "per": {"flow", "src", "dst"}, "proto": {"tcp", "udp", "icmp"},
+		"mode": {"auto", "police", "shape", "leaky"}, "per": keys, "share-by": keys, "priority": {"high", "normal", "low"},
+		"proto": {"tcp", "udp", "icmp"}, "dscp": {"ef", "af41", "af31", "af21", "af11", "cs1", "le"},
 	}
 	for _, setting := range settingFlags {
 		_ = cmd.RegisterFlagCompletionFunc(setting.key, cobra.FixedCompletions(words[setting.key], cobra.ShellCompDirectiveNoFileComp))

@@ -54,6 +54,7 @@ var synonyms = map[string]string{
 	"interface": targetKey, "dev": targetKey, "device": targetKey, "targets": limitsKey,
 	"direction": ingressKey, "egress": ingressKey, "bandwidth": "rate", "latency": "queue", "peakrate": "peak",
 	"source": "src", "destination": "dst", "protocol": "proto", "port": "dport", "ports": "dport", "fwmark": "mark",
+	"ceil": "rate", "prio": "priority", "guarantee": "min-rate", "tos": "dscp", "mac": "src-mac",
 }
 
 func (m *mapping) checkKeys(in section) error {

@@ -68,7 +68,15 @@ func (c Config) Check() error {
 	if len(c.Rules) != len(c.Plan.Rules) {
 		return fmt.Errorf("the config has %d entries in Rules for %d rules: give each rule one", len(c.Rules), len(c.Plan.Rules))
 	}
+	for buckets := range c.Plan.AllBuckets() {
+		if !buckets.Share.IsZero() || !buckets.ShareBy.IsZero() || buckets.Per.IsMAC() {
+			return fmt.Errorf("this build cannot enforce shares")
+		}
+	}
 	for i, rule := range c.Rules {
+		if m := c.Plan.Rules[i].Match; len(m.DSCP)+len(m.SrcMAC)+len(m.DstMAC)+len(m.From) > 0 {
+			return fmt.Errorf("this build cannot match by dscp, mac or from")
+		}
 		if rule.Slot == 0 || rule.Slot > MaxSlot {
 			return fmt.Errorf("rule %s has slot %d: give it one from 1 to %d", c.Plan.Rules[i].Name, rule.Slot, MaxSlot)
 		}
