@@ -97,6 +97,7 @@ func (r *revision) guardConfig(main datapath.Config) (datapath.Config, bool) {
 		return datapath.Config{}, false
 	}
 	guard := datapath.Config{Serial: main.Serial}
+	guard.Plan.Line = plan.Line
 	guard.Plan.Shared = policy.PlannedBucket{Rate: plan.Shared.Rate, Mode: policy.Police, Burst: guardBurst(plan)}
 	// Of the rules, the guard needs only those that decide an exemption, and sees only headers.
 	needed := 0

@@ -31,6 +31,8 @@ type Limit struct {
 	// Observe counts what would be dropped or delayed, and lets it all through.
 	Observe  bool   `json:"observe,omitzero"`
 	MaxFlows uint32 `json:"max-flows,omitzero"`
+	// Overhead changes what a packet costs every rate in bits or bytes.
+	Overhead Overhead `json:"overhead,omitzero"`
 	// Rules are tried in order, and the first match wins.
 	Rules []Rule `json:"rules,omitempty"`
 }
@@ -49,7 +51,7 @@ type Rule struct {
 // in the same order.
 func (l Limit) Equal(other Limit) bool {
 	return l.Buckets == other.Buckets && l.Mode == other.Mode && l.Observe == other.Observe &&
-		l.MaxFlows == other.MaxFlows && slices.EqualFunc(l.Rules, other.Rules, Rule.Equal)
+		l.MaxFlows == other.MaxFlows && l.Overhead == other.Overhead && slices.EqualFunc(l.Rules, other.Rules, Rule.Equal)
 }
 
 // Equal reports whether two rules have the same name and settings.

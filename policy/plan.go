@@ -32,6 +32,7 @@ type Plan struct {
 	PlannedBuckets
 	Waiter  Waiter // NoWaiter if no bucket waits
 	Observe bool
+	Line    Line
 	Rules   []PlannedRule
 }
 
@@ -87,7 +88,7 @@ func (b PlannedBucket) LongestWait() time.Duration {
 // a peak or a division of the rate that cannot be honoured there.
 func (l Limit) Plan(site Site) (Plan, error) {
 	planner := planner{site: site, mode: l.Mode}
-	plan := Plan{Observe: l.Observe, PlannedBuckets: planner.buckets("", l.Buckets, Per{Key: PerFlow})}
+	plan := Plan{Observe: l.Observe, Line: l.Overhead.Line(), PlannedBuckets: planner.buckets("", l.Buckets, Per{Key: PerFlow})}
 	for _, rule := range l.Rules {
 		buckets := rule.Buckets
 		if buckets.Flow.Rate.IsZero() && buckets.Per.Key != 0 {

@@ -50,6 +50,7 @@ func (b *Buckets) fields() []field {
 
 func (l *Limit) fields() []field {
 	return append(l.Buckets.fields(),
+		valueField("overhead", &l.Overhead, parseOverhead),
 		valueField("mode", &l.Mode, parseMode),
 		valueField("observe", &l.Observe, ParseBool),
 		valueField("max-flows", &l.MaxFlows, parseMaxFlows),

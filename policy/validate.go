@@ -63,6 +63,9 @@ func (l Limit) check(direction Direction) *InvalidError {
 	if !l.Per.IsZero() && l.Flow.Rate.IsZero() && !slices.ContainsFunc(l.Rules, Rule.inheritsPer) {
 		return perWithoutRate(l.Per)
 	}
+	if err := l.checkOverhead(); err != nil {
+		return err
+	}
 	if err := l.checkNesting(Rule{}); err != nil {
 		return err
 	}

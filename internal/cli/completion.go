@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/nettb/nettb/internal/display"
+	"github.com/nettb/nettb/policy"
 )
 
 // refuseUnknownShell replaces cobra's answer, which is its help and success: that would end up in a
@@ -63,6 +64,7 @@ func (a *app) completeLimitFlags(cmd *cobra.Command) {
 	words := map[string][]string{
 		"mode": {"auto", "police", "shape", "leaky"}, "per": keys, "share-by": keys, "priority": {"high", "normal", "low"},
 		"proto": {"tcp", "udp", "icmp"}, "dscp": {"ef", "af41", "af31", "af21", "af11", "cs1", "le"},
+		"overhead": policy.OverheadNames(),
 	}
 	for _, setting := range settingFlags {
 		_ = cmd.RegisterFlagCompletionFunc(setting.key, cobra.FixedCompletions(words[setting.key], cobra.ShellCompDirectiveNoFileComp))

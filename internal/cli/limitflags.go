@@ -25,6 +25,7 @@ var settingFlags = []struct{ key, usage string }{
 	{"weight", "`NUMBER` from 1 (default) to 1000: the part of what the guarantees leave over"},
 	{"priority", "`PRIORITY` for what the guarantees leave over: high, normal (default) or low"},
 	{"share-by", "`KEY` by which the rate is divided equally, as for --per"},
+	{"overhead", "what the `LINE` adds to each packet: docsis, pppoe-ptm, or bytes as in 44,atm"},
 	{"mode", "`MODE` of the whole target: auto (default), police, shape or leaky"},
 	{"observe", "count what would be dropped or delayed, and let it all through"},
 	{"max-flows", "`NUMBER` of entries in the flow table"},

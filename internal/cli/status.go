@@ -126,6 +126,9 @@ func particulars(limit loader.Status) string {
 	if limit.Guarded {
 		parts = append(parts, "guarded")
 	}
+	if limit.Limit.Overhead != "" {
+		parts = append(parts, "overhead "+string(limit.Limit.Overhead))
+	}
 	if limit.Limit.MaxFlows != 0 {
 		parts = append(parts, "up to "+display.Plural(int(limit.Limit.MaxFlows), "flow"))
 	}

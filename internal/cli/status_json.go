@@ -21,13 +21,14 @@ type limitJSON struct {
 	State     loader.State     `json:"state"`
 	Reason    string           `json:"reason,omitzero"`
 	bucketsJSON
-	MaxFlows uint32     `json:"max_flows,omitzero"`
-	Observe  bool       `json:"observe,omitzero"`
-	Optional bool       `json:"optional,omitzero"`
-	Guarded  bool       `json:"guarded,omitzero"`
-	Outdated bool       `json:"outdated,omitzero"`
-	Notes    []string   `json:"notes"`
-	Rules    []ruleJSON `json:"rules"`
+	Overhead policy.Overhead `json:"overhead,omitzero"`
+	MaxFlows uint32          `json:"max_flows,omitzero"`
+	Observe  bool            `json:"observe,omitzero"`
+	Optional bool            `json:"optional,omitzero"`
+	Guarded  bool            `json:"guarded,omitzero"`
+	Outdated bool            `json:"outdated,omitzero"`
+	Notes    []string        `json:"notes"`
+	Rules    []ruleJSON      `json:"rules"`
 }
 
 type ruleJSON struct {
@@ -84,7 +85,7 @@ func encodeStatus(limit loader.Status) limitJSON {
 		Target: limit.Target, Direction: limit.Direction, Source: limit.Source.Origin, File: limit.Source.File,
 		Attach: limit.Attach, Qdisc: qdiscOf(plan), State: limit.State, Reason: limit.Reason,
 		bucketsJSON: encodeBuckets(plan.PlannedBuckets), MaxFlows: limit.Limit.MaxFlows, Observe: plan.Observe,
-		Optional: limit.Optional, Guarded: limit.Guarded, Outdated: limit.Outdated,
+		Overhead: limit.Limit.Overhead, Optional: limit.Optional, Guarded: limit.Guarded, Outdated: limit.Outdated,
 		Notes: append([]string{}, limit.Notes...), Rules: []ruleJSON{},
 	}
 	if limit.Edited {

@@ -121,6 +121,8 @@ func (c Config) setup() bpf.NettbSetup {
 		setup.HasAddresses |= bit(hasAddresses(buckets))
 		setup.HasPeaks |= bit(!buckets.Shared.Peak.IsZero())
 	}
+	setup.Line.Framing = uint32(framings[c.Plan.Line.Framing])
+	setup.Line.Overhead, setup.Line.Mpu = int16(c.Plan.Line.Bytes), uint16(c.Plan.Line.MPU)
 	if !c.NoEthernet {
 		setup.LinkHeader = ethernetHeader
 	}
@@ -132,6 +134,10 @@ func (c Config) setup() bpf.NettbSetup {
 	case policy.NoWaiter:
 	}
 	return setup
+}
+
+var framings = map[policy.Framing]bpf.NettbFraming{
+	policy.NoCells: bpf.NettbFramingFRAMING_PLAIN, policy.ATM: bpf.NettbFramingFRAMING_ATM, policy.PTM: bpf.NettbFramingFRAMING_PTM,
 }
 
 // generationOf fits a serial into the bits that a flow has for it. Zero marks a new flow.

@@ -20,6 +20,7 @@ type Qdisc struct {
 	Kind                         string
 	Handle                       uint32
 	Packets, BacklogBytes, Drops uint32
+	HasSizes                     bool // see SetSizes
 }
 
 // IsDefault reports whether the kernel, and no user, put the qdisc there.
@@ -47,6 +48,7 @@ func Get(device netdev.Device, parent uint32) (Qdisc, error) {
 		return Qdisc{}, err
 	}
 	found := Qdisc{Kind: unix.ByteSliceToString(attributes[nl.TCA_KIND].Value), Handle: header.Handle}
+	_, found.HasSizes = attributes[nl.TCA_STAB]
 	return found, found.readStatistics(attributes[nl.TCA_STATS2])
 }
 

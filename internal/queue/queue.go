@@ -60,8 +60,10 @@ func (q *Queue) Follow(old datapath.Config, readFlows func() []datapath.Flow) {
 // Prepare installs or resizes the qdisc before the config comes into force.
 func (q *Queue) Prepare(device netdev.Device) (lost uint32, err error) {
 	err = withRoot(device, func(root qdisc.Qdisc) error {
-		lost, err = q.kind.prepare(device, root)
-		return err
+		if lost, err = q.kind.prepare(device, root); err != nil {
+			return err
+		}
+		return teachOverhead(device, root, q.config)
 	})
 	return lost, err
 }
