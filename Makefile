@@ -45,6 +45,7 @@ check: ## Lint, and check formatting and generated files
 	go mod tidy -diff
 	scripts/check-generated
 	go vet -tags containers,tools ./...
+	go build ./test/released/testdata/api
 	scripts/tool golangci-lint run
 
 generate: ## Rebuild the BPF objects and their Go bindings

@@ -19,7 +19,21 @@ const (
 // to get there, but a limit that lets too little through never does, and fails the test.
 func AwaitFloor(tb testing.TB, rate float64, meters ...*lab.Meter) {
 	tb.Helper()
-	start, best := time.Now(), 0.0
+	awaitFloor(tb, rate, time.Now(), meters...)
+}
+
+// AwaitFloorOfEach is AwaitFloor for meters that each have a bucket of this rate to themselves.
+func AwaitFloorOfEach(tb testing.TB, rate float64, meters ...*lab.Meter) {
+	tb.Helper()
+	start := time.Now()
+	for _, meter := range meters {
+		awaitFloor(tb, rate, start, meter)
+	}
+}
+
+func awaitFloor(tb testing.TB, rate float64, start time.Time, meters ...*lab.Meter) {
+	tb.Helper()
+	best := 0.0
 	for from := start.Add(floorLead); best < rate/2; from = from.Add(floorPoll) {
 		if from.Sub(start) > floorPatience {
 			tb.Fatalf("traffic stayed under half of %.0f bit/s for %s: its best was %.1f%%", rate, floorPatience, 100*best/rate)

@@ -29,6 +29,7 @@ func TestDocker(t *testing.T) {
 	t.Run("refusals", e.testRefusals)
 	t.Run("restart and removal with no service", e.testNoService)
 	t.Run("labels", func(t *testing.T) { testLabels(t, e, "bridge") })
+	t.Run("limits of the released build", e.testReleasedState)
 	t.Run("config file and renaming", e.testConfigFile)
 	t.Run("limit set by hand", e.testSetByHand)
 	t.Run("engine restart", e.testEngineRestart)
