@@ -10,52 +10,68 @@ import (
 	"io/fs"
 	"time"
 
-	"github.com/gopacket/gopacket"
 	"github.com/gopacket/gopacket/layers"
-	"github.com/gopacket/gopacket/pcapgo"
 )
 
 const (
 	readBuffer = 256 << 10
 	// Twice what BIG TCP can send. A record that claims more is damaged.
 	longestPacket = 1 << 20
+
+	gzipMagic = "\x1f\x8b"
 )
 
-var gzipMagic, pcapngMagic = []byte{0x1f, 0x8b}, []byte("\n\r\r\n")
+// foreignFormats are files that hold a capture, each with the command that writes it out plain.
+var foreignFormats = []struct{ magic, what, command string }{
+	{"\x28\xb5\x2f\xfd", "compressed with zstd", "zstd -dc FILE"},
+	{"\x50\x2a\x4d\x18", "compressed with zstd", "zstd -dc FILE"}, // as pzstd starts a file
+	{"\xfd7zXZ\x00", "compressed with xz", "xz -dc FILE"},
+	{"\x04\x22\x4d\x18", "compressed with lz4", "lz4 -dc FILE"},
+	{"BZh", "compressed with bzip2", "bzip2 -dc FILE"},
+	{"PK\x03\x04", "a zip archive", "unzip -p FILE"},
+	{"\x34\xcd\xb2\xa1", "in the modified pcap format", "tcpdump -r FILE -w -"},
+	{"\xa1\xb2\xcd\x34", "in the modified pcap format", "tcpdump -r FILE -w -"},
+}
 
-// A FormatError refuses a file that cannot be replayed. It reads on from the file's name.
+// A FormatError refuses a file that cannot be replayed. Its text follows the file's name.
 type FormatError string
 
 func (e FormatError) Error() string { return string(e) }
 
-// capture reads the records of a pcap or pcapng file.
-type capture struct {
-	source gopacket.ZeroCopyPacketDataSource
-	link   layers.LinkType // of a pcap file; in pcapng each interface has its own
-}
+// direction is which way a packet went, if the capture says.
+type direction int
 
-// A record's data is valid until the next one is read.
+const (
+	received direction = iota + 1
+	sent
+)
+
+// A record is one packet of a capture. Its data is valid until the next one is read.
 type record struct {
-	at     time.Time
-	link   layers.LinkType
-	data   []byte
-	length int // before the snap length cut it
+	at        time.Time
+	link      layers.LinkType
+	data      []byte
+	length    int // before the snap length cut it
+	checksum  int // the bytes of the link's frame check sequence, which length includes
+	direction direction
 }
 
-func openCapture(file io.Reader) (*capture, error) {
-	c, err := readHeader(bufio.NewReaderSize(file, readBuffer))
-	switch {
-	case isReadError(err):
-		return nil, err
-	case err != nil:
-		return nil, FormatError("is not a pcap or pcapng capture, or ends within its header; make one with `tcpdump -w FILE`")
-	case c.link != layers.LinkTypeEthernet:
-		_, err = unwrap(record{link: c.link}, nil)
+// A format reads the records of one kind of file. It returns io.EOF at the end, and
+// io.ErrUnexpectedEOF if that falls within a record.
+type format interface{ read() (record, error) }
+
+// capture reads a pcap or pcapng file, which may be compressed with gzip.
+type capture struct{ format }
+
+func openCapture(file io.Reader) (capture, error) {
+	found, err := openFormat(bufio.NewReaderSize(file, readBuffer))
+	if err != nil && !isFatal(err) {
+		err = FormatError("is not a pcap or pcapng capture, or ends within its header; make one with `tcpdump -w FILE`")
 	}
-	return c, err
+	return capture{found}, err
 }
 
-func readHeader(file *bufio.Reader) (*capture, error) {
+func openFormat(file *bufio.Reader) (format, error) {
 	if startsWith(file, gzipMagic) {
 		inner, err := gzip.NewReader(file)
 		if err != nil {
@@ -63,40 +79,37 @@ func readHeader(file *bufio.Reader) (*capture, error) {
 		}
 		file = bufio.NewReaderSize(inner, readBuffer)
 	}
+	for _, foreign := range foreignFormats {
+		if startsWith(file, foreign.magic) {
+			return nil, FormatError(fmt.Sprintf("is %s; replay it with `%s | nettb replay - ...`", foreign.what, foreign.command))
+		}
+	}
 	if startsWith(file, pcapngMagic) {
-		source, err := pcapgo.NewNgReader(file, pcapgo.NgReaderOptions{WantMixedLinkType: true})
-		return &capture{source, layers.LinkTypeEthernet}, err
+		return openPcapng(file)
 	}
-	source, err := pcapgo.NewReader(file)
-	if err != nil {
-		return nil, err
-	}
-	return &capture{source, source.LinkType()}, nil
+	return openPcap(file)
 }
 
-func startsWith(file *bufio.Reader, magic []byte) bool {
+func startsWith(file *bufio.Reader, magic string) bool {
 	start, _ := file.Peek(len(magic)) // the next read meets the same error
-	return bytes.Equal(start, magic)
+	return bytes.Equal(start, []byte(magic))
 }
 
-func isReadError(err error) bool { return errors.As(err, new(*fs.PathError)) }
+// isFatal tells an error that refuses the whole file from damage, which only ends it early.
+func isFatal(err error) bool {
+	return errors.As(err, new(*fs.PathError)) || errors.As(err, new(FormatError))
+}
 
-// next returns io.EOF at the end, and io.ErrUnexpectedEOF if that falls within a record.
-func (c *capture) next() (record, error) {
-	data, info, err := c.source.ZeroCopyReadPacketData()
-	switch {
-	case errors.Is(err, io.EOF) && info.CaptureLength > 0:
-		return record{}, io.ErrUnexpectedEOF
-	case err != nil:
+// next returns a record without its frame check sequence, which a device takes off as well.
+func (c capture) next() (record, error) {
+	r, err := c.read()
+	if err != nil {
 		return record{}, err
-	case info.Length > longestPacket || info.Length < len(data):
-		return record{}, fmt.Errorf("a record of %d bytes claims a packet of %d", len(data), info.Length)
-	case info.Timestamp.IsZero():
-		return record{}, FormatError("has packets with no time (simple packet blocks); capture again with tcpdump or dumpcap")
 	}
-	r := record{at: info.Timestamp, link: c.link, data: data, length: info.Length}
-	if len(info.AncillaryData) > 0 {
-		r.link, _ = info.AncillaryData[0].(layers.LinkType)
+	if r.length > longestPacket || r.length < len(r.data) {
+		return record{}, fmt.Errorf("a record of %d bytes claims a packet of %d", len(r.data), r.length)
 	}
+	r.length = max(r.length-r.checksum, 0)
+	r.data = r.data[:min(len(r.data), r.length)]
 	return r, nil
 }

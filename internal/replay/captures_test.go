@@ -63,7 +63,7 @@ func (w wrapping) record(at time.Duration, ip []byte, length int) record {
 	if w.header != nil {
 		copy(data[w.typeAt:], map[byte][]byte{4: {0x08, 0x00}, 6: {0x86, 0xdd}}[ip[0]>>4])
 	}
-	return record{captureStart.Add(at), w.link, data, len(w.header) + length}
+	return record{at: captureStart.Add(at), link: w.link, data: data, length: len(w.header) + length}
 }
 
 func (w wrapping) everyTenthOfASecond(count int) (records []record) {

@@ -2,23 +2,26 @@ package replay
 
 import (
 	"encoding/binary"
-	"fmt"
 
 	"github.com/gopacket/gopacket/layers"
 	"golang.org/x/sys/unix"
 )
 
 const (
-	ethernetHeader, etherTypeAt, vlanTag = 14, 12, 4
-
 	cookedHeader, cookedDeviceAt, cookedTypeAt, cookedDirectionAt     = 16, 2, 14, 1
 	cooked2Header, cooked2DeviceAt, cooked2TypeAt, cooked2DirectionAt = 20, 8, 0, 10
+
+	loopbackHeader = 4
+	// PPP may start with an address and a control byte. Cisco's HDLC has them before an EtherType.
+	hdlcHeader, pppAddress, ciscoAddress, ciscoKeepAlive, ciscoDiscovery = 2, 0xff, 0x0f, 0x8035, 0x2000
 
 	// The program reads only headers, and a shorter frame is quicker to hand over.
 	longestHeaders = 512
 
 	// Some programs write their system's number for raw IP, in place of the file format's.
-	linkTypeSystemRaw layers.LinkType = 12
+	linkTypeSystemRaw, linkTypeOpenBSDRaw layers.LinkType = 12, 14
+	// These record a packet's direction in its first byte. With pppd, that replaces the address.
+	linkTypePPPD, linkTypePPPWithDirection, linkTypeCiscoWithDirection layers.LinkType = 166, 204, 205
 )
 
 // A frame is a packet as a limit on its device would meet it.
@@ -26,8 +29,9 @@ type frame struct {
 	data        []byte // the start of it
 	length      int
 	hasEthernet bool
-	// Only a cooked capture tells which way a packet went.
-	wasSent, wasReceived bool
+	direction   direction
+	// isBelowDevice is set for a serial link's own messages, which never reach a limit.
+	isBelowDevice bool
 }
 
 // padded reads as zero past its end, so that a record of any length can be parsed.
@@ -44,43 +48,87 @@ func (p padded) wordAt(i int) int { return p.byteAt(i)<<8 | p.byteAt(i+1) }
 
 func (p padded) from(i int) padded { return p[min(i, len(p)):] }
 
-// unwrap takes off what the capture has added. It may build the frame in buffer.
-func unwrap(r record, buffer []byte) (frame, error) {
+func unknownLinkError(link layers.LinkType) error {
+	return FormatError("has link type " + describeLink(link) +
+		"; replay reads Ethernet, raw IP, loopback, PPP, Cisco HDLC and Linux cooked captures, such as those of `tcpdump -i any`")
+}
+
+// unwrap takes off what the capture has added, if it knows the link type. It may build the frame in buffer.
+func unwrap(r record, buffer []byte) (f frame, isKnown bool) {
 	data := padded(r.data[:min(len(r.data), longestHeaders)])
 	switch r.link {
 	case layers.LinkTypeEthernet:
-		return ethernetFrame(data.wordAt(etherTypeAt), data.from(ethernetHeader), r.length-ethernetHeader, buffer), nil
-	case layers.LinkTypeRaw, layers.LinkTypeIPv4, layers.LinkTypeIPv6, linkTypeSystemRaw:
-		return frame{data: data, length: r.length}, nil
+		f = ethernetFrame(data, layer{data.wordAt(etherTypeAt), ethernetHeader}, r.length, buffer)
+	case layers.LinkTypeRaw, layers.LinkTypeIPv4, layers.LinkTypeIPv6, linkTypeSystemRaw, linkTypeOpenBSDRaw:
+		f = bareFrame(data, ipLayer(data, 0), r.length)
+	case layers.LinkTypeNull, layers.LinkTypeLoop:
+		// The header's number for IPv6 differs between systems, so the packet itself is asked.
+		f = bareFrame(data, ipLayer(data, loopbackHeader), r.length)
+	case layers.LinkTypePPP, layers.LinkTypePPP_HDLC, layers.LinkTypeC_HDLC:
+		f = serialFrame(data, serialLayer(data, 0), r.length)
+	case linkTypePPPWithDirection, linkTypeCiscoWithDirection:
+		f = serialFrame(data, serialLayer(data, 1), r.length)
+	case linkTypePPPD:
+		f = serialFrame(data, pppLayer(data, hdlcHeader), r.length)
+	case layers.LinkTypePPPEthernet:
+		f = serialFrame(data, pppLayer(data, pppoeHeader), r.length)
+		f.isBelowDevice = f.isBelowDevice || data.byteAt(pppoeCodeAt) != 0 // discovery
 	case layers.LinkTypeLinuxSLL:
-		return cookedFrame(data.wordAt(cookedDeviceAt), data.byteAt(cookedDirectionAt), data.wordAt(cookedTypeAt),
-			data.from(cookedHeader), r.length-cookedHeader, buffer), nil
+		return cookedFrame(data, data.wordAt(cookedDeviceAt), data.byteAt(cookedDirectionAt),
+			layer{data.wordAt(cookedTypeAt), cookedHeader}, r.length, buffer), true
 	case layers.LinkTypeLinuxSLL2:
-		return cookedFrame(data.wordAt(cooked2DeviceAt), data.byteAt(cooked2DirectionAt), data.wordAt(cooked2TypeAt),
-			data.from(cooked2Header), r.length-cooked2Header, buffer), nil
+		return cookedFrame(data, data.wordAt(cooked2DeviceAt), data.byteAt(cooked2DirectionAt),
+			layer{data.wordAt(cooked2TypeAt), cooked2Header}, r.length, buffer), true
+	default:
+		return f, false
 	}
-	return frame{}, FormatError(fmt.Sprintf(
-		"has link type %d (%[1]s); replay reads Ethernet, raw IP and Linux cooked captures, such as those of `tcpdump -i any`", r.link))
+	f.direction = r.direction
+	return f, true
 }
 
-func cookedFrame(device, direction, etherType int, payload padded, length int, buffer []byte) frame {
-	f := frame{data: payload, length: max(length, 0)}
+func cookedFrame(data padded, device, packetType int, payload layer, length int, buffer []byte) (f frame) {
 	if device == unix.ARPHRD_ETHER || device == unix.ARPHRD_LOOPBACK {
-		f = ethernetFrame(etherType, payload, length, buffer)
+		f = ethernetFrame(data, payload, length, buffer)
+	} else {
+		f = bareFrame(data, payload, length)
 	}
-	f.wasSent, f.wasReceived = direction == unix.PACKET_OUTGOING, direction != unix.PACKET_OUTGOING
+	if f.direction = received; packetType == unix.PACKET_OUTGOING {
+		f.direction = sent
+	}
 	return f
 }
 
 // ethernetFrame leaves out the outer VLAN tag, which the kernel keeps beside a packet.
-func ethernetFrame(etherType int, payload padded, length int, buffer []byte) frame {
-	if isVLAN(etherType) {
-		etherType, payload, length = payload.wordAt(vlanTag-2), payload.from(vlanTag), length-vlanTag
+func ethernetFrame(data padded, payload layer, length int, buffer []byte) frame {
+	if isVLAN(payload.etherType) {
+		payload = payload.inner(data)
 	}
-	data := binary.BigEndian.AppendUint16(append(buffer[:0], make([]byte, etherTypeAt)...), uint16(etherType))
-	return frame{data: append(data, payload...), length: ethernetHeader + max(length, 0), hasEthernet: true}
+	start := binary.BigEndian.AppendUint16(append(buffer[:0], make([]byte, etherTypeAt)...), uint16(payload.etherType))
+	return frame{data: append(start, data.from(payload.at)...), length: ethernetHeader + max(length-payload.at, 0), hasEthernet: true}
 }
 
-func isVLAN(etherType int) bool {
-	return etherType == unix.ETH_P_8021Q || etherType == unix.ETH_P_8021AD
+// bareFrame is for a device with no link header. Its data is the IP packet, behind any labels.
+func bareFrame(data padded, payload layer, length int) frame {
+	f := frame{length: max(length-payload.at, 0)}
+	if network := payload.network(data); network.isIP() {
+		f.data = data.from(network.at)
+	}
+	return f
+}
+
+func serialFrame(data padded, payload layer, length int) frame {
+	f := bareFrame(data, payload, length)
+	f.isBelowDevice = payload.etherType == pppControl || payload.etherType == ciscoKeepAlive || payload.etherType == ciscoDiscovery
+	return f
+}
+
+// serialLayer tells PPP from Cisco's HDLC by the first byte, as one link type can hold either.
+func serialLayer(data padded, at int) layer {
+	switch address := data.byteAt(at); {
+	case address == pppAddress:
+		return pppLayer(data, at+hdlcHeader)
+	case address&0x7f == ciscoAddress: // the top bit is for broadcast
+		return layer{data.wordAt(at + hdlcHeader), at + hdlcHeader + 2}
+	}
+	return pppLayer(data, at)
 }

@@ -27,8 +27,8 @@ func FuzzCapture(f *testing.F) {
 // checkRecord holds a frame to what the kernel program accepts, and its segments to the MTU.
 func checkRecord(t *testing.T, r record) {
 	const mtu = 576
-	f, err := unwrap(r, nil)
-	if err != nil {
+	f, isKnown := unwrap(r, nil)
+	if !isKnown {
 		return
 	}
 	require.LessOrEqual(t, len(f.data), f.length)

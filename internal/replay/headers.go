@@ -1,23 +1,27 @@
 package replay
 
 import (
+	"math/bits"
 	"net/netip"
 
 	"golang.org/x/sys/unix"
 )
 
 const (
-	ipv4Header, ipv4FragmentAt, ipv4ProtoAt, ipv4SrcAt = 20, 6, 9, 12
-	ipv4FragmentBits                                   = 0x3fff
-	ipv6Header, ipv6ProtoAt, ipv6SrcAt                 = 40, 6, 8
-	udpHeader, portsLength, tcpOffsetAt                = 8, 4, 12
+	ipv4Header, ipv4LengthAt, ipv4FragmentAt, ipv4ProtoAt, ipv4SrcAt = 20, 2, 6, 9, 12
+	ipv4FragmentBits                                                 = 0x3fff
+	ipv6Header, ipv6LengthAt, ipv6ProtoAt, ipv6SrcAt                 = 40, 4, 6, 8
+	udpHeader, portsLength, tcpOffsetAt                              = 8, 4, 12
+
+	greHeader, greOptionBits        = 4, 0xb0 // checksum, key and sequence number
+	vxlanHeader, geneveOptionsWords = 8, 0x3f
 )
 
 // headers is what replay itself must know of a frame: enough to choose it and to segment it.
 type headers struct {
 	src, dst netip.Addr
 	// ipAt is where the IP header starts, and payloadAt where the data of a whole TCP or UDP
-	// packet does. Any other packet's payloadAt is zero.
+	// packet does, inside a tunnel too. Any other packet's payloadAt is zero.
 	ipAt, payloadAt int
 	// needed is how many bytes must have been captured to tell the flow and the segments.
 	needed int
@@ -25,46 +29,71 @@ type headers struct {
 
 func parseHeaders(f frame) headers {
 	data := padded(f.data)
-	version, ipAt := ipVersion(data, f.hasEthernet)
-	h, proto, at := headers{ipAt: ipAt, needed: ipAt}, 0, 0
-	switch ip := data.from(ipAt); version {
-	case 4:
-		h.src, h.dst = addresses(ip.from(ipv4SrcAt), 4)
-		h.needed, at = ipAt+ipv4Header, ipAt+ip.byteAt(0)&0xf*4
-		if ip.wordAt(ipv4FragmentAt)&ipv4FragmentBits == 0 {
-			proto = ip.byteAt(ipv4ProtoAt)
-		}
-	case 6:
-		h.src, h.dst = addresses(ip.from(ipv6SrcAt), 16)
-		h.needed, at, proto = ipAt+ipv6Header, ipAt+ipv6Header, ip.byteAt(ipv6ProtoAt)
-		for at < len(data) && (proto == unix.IPPROTO_HOPOPTS || proto == unix.IPPROTO_ROUTING || proto == unix.IPPROTO_DSTOPTS) {
-			proto, at = data.byteAt(at), at+8+8*data.byteAt(at+1)
-		}
+	network := ipLayer(data, 0)
+	if f.hasEthernet {
+		network = layer{data.wordAt(etherTypeAt), ethernetHeader}.network(data)
 	}
-	switch proto {
-	case unix.IPPROTO_TCP:
-		h.needed, h.payloadAt = at+tcpOffsetAt+1, at+data.byteAt(at+tcpOffsetAt)>>4*4
-	case unix.IPPROTO_UDP:
-		h.needed, h.payloadAt = at+portsLength, at+udpHeader
+	outer := parseIP(data, network)
+	h := outer.headers
+	// Only a tunnel has an IP header at that place whose packet ends where the frame does.
+	if inner := parseIP(data, outer.tunnelled(data).network(data)); inner.end == f.length && inner.payloadAt != 0 {
+		h.payloadAt = inner.payloadAt
 	}
 	return h
 }
 
-// ipVersion returns 4 or 6 for an IP packet, and where that starts.
-func ipVersion(data padded, hasEthernet bool) (version, at int) {
-	if !hasEthernet {
-		return data.byteAt(0) >> 4, 0
-	}
-	for at = ethernetHeader; isVLAN(data.wordAt(at - 2)); {
-		at += vlanTag
-	}
-	switch data.wordAt(at - 2) {
+type ipPacket struct {
+	headers
+	proto            int // zero for a fragment
+	transportAt, end int
+}
+
+func parseIP(data padded, network layer) ipPacket {
+	at := network.at
+	p := ipPacket{headers: headers{ipAt: at, needed: at}}
+	switch ip := data.from(at); network.etherType {
 	case unix.ETH_P_IP:
-		version = 4
+		p.src, p.dst = addresses(ip.from(ipv4SrcAt), 4)
+		p.needed, p.end, at = at+ipv4Header, at+ip.wordAt(ipv4LengthAt), at+ip.byteAt(0)&0xf*4
+		if ip.wordAt(ipv4FragmentAt)&ipv4FragmentBits == 0 {
+			p.proto = ip.byteAt(ipv4ProtoAt)
+		}
 	case unix.ETH_P_IPV6:
-		version = 6
+		p.src, p.dst = addresses(ip.from(ipv6SrcAt), 16)
+		at += ipv6Header
+		p.needed, p.end, p.proto = at, at+ip.wordAt(ipv6LengthAt), ip.byteAt(ipv6ProtoAt)
+		for at < len(data) && (p.proto == unix.IPPROTO_HOPOPTS || p.proto == unix.IPPROTO_ROUTING || p.proto == unix.IPPROTO_DSTOPTS) {
+			p.proto, at = data.byteAt(at), at+8+8*data.byteAt(at+1)
+		}
 	}
-	return version, at
+	switch p.transportAt = at; p.proto {
+	case unix.IPPROTO_TCP:
+		p.needed, p.payloadAt = at+tcpOffsetAt+1, at+data.byteAt(at+tcpOffsetAt)>>4*4
+	case unix.IPPROTO_UDP:
+		p.needed, p.payloadAt = at+portsLength, at+udpHeader
+	}
+	return p
+}
+
+// tunnelled returns what the packet carries if it is IP in IP, GRE, Geneve or VXLAN. It takes any
+// UDP packet for one of the last two, as their ports can be chosen freely.
+func (p ipPacket) tunnelled(data padded) layer {
+	var inner layer
+	switch at := p.transportAt; p.proto {
+	case unix.IPPROTO_IPIP, unix.IPPROTO_IPV6:
+		inner = ipLayer(data, at)
+	case unix.IPPROTO_GRE:
+		inner = layer{data.wordAt(at + 2), at + greHeader + 4*bits.OnesCount(uint(data.byteAt(at)&greOptionBits))}
+	case unix.IPPROTO_UDP:
+		inner = layer{unix.ETH_P_TEB, p.payloadAt + vxlanHeader}
+		if isGeneve := data.wordAt(p.payloadAt+2) == unix.ETH_P_TEB; isGeneve {
+			inner.at += 4 * (data.byteAt(p.payloadAt) & geneveOptionsWords)
+		}
+	}
+	if inner.etherType == unix.ETH_P_TEB {
+		return layer{data.wordAt(inner.at + etherTypeAt), inner.at + ethernetHeader}
+	}
+	return inner
 }
 
 func addresses(pair []byte, size int) (src, dst netip.Addr) {

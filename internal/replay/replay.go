@@ -87,16 +87,19 @@ func Run(ctx context.Context, file io.Reader, options Options) (report Report, e
 	if err := r.playAll(ctx, source); err != nil {
 		return report, err
 	}
+	if r.unknown > 0 && r.unknown == r.records {
+		return report, unknownLinkError(r.unknownLinks[0])
+	}
 	r.evicted, err = r.kernel.read(&r.report)
 	r.report.Warnings = append(planWarnings(options.Plan), r.warnings(options)...)
 	return r.report, err
 }
 
-func (r *replayer) playAll(ctx context.Context, source *capture) error {
+func (r *replayer) playAll(ctx context.Context, source capture) error {
 	for r.end = ctx.Err(); r.end == nil; r.end = ctx.Err() {
 		next, err := source.next()
 		if err != nil {
-			if r.end = err; isReadError(err) || errors.As(err, new(FormatError)) {
+			if r.end = err; isFatal(err) {
 				return err
 			}
 			return nil
@@ -110,12 +113,16 @@ func (r *replayer) playAll(ctx context.Context, source *capture) error {
 }
 
 func (r *replayer) play(next record) error {
-	f, err := unwrap(next, r.buffer)
-	if err != nil {
-		return err
+	f, isKnown := unwrap(next, r.buffer)
+	if !isKnown {
+		r.noteUnknown(next.link)
+		return nil
+	} else if f.isBelowDevice {
+		return nil
 	}
 	h := parseHeaders(f)
 	if !chooses(r.OnlySrc, h.src) || !chooses(r.OnlyDst, h.dst) {
+		r.unchosen++
 		return nil
 	}
 	at := r.advance(next.at)

@@ -174,12 +174,12 @@ func TestInterruptGivesTheResultSoFar(t *testing.T) {
 }
 
 func TestOtherFilesAreRefused(t *testing.T) {
-	wireless := record{captureStart, layers.LinkTypeIEEE802_11, udp4, 100}
+	wireless := record{at: captureStart, link: layers.LinkTypeIEEE802_11, data: udp4, length: 100}
 	for file, want := range map[string]string{
 		"":                             "is not a pcap or pcapng capture",
 		"version: 1\nlimits: []\n\n\n": "is not a pcap or pcapng capture",
-		string(pcap(t, wireless)[:24]): "has link type 105 (802.11)",
-		string(pcapng(t, wireless)):    "has link type 105 (802.11)",
+		string(pcap(t, wireless)[:24]): "has link type 105 (IEEE802_11)",
+		string(pcapng(t, wireless)):    "has link type 105 (IEEE802_11)",
 	} {
 		_, err := Run(t.Context(), strings.NewReader(file), optionsOf(t, policer))
 		assert.ErrorAs(t, err, new(FormatError))

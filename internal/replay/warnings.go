@@ -5,7 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
+	"strings"
 	"time"
+
+	"github.com/gopacket/gopacket/layers"
 
 	"github.com/nettb/nettb/internal/display"
 	"github.com/nettb/nettb/policy"
@@ -17,6 +21,8 @@ const usualDisorder = 10 * time.Millisecond
 // oddities is what a replay has met that its reader should know of.
 type oddities struct {
 	records, played      int
+	unchosen, unknown    int               // records skipped for their address, and for their link type
+	unknownLinks         []layers.LinkType // the first few
 	offloaded, cutShort  int
 	hasSent, hasReceived bool
 	disorder             time.Duration
@@ -26,13 +32,28 @@ type oddities struct {
 
 func (o *oddities) note(f frame, h headers, segments int) {
 	o.played++
-	o.hasSent, o.hasReceived = o.hasSent || f.wasSent, o.hasReceived || f.wasReceived
+	o.hasSent, o.hasReceived = o.hasSent || f.direction == sent, o.hasReceived || f.direction == received
 	if segments > 1 {
 		o.offloaded++
 	}
 	if len(f.data) < min(h.needed, f.length) {
 		o.cutShort++
 	}
+}
+
+func (o *oddities) noteUnknown(link layers.LinkType) {
+	const mostNamed = 5
+	if o.unknown++; len(o.unknownLinks) < mostNamed && !slices.Contains(o.unknownLinks, link) {
+		o.unknownLinks = append(o.unknownLinks, link)
+	}
+}
+
+func (o *oddities) describeUnknown() string {
+	var links []string
+	for _, link := range o.unknownLinks {
+		links = append(links, describeLink(link))
+	}
+	return strings.Join(links, " or ")
 }
 
 func (o *oddities) warnings(options Options) (warnings []string) {
@@ -43,7 +64,8 @@ func (o *oddities) warnings(options Options) (warnings []string) {
 	}
 	warn(!errors.Is(o.end, io.EOF), "%s after %s; this is the result so far", describeEnd(o.end), display.Plural(o.records, "packet"))
 	warn(o.records == 0 && errors.Is(o.end, io.EOF), "the capture holds no packets")
-	warn(o.records > 0 && o.played == 0, "--only-src or --only-dst skips all of the capture's %s", display.Plural(o.records, "packet"))
+	warn(o.unchosen > 0 && o.played == 0, "--only-src or --only-dst skips all of the capture's %s", display.Plural(o.records, "packet"))
+	warn(o.unknown > 0, "skipped %s of link type %s, which replay does not read", display.Plural(o.unknown, "packet"), o.describeUnknown())
 	warn(o.hasSent && o.hasReceived, "the capture holds both sent and received packets, and all are charged; "+
 		"pick a direction with --only-src or --only-dst, or capture with `tcpdump -Q out`")
 	warn(o.disorder > usualDisorder, "packets are out of order by up to %s, and a late one is replayed at the time of the one before it; "+

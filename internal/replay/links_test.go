@@ -1,0 +1,72 @@
+package replay
+
+import (
+	"net/netip"
+	"slices"
+	"testing"
+
+	"github.com/gopacket/gopacket/layers"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/nettb/nettb/maps"
+)
+
+// A carrier is all that comes before an IPv4 and an IPv6 packet on some link.
+type carrier struct {
+	name       string
+	link       layers.LinkType
+	ipv4, ipv6 string
+	charged    int // how much of it, with an IPv4 packet
+}
+
+var carriers = []carrier{
+	{"BSD loopback", layers.LinkTypeNull, "\x02\x00\x00\x00", "\x1e\x00\x00\x00", 0},
+	{"OpenBSD loopback", layers.LinkTypeLoop, "\x00\x00\x00\x02", "\x00\x00\x00\x18", 0},
+	{"PPP", layers.LinkTypePPP, "\xff\x03\x00\x21", "\x00\x57", 0},
+	{"compressed PPP", layers.LinkTypePPP, "\x21", "\xff\x03\x57", 0},
+	{"PPP or Cisco in HDLC", layers.LinkTypePPP_HDLC, "\xff\x03\x00\x21", "\x8f\x00\x86\xdd", 0},
+	{"PPP with its direction", linkTypePPPWithDirection, "\x01\xff\x03\x00\x21", "\x00\x00\x57", 0},
+	{"pppd", linkTypePPPD, "\x01\x03\x00\x21", "\x00\x03\x00\x57", 0},
+	{"PPPoE link", layers.LinkTypePPPEthernet, "\x11\x00\x00\x01\x00\x00\x00\x21", "\x11\x00\x00\x01\x00\x00\x00\x57", 0},
+	{"Cisco HDLC", layers.LinkTypeC_HDLC, "\x0f\x00\x08\x00", "\x0f\x00\x86\xdd", 0},
+	{"MPLS in Cisco HDLC", layers.LinkTypeC_HDLC, "\x0f\x00\x88\x47\x00\x01\x01\x40", "\x0f\x00\x88\x47\x00\x01\x01\x40", 4},
+}
+
+func (c carrier) records() []record {
+	wrap := func(header string, ip []byte) record {
+		return record{at: captureStart, link: c.link, data: slices.Concat([]byte(header), ip), length: len(header) + 1000}
+	}
+	return []record{wrap(c.ipv4, udp4), wrap(c.ipv6, tcp6)}
+}
+
+func TestInnerFlowOfEveryLink(t *testing.T) {
+	var records []record
+	for _, c := range carriers {
+		records = append(records, c.records()...)
+		_, err := readAll(pcap(t, c.records()...))
+		require.NoError(t, err, c.name)
+	}
+	options := optionsOf(t, "rules: [{name: inner, dport: 5000}]")
+	options.OnlySrc = []netip.Prefix{netip.MustParsePrefix("192.0.2.1/32"), netip.MustParsePrefix("2001:db8::1/128")}
+	report, packets := run(t, options, pcapng(t, records...))
+	require.Len(t, packets, len(records))
+	for i, c := range carriers {
+		assert.Equal(t, maps.Count{Packets: 1, Bytes: uint64(1000 + c.charged)}, packets[2*i].Wire, c.name)
+	}
+	assert.Len(t, report.Flows, 2)
+	assert.EqualValues(t, len(records), report.Rules[0].Passed.Packets)
+	assertWarns(t, report)
+}
+
+func TestASerialLinksOwnMessagesAreLeftOut(t *testing.T) {
+	message := func(link layers.LinkType, header string) record {
+		return record{at: captureStart, link: link, data: []byte(header), length: 20}
+	}
+	report, packets := run(t, optionsOf(t, policer), pcapng(t,
+		message(layers.LinkTypePPP, "\xff\x03\xc0\x21"), message(layers.LinkTypeC_HDLC, "\x8f\x00\x80\x35"),
+		message(layers.LinkTypePPPEthernet, "\x11\x09\x00\x00\x00\x04\x01\x01"), message(layers.LinkTypePPP, "\xff\x03\x00\xfd")))
+	require.Len(t, packets, 1, "only the compressed data")
+	assert.Equal(t, 4, packets[0].Number)
+	assertWarns(t, report)
+}
