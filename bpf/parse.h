@@ -163,6 +163,7 @@ __noinline int parse_any(struct __sk_buff *skb, struct packet *packet)
 
 	__u16 type = parse_link(skb, packet);
 
+	packet->link = packet->headers;
 	if (type == ETH_P_IP)
 		parse_ipv4(skb, packet, &fragment);
 	else if (type == ETH_P_IPV6)
