@@ -4,11 +4,15 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"strings"
 
 	"github.com/vishvananda/netlink"
 )
 
 const dumpAttempts = 10
+
+// IFBPrefix starts the name of each ifb device that nettb makes.
+const IFBPrefix = "nettb-"
 
 // ErrNoDevice means that the namespace has no such interface.
 var ErrNoDevice = errors.New("no such interface")
@@ -33,6 +37,11 @@ func (d Device) Address() Address { return Address{d.Namespace.NamespaceID, d.At
 
 // IsLoopback reports whether the device is its namespace's loopback.
 func (d Device) IsLoopback() bool { return d.Attrs().Flags&net.FlagLoopback != 0 }
+
+// IsOwnIFB reports whether nettb made the device, for a limit's arriving packets to wait in.
+func (d Device) IsOwnIFB() bool {
+	return d.Type() == "ifb" && strings.HasPrefix(d.Attrs().Name, IFBPrefix)
+}
 
 // IsEthernet reports whether the device's packets start with an Ethernet header.
 func (d Device) IsEthernet() bool { return d.Attrs().EncapType == "ether" || d.IsLoopback() }
@@ -68,12 +77,12 @@ func (ns *Namespace) device(get func() (netlink.Link, error)) (Device, error) {
 	return device, err
 }
 
-// Devices lists the namespace's interfaces, but for its loopback.
+// Devices lists the namespace's interfaces, but for its loopback and nettb's own ifbs.
 func (ns *Namespace) Devices() (devices []Device, err error) {
 	err = ns.Do(func() error {
 		links, err := Dump(netlink.LinkList)
 		for _, link := range links {
-			if device := (Device{link, ns}); !device.IsLoopback() {
+			if device := (Device{link, ns}); !device.IsLoopback() && !device.IsOwnIFB() {
 				devices = append(devices, device)
 			}
 		}

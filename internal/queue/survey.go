@@ -14,7 +14,16 @@ import (
 )
 
 // Survey says how packets could wait at all the devices: as at the least able. It changes nothing.
-func Survey(devices ...netdev.Device) (policy.Site, error) {
+func Survey(devices ...netdev.Device) (policy.Site, error) { return surveyAll(devices, survey) }
+
+// SurveyBeside is Survey for a new device beside each of these, whatever qdiscs they have.
+func SurveyBeside(devices ...netdev.Device) (policy.Site, error) {
+	return surveyAll(devices, func(device netdev.Device, _ qdisc.Qdisc) (policy.Site, error) {
+		return survey(device, qdisc.Qdisc{})
+	})
+}
+
+func surveyAll(devices []netdev.Device, survey func(netdev.Device, qdisc.Qdisc) (policy.Site, error)) (policy.Site, error) {
 	site := policy.Site{Waiter: policy.FQ}
 	for _, device := range devices {
 		var found policy.Site
@@ -59,12 +68,13 @@ func survey(device netdev.Device, root qdisc.Qdisc) (policy.Site, error) {
 }
 
 // kernelHas asks for a qdisc with options that neither fq nor htb accepts. The error tells
-// whether the kernel got as far as reading them.
+// whether the kernel got as far as reading them, and the device keeps the qdisc that it has.
 func kernelHas(device netdev.Device, kind string) (has bool, err error) {
+	const spareHandle = Handle + 1<<16
 	tooShort := nl.NewRtAttr(nl.TCA_OPTIONS, nil)
 	tooShort.AddRtAttr(nl.TCA_FQ_PLIMIT, []byte{0})
 	err = device.KeepingQueueLength(func() error {
-		err := qdisc.Put(device, qdisc.Create, netlink.HANDLE_ROOT, Handle, kind, tooShort)
+		err := qdisc.Put(device, qdisc.CreateOrChange, netlink.HANDLE_ROOT, spareHandle, kind, tooShort)
 		has = errors.Is(err, unix.ERANGE) || errors.Is(err, unix.EINVAL)
 		if has || errors.Is(err, unix.ENOENT) {
 			return nil
