@@ -24,6 +24,7 @@
 	} name SEC(".maps")
 
 const volatile struct setup setup;
+const volatile __u64 flow_seeds[FLOW_SEEDS];
 
 /* Holds one array of terms, indexed by slot, which is replaced whole. */
 struct {
@@ -41,7 +42,7 @@ struct {
 
 MAP(common, ARRAY, 0, __u32, struct common);
 MAP(totals, PERCPU_ARRAY, 0, __u32, struct tally);
-MAP(flows, LRU_HASH, 0, struct flow_key, struct flow);
+MAP(flows, LRU_HASH, 0, __u64, struct flow);
 MAP(addresses, LRU_HASH, 0, struct address_key, struct queue);
 
 /* By slot. Go makes a rule's entries before any packet can match it. */
@@ -57,4 +58,11 @@ MAP(cgroups, CGROUP_ARRAY, 0, __u32, __u32);
 static __always_inline void *map_at(void *map, __u32 index)
 {
 	return bpf_map_lookup_elem(map, &index);
+}
+
+static __always_inline const struct terms *terms_at(__u32 slot)
+{
+	void *all = map_at(&policy, 0);
+
+	return all ? map_at(all, slot) : NULL;
 }

@@ -90,24 +90,27 @@ __noinline int match_rules(struct __sk_buff *skb, __u64 cgroup, const struct flo
 }
 
 /* A flow remembers its rule, in one word with all that the answer depends on: the program's
- * generation, and the mark and cgroup, which can vary within a flow. */
+ * generation, and the mark and cgroup, which can vary within a flow. This is the word less the
+ * rule. */
+static __always_inline __u64 match_inputs(struct __sk_buff *skb, __u64 cgroup)
+{
+	__u32 variant = setup.has_marks ? skb->mark : 0;
+
+	if (setup.sockets.word_size)
+		variant ^= cgroup ? cgroup_id(cgroup) * 0x9e3779b1 : 0;
+	else if (setup.has_cgroups)
+		variant ^= bpf_skb_cgroup_id(skb) * 0x9e3779b1;
+	return ((__u64)variant << GENERATION_BITS | setup.generation) << SLOT_BITS;
+}
+
 static __always_inline __u32 match(struct __sk_buff *skb, const struct flow_key *key,
 				   struct flow *flow, int may_remember)
 {
-	__u32 variant = setup.has_marks ? skb->mark : 0;
-	__u64 cgroup = 0;
-
 	if (!setup.has_rules)
 		return NO_MATCH;
-	if (setup.sockets.word_size) {
-		cgroup = socket_cgroup(skb, key);
-		variant ^= cgroup ? cgroup_id(cgroup) * 0x9e3779b1 : 0;
-	} else if (setup.has_cgroups) {
-		variant ^= bpf_skb_cgroup_id(skb) * 0x9e3779b1;
-	}
 
-	__u64 inputs = ((__u64)variant << GENERATION_BITS | setup.generation) << SLOT_BITS;
-	__u64 slot = READ_ONCE(flow->matched) ^ inputs;
+	__u64 cgroup = setup.sockets.word_size ? socket_cgroup(skb, key) : 0;
+	__u64 inputs = match_inputs(skb, cgroup), slot = READ_ONCE(flow->matched) ^ inputs;
 
 	if (may_remember && slot < (1 << SLOT_BITS))
 		return slot;

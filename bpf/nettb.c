@@ -1,14 +1,16 @@
 //go:build ignore
 
-/* The limiter: one pass over a packet, and its two entry points. */
+/* The limiter: one pass over a packet. */
 #include <linux/pkt_cls.h>
 
 #include "admit.h"
 #include "count.h"
 #include "depart.h"
+#include "fast.h"
 #include "flow.h"
 #include "match.h"
 #include "parse.h"
+#include "renew.h"
 
 /* Lets later programs on the hook see the packet, which TC_ACT_OK would not. */
 #define PASS TC_ACT_UNSPEC
@@ -54,17 +56,16 @@ static __always_inline void decide(struct packet *packet, const struct terms *te
 static __always_inline void limit(struct __sk_buff *skb, struct packet *packet)
 {
 	struct common *state = map_at(&common, 0);
-	struct tally *total = map_at(&totals, 0), *rule_total;
-	void *all_terms = map_at(&policy, 0);
+	struct tally *total = map_at(&totals, 0), *rule_total = NULL;
 
 	packet->verdict.dropped = 1;
-	if (!state || !total || !all_terms)
+	if (!state || !total)
 		return;
 
 	struct flow *found = setup.keeps_flows ? flow_find(&packet->key, state, total) : NULL;
 	struct flow *flow = found ? found : &state->spare_flow;
 	__u32 slot = match(skb, &packet->key, flow, found != NULL);
-	const struct terms *terms = map_at(all_terms, slot);
+	const struct terms *terms = terms_at(slot);
 
 	if (terms)
 		decide(packet, terms, flow, state, total, slot);
@@ -73,36 +74,37 @@ static __always_inline void limit(struct __sk_buff *skb, struct packet *packet)
 		count_verdict(&rule_total->counters, packet, 0);
 	if (setup.keeps_flows)
 		count_flow(flow, packet);
+	if (terms)
+		renew(packet, terms, flow, slot, rule_total, total, state);
+}
+
+/* A simulation, which is never attached, takes the time in tstamp and gives the wait back there. */
+__noinline int general_path(struct __sk_buff *skb)
+{
+	struct packet packet = {.now_ns = setup.simulates ? skb->tstamp : bpf_ktime_get_ns()};
+	__u32 length = packet_length(skb);
+
+	parse(skb, &packet);
+	packet_measure(&packet, skb, length, setup.simulates ? 0 : skb->wire_len);
+	packet_add_overhead(&packet, skb, length);
+	limit(skb, &packet);
+	if (setup.simulates)
+		skb->tstamp = setup.observes ? 0 : packet.verdict.wait_ns;
+	if (setup.observes)
+		return PASS;
+	if (packet.verdict.dropped)
+		return DROP;
+	if (!setup.simulates)
+		depart(skb, &packet);
+	return PASS;
 }
 
 SEC("tc")
 int nettb(struct __sk_buff *skb)
 {
-	struct packet packet = {.now_ns = bpf_ktime_get_ns()};
-
-	parse(skb, &packet);
-	packet_measure(&packet, skb, skb->len, skb->wire_len);
-	packet_add_overhead(&packet, skb, skb->len);
-	limit(skb, &packet);
-	if (setup.observes)
-		return PASS;
-	if (packet.verdict.dropped)
-		return DROP;
-	depart(skb, &packet);
+	if (!fast_pass(skb))
+		return general_path(skb);
+	if (setup.simulates)
+		skb->tstamp = 0;
 	return PASS;
-}
-
-/* Never attached: for BPF_PROG_TEST_RUN. Takes the time in tstamp and the packet's full length
- * in cb[0], and gives the wait back in tstamp. */
-SEC("tc")
-int nettb_simulate(struct __sk_buff *skb)
-{
-	struct packet packet = {.now_ns = skb->tstamp};
-
-	parse(skb, &packet);
-	packet_measure(&packet, skb, skb->cb[0], 0);
-	packet_add_overhead(&packet, skb, skb->cb[0]);
-	limit(skb, &packet);
-	skb->tstamp = setup.observes ? 0 : packet.verdict.wait_ns;
-	return packet.verdict.dropped && !setup.observes ? DROP : PASS;
 }

@@ -52,6 +52,7 @@ type NettbCommon struct {
 	SpareAddress NettbQueue
 	BlankFlow    NettbFlow
 	BlankAddress NettbQueue
+	FlowSeeds    [10]uint64
 	Fragments    [1024]uint64
 }
 
@@ -112,9 +113,11 @@ const (
 
 type NettbFlow struct {
 	_           structs.HostLayout
-	Clock       NettbClock
 	SeenNs      uint64
 	Matched     uint64
+	Lease       NettbFlowLease
+	Key         NettbFlowKey
+	Clock       NettbClock
 	Counters    NettbCounters
 	LimitedNs   uint64
 	DepartsNs   uint64
@@ -137,6 +140,16 @@ type NettbFlowKey struct {
 	Proto    uint8
 	HasPorts uint8
 	Pad      uint8
+}
+
+type NettbFlowLease struct {
+	_              structs.HostLayout
+	Odometer       uint64
+	Until          uint64
+	JiffiesBeganNs uint64
+	Policy         uint32
+	Priority       uint32
+	Passed         NettbCount
 }
 
 type NettbFraming uint32
@@ -189,20 +202,22 @@ type NettbRuleSet struct {
 type NettbScale uint32
 
 const (
-	NettbScaleTICK_BITS       NettbScale = 8
-	NettbScaleUNIT_BITS       NettbScale = 12
-	NettbScaleDEBT_BITS       NettbScale = 56
-	NettbScaleRULE_WORDS      NettbScale = 16
-	NettbScaleLANES           NettbScale = 16
-	NettbScaleSPARSE_BYTES    NettbScale = 512
-	NettbScaleSPARSE_DIVISOR  NettbScale = 10
-	NettbScaleSLOT_BITS       NettbScale = 12
-	NettbScaleGENERATION_BITS NettbScale = 20
+	NettbScaleTICK_BITS          NettbScale = 8
+	NettbScaleUNIT_BITS          NettbScale = 12
+	NettbScaleDEBT_BITS          NettbScale = 56
+	NettbScaleODOMETER_BYTE_BITS NettbScale = 38
+	NettbScaleRULE_WORDS         NettbScale = 16
+	NettbScaleLANES              NettbScale = 16
+	NettbScaleSPARSE_BYTES       NettbScale = 512
+	NettbScaleSPARSE_DIVISOR     NettbScale = 10
+	NettbScaleSLOT_BITS          NettbScale = 12
+	NettbScaleGENERATION_BITS    NettbScale = 20
 )
 
 type NettbSetup struct {
 	_          structs.HostLayout
 	Generation uint32
+	JiffyNs    uint32
 	Waiter     uint32
 	Line       struct {
 		_        structs.HostLayout
@@ -220,6 +235,7 @@ type NettbSetup struct {
 		Pad          uint16
 	}
 	LinkHeader     uint8
+	Simulates      uint8
 	Observes       uint8
 	KeepsFlows     uint8
 	HasFlowBuckets uint8
@@ -228,7 +244,7 @@ type NettbSetup struct {
 	HasRules       uint8
 	HasMarks       uint8
 	HasCgroups     uint8
-	Pad            [3]uint8
+	Pad            [2]uint8
 }
 
 type NettbTally struct {
@@ -270,21 +286,21 @@ const (
 //
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
-	NettbMapAddresses      = "addresses"
-	NettbMapCgroups        = "cgroups"
-	NettbMapCommon         = "common"
-	NettbMapConditions     = "conditions"
-	NettbMapEdges          = "edges"
-	NettbMapFlows          = "flows"
-	NettbMapPolicy         = "policy"
-	NettbMapRulePools      = "rule_pools"
-	NettbMapRuleSets       = "rule_sets"
-	NettbMapRuleTotals     = "rule_totals"
-	NettbMapTotals         = "totals"
-	NettbProgNettb         = "nettb"
-	NettbProgNettbSimulate = "nettb_simulate"
-	NettbVarExported       = "exported"
-	NettbVarSetup          = "setup"
+	NettbMapAddresses  = "addresses"
+	NettbMapCgroups    = "cgroups"
+	NettbMapCommon     = "common"
+	NettbMapConditions = "conditions"
+	NettbMapEdges      = "edges"
+	NettbMapFlows      = "flows"
+	NettbMapPolicy     = "policy"
+	NettbMapRulePools  = "rule_pools"
+	NettbMapRuleSets   = "rule_sets"
+	NettbMapRuleTotals = "rule_totals"
+	NettbMapTotals     = "totals"
+	NettbProgNettb     = "nettb"
+	NettbVarExported   = "exported"
+	NettbVarFlowSeeds  = "flow_seeds"
+	NettbVarSetup      = "setup"
 )
 
 // LoadNettb returns the embedded CollectionSpec for Nettb.
@@ -329,8 +345,7 @@ type NettbSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type NettbProgramSpecs struct {
-	Nettb         *ebpf.ProgramSpec `ebpf:"nettb"`
-	NettbSimulate *ebpf.ProgramSpec `ebpf:"nettb_simulate"`
+	Nettb *ebpf.ProgramSpec `ebpf:"nettb"`
 }
 
 // NettbMapSpecs contains maps before they are loaded into the kernel.
@@ -354,8 +369,9 @@ type NettbMapSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type NettbVariableSpecs struct {
-	Exported *ebpf.VariableSpec `ebpf:"exported"`
-	Setup    *ebpf.VariableSpec `ebpf:"setup"`
+	Exported  *ebpf.VariableSpec `ebpf:"exported"`
+	FlowSeeds *ebpf.VariableSpec `ebpf:"flow_seeds"`
+	Setup     *ebpf.VariableSpec `ebpf:"setup"`
 }
 
 // NettbObjects contains all objects after they have been loaded into the kernel.
@@ -411,22 +427,21 @@ func (m *NettbMaps) Close() error {
 //
 // It can be passed to LoadNettbObjects or ebpf.CollectionSpec.LoadAndAssign.
 type NettbVariables struct {
-	Exported *ebpf.Variable `ebpf:"exported"`
-	Setup    *ebpf.Variable `ebpf:"setup"`
+	Exported  *ebpf.Variable `ebpf:"exported"`
+	FlowSeeds *ebpf.Variable `ebpf:"flow_seeds"`
+	Setup     *ebpf.Variable `ebpf:"setup"`
 }
 
 // NettbPrograms contains all programs after they have been loaded into the kernel.
 //
 // It can be passed to LoadNettbObjects or ebpf.CollectionSpec.LoadAndAssign.
 type NettbPrograms struct {
-	Nettb         *ebpf.Program `ebpf:"nettb"`
-	NettbSimulate *ebpf.Program `ebpf:"nettb_simulate"`
+	Nettb *ebpf.Program `ebpf:"nettb"`
 }
 
 func (p *NettbPrograms) Close() error {
 	return _NettbClose(
 		p.Nettb,
-		p.NettbSimulate,
 	)
 }
 

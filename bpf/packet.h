@@ -23,6 +23,12 @@ struct packet {
 	struct verdict verdict;
 };
 
+/* A simulated packet may be cut short, and has its full length in cb[0]. */
+static __always_inline __u32 packet_length(const struct __sk_buff *skb)
+{
+	return setup.simulates ? READ_ONCE(skb->cb[0]) : skb->len;
+}
+
 /* The kernel's wire_len covers every segment's headers at egress, tunnels included, but not at
  * ingress; and packets from tap and virtio devices do not say how many segments they hold. */
 static __always_inline void packet_measure(struct packet *packet, const struct __sk_buff *skb,

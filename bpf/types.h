@@ -11,6 +11,8 @@ enum scale {
 	/* No debt needs more bits than this, which is three days. A clock that seems further ahead
 	 * has been idle for so long that the difference has wrapped. */
 	DEBT_BITS = 56,
+	/* An odometer has the bytes in this many low bits, and the packets above them. */
+	ODOMETER_BYTE_BITS = 38,
 	RULE_WORDS = 16,
 	/* A bucket in HTB spreads its flows over this many leaves. */
 	LANES = 16,
@@ -80,10 +82,12 @@ struct sockets {
 /* Fixed when the program loads, so the verifier cuts out what a limit does not use. */
 struct setup {
 	__u32 generation;
+	__u32 jiffy_ns;
 	enum waiter waiter;
 	struct line line;
 	struct sockets sockets;
 	__u8 link_header;
+	__u8 simulates;
 	__u8 observes;
 	__u8 keeps_flows;
 	__u8 has_flow_buckets;
@@ -92,7 +96,7 @@ struct setup {
 	__u8 has_rules;
 	__u8 has_marks;
 	__u8 has_cgroups;
-	__u8 pad[3];
+	__u8 pad[2];
 };
 
 /* A bucket's state: when its credit is, or was, zero, and the terms on which that was reckoned. */

@@ -26,11 +26,25 @@ struct flow_key {
 	__u8 family, proto, has_ports, pad;
 };
 
+/* What a flow may send on the fast path, and what it has sent there. */
+struct flow_lease {
+	__u64 odometer;
+	__u64 until;            /* the reading at which the lease is spent */
+	__u64 jiffies_began_ns; /* turns jiffies into the time that the general path reads */
+	/* For a shaper: the policy under which the flow's last packet passed at once, or 0 if that
+	 * waited; and the packet's priority. */
+	__u32 policy, priority;
+	struct count passed; /* the odometer's full numbers, as of the last renewal */
+};
+
+/* The table's key is a hash, so the entry names its flow. What the fast path uses comes first. */
 struct flow {
-	struct clock clock;
 	__u64 seen_ns;
 	__u64 matched;
-	struct counters counters;
+	struct flow_lease lease;
+	struct flow_key key;
+	struct clock clock;
+	struct counters counters; /* of the general path */
 	__u64 limited_ns;
 	__u64 departs_ns;             /* of its last packet that was queued */
 	__u64 backlog, backlog_at_ns; /* its bytes that are waiting, and as of when */
@@ -45,6 +59,7 @@ struct address_key {
 };
 
 #define FRAGMENT_SLOTS 1024
+#define FLOW_SEEDS 10
 
 struct common {
 	struct pool target;
@@ -56,5 +71,6 @@ struct common {
 	/* Stay zero: new entries are copied from them. */
 	struct flow blank_flow;
 	struct queue blank_address;
+	__u64 flow_seeds[FLOW_SEEDS]; /* kept here by Go, for the next program over these flows */
 	__u64 fragments[FRAGMENT_SLOTS];
 };

@@ -13,11 +13,6 @@ const (
 	unitBits       = uint(bpf.NettbScaleUNIT_BITS)
 	ticksPerSecond = uint64(time.Second) << tickBits
 
-	// All CPUs' leases together hold this fraction of a burst, which the shared clock gives up.
-	leaseDivisor = 256
-	// A smaller lease would not outlast a few packets.
-	leastLeaseBytes, leastLeasePackets = 8 << 10, 16
-
 	// Sparse packets may skip the queue at once for this much of the bucket's time, or four of
 	// the largest if that is more.
 	sparseBurst, sparseBurstPackets = 5 * time.Millisecond, 4
@@ -73,20 +68,6 @@ func encodeBucket(planned policy.PlannedBucket) bpf.NettbBucket {
 	if planned.Mode == policy.Shape {
 		least := tokenTicks(rate, sparseBurstPackets*uint64(bpf.NettbScaleSPARSE_BYTES), sparseBurstPackets)
 		bucket.SparseBurst = max(uint64(sparseBurst)<<tickBits, least) * uint64(bpf.NettbScaleSPARSE_DIVISOR)
-	}
-	return bucket
-}
-
-// encodeTarget lets each of so many CPUs lease credit from a policer with a large burst. A shaper
-// has no use for it, as its packets meet at the qdisc's lock anyway.
-func encodeTarget(planned policy.PlannedBucket, cpus uint64) bpf.NettbBucket {
-	bucket := encodeBucket(planned)
-	if cpus == 0 || !planned.IsOn() || planned.Waits() {
-		return bucket
-	}
-	if lease := bucket.Burst / leaseDivisor / cpus; lease >= tokenTicks(planned.Rate, leastLeaseBytes, leastLeasePackets) {
-		bucket.Lease = lease
-		bucket.Burst -= lease * cpus
 	}
 	return bucket
 }

@@ -38,8 +38,10 @@ type Config struct {
 	NoEthernet bool
 	// AtIngress is for a program on an ingress hook, where a packet has no socket yet.
 	AtIngress bool
-	// Exact turns off per-CPU leases of credit, which trade a little of the burst for speed.
+	// Exact turns off the fast path and its leases, which trade a little of the burst for speed.
 	Exact bool
+
+	simulates bool
 }
 
 // RuleConfig ties a rule to the kernel.
@@ -110,6 +112,8 @@ func (c Config) setup() bpf.NettbSetup {
 	anyRule := func(has func(policy.PlannedRule) bool) bool { return slices.ContainsFunc(c.Plan.Rules, has) }
 	setup := bpf.NettbSetup{
 		Generation: generationOf(c.Serial),
+		JiffyNs:    jiffyNs(),
+		Simulates:  bit(c.simulates),
 		Observes:   bit(c.Plan.Observe),
 		KeepsFlows: bit(c.MaxFlows > 0),
 		HasRules:   bit(len(c.Plan.Rules) > 0),

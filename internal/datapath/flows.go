@@ -74,9 +74,9 @@ func (s *Set) AppendFlows(flows []Flow, config Config) ([]Flow, error) {
 	}
 	table := s.maps[bpf.NettbMapFlows]
 	flows = slices.Grow(flows, int(min(total.FlowsCreated, uint64(table.MaxEntries()))))
-	err = s.eachFlow(func(keys []bpf.NettbFlowKey, values []bpf.NettbFlow) error {
-		for i := range keys {
-			flow := decodeFlow(&keys[i], &values[i])
+	err = s.eachFlow(func(values []bpf.NettbFlow) error {
+		for i := range values {
+			flow := decodeFlow(&values[i])
 			slot := uint32(values[i].Matched) & (1<<bpf.NettbScaleSLOT_BITS - 1)
 			generation := uint32(values[i].Matched) >> bpf.NettbScaleSLOT_BITS
 			if rule, ok := ruleIn[slot]; ok && generation >= generationOf(config.Rules[rule].Since) {
@@ -95,17 +95,19 @@ func (s *Set) AppendFlows(flows []Flow, config Config) ([]Flow, error) {
 // TableUse returns how many entries of the flow table are in use, and how many it has.
 func (s *Set) TableUse() (used, size uint32, err error) {
 	table := s.maps[bpf.NettbMapFlows]
-	err = s.eachFlow(func(keys []bpf.NettbFlowKey, _ []bpf.NettbFlow) error {
-		used += uint32(len(keys))
+	err = s.eachFlow(func(flows []bpf.NettbFlow) error {
+		used += uint32(len(flows))
 		return nil
 	})
 	return used, table.MaxEntries(), err
 }
 
-func decodeFlow(key *bpf.NettbFlowKey, raw *bpf.NettbFlow) Flow {
+func decodeFlow(raw *bpf.NettbFlow) Flow {
+	counters := decodeCounters(&raw.Counters)
+	counters.Passed = counters.Passed.Plus(passedOnLeases(&raw.Lease))
 	return Flow{
-		FlowKey:   decodeKey(key),
-		Counters:  decodeCounters(&raw.Counters),
+		FlowKey:   decodeKey(&raw.Key),
+		Counters:  counters,
 		LimitedBy: levels[int(raw.LimitedBy)%len(levels)],
 		LimitedAt: time.Duration(raw.LimitedNs),
 		SeenAt:    time.Duration(raw.SeenNs),

@@ -36,9 +36,9 @@ func (s *Set) makeMaps(spec *ebpf.CollectionSpec, previous *Set) error {
 // carryOver copies the state of the maps that changed in size or layout, so that no bucket gets a
 // new burst. The running program goes on charging the originals, so this is the last step of a
 // load, and the clocks that all packets share are the last of it.
-func (s *Set) carryOver(spec *ebpf.CollectionSpec, config Config, previous *Set) error {
+func (s *Set) carryOver(spec *ebpf.CollectionSpec, config Config, previous *Set, seeds *flowSeeds) error {
 	if previous == nil {
-		return nil
+		return s.maps[bpf.NettbMapCommon].Put(uint32(0), &bpf.NettbCommon{FlowSeeds: *seeds})
 	}
 	setup := config.setup()
 	for _, step := range []struct {
@@ -46,10 +46,10 @@ func (s *Set) carryOver(spec *ebpf.CollectionSpec, config Config, previous *Set)
 		inUse bool
 		carry func() error
 	}{
-		{bpf.NettbMapFlows, setup.KeepsFlows != 0, func() error { return s.carryFlows(previous) }},
+		{bpf.NettbMapFlows, setup.KeepsFlows != 0, func() error { return s.carryFlows(previous, seeds) }},
 		{bpf.NettbMapAddresses, setup.HasAddresses != 0, func() error { return s.carryAddresses(previous) }},
 		{bpf.NettbMapRulePools, setup.HasRules != 0, func() error { return s.carryRulePools(config, previous) }},
-		{bpf.NettbMapCommon, true, func() error { return s.carryCommon(previous) }},
+		{bpf.NettbMapCommon, true, func() error { return s.carryCommon(previous, seeds) }},
 	} {
 		if step.inUse && !previous.canShare(step.name, spec.Maps[step.name]) {
 			if err := step.carry(); err != nil {
@@ -60,9 +60,13 @@ func (s *Set) carryOver(spec *ebpf.CollectionSpec, config Config, previous *Set)
 	return nil
 }
 
-func (s *Set) carryFlows(previous *Set) error {
-	return previous.eachFlow(func(keys []bpf.NettbFlowKey, values []bpf.NettbFlow) error {
-		_, err := s.maps[bpf.NettbMapFlows].BatchUpdate(keys, values, nil)
+func (s *Set) carryFlows(previous *Set, seeds *flowSeeds) error {
+	return previous.eachFlow(func(flows []bpf.NettbFlow) error {
+		ids := make([]uint64, len(flows))
+		for i := range flows {
+			ids[i] = seeds.id(&flows[i].Key)
+		}
+		_, err := s.maps[bpf.NettbMapFlows].BatchUpdate(ids, flows, nil)
 		return err
 	})
 }
@@ -90,10 +94,11 @@ func (s *Set) carryRulePools(config Config, previous *Set) error {
 	return nil
 }
 
-func (s *Set) carryCommon(previous *Set) error {
+func (s *Set) carryCommon(previous *Set, seeds *flowSeeds) error {
 	common, err := previous.common()
 	if err != nil {
 		return err
 	}
+	common.FlowSeeds = *seeds
 	return s.maps[bpf.NettbMapCommon].Put(uint32(0), &common)
 }

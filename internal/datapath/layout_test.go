@@ -17,8 +17,8 @@ import (
 // with a reader for the old one, and add a line.
 var fingerprints = map[string]string{
 	"policy-2":     "f80dcb804ed9",
-	"common-2":     "40b4a58cb4b8",
-	"flows-2":      "ffbc884e3828",
+	"common-2":     "caaeb10b5db4",
+	"flows-2":      "7d491d5a43d8",
 	"addresses-2":  "afd405dd5e74",
 	"rule_pools-2": "2124e8c19562",
 	"totals":       "ae064c1c53c0",

@@ -16,25 +16,28 @@ var embeddedSpec = sync.OnceValues(bpf.LoadNettb)
 // Load loads the program for config, with its policy in place. It takes over the buckets,
 // counters and flows of previous, which may be nil and stays usable.
 func Load(config Config, previous *Set) (*Set, *ebpf.Program, error) {
-	return load(bpf.NettbProgNettb, config, previous)
-}
-
-func load(entry string, config Config, previous *Set) (*Set, *ebpf.Program, error) {
 	if err := config.Check(); err != nil {
 		return nil, nil, err
 	}
 	set := &Set{maps: map[string]*ebpf.Map{}, layouts: layouts}
-	program, err := set.load(entry, config, previous)
+	program, err := set.load(config, previous)
 	if err != nil {
 		return nil, nil, errors.Join(err, set.Close())
 	}
 	return set, program, nil
 }
 
-func (s *Set) load(entry string, config Config, previous *Set) (*ebpf.Program, error) {
+func (s *Set) load(config Config, previous *Set) (*ebpf.Program, error) {
 	matchers := compileMatchers(config)
-	spec, err := specFor(entry, config, matchers)
+	spec, err := specFor(config, matchers)
 	if err != nil {
+		return nil, err
+	}
+	seeds, err := seedsAfter(previous)
+	if err != nil {
+		return nil, err
+	}
+	if err := spec.Variables[bpf.NettbVarFlowSeeds].Set(seeds); err != nil {
 		return nil, err
 	}
 	if err := s.makeMaps(spec, previous); err != nil {
@@ -54,14 +57,14 @@ func (s *Set) load(entry string, config Config, previous *Set) (*ebpf.Program, e
 	if err := errors.Join(publishing.Wait(), matchers.write(collection.Maps)); err != nil {
 		return nil, err
 	}
-	if err := s.carryOver(spec, config, previous); err != nil {
+	if err := s.carryOver(spec, config, previous, seeds); err != nil {
 		return nil, err
 	}
-	return collection.DetachProgram(entry), nil
+	return collection.DetachProgram(bpf.NettbProgNettb), nil
 }
 
-// specFor keeps one entry point, and sizes the maps that the config uses.
-func specFor(entry string, config Config, matchers matchers) (*ebpf.CollectionSpec, error) {
+// specFor sizes the maps that the config uses.
+func specFor(config Config, matchers matchers) (*ebpf.CollectionSpec, error) {
 	embedded, err := embeddedSpec()
 	if err != nil {
 		return nil, err
@@ -71,7 +74,6 @@ func specFor(entry string, config Config, matchers matchers) (*ebpf.CollectionSp
 		return nil, err
 	}
 	spec := embedded.Copy()
-	spec.Programs = map[string]*ebpf.ProgramSpec{entry: spec.Programs[entry]}
 	delete(spec.Maps, spec.Variables[bpf.NettbVarExported].SectionName)
 	delete(spec.Variables, bpf.NettbVarExported)
 
@@ -80,7 +82,7 @@ func specFor(entry string, config Config, matchers matchers) (*ebpf.CollectionSp
 	for _, m := range spec.Maps {
 		m.Key, m.Value = nil, nil
 	}
-	instructions := spec.Programs[entry].Instructions
+	instructions := spec.Programs[bpf.NettbProgNettb].Instructions
 	for i := range instructions {
 		instructions[i] = instructions[i].WithSource(nil)
 	}

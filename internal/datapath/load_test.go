@@ -68,6 +68,8 @@ func TestAllCPUsAtOnceKeepTheBound(t *testing.T) {
 	leased := ebpf.MustPossibleCPU() * 4 << 20
 	for limit, burst := range map[string]int{
 		"rate: 8mbit, burst: %d":                                              leased,
+		"rate: 100gbit, flow-rate: 8mbit, flow-burst: %d":                     leased,
+		"rules: [{name: r, proto: udp, rate: 8mbit, burst: %d}]":              leased,
 		"flow-rate: 8mbit, flow-burst: %d":                                    10_000,
 		"rate: 1gbit, rules: [{name: r, proto: udp, rate: 8mbit, burst: %d}]": 10_000,
 	} {
@@ -92,6 +94,10 @@ func TestAllCPUsAtOnceKeepTheBound(t *testing.T) {
 			assert.LessOrEqual(t, float64(total.Passed.Bytes), bound)
 			assert.Greater(t, float64(total.Passed.Bytes), 0.99*float64(burst))
 			assert.GreaterOrEqual(t, int(total.Passed.Packets+total.Dropped.Packets), cpus*repeat)
+			flows, err := set.Flows(datapath.Config{})
+			require.NoError(t, err)
+			require.Len(t, flows, 1)
+			assert.Equal(t, total.Counters, flows[0].Counters)
 		})
 	}
 }

@@ -28,9 +28,13 @@ func (s *Set) Publish(config Config) error {
 	if err != nil {
 		return err
 	}
-	all, err := encodeTerms(config)
+	cpus, err := ebpf.PossibleCPU()
 	if err != nil {
 		return err
+	}
+	all := encodeTerms(config)
+	for i := 0; i < len(all) && !config.Exact; i++ {
+		grantLeases(&all[i], uint64(cpus))
 	}
 	arraySpec := spec.Maps[bpf.NettbMapPolicy].InnerMap.Copy()
 	arraySpec.MaxEntries = uint32(len(all))
@@ -57,17 +61,10 @@ func (s *Set) PolicyID() (id uint32, err error) {
 }
 
 // encodeTerms returns the terms of each slot; slot 0 is for packets that match no rule.
-func encodeTerms(config Config) ([]bpf.NettbTerms, error) {
-	cpus, err := ebpf.PossibleCPU()
-	if err != nil {
-		return nil, err
-	}
-	if config.Exact {
-		cpus = 0
-	}
+func encodeTerms(config Config) []bpf.NettbTerms {
 	bare := bpf.NettbTerms{InForceNs: uint64(Now() + publishDelay)}
 	target := bare
-	target.Target = encodeTarget(config.Plan.Shared, uint64(cpus))
+	target.Target = encodeBucket(config.Plan.Shared)
 	setFlowBucket(&target, config.Plan.PlannedBuckets, 0)
 	setRoute(&target, config.Routes, 0)
 
@@ -84,7 +81,7 @@ func encodeTerms(config Config) ([]bpf.NettbTerms, error) {
 		}
 		all[slot] = terms
 	}
-	return all, nil
+	return all
 }
 
 func setFlowBucket(terms *bpf.NettbTerms, buckets policy.PlannedBuckets, slot uint32) {

@@ -1,6 +1,8 @@
 package datapath
 
 import (
+	"slices"
+
 	"github.com/cilium/ebpf"
 
 	"github.com/nettb/nettb/bpf"
@@ -30,11 +32,27 @@ func lookUp[V, V1 any](s *Set, name string, key uint32, convert func(*V1) V) (va
 	return value, err
 }
 
-func (s *Set) eachFlow(visit func([]bpf.NettbFlowKey, []bpf.NettbFlow) error) error {
-	if s.layouts[bpf.NettbMapFlows] == 1 {
-		return eachConverted(s.maps[bpf.NettbMapFlows], (*flowKey1).today, (*flow1).today, visit)
+// eachFlow leaves out an entry whose first packet has not been counted yet, as it has no key or time.
+func (s *Set) eachFlow(visit func([]bpf.NettbFlow) error) error {
+	visitCounted := func(flows []bpf.NettbFlow) error {
+		flows = slices.DeleteFunc(flows, func(flow bpf.NettbFlow) bool {
+			return flow.Counters.Passed.Packets == 0 && flow.Counters.Dropped.Packets == 0
+		})
+		if len(flows) == 0 {
+			return nil
+		}
+		return visit(flows)
 	}
-	return eachBatch(s.maps[bpf.NettbMapFlows], visit)
+	table := s.maps[bpf.NettbMapFlows]
+	if s.layouts[bpf.NettbMapFlows] == 1 {
+		return eachConverted(table, (*flowKey1).today, (*flow1).today, func(keys []bpf.NettbFlowKey, flows []bpf.NettbFlow) error {
+			for i := range flows {
+				flows[i].Key = keys[i]
+			}
+			return visitCounted(flows)
+		})
+	}
+	return eachBatch(table, func(_ []uint64, flows []bpf.NettbFlow) error { return visitCounted(flows) })
 }
 
 func (s *Set) eachAddress(visit func([]bpf.NettbAddressKey, []addressEntry) error) error {

@@ -6,8 +6,6 @@ import (
 	"time"
 
 	"github.com/cilium/ebpf"
-
-	"github.com/nettb/nettb/bpf"
 )
 
 const (
@@ -56,7 +54,8 @@ const (
 
 // NewSimulator loads the program for config. It takes over the state of previous, if not nil.
 func NewSimulator(config Config, previous *Set) (*Simulator, error) {
-	set, program, err := load(bpf.NettbProgNettbSimulate, config, previous)
+	config.simulates = true
+	set, program, err := Load(config, previous)
 	if err != nil {
 		return nil, err
 	}

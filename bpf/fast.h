@@ -1,0 +1,107 @@
+/* The fast path. An ordinary packet that the leases of its flow, its rule and the target all cover
+ * is counted and passed with no look at the time or at a bucket's clock. For any other, this
+ * changes nothing. Every instruction here shows in the packet rate: see `make bench ARGS=speed`. */
+#pragma once
+
+#include "flow.h"
+#include "match.h"
+#include "odometer.h"
+#include "parse.h"
+
+/* Up to this length, a packet's cost takes one multiplication. */
+#define FAST_MAX_BYTES 0xffff
+
+/* Returns what would be left of a CPU's lease after the packet, which is negative if it falls
+ * short. */
+static __always_inline __s64 fast_left(const struct lease *lease, const struct bucket *bucket,
+				       __u64 bytes)
+{
+	__u64 unit = bucket->unit, ticks = lease->ticks;
+
+	if (!unit)
+		return ticks;
+	if (lease->unit != unit || ticks > bucket->lease)
+		return -1;
+	return ticks - ((bucket->per_packet ? unit : unit * bytes) >> UNIT_BITS);
+}
+
+static __always_inline void fast_spend(struct tally *tally, __s64 left, __u64 length)
+{
+	tally->lease.ticks = left;
+	tally->counters.passed.packets++;
+	tally->counters.passed.bytes += length;
+}
+
+static __always_inline int fast_flow_may_pass(const struct flow_lease *lease,
+					      const struct terms *terms, __u64 bytes)
+{
+	return odometer_covers(READ_ONCE(lease->until) - READ_ONCE(lease->odometer),
+			       terms->flow.lease, bytes) &&
+	       (!setup.waiter || lease->policy == ((__u32)terms->in_force_ns | 1));
+}
+
+/* CPUs that race overdraw the lease by a packet each, which its next renewal pays for. */
+static __always_inline void fast_spend_flow(struct __sk_buff *skb, struct flow *flow, __u64 length,
+					    __u64 bytes)
+{
+	struct flow_lease *lease = &flow->lease;
+
+	flow->seen_ns = setup.simulates
+				? skb->tstamp
+				: bpf_jiffies64() * setup.jiffy_ns + lease->jiffies_began_ns;
+	if (setup.waiter == WAITER_HTB && !setup.observes)
+		skb->priority = lease->priority;
+	/* The odometer counts frames, so a line's overhead comes off the lease's other end. */
+	if (setup.line.framing)
+		__sync_fetch_and_add(&lease->until, length - bytes);
+	__sync_fetch_and_add(&lease->odometer, odometer_of(1, length));
+}
+
+/* Returns whether the packet has passed. */
+static __always_inline int fast_pass(struct __sk_buff *skb)
+{
+	struct packet packet = {};
+	struct flow *flow = NULL;
+	struct tally *rule = NULL;
+	__u64 slot = NO_MATCH;
+	__s64 rule_left = 0;
+
+	if (setup.keeps_flows) {
+		if (!parse_plain(skb, &packet))
+			return 0;
+
+		__u64 id = flow_id(&packet.key);
+
+		if (!(flow = bpf_map_lookup_elem(&flows, &id)))
+			return 0;
+	}
+	if (setup.has_rules) {
+		if (!flow || setup.sockets.word_size)
+			return 0;
+		slot = READ_ONCE(flow->matched) ^ match_inputs(skb, 0);
+		if (slot >> SLOT_BITS || (slot && !(rule = map_at(&rule_totals, slot))))
+			return 0;
+	}
+
+	const struct terms *terms = terms_at(slot);
+	struct tally *total = map_at(&totals, 0);
+	__u64 length = packet_length(skb);
+	__u64 bytes = setup.line.framing ? overhead_of_one(length - setup.link_header) : length;
+
+	if (!terms || !total || length > FAST_MAX_BYTES || skb->gso_size)
+		return 0;
+
+	__s64 left = fast_left(&total->lease, &terms->target, bytes);
+
+	if (rule)
+		rule_left = fast_left(&rule->lease, &terms->rule, bytes);
+	if ((left | rule_left) < 0 ||
+	    (flow ? !fast_flow_may_pass(&flow->lease, terms, bytes) : !terms->flow.lease))
+		return 0;
+	fast_spend(total, left, length);
+	if (rule)
+		fast_spend(rule, rule_left, length);
+	if (flow)
+		fast_spend_flow(skb, flow, length, bytes);
+	return 1;
+}

@@ -1,0 +1,85 @@
+/* Renews the leases that the fast path spends, after the general path has passed a packet at once.
+ * A lease is paid for in advance, and Go takes its size off the bucket's burst. So what passes
+ * stays within the same bound as without it. */
+#pragma once
+
+#include "odometer.h"
+#include "packet.h"
+
+/* A bucket lends only while it stays over half full, so one that holds traffic back lends nothing.
+ */
+static __always_inline int renew_is_affordable(const struct clock *clock,
+					       const struct bucket *bucket, __u64 cost, __u64 now)
+{
+	return clock->unit == bucket->unit &&
+	       clock_debt(READ_ONCE(clock->empty_at) + cost, now) < -(__s64)(bucket->burst / 2);
+}
+
+__noinline int renew_cpu(struct lease *lease, struct clock *clock, const struct bucket *bucket,
+			 const struct packet *packet)
+{
+	if (!lease || !clock || !bucket || !packet || !bucket->lease)
+		return 0;
+
+	__u64 left = lease_left(lease, bucket), cost = bucket->lease - left;
+	__u64 now = packet->now_ns << TICK_BITS;
+
+	if (!cost || left >= packet_cost(packet, bucket, bucket->unit) ||
+	    !renew_is_affordable(clock, bucket, cost, now))
+		return 0;
+	clock_charge(clock, bucket->burst, cost, now);
+	lease->ticks = bucket->lease;
+	lease->unit = bucket->unit;
+	return 0;
+}
+
+__noinline int renew_flow(struct flow *flow, const struct bucket *bucket,
+			  const struct packet *packet)
+{
+	if (!flow || !bucket || !packet)
+		return 0;
+
+	struct flow_lease *lease = &flow->lease;
+	__u64 until = READ_ONCE(lease->until), odometer = READ_ONCE(lease->odometer);
+	__u64 now = packet->now_ns << TICK_BITS, cost = 0;
+
+	if (odometer_covers(until - odometer, bucket->lease, packet_charged(packet)))
+		return 0;
+	if (setup.has_flow_buckets && bucket->unit) {
+		__s64 size = odometer_part(bucket->lease, bucket->per_packet);
+		__s64 held = odometer_part(until - odometer, bucket->per_packet);
+
+		cost = bucket_cost(bucket->unit, held > size ? size : size - held);
+		if (!renew_is_affordable(&flow->clock, bucket, cost, now))
+			return 0;
+	}
+	odometer_note(&lease->passed, odometer);
+	/* One jiffy late, so that a flow never seems to have been seen before it was. */
+	lease->jiffies_began_ns = packet->now_ns - (bpf_jiffies64() - 1) * setup.jiffy_ns;
+	if (__sync_bool_compare_and_swap(&lease->until, until, odometer + bucket->lease) && cost)
+		clock_charge(&flow->clock, bucket->burst, cost, now);
+	return 0;
+}
+
+/* The rule's tally is NULL for a packet of no rule. */
+static __always_inline void renew(const struct packet *packet, const struct terms *terms,
+				  struct flow *flow, __u32 slot, struct tally *rule,
+				  struct tally *total, struct common *state)
+{
+	int was_held = packet->verdict.dropped || packet->verdict.wait_ns;
+	struct pool *pool;
+
+	if (!terms->flow.lease)
+		return;
+	if (setup.waiter) {
+		flow->lease.policy = was_held ? 0 : terms->in_force_ns | 1;
+		flow->lease.priority = packet->verdict.priority;
+	}
+	if (was_held || packet->control || packet->segments > 1)
+		return;
+	if (setup.keeps_flows)
+		renew_flow(flow, &terms->flow, packet);
+	renew_cpu(&total->lease, &state->target.queue.clock, &terms->target, packet);
+	if (rule && terms->rule.lease && (pool = map_at(&rule_pools, slot)))
+		renew_cpu(&rule->lease, &pool->queue.clock, &terms->rule, packet);
+}
