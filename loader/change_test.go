@@ -28,6 +28,7 @@ func TestChangesUnderLoadGiveNothingAway(t *testing.T) {
 			}
 			eth0.set(settings)
 		}
+		awaitFloor(t, bucket, sink)
 		offered := stop()
 		stats := eth0.drain(sink)
 
@@ -54,8 +55,7 @@ func TestNoStallAfterALargeChangeOfRate(t *testing.T) {
 			return stats.Delayed.Packets+stats.Dropped.Packets >= 2
 		})
 
-		eth0.set("rate=20mbit" + queue + mode)
-		await(t, "the flow speeds up", func() bool { return sink.Count() > 20 })
+		awaitFloor(t, eth0.set("rate=20mbit"+queue+mode).Plan.Shared, sink)
 	})
 }
 
@@ -66,9 +66,9 @@ func TestNoStallAfterALargeCutInRate(t *testing.T) {
 		eth0.set("rate=5mbit queue=2s" + mode)
 		burst(t, 1200, n.Sender, bulk)
 
-		eth0.set("rate=40kbit queue=1s" + mode)
+		bucket := eth0.set("rate=40kbit queue=1s" + mode).Plan.Shared
 		stream(t, lab.UDP{Rate: 4e4}, n.Sender, later)
-		await(t, "later packets get through", func() bool { return later.Count() >= 3 })
+		awaitFloor(t, bucket, later)
 		await(t, "the old queue is gone", func() bool {
 			return eth0.stats().DroppedLater.Packets+uint64(bulk.Count()) > 1000
 		})

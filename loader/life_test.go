@@ -40,6 +40,9 @@ func TestSetChangeAndClear(t *testing.T) {
 		assert.Equal(t, first.Counters, eth0.stats().Counters)
 	}
 
+	assertReaches(t, eth0.status().Plan.Shared, n.Sender, sink)
+	eth0.drain(sink)
+
 	eth0.clear()
 	require.Empty(t, eth0.listed())
 	before := sink.Count()

@@ -34,7 +34,7 @@ func TestAPodCannotGetAroundItsGuard(t *testing.T) {
 	assert.True(t, status.Guarded)
 
 	start := time.Now()
-	transfer(t, lab.TCP{Bytes: 200_000}, n.Sender, n.Receiver)
+	assertTCPKeepsTo(t, status.Plan.Shared, lab.TCP{}, n.Sender, n.Receiver)
 	assert.Zero(t, upload.stats().DroppedLater, "honest traffic never meets the guard")
 
 	const count = 2000
@@ -62,9 +62,7 @@ func TestAPodsDownloadIsShapedOnTheHost(t *testing.T) {
 	assert.Equal(t, policy.Shape, bucket.Mode)
 	assert.Equal(t, innerBefore, labtest.Snapshot(t, inner, empty))
 
-	start := time.Now()
-	arrived := transfer(t, lab.TCP{Bytes: 400_000}, host, inner).Total()
-	assert.LessOrEqual(t, arrived, allowance(bucket, start)+2*largestPacket)
+	assertTCPKeepsTo(t, bucket, lab.TCP{}, host, inner)
 
 	outer := download
 	outer.target, outer.direction = policy.Target{Interface: host.Name}, policy.Egress

@@ -47,13 +47,14 @@ func TestAPingSkipsTheQueue(t *testing.T) {
 func TestAFlowsPacketsStayInOrder(t *testing.T) {
 	inEachMode(t, []string{"shape", "leaky"}, func(t *testing.T, n *lab.Network, eth0 subject, mode string) {
 		receiveLikeANIC(t, n)
-		eth0.set("rate=1mbit" + mode)
+		bucket := eth0.set("rate=1mbit" + mode).Plan.Shared
 		sink := labtest.Sink(t, n.Receiver)
 		// Small packets may skip the queue, and of those flows one is mostly idle.
 		var stops []func() uint64
 		for _, udp := range []lab.UDP{{Rate: 2e6, Flows: 3}, {Rate: 3e5, Size: 100}, {Rate: 2e4, Size: 100}} {
 			stops = append(stops, stream(t, udp, n.Sender, sink))
 		}
+		awaitFloor(t, bucket, sink)
 		await(t, "enough has arrived", func() bool { return sink.Total() > 150_000 })
 		for _, stop := range stops {
 			stop()
@@ -82,6 +83,7 @@ func TestFourQueuesStayFour(t *testing.T) {
 	start := time.Now()
 	send(t, lab.UDP{Count: 100, Flows: 16}, n.Sender, sink)
 	assert.Zero(t, eth0.drain(sink).DroppedLater)
+	assertReaches(t, bucket, n.Sender, sink)
 	assert.LessOrEqual(t, sink.Total(), allowance(bucket, start)+frameBytes)
 }
 
@@ -143,6 +145,7 @@ func TestQdiscRemovedByHand(t *testing.T) {
 
 	assert.Equal(t, loader.Repaired, eth0.set(settings).Action)
 	eth0.requireState(loader.Enforced)
+	assertReaches(t, bucket, n.Sender, sink)
 }
 
 func TestPacketsLostWithTheQueueAreCounted(t *testing.T) {

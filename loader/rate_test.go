@@ -40,7 +40,8 @@ func TestUDPOfBothFamiliesSharesTheRate(t *testing.T) {
 
 		start := time.Now()
 		stopFour, stopSix := stream(t, lab.UDP{Rate: 2e6}, n.Sender, four), stream(t, lab.UDP{Rate: 2e6}, n.Sender, six)
-		await(t, "both families get through", func() bool { return four.Count()+six.Count() > 100 && four.Count()*six.Count() > 0 })
+		awaitFloor(t, bucket, four, six)
+		await(t, "both families get through", func() bool { return four.Count()*six.Count() > 0 })
 		offered := stopFour() + stopSix()
 		stats := eth0.drain(four, six)
 
@@ -62,11 +63,11 @@ func transfer(t *testing.T, tcp lab.TCP, from, to *lab.End) *lab.TCPFlow {
 
 func TestTCPKeepsToTheRate(t *testing.T) {
 	inEachMode(t, modes, func(t *testing.T, n *lab.Network, eth0 subject, mode string) {
-		bucket := eth0.set("rate=8mbit" + mode).Plan.Shared
+		bucket := eth0.set("rate=4mbit" + mode).Plan.Shared
 		start := time.Now()
 		var arrived int64
 		for _, ipv6 := range []bool{false, true} {
-			arrived += transfer(t, lab.TCP{IPv6: ipv6, Bytes: 400_000}, n.Sender, n.Receiver).Total()
+			arrived += assertTCPKeepsTo(t, bucket, lab.TCP{IPv6: ipv6}, n.Sender, n.Receiver)
 		}
 		assert.LessOrEqual(t, arrived, allowance(bucket, start)+2*largestPacket)
 		assert.GreaterOrEqual(t, int64(eth0.stats().Passed.Bytes), arrived*999/1000, "each segment counts with its headers")
@@ -75,10 +76,13 @@ func TestTCPKeepsToTheRate(t *testing.T) {
 
 func TestBurstBelowThePacketSize(t *testing.T) {
 	inEachMode(t, []string{"police", "shape"}, func(t *testing.T, n *lab.Network, eth0 subject, mode string) {
-		change := eth0.set("rate=10mbit burst=5kb" + mode)
-		if !change.Plan.Shared.Waits() {
-			assert.Contains(t, fmt.Sprint(change.Warnings), "burst")
+		change := eth0.set("rate=4mbit burst=5kb" + mode)
+		if change.Plan.Shared.Waits() {
+			assertTCPKeepsTo(t, change.Plan.Shared, lab.TCP{}, n.Sender, n.Receiver)
+			return
 		}
+		// Behind such a policer TCP stays far below the rate, so there is a warning and no floor.
+		assert.Contains(t, fmt.Sprint(change.Warnings), "burst")
 		transfer(t, lab.TCP{Bytes: 100_000}, n.Sender, n.Receiver)
 	})
 }
@@ -131,6 +135,7 @@ func TestTwoCPUsAreCountedAndLimitedExactly(t *testing.T) {
 		require.NoError(t, err)
 		require.Len(t, flows, 1)
 		assert.Equal(t, stats.Counters, flows[0].Counters)
+		assertReaches(t, bucket, n.Sender, sink)
 	})
 }
 
@@ -142,6 +147,7 @@ func TestEachFlowKeepsToTheFlowRate(t *testing.T) {
 
 		start := time.Now()
 		stop := stream(t, lab.UDP{Rate: 4e6, Flows: flows}, n.Sender, sink)
+		labtest.AwaitFloor(t, flows*float64(bucket.Rate.PerSecond), sink.Meter)
 		await(t, "the bursts are spent", func() bool { return sink.Count() > 30*flows })
 		stop()
 		eth0.drain(sink)
@@ -194,6 +200,7 @@ func TestIngressIsPoliced(t *testing.T) {
 		stats := eth0.drain(sink)
 		return stats.Passed.Plus(stats.Dropped) == maps.Count{Packets: 300, Bytes: 300 * frameBytes}
 	})
+	assertReaches(t, bucket, n.Sender, sink)
 	assert.LessOrEqual(t, sink.Total(), allowance(bucket, start)+frameBytes)
 }
 

@@ -33,9 +33,9 @@ func TestRulesLimitAndExempt(t *testing.T) {
 
 		start := time.Now()
 		stop := stream(t, lab.UDP{Rate: 1e6, Mark: 7}, n.Sender, backup)
-		await(t, "the rule's burst is spent", func() bool { return backup.Count() > 15 })
+		awaitFloor(t, plan.Rules[1].Shared, backup)
 		stopRest := stream(t, lab.UDP{Rate: 3e6}, n.Sender, rest)
-		await(t, "the target's burst is spent", func() bool { return rest.Count() > 80 })
+		awaitFloor(t, plan.Shared, backup, rest)
 		offered := stop()
 		stopRest()
 		stats = eth0.drain(lan, backup, rest)

@@ -1,8 +1,12 @@
 package labtest
 
 import (
+	"context"
 	"testing"
 	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/nettb/nettb/internal/lab"
 )
@@ -46,4 +50,29 @@ func awaitFloor(tb testing.TB, rate float64, start time.Time, meters ...*lab.Met
 		}
 		best = max(best, seen)
 	}
+}
+
+// AssertTCPKeepsTo runs a TCP flow on each path, which is a sender and a receiver, until together
+// they reach the floor of a rate in bits a second. They may be ahead of that rate by so many bytes
+// at most. It returns the wire bytes that arrived.
+func AssertTCPKeepsTo(tb testing.TB, rate float64, ahead int64, tcp lab.TCP, paths ...[2]*lab.End) int64 {
+	tb.Helper()
+	ctx, stop := context.WithCancel(tb.Context())
+	defer stop()
+	tcp.Meter = lab.NewMeter()
+	start := time.Now()
+	var flows []*lab.TCPFlow
+	for _, path := range paths {
+		flow, err := tcp.Start(ctx, path[0], path[1])
+		require.NoError(tb, err)
+		flows = append(flows, flow)
+	}
+	AwaitFloor(tb, rate, tcp.Meter)
+	stop()
+	for _, flow := range flows {
+		require.NoError(tb, flow.Wait())
+	}
+	arrived := tcp.Meter.Total()
+	assert.LessOrEqual(tb, arrived, int64(rate/8*time.Since(start).Seconds())+ahead, "more got through than %.0f bit/s allows", rate)
+	return arrived
 }

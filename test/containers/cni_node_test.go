@@ -167,8 +167,8 @@ func (n *cniNode) breakStateDir() {
 	require.NoError(n.t, os.WriteFile(n.nettb.StateDir, nil, 0o600))
 }
 
-// cniTransfer sends so many bytes on each of some TCP flows, and returns their wire rate together.
-func cniTransfer(t *testing.T, from, to *lab.End, flows int, bytes int64) (bitsPerSecond float64) {
+// transferRate sends so many bytes on each of some TCP flows, and returns their wire rate together.
+func transferRate(t *testing.T, from, to *lab.End, flows int, bytes int64) (bitsPerSecond float64) {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
@@ -182,16 +182,16 @@ func cniTransfer(t *testing.T, from, to *lab.End, flows int, bytes int64) (bitsP
 	return float64(8*meter.Total()) / time.Since(start).Seconds()
 }
 
-// assertCNIHeld sends a second's worth. The margin is for the burst and for one offloaded packet.
+// assertCNIHeld leaves a margin for the burst and for one offloaded packet.
 func assertCNIHeld(t *testing.T, from, to *lab.End, rate float64) {
 	t.Helper()
-	assert.Less(t, cniTransfer(t, from, to, 1, int64(rate/8)), 1.3*rate)
+	labtest.AssertTCPKeepsTo(t, rate, int64(rate/8/4)+70<<10, lab.TCP{}, [2]*lab.End{from, to})
 }
 
 // assertCNIFree sends what would take 20 seconds at the rate.
 func assertCNIFree(t *testing.T, from, to *lab.End, rate float64) {
 	t.Helper()
-	assert.Greater(t, cniTransfer(t, from, to, 1, int64(20*rate/8)), 3*rate)
+	assert.Greater(t, transferRate(t, from, to, 1, int64(20*rate/8)), 3*rate)
 }
 
 func assertCNIError(t *testing.T, err error, code uint, message string) {

@@ -82,17 +82,16 @@ func TestCNIFlowRateHoldsEachFlow(t *testing.T) {
 	t.Parallel()
 	n := newCNINode(t)
 	pod := n.pod("web", n.chain("ptp", `"flowRate": 10000000`)).annotated(cniBandwidth{EgressRate: 1e9}).start()
-	// Two seconds' worth, as a policed flow starts with a quarter of a second of burst.
-	assert.Less(t, cniTransfer(t, pod.End, n.outside, 1, 2.5e6), 13e6)
-	assert.Less(t, cniTransfer(t, n.outside, pod.End, 1, 2.5e6), 13e6)
-	assert.Greater(t, cniTransfer(t, pod.End, n.outside, 8, 1e6), 20e6, "each flow has a bucket of its own")
+	assertCNIHeld(t, pod.End, n.outside, 10e6)
+	assertCNIHeld(t, n.outside, pod.End, 10e6)
+	assert.Greater(t, transferRate(t, pod.End, n.outside, 8, 1e6), 20e6, "each flow has a bucket of its own")
 }
 
 func TestCNIPodsAreTargets(t *testing.T) {
 	t.Parallel()
 	n := newCNINode(t)
 	pod := n.pod("web", n.chain("bridge")).annotated(cniBandwidth{EgressRate: 100e6}).start()
-	cniTransfer(t, pod.End, n.outside, 1, 1e6)
+	transferRate(t, pod.End, n.outside, 1, 1e6)
 
 	assert.Equal(t, "cni", n.report("status", "pod:shop/web")[0].Source)
 	assert.Greater(t, n.report("stats", "pod:shop/web")[0].Passed.Bytes, int64(1e6))
@@ -146,7 +145,7 @@ func TestCNIGuardHoldsAPodThatDeletesItsQdisc(t *testing.T) {
 	require.NoError(t, err)
 	elapsed := time.Since(start)
 
-	require.Eventually(t, func() bool { return sink.Count() > 100 }, time.Minute, 10*time.Millisecond)
+	require.Eventually(t, func() bool { return float64(sink.Total()) > rate/8/2 }, time.Minute, 10*time.Millisecond)
 	const guardBurst = 600 << 10
 	assert.Less(t, float64(sink.Total()), rate/8*elapsed.Seconds()+guardBurst)
 	assert.Positive(t, n.report("stats", "pod:shop/web")[0].DroppedLater.Packets)

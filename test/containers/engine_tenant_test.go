@@ -9,7 +9,6 @@ import (
 	"net/netip"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/containerd/errdefs"
 	"github.com/moby/moby/api/types/container"
@@ -19,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/nettb/nettb/internal/lab"
+	"github.com/nettb/nettb/internal/labtest"
 	"github.com/nettb/nettb/internal/serve/servetest"
 )
 
@@ -129,34 +129,14 @@ func (c *tenant) ends(network string) (inside, gateway *lab.End) {
 // tenantRate is the limit that the tests set, in bytes a second: 8 Mbit/s.
 const tenantRate = 1e6
 
-// transferTime sends so many bytes in all, over the paths at once. A path is a sender and a receiver.
-func transferTime(t *testing.T, bytes int64, paths ...[2]*lab.End) time.Duration {
-	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
-	defer cancel()
-	start := time.Now()
-	var flows []*lab.TCPFlow
-	for _, path := range paths {
-		flow, err := lab.TCP{Bytes: bytes / int64(len(paths))}.Start(ctx, path[0], path[1])
-		require.NoError(t, err)
-		flows = append(flows, flow)
-	}
-	for _, flow := range flows {
-		require.NoError(t, flow.Wait())
-	}
-	require.NoError(t, ctx.Err(), "the transfer did not complete")
-	return time.Since(start)
-}
-
 // assertTenantHeld allows for a policer's default burst of 250 ms, and an offloaded packet on each CPU.
 func assertTenantHeld(t *testing.T, paths ...[2]*lab.End) {
 	t.Helper()
-	const bytes, ahead = 1_000_000, tenantRate/4 + 2*(70<<10)
-	assert.LessOrEqual(t, float64(bytes), tenantRate*transferTime(t, bytes, paths...).Seconds()+ahead)
+	labtest.AssertTCPKeepsTo(t, 8*tenantRate, tenantRate/4+2*(70<<10), lab.TCP{}, paths...)
 }
 
 // assertTenantFree sends what the limit would need ten seconds for.
 func assertTenantFree(t *testing.T, from, to *lab.End) {
 	t.Helper()
-	assert.Less(t, transferTime(t, 10*tenantRate, [2]*lab.End{from, to}), 5*time.Second)
+	assert.Greater(t, transferRate(t, from, to, 1, 10*tenantRate), 2*8*tenantRate)
 }

@@ -81,7 +81,8 @@ func TestDemoMeasuresItsLimits(t *testing.T) {
 		assert.NotEmpty(t, scene.Slots)
 		assert.Positive(t, scene.Ping.Sent)
 		for _, stream := range scene.Streams {
-			assert.Positive(t, stream.Received, scene.Name)
+			// A scene is too short to wait for a quiet moment, so its floor is lower than others.
+			assert.Greater(t, stream.Received, want.rate/10, scene.Name)
 			// The margin is for a policer's burst, and for data that TCP hands over late.
 			assert.Less(t, stream.Received, 1.5*want.rate, scene.Name)
 		}

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"net"
 	"os"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/nettb/nettb/internal/lab"
 	"github.com/nettb/nettb/internal/labtest"
@@ -25,15 +27,22 @@ func serveRunner(t *testing.T, ns *lab.Namespace) *labtest.Runner {
 	return nettb
 }
 
-// assertServedLimitHolds offers far more than a policer of 1 Mbit/s with a burst of 10 kB passes.
+// assertServedLimitHolds checks the floor and the bound of a policer of 1 Mbit/s with a burst of 10 kB.
 func assertServedLimitHolds(t *testing.T, nettb *labtest.Runner, from *lab.End) {
 	t.Helper()
 	before, start := onlyStats(t, nettb, from.Name), time.Now()
 	sink := labtest.Sink(t, from.Peer)
-	_, err := lab.UDP{Count: 2000}.Send(t.Context(), from, sink.Addr)
-	require.NoError(t, err)
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	var sender errgroup.Group
+	sender.Go(func() error {
+		_, err := lab.UDP{Rate: 3e6}.Send(ctx, from, sink.Addr)
+		return err
+	})
+	labtest.AwaitFloor(t, 1e6, sink.Meter)
+	stop()
+	require.NoError(t, sender.Wait())
 	allowed := 1e6/8*time.Since(start).Seconds() + 10_000 + 1000
-	servetest.Await(t, "some to arrive", func() bool { return sink.Count() > 0 })
 	assert.LessOrEqual(t, float64(sink.Total()), allowed)
 	assert.Greater(t, onlyStats(t, nettb, from.Name).Dropped.Packets, before.Dropped.Packets)
 }

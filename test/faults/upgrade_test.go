@@ -102,6 +102,7 @@ func TestUpgradeUnderLoad(t *testing.T) {
 		assert.NotEqual(t, tag, r.programTag())
 		assert.Equal(t, round%2 == 0, r.requireOnly("eth0", "enforced", "").Outdated)
 	}
+	labtest.AwaitFloor(t, 8*bytesPerSecond, sink.Meter)
 	stop()
 	require.NoError(t, sender.Wait())
 

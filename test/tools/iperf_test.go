@@ -6,6 +6,7 @@ import (
 	"bufio"
 	"encoding/json"
 	"os/exec"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -16,6 +17,8 @@ import (
 	"github.com/nettb/nettb/internal/lab"
 	"github.com/nettb/nettb/internal/labtest"
 )
+
+const iperfSeconds = 3
 
 func TestSetHoldsIperfToItsRate(t *testing.T) {
 	t.Parallel()
@@ -35,7 +38,7 @@ func TestSetHoldsIperfToItsRate(t *testing.T) {
 			start := time.Now()
 			received := runIperfClient(t, network, strings.Fields(test.iperf))
 			assert.LessOrEqual(t, received, time.Since(start).Seconds()*bytesPerSecond+burst+largestPacket)
-			assert.Greater(t, received, float64(burst), "traffic goes on once the burst is spent")
+			assert.Greater(t, received, float64(iperfSeconds*bytesPerSecond/2), "half of the rate gets through")
 		})
 	}
 }
@@ -58,7 +61,7 @@ func startIperfServer(t *testing.T, end *lab.End) {
 // runIperfClient returns the bytes of payload that arrived.
 func runIperfClient(t *testing.T, network *lab.Network, flags []string) float64 {
 	t.Helper()
-	flags = append(flags, "--client", network.Receiver.IPv4.String(), "--time", "3", "--json")
+	flags = append(flags, "--client", network.Receiver.IPv4.String(), "--time", strconv.Itoa(iperfSeconds), "--json")
 	output, err := network.Sender.Output(exec.CommandContext(t.Context(), "iperf3", flags...))
 	require.NoError(t, err, "%s", output)
 	var report struct {
