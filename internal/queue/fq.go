@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"slices"
 	"time"
 
 	"github.com/safchain/ethtool"
@@ -61,8 +62,7 @@ func (q fq) prepare(device netdev.Device, root qdisc.Qdisc) (lost uint32, err er
 	if !root.IsDefault() && !isOwn(root) {
 		return 0, nil // an administrator's fq is used as it is
 	}
-	queues := transmitQueues(device)
-	if queues == 1 {
+	if hasOneQueue(device) {
 		if isOwn(root) && root.Kind == "fq" {
 			return 0, qdisc.Put(device, 0, netlink.HANDLE_ROOT, root.Handle, "fq", q.options())
 		}
@@ -73,9 +73,13 @@ func (q fq) prepare(device netdev.Device, root qdisc.Qdisc) (lost uint32, err er
 			return lost, err
 		}
 	}
+	children, err := childrenOf(device, Handle)
+	if err != nil {
+		return lost, err
+	}
 	return lost, device.KeepingQueueLength(func() error {
-		for queue := range queues {
-			if err := qdisc.Put(device, qdisc.CreateOrChange, Handle+1+queue, 0, "fq", q.options()); err != nil {
+		for _, child := range children {
+			if err := qdisc.Put(device, qdisc.CreateOrChange, child.Attrs().Parent, 0, "fq", q.options()); err != nil {
 				return err
 			}
 		}
@@ -92,6 +96,9 @@ func (fq) fault(device netdev.Device, root qdisc.Qdisc) (string, error) {
 	if isFQ, err := isAllFQ(device, root); isFQ || err != nil {
 		return "", err
 	}
+	if root.Kind == "mq" && !root.IsDefault() {
+		return "one of its transmit queues has no fq qdisc, as happens when `ethtool -L` adds one", nil
+	}
 	return "its fq qdisc is gone", nil
 }
 
@@ -100,28 +107,31 @@ func isAllFQ(device netdev.Device, root qdisc.Qdisc) (bool, error) {
 	if root.Kind != "mq" || root.IsDefault() {
 		return root.Kind == "fq", nil
 	}
-	for queue := range transmitQueues(device) {
-		if child, err := qdisc.Get(device, root.Handle+1+queue); child.Kind != "fq" {
-			return false, err
-		}
-	}
-	return true, nil
+	children, err := childrenOf(device, root.Handle)
+	return err == nil && !slices.ContainsFunc(children, func(child netlink.Qdisc) bool { return child.Type() != "fq" }), err
 }
 
-// transmitQueues counts the queues that packets can take. A veth has one in reserve for each CPU,
-// which would cost every container as many qdiscs.
-func transmitQueues(device netdev.Device) uint32 {
-	queues := uint32(max(device.Attrs().NumTxQueues, 1))
-	if device.Type() != "veth" || queues == 1 {
-		return queues
+// childrenOf lists the qdiscs under an mq. A device can have hundreds of queues in reserve, and only
+// a dump tells them from those in use: it leaves out the default qdisc of an idle queue.
+func childrenOf(device netdev.Device, mq uint32) ([]netlink.Qdisc, error) {
+	all, err := netdev.Dump(func() ([]netlink.Qdisc, error) { return netlink.QdiscList(device.Link) })
+	return slices.DeleteFunc(all, func(q netlink.Qdisc) bool {
+		parent := q.Attrs().Parent
+		return parent == netlink.HANDLE_ROOT || parent>>16 != mq>>16
+	}), err
+}
+
+// hasOneQueue reports whether a single fq will do. A veth uses one queue and keeps another for each
+// CPU, and an mq there would slow the start of every container.
+func hasOneQueue(device netdev.Device) bool {
+	if device.Attrs().NumTxQueues <= 1 || device.Type() != "veth" {
+		return device.Attrs().NumTxQueues <= 1
 	}
 	tool, err := ethtool.NewEthtool()
 	if err != nil {
-		return queues
+		return false
 	}
 	defer tool.Close()
-	if channels, err := tool.GetChannels(device.Attrs().Name); err == nil {
-		return channels.TxCount
-	}
-	return queues
+	channels, err := tool.GetChannels(device.Attrs().Name)
+	return err == nil && channels.TxCount == 1
 }
