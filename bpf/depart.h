@@ -58,6 +58,14 @@ static __always_inline void depart_plan(struct packet *packet, const struct term
 	flow->departs_ns = departs_ns;
 }
 
+/* The helper tells the kernel that this is a time to leave, which a receiver on this machine would
+ * otherwise be given as the time of arrival. It takes only IP packets. */
+static __always_inline void depart_stamp(struct __sk_buff *skb, __u64 departs_ns)
+{
+	if (bpf_skb_set_tstamp(skb, departs_ns, BPF_SKB_TSTAMP_DELIVERY_MONO))
+		skb->tstamp = departs_ns;
+}
+
 /* TCP paces itself with the same stamp that fq reads, so the later one stays. */
 static __always_inline void depart(struct __sk_buff *skb, const struct packet *packet)
 {
@@ -68,7 +76,7 @@ static __always_inline void depart(struct __sk_buff *skb, const struct packet *p
 		skb->priority = verdict->priority;
 	if (setup.waiter == WAITER_FQ && verdict->wait_ns &&
 	    skb->tstamp - departs_ns > MAX_STAMP_AHEAD_NS)
-		skb->tstamp = departs_ns;
+		depart_stamp(skb, departs_ns);
 	if (setup.waiter && verdict->marked)
 		bpf_skb_ecn_set_ce(skb);
 }

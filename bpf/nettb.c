@@ -82,10 +82,12 @@ static __always_inline void limit(struct __sk_buff *skb, struct packet *packet)
 __noinline int general_path(struct __sk_buff *skb)
 {
 	struct packet packet = {.now_ns = setup.simulates ? skb->tstamp : bpf_ktime_get_ns()};
-	__u32 length = packet_length(skb);
 
 	parse(skb, &packet);
-	packet_measure(&packet, skb, length, setup.simulates ? 0 : skb->wire_len);
+
+	__u32 stray = setup.link_header ? 0 : packet.stray, length = packet_length(skb) - stray;
+
+	packet_measure(&packet, skb, length, setup.simulates || stray ? 0 : skb->wire_len);
 	packet_add_overhead(&packet, skb, length);
 	limit(skb, &packet);
 	if (setup.simulates)
@@ -102,6 +104,11 @@ __noinline int general_path(struct __sk_buff *skb)
 SEC("tc")
 int nettb(struct __sk_buff *skb)
 {
+	if (ipsec_was_charged(skb)) {
+		if (setup.waiter == WAITER_HTB && !setup.observes)
+			skb->priority = 0; /* or its class would charge it again */
+		return PASS;
+	}
 	if (!fast_pass(skb))
 		return general_path(skb);
 	if (setup.simulates)

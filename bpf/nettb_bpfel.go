@@ -244,7 +244,8 @@ type NettbSetup struct {
 	HasRules       uint8
 	HasMarks       uint8
 	HasCgroups     uint8
-	Pad            [2]uint8
+	MeetsDecrypted uint8
+	Pad            [1]uint8
 }
 
 type NettbTally struct {

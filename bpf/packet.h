@@ -18,7 +18,8 @@ struct packet {
 	__u32 line_bytes; /* what it takes up on the line, if an overhead is set */
 	__u32 link;       /* the bytes before its IP header, if more than the link header */
 	__u32 headers;    /* the bytes that each segment repeats */
-	__u8 control;     /* ARP or neighbour discovery */
+	__u8 stray;       /* the bytes at its start that the device does not carry */
+	__u8 control;     /* ARP, neighbour discovery, or another of the link's own messages */
 	__u8 ecn;
 	struct verdict verdict;
 };
@@ -29,8 +30,8 @@ static __always_inline __u32 packet_length(const struct __sk_buff *skb)
 	return setup.simulates ? READ_ONCE(skb->cb[0]) : skb->len;
 }
 
-/* The kernel's wire_len covers every segment's headers at egress, tunnels included, but not at
- * ingress; and packets from tap and virtio devices do not say how many segments they hold. */
+/* The kernel's wire_len covers every segment's headers at egress, but not at ingress; and packets
+ * from tap and virtio devices do not say how many segments they hold. */
 static __always_inline void packet_measure(struct packet *packet, const struct __sk_buff *skb,
 					   __u32 length, __u32 wire_length)
 {

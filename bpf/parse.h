@@ -8,8 +8,10 @@
 #include <linux/ipv6.h>
 
 #include "fragment.h"
+#include "ipsec.h"
+#include "link.h"
+#include "tunnel.h"
 
-#define MAX_VLAN_TAGS 4
 #define MAX_EXTENSIONS 8
 
 #define IPV4_MORE_FRAGMENTS 0x2000
@@ -19,8 +21,6 @@
 #define ND_HOP_LIMIT 255 /* so it has not been routed */
 #define ND_FIRST_TYPE 133
 #define ND_LAST_TYPE 137
-#define UDP_HEADER 8
-#define TCP_OFFSET_AT 12
 
 /* The start of a transport header, as far as TCP's length. */
 struct transport {
@@ -66,27 +66,6 @@ static __always_inline void parse_ipv6_key(struct packet *packet, const struct i
 	key->proto = ip->nexthdr;
 	__builtin_memcpy(key->src, &ip->saddr, sizeof(key->src));
 	__builtin_memcpy(key->dst, &ip->daddr, sizeof(key->dst));
-}
-
-/* Returns the EtherType behind any VLAN tags, and leaves packet->headers at what follows it. */
-static __always_inline __u16 parse_link(struct __sk_buff *skb, struct packet *packet)
-{
-	__u16 type = 0;
-	__u8 version = 0;
-
-	packet->headers = setup.link_header;
-	if (!setup.link_header) {
-		bpf_skb_load_bytes(skb, 0, &version, 1);
-		version >>= 4;
-		return version == 4 ? ETH_P_IP : version == 6 ? ETH_P_IPV6 : 0;
-	}
-	for (int tags = 0;; tags++) {
-		bpf_skb_load_bytes(skb, packet->headers - sizeof(type), &type, sizeof(type));
-		type = bpf_ntohs(type);
-		if (tags == MAX_VLAN_TAGS || (type != ETH_P_8021Q && type != ETH_P_8021AD))
-			return type;
-		packet->headers += 4;
-	}
 }
 
 static __always_inline void parse_ipv4(struct __sk_buff *skb, struct packet *packet,
@@ -161,22 +140,29 @@ __noinline int parse_any(struct __sk_buff *skb, struct packet *packet)
 	if (!packet)
 		return 0;
 
-	__u16 type = parse_link(skb, packet);
+	struct layer layer = setup.link_header ? link_of_ethernet(skb, 0) : link_of_bare(skb);
 
-	packet->link = packet->headers;
-	if (type == ETH_P_IP)
+	if (!setup.link_header)
+		packet->stray = layer.at;
+	link_find_network(skb, &layer);
+	packet->headers = layer.at;
+	packet->link = layer.at - packet->stray;
+	if (layer.type == ETH_P_IP)
 		parse_ipv4(skb, packet, &fragment);
-	else if (type == ETH_P_IPV6)
+	else if (layer.type == ETH_P_IPV6)
 		parse_ipv6(skb, packet, &fragment);
 	if (packet->key.family == FAMILY_NONE) {
-		packet->key.sport = bpf_htons(type);
-		packet->control = type == ETH_P_ARP;
+		packet->key.sport = bpf_htons(layer.type);
+		packet->control = layer.is_control;
 		return 0;
 	}
+	if (layer.hides_ecn)
+		packet->ecn = 0;
 	if (!fragment.later)
 		parse_transport(skb, packet);
 	if (fragment.present)
 		fragment_follow(&packet->key, fragment.id, !fragment.later);
+	ipsec_flag(skb, &packet->key);
 	return 0;
 }
 
@@ -215,11 +201,27 @@ static __always_inline int parse_plain(struct __sk_buff *skb, struct packet *pac
 	packet->key.sport = transport->sport;
 	packet->key.dport = transport->dport;
 	packet->key.has_ports = 1;
-	return 1;
+	return !ipsec_may_return(&packet->key);
+}
+
+/* Adds a tunnel's inner headers to those that each segment repeats. */
+__noinline int parse_tunnel(struct __sk_buff *skb, struct packet *packet)
+{
+	if (!packet)
+		return 0;
+
+	__u32 headers = tunnel_headers(skb, packet->key.proto, packet->headers);
+
+	packet->headers = MAX(packet->headers, headers);
+	return 0;
 }
 
 static __always_inline void parse(struct __sk_buff *skb, struct packet *packet)
 {
 	if (!parse_plain(skb, packet))
 		parse_any(skb, packet);
+	if (skb->gso_size && packet->key.proto != IPPROTO_TCP)
+		parse_tunnel(skb, packet);
+	if (!setup.link_header)
+		packet->headers -= packet->stray;
 }

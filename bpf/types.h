@@ -96,7 +96,8 @@ struct setup {
 	__u8 has_rules;
 	__u8 has_marks;
 	__u8 has_cgroups;
-	__u8 pad[2];
+	__u8 meets_decrypted; /* what IPsec decrypts passes this hook a second time */
+	__u8 pad[1];
 };
 
 /* A bucket's state: when its credit is, or was, zero, and the terms on which that was reckoned. */

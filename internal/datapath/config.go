@@ -127,6 +127,7 @@ func (c Config) setup() bpf.NettbSetup {
 	}
 	setup.Line.Framing = uint32(framings[c.Plan.Line.Framing])
 	setup.Line.Overhead, setup.Line.Mpu = int16(c.Plan.Line.Bytes), uint16(c.Plan.Line.MPU)
+	setup.MeetsDecrypted = bit(c.AtIngress && !c.NoEthernet)
 	if !c.NoEthernet {
 		setup.LinkHeader = ethernetHeader
 	}

@@ -132,7 +132,7 @@ func nearPorts(t *rapid.T, ranges []policy.PortRange) uint16 {
 
 // nearRule draws a flow that matches the rule or narrowly misses it.
 func nearRule(t *rapid.T, rule policy.Rule) datapath.FlowKey {
-	key := rapid.SampledFrom([]datapath.FlowKey{udp4, udp6, udp4, udp6, {EtherType: unix.ETH_P_LLDP}}).Draw(t, "family")
+	key := rapid.SampledFrom([]datapath.FlowKey{udp4, udp6, udp4, udp6, {EtherType: unix.ETH_P_802_EX1}}).Draw(t, "family")
 	if !key.Src.IsValid() {
 		return key
 	}

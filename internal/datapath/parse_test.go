@@ -35,7 +35,7 @@ func samples() []sample {
 	}
 	sctp, gre := withProto(udp4, unix.IPPROTO_SCTP), withProto(udp4, unix.IPPROTO_GRE)
 	authentication := append([]byte{unix.IPPROTO_TCP, 4}, make([]byte, 22)...)
-	return []sample{
+	return append(wrappedSamples(), []sample{
 		{"udp", frameOf(udp4), udp4},
 		{"tcp", frameOf(tcp4), tcp4},
 		{"udp6", frameOf(udp6), udp6},
@@ -57,7 +57,7 @@ func samples() []sample {
 		{"header too short", v4([]byte{0x44}, ipv4(udp4, 0, 0, nil)[1:]), datapath.FlowKey{EtherType: unix.ETH_P_IP}},
 		{"arp", arp, datapath.FlowKey{EtherType: unix.ETH_P_ARP}},
 		{"lldp", ethernet(unix.ETH_P_LLDP), datapath.FlowKey{EtherType: unix.ETH_P_LLDP}},
-	}
+	}...)
 }
 
 func (r *rig) passedByFlow() map[datapath.FlowKey]datapath.Count {

@@ -8,7 +8,7 @@ const (
 	ethernetHeader, etherTypeAt, vlanTag = 14, 12, 4
 	pppoeHeader, pppoeCodeAt             = 6, 1
 	mplsLabel, snapHeader                = 4, 8
-	mostWrappers                         = 8
+	mostWrappers                         = 12
 
 	pppIPv4, pppIPv6, pppMPLS, pppMPLSMulticast, pppFirstControl = 0x21, 0x57, 0x281, 0x283, 0x8000
 	// pppControl stands in the place of an EtherType for PPP's own protocols.

@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"encoding/binary"
 	"net/netip"
 	"slices"
 	"testing"
@@ -8,6 +9,7 @@ import (
 	"github.com/gopacket/gopacket/layers"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 
 	"github.com/nettb/nettb/maps"
 )
@@ -20,7 +22,15 @@ type carrier struct {
 	charged    int // how much of it, with an IPv4 packet
 }
 
+const macs = "\x02\x00\x00\x00\x00\x02\x02\x00\x00\x00\x00\x01"
+
 var carriers = []carrier{
+	{"PPPoE", layers.LinkTypeEthernet, macs + "\x88\x64\x11\x00\x00\x01\x03\xea\x00\x21", macs + "\x88\x64\x11\x00\x00\x01\x03\xe9\x57", 22},
+	{
+		"two labels in a VLAN", layers.LinkTypeEthernet,
+		macs + "\x81\x00\x00\x07\x88\x47\x00\x01\x00\x40\x00\x02\x01\x40", macs + "\x88\x48\x00\x02\x01\x40", 22,
+	},
+	{"LLC/SNAP", layers.LinkTypeEthernet, macs + "\x03\xf0\xaa\xaa\x03\x00\x00\x00\x08\x00", macs + "\x03\xf0\xaa\xaa\x03\x00\x00\x00\x86\xdd", 22},
 	{"BSD loopback", layers.LinkTypeNull, "\x02\x00\x00\x00", "\x1e\x00\x00\x00", 0},
 	{"OpenBSD loopback", layers.LinkTypeLoop, "\x00\x00\x00\x02", "\x00\x00\x00\x18", 0},
 	{"PPP", layers.LinkTypePPP, "\xff\x03\x00\x21", "\x00\x57", 0},
@@ -57,6 +67,29 @@ func TestInnerFlowOfEveryLink(t *testing.T) {
 	assert.Len(t, report.Flows, 2)
 	assert.EqualValues(t, len(records), report.Rules[0].Passed.Packets)
 	assertWarns(t, report)
+}
+
+func TestOffloadedPacketInATunnelCountsAsItsSegments(t *testing.T) {
+	const segments = 40
+	over := func(proto byte) []byte { return ipHeaders(proto, "198.51.100.1:1", "198.51.100.2:8472") }
+	inner := macs + "\x08\x00"
+	var records []record
+	for _, outer := range []string{
+		string(over(unix.IPPROTO_UDP)) + "\x08\x00\x00\x00\x00\x00\x01\x00" + inner,          // VXLAN
+		string(over(unix.IPPROTO_UDP)) + "\x01\x00\x65\x58\x00\x00\x01\x00" + "opt1" + inner, // Geneve
+		string(over(unix.IPPROTO_GRE)[:ipv4Header]) + "\x20\x00\x08\x00" + "key1",
+		string(over(unix.IPPROTO_IPIP)[:ipv4Header]),
+	} {
+		packet := slices.Concat([]byte(outer), tcp4)
+		length := len(packet) + segments*(1500-len(packet))
+		binary.BigEndian.PutUint16(packet[len(outer)+ipv4LengthAt:], uint16(length-len(outer)))
+		records = append(records, asEthernet.record(0, packet, length))
+	}
+	_, packets := run(t, optionsOf(t, policer), pcap(t, records...))
+	require.Len(t, packets, len(records))
+	for _, p := range packets {
+		assert.Equal(t, maps.Count{Packets: segments, Bytes: segments * 1514}, p.Wire, "packet %d", p.Number)
+	}
 }
 
 func TestASerialLinksOwnMessagesAreLeftOut(t *testing.T) {
