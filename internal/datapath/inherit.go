@@ -3,6 +3,7 @@ package datapath
 import (
 	"errors"
 	"fmt"
+	"sync"
 
 	"github.com/cilium/ebpf"
 
@@ -15,8 +16,23 @@ func (s *Set) canShare(name string, spec *ebpf.MapSpec) bool {
 	return s != nil && name != bpf.NettbMapPolicy && s.layouts[name] == layouts[name] && spec.Compatible(s.maps[name]) == nil
 }
 
+var makingLargeTables sync.Mutex
+
 // makeMaps shares each map of previous that fits, and makes the others empty.
-func (s *Set) makeMaps(spec *ebpf.CollectionSpec, previous *Set) error {
+func (s *Set) makeMaps(spec *ebpf.CollectionSpec, config Config, previous *Set) error {
+	needsTable := func(name string) bool {
+		return spec.Maps[name].MaxEntries > 1 && !previous.canShare(name, spec.Maps[name])
+	}
+	if needsTable(bpf.NettbMapFlows) || needsTable(bpf.NettbMapAddresses) {
+		// Two loads must not both count on the same free memory.
+		if config.TableBytes() > smallTableBytes {
+			makingLargeTables.Lock()
+			defer makingLargeTables.Unlock()
+		}
+		if err := config.checkMemory(); err != nil {
+			return err
+		}
+	}
 	for name := range layouts {
 		var m *ebpf.Map
 		var err error

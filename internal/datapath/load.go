@@ -40,7 +40,7 @@ func (s *Set) load(config Config, previous *Set) (*ebpf.Program, error) {
 	if err := spec.Variables[bpf.NettbVarFlowSeeds].Set(seeds); err != nil {
 		return nil, err
 	}
-	if err := s.makeMaps(spec, previous); err != nil {
+	if err := s.makeMaps(spec, config, previous); err != nil {
 		return nil, err
 	}
 	if err := s.prepareRules(config); err != nil {
@@ -69,10 +69,6 @@ func specFor(config Config, matchers matchers) (*ebpf.CollectionSpec, error) {
 	if err != nil {
 		return nil, err
 	}
-	cpus, err := ebpf.PossibleCPU()
-	if err != nil {
-		return nil, err
-	}
 	spec := embedded.Copy()
 	delete(spec.Maps, spec.Variables[bpf.NettbVarExported].SectionName)
 	delete(spec.Variables, bpf.NettbVarExported)
@@ -87,7 +83,7 @@ func specFor(config Config, matchers matchers) (*ebpf.CollectionSpec, error) {
 		instructions[i] = instructions[i].WithSource(nil)
 	}
 
-	setup, flows := config.setup(), max(config.MaxFlows, uint32(cpus)*flowsPerCPU)
+	setup, flows := config.setup(), config.tableEntries()
 	size := func(name string, inUse uint8, entries uint32) {
 		if inUse != 0 {
 			spec.Maps[name].MaxEntries = entries

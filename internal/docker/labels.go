@@ -13,6 +13,9 @@ const (
 	labelPrefix   = "nettb."
 	ingressPrefix = labelPrefix + "ingress."
 	exemptKey     = "exempt"
+
+	// Whoever starts a container chooses its labels, but the host's kernel pays for its flow table.
+	mostFlows = 65536
 )
 
 // Limits reads what a container's labels ask for: nettb.KEY for what it sends, and
@@ -91,6 +94,10 @@ func limitOf(labels map[string]string, direction policy.Direction) (limit policy
 				return limit, fmt.Errorf("label %s%s %w", prefix, key, err)
 			}
 		}
+	}
+	if limit.MaxFlows > mostFlows {
+		return limit, fmt.Errorf("label %smax-flows %d is over the %d that a label may ask for: lower it, or set it in the host's config file",
+			prefix, limit.MaxFlows, mostFlows)
 	}
 	if limit.Rules, err = exemptPeers(labels, direction); err != nil {
 		return limit, err

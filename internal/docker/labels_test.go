@@ -61,6 +61,7 @@ func TestBadLabels(t *testing.T) {
 		"NETTB.rate=1mbit":                       "label NETTB.rate is unknown",
 		"nettb.rate =1mbit":                      `label "nettb.rate " is unknown`,
 		"nettb.\x1b[2J=1":                        `label "nettb.\x1b[2J" is unknown`,
+		"nettb.ingress.max-flows=65537":          "label nettb.ingress.max-flows 65537 is over the 65536",
 		"nettb.burst=1MB":                        "labels nettb.*: burst",
 		"nettb.exempt=10.0.0.0/8":                "no limit to exempt from",
 		"nettb.rate=1mbit;nettb.exempt=intranet": "label nettb.exempt intranet",
