@@ -6,11 +6,12 @@ import (
 	"github.com/cilium/ebpf"
 )
 
-const batchEntries = 2048
+// Most tables are nearly empty, so batches start small.
+const firstBatchEntries, batchEntries = 64, 2048
 
 // eachBatch reads a whole table. The slices are reused from one call of visit to the next.
 func eachBatch[K, V any](table *ebpf.Map, visit func([]K, []V) error) error {
-	size := min(batchEntries, table.MaxEntries())
+	size := min(firstBatchEntries, int(table.MaxEntries()))
 	keys, values := make([]K, size), make([]V, size)
 	var cursor ebpf.MapBatchCursor
 	for {
@@ -26,6 +27,10 @@ func eachBatch[K, V any](table *ebpf.Map, visit func([]K, []V) error) error {
 		}
 		if isLast {
 			return nil
+		}
+		if size < batchEntries {
+			size = min(8*size, batchEntries)
+			keys, values = make([]K, size), make([]V, size)
 		}
 	}
 }
