@@ -1,6 +1,8 @@
 package main
 
 import (
+	"slices"
+
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
 	"github.com/cilium/ebpf/link"
@@ -37,23 +39,28 @@ var returnPass = asm.Instructions{asm.Mov.Imm(asm.R0, -1), asm.Return()}
 var onlyReturns = assembled("a bare return", func(*trial) asm.Instructions { return returnPass })
 
 // onlyLooksUp is the least that exact counters for each flow cost: one lookup in an LRU table with
-// the shortest key, and one atomic addition. It reads nothing of the packet, and drops it if the
-// entry is missing.
+// the shortest key and value, and one atomic addition. The key is an IPv4 frame's ports.
 var onlyLooksUp = assembled("a lookup and a count", func(t *trial) asm.Instructions {
-	table := must(ebpf.NewMap(&ebpf.MapSpec{Type: ebpf.LRUHash, KeySize: 8, ValueSize: 8, MaxEntries: 16384}))
+	const dataAt, dataEndAt = 76, 80 // in struct __sk_buff
+	table := must(ebpf.NewMap(&ebpf.MapSpec{Type: ebpf.LRUHash, KeySize: 8, ValueSize: 8, MaxEntries: manyFlowsTable}))
 	t.cleanup(func() { _ = table.Close() })
-	check(table.Put(uint64(0), uint64(0)))
-	return append(asm.Instructions{
-		asm.Mov.Imm(asm.R2, 0),
+	tableAndKey := asm.Instructions{asm.LoadMapPtr(asm.R1, table.FD()), asm.Mov.Reg(asm.R2, asm.RFP), asm.Add.Imm(asm.R2, -8)}
+	return slices.Concat(asm.Instructions{
+		asm.LoadMem(asm.R2, asm.R1, dataAt, asm.Word),
+		asm.LoadMem(asm.R3, asm.R1, dataEndAt, asm.Word),
+		asm.Add.Imm(asm.R2, payloadAt),
+		asm.JGT.Reg(asm.R2, asm.R3, "pass"),
+		asm.LoadMem(asm.R2, asm.R2, portsAt-payloadAt, asm.Word),
 		asm.StoreMem(asm.RFP, -8, asm.R2, asm.DWord),
-		asm.LoadMapPtr(asm.R1, table.FD()),
-		asm.Mov.Reg(asm.R2, asm.RFP),
-		asm.Add.Imm(asm.R2, -8),
+	}, tableAndKey, asm.Instructions{
 		asm.FnMapLookupElem.Call(),
-		asm.JNE.Imm(asm.R0, 0, "found"),
-		asm.Mov.Imm(asm.R0, 2),
-		asm.Return(),
-		asm.Mov.Imm(asm.R1, 1).WithSymbol("found"),
+		asm.JEq.Imm(asm.R0, 0, "new"),
+		asm.Mov.Imm(asm.R1, 1),
 		asm.StoreXAdd(asm.R0, asm.R1, asm.DWord),
-	}, returnPass...)
+		asm.Mov.Imm(asm.R0, -1).WithSymbol("pass"),
+		asm.Return(),
+		asm.Mov.Reg(asm.R3, asm.RFP).WithSymbol("new"),
+		asm.Add.Imm(asm.R3, -8),
+		asm.Mov.Imm(asm.R4, 0),
+	}, tableAndKey, asm.Instructions{asm.FnMapUpdateElem.Call()}, returnPass)
 })

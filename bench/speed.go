@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/netip"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/nettb/nettb/internal/lab"
@@ -24,6 +25,9 @@ var speedSuite = suite{
 // aboveLoad is a rate that no sender here reaches.
 const aboveLoad = 100 * gbit
 
+// manyFlowsTable has room for 100,000 flows.
+const manyFlowsTable = 131072
+
 var (
 	policeAboveLoad = nettb("--mode", "police", "--rate", bits(aboveLoad), "--flow-rate", bits(aboveLoad))
 	shapeAboveLoad  = nettb("--mode", "shape", "--rate", bits(aboveLoad))
@@ -36,7 +40,11 @@ func packetRateRows() []row {
 	}
 	bare.peer = false
 	contenders := []limiter{policeAboveLoad, unlimited, onlyReturns, tbf(aboveLoad), htb(aboveLoad), nftMeter(10 * gbit)}
-	large := nettb("--mode", "police", "--rate", bits(aboveLoad), "--flow-rate", bits(aboveLoad), "--max-flows", "131072")
+	large := nettb("--mode", "police", "--rate", bits(aboveLoad), "--flow-rate", bits(aboveLoad), "--max-flows", strconv.Itoa(manyFlowsTable))
+	manyAgainstFew := func(l limiter) []entry {
+		l.peer = false
+		return append(against(packetRate(100_000), l), against(packetRate(1000), l.named("1,000 flows"))...)
+	}
 	rows := []row{{
 		name: "packet rate, `police`, 1,000 flows", rounds: 9, entries: against(packetRate(1000), contenders...),
 		targets: []target{
@@ -45,9 +53,10 @@ func packetRateRows() []row {
 	}, {
 		name: "packet rate, the same through 1,000 UDP sockets", rounds: 3, entries: against(socketPacketRate, contenders...),
 	}, {
-		name: "packet rate, `police`, 100,000 flows", rounds: 9,
-		entries: append(against(packetRate(100_000), large), against(packetRate(1000), large.named("1,000 flows"))...),
+		name: "packet rate, `police`, 100,000 flows", rounds: 9, entries: manyAgainstFew(large),
 		targets: []target{atLeast(0.9, "1,000 flows")},
+	}, {
+		name: "packet rate, 100,000 flows, only a lookup and a count", rounds: 9, entries: manyAgainstFew(onlyLooksUp),
 	}, {
 		name: "packet rate, `shape`, 1,000 flows", rounds: 9, entries: against(packetRate(1000), shapeAboveLoad, bare),
 		targets: []target{atLeast(0.93, bare.name)},
