@@ -5,22 +5,9 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"sync"
 
-	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 )
-
-// Root returns where the hierarchy is mounted.
-var Root = sync.OnceValues(func() (string, error) {
-	mounts, err := mountinfo.GetMounts(mountinfo.FSTypeFilter("cgroup2"))
-	for _, mount := range mounts {
-		if mount.Root == "/" {
-			return mount.Mountpoint, nil
-		}
-	}
-	return "", errors.Join(err, errors.New("a cgroup rule needs cgroup v2, which is not mounted; mount it, or match by mark"))
-})
 
 // Open opens a cgroup's folder, and returns its id, which a recreated cgroup does not share.
 // A cgroup that does not exist has no folder and id 0.
@@ -31,7 +18,7 @@ func Open(path string) (*os.File, uint64, error) {
 	}
 	folder, err := os.OpenFile(filepath.Join(root, path), os.O_RDONLY|unix.O_DIRECTORY, 0)
 	if errors.Is(err, os.ErrNotExist) {
-		return nil, 0, nil
+		return nil, 0, checkInSight(root, path)
 	} else if err != nil {
 		return nil, 0, err
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/nettb/nettb/internal/docker"
 	"github.com/nettb/nettb/internal/serve"
 	"github.com/nettb/nettb/loader"
+	"github.com/nettb/nettb/policy"
 )
 
 const serviceConfig = "/etc/nettb/nettb.yaml"
@@ -53,11 +54,13 @@ func (a *app) serve(ctx context.Context, flags serveFlags) (err error) {
 	reload := make(chan os.Signal, 1)
 	signal.Notify(reload, syscall.SIGHUP)
 	defer signal.Stop(reload)
+	// Otherwise Go ends the process at its first line of log that has no reader.
+	signal.Ignore(syscall.SIGPIPE)
 
 	engine := docker.NewEngine()
 	options := serve.Options{
 		Loader: loader.New(loader.Options{StateDir: a.stateDir, Engine: engine}),
-		Log:    slog.New(slog.NewTextHandler(a.stderr, nil)), Reload: reload,
+		Log:    slog.New(slog.NewTextHandler(a.stderr, nil)), Reload: reload, Metrics: flags.listen,
 	}
 	if a.json {
 		options.Log = slog.New(slog.NewJSONHandler(a.stderr, nil))
@@ -68,11 +71,8 @@ func (a *app) serve(ctx context.Context, flags serveFlags) (err error) {
 	if options.File, err = flags.file(); err != nil {
 		return usageError{err}
 	}
-	if flags.listen != "" {
-		if options.Metrics, err = listenForMetrics(flags.listen); err != nil {
-			return err
-		}
-		options.Log.Info("serving metrics", "address", options.Metrics.Addr().String())
+	if err := checkAddress(flags.listen); err != nil {
+		return err
 	}
 	return serve.Run(ctx, options)
 }
@@ -89,12 +89,14 @@ func (f serveFlags) file() (*config.File, error) {
 	return config.Load(f.config, nil)
 }
 
-func listenForMetrics(address string) (net.Listener, error) {
-	listener, err := net.Listen("tcp", address)
-	if errors.As(err, new(*net.AddrError)) || errors.As(err, new(*net.DNSError)) {
-		return nil, usagef("--listen %s is not an address: write one such as 127.0.0.1:9847", address)
-	} else if err != nil {
-		return nil, fmt.Errorf("--listen: %w; choose another address", err)
+// checkAddress refuses only what can never become an address.
+func checkAddress(address string) error {
+	_, port, err := net.SplitHostPort(address)
+	if err == nil {
+		_, err = net.LookupPort("tcp", port)
 	}
-	return listener, nil
+	if err != nil && address != "" {
+		return usagef("--listen %s is not an address: write one such as 127.0.0.1:9847", policy.Quote(address))
+	}
+	return nil
 }

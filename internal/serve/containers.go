@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/nettb/nettb/internal/docker"
 	"github.com/nettb/nettb/loader"
@@ -36,7 +35,7 @@ func (s *service) containerPass(ctx context.Context, container docker.Container)
 	s.adoptAppliedFile(ctx)
 	options := loader.ApplyOptions{KeepEdits: true}
 	entries := requestsOf(s.File, func(target policy.Target) bool {
-		return target.Kind == policy.Container && (target.Owner == container.Name || strings.HasPrefix(container.ID, target.Owner))
+		return target.Kind == policy.Container && container.IsNamed(target.Owner)
 	})
 	for _, requests := range [][]loader.Request{entries, s.labelRequests(container)} {
 		if err := s.apply(ctx, requests, options); err != nil {
@@ -55,8 +54,8 @@ func isSetOnContainer(limit loader.Status) bool {
 	return limit.Target.Kind == policy.Container && limit.Source.Origin == loader.FromSet
 }
 
-// applyLabels leaves the sound limits out. It has nothing to prune: labels never change, and a
-// sweep removes a stopped container's limit.
+// applyLabels sets the limits that running containers ask for by label, except those in sound, which
+// hold already. It has nothing to prune: labels never change, and a sweep removes a stopped container's limit.
 func (s *service) applyLabels(ctx context.Context, sound []loader.Status, options loader.ApplyOptions) error {
 	if s.Engine == nil {
 		return nil

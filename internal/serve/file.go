@@ -72,15 +72,39 @@ func (s *service) adoptAppliedFile(ctx context.Context) {
 		s.fileCheckedAt = info.ModTime()
 		return
 	}
-	_ = s.Loader.Sweep(ctx) // waits for an apply that is under way
-	ifAdopted := s.dryRun(ctx, saved)
-	for name, action := range s.dryRun(ctx, s.File) {
+	_, _ = s.Loader.Apply(ctx, nil, loader.ApplyOptions{SkipSweep: true}) // waits for an apply that is under way
+	ifKept, ifAdopted := s.dryRun(ctx, s.File), s.dryRun(ctx, saved)
+	if showsChange(ifKept, ifAdopted) || showsPruning(ifKept, ifAdopted) {
+		s.Log.Info("took up the new version of the file, which was applied by hand", "file", saved.Path)
+		s.File = saved
+	}
+}
+
+// showsChange reports whether some limit is as only the new version asks.
+func showsChange(ifKept, ifAdopted actions) bool {
+	for name, action := range ifKept {
 		if (action == loader.Updated || action == loader.Removed) && ifAdopted[name] == loader.Unchanged {
-			s.Log.Info("took up the new version of the file, which was applied by hand", "file", saved.Path)
-			s.File = saved
-			return
+			return true
 		}
 	}
+	return false
+}
+
+// showsPruning reports whether a limit that only the old version asks for is gone, while the new
+// version has nothing of its own left to do.
+func showsPruning(ifKept, ifAdopted actions) bool {
+	for name, action := range ifAdopted {
+		if action == loader.Removed || action != loader.Unchanged && action != ifKept[name] {
+			return false
+		}
+	}
+	for name, action := range ifKept {
+		// A container's labels may have taken the entry's place, which makes it an update.
+		if _, isWanted := ifAdopted[name]; !isWanted && (action == loader.Created || action == loader.Updated) {
+			return true
+		}
+	}
+	return false
 }
 
 func isSameEntry(a, b config.Entry) bool {
@@ -92,15 +116,17 @@ type limitName struct {
 	direction policy.Direction
 }
 
+type actions map[limitName]loader.Action
+
 // dryRun says what a full pass would do to each limit, given this version of the file.
-func (s *service) dryRun(ctx context.Context, file *config.File) map[limitName]loader.Action {
+func (s *service) dryRun(ctx context.Context, file *config.File) actions {
 	options := loader.ApplyOptions{DryRun: true, KeepEdits: true, KeepGoing: true, Prune: sourceOf(file)}
 	changes, _ := s.Loader.Apply(ctx, requestsOf(file, everyTarget), options) // the pass itself reports a failure
-	actions := map[limitName]loader.Action{}
+	found := actions{}
 	for _, change := range changes {
 		if change.Err == nil {
-			actions[limitName{change.Target, change.Direction}] = change.Action
+			found[limitName{change.Target, change.Direction}] = change.Action
 		}
 	}
-	return actions
+	return found
 }

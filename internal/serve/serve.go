@@ -9,7 +9,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"net"
 	"os"
 	"time"
 
@@ -17,16 +16,15 @@ import (
 
 	"github.com/nettb/nettb/internal/config"
 	"github.com/nettb/nettb/internal/docker"
-	"github.com/nettb/nettb/internal/exporter"
 	"github.com/nettb/nettb/loader"
 )
 
 const (
-	// When nothing happens, the service rests so many times as long as its last full pass took,
-	// within these bounds.
+	// Between full passes the service rests restFactor times as long as the last one took, within
+	// these bounds, so that it stays cheap with many limits.
 	restFactor, shortestRest, longestRest = 20, 5 * time.Second, 30 * time.Second
-	// settleTime gathers the events that call for a full pass, so that many need only one.
-	settleTime = 500 * time.Millisecond
+	// gatherTime delays a full pass that an event calls for, so that many events need only one.
+	gatherTime = 500 * time.Millisecond
 	// retryTime is the pause before a source of events is tried again.
 	retryTime = 500 * time.Millisecond
 )
@@ -40,8 +38,8 @@ type Options struct {
 	Reload <-chan os.Signal
 	// Engine is the one whose containers are followed. It must be the Loader's too.
 	Engine *docker.Engine
-	// Metrics is where to answer Prometheus.
-	Metrics net.Listener
+	// Metrics is the address at which to answer Prometheus, if any.
+	Metrics string
 }
 
 type service struct {
@@ -77,14 +75,18 @@ func Run(ctx context.Context, options Options) error {
 		stale: make(alarm, 1), urgent: make(alarm, 1),
 	}
 	group, running := errgroup.WithContext(ctx)
+	if s.Metrics != "" {
+		answer, err := s.openMetrics(running)
+		if err != nil {
+			return err
+		}
+		group.Go(answer)
+	}
 	if s.File != nil {
 		group.Go(func() error { return s.followLinks(running) })
 	}
 	if s.Engine != nil {
 		group.Go(func() error { return s.followEngine(running) })
-	}
-	if s.Metrics != nil {
-		group.Go(func() error { return exporter.Serve(running, s.Metrics, s.Loader) })
 	}
 	group.Go(func() error { return s.work(running) })
 	if err := group.Wait(); ctx.Err() == nil {
@@ -118,7 +120,7 @@ func (s *service) work(ctx context.Context) error {
 		case <-s.Reload:
 			err = s.reload(ctx)
 		case <-s.stale:
-			due = time.Now().Add(min(settleTime, time.Until(due)))
+			due = time.Now().Add(min(gatherTime, time.Until(due)))
 		case <-s.urgent:
 			due = time.Now()
 		case <-time.After(time.Until(due)):

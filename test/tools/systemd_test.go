@@ -4,6 +4,8 @@ package tools
 
 import (
 	"fmt"
+	"io"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -11,6 +13,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -58,6 +61,7 @@ mknod -m 666 /dev/tty c 5 0
 mknod -m 666 /dev/ptmx c 5 2
 mount --bind -o ro /etc /etc
 mount --bind -o ro /var /var
+if [ -e /bin/kill ]; then mount --bind /dev/null /bin/kill; fi # as on a machine without procps
 mount --make-rshared /
 exec /lib/systemd/systemd --unit=basic.target --log-target=null --default-standard-output=null`
 
@@ -125,4 +129,41 @@ func TestServiceWorksInItsSandbox(t *testing.T) {
 	assert.Equal(t, "0", must("systemctl", "show", "--value", "--property", "NRestarts", "nettb"))
 	must("systemctl", "stop", "nettb")
 	awaitEnforced("eth0")
+}
+
+// A socket belongs to the cgroup that it was made in, which for these units is not the service's.
+func TestASocketActivatedServiceIsMatchedByItsSlice(t *testing.T) {
+	t.Parallel()
+	units, nettb, n := installUnits(t), labtest.Binary(t, "nettb"), labtest.Pair(t)
+	const bytes = 100_000
+	for name, text := range map[string]string{
+		"files.socket":   "[Socket]\nListenStream=873\nAccept=yes\nSlice=files.slice\n",
+		"files@.service": fmt.Sprintf("[Service]\nExecStart=/bin/head -c %d /dev/zero\nStandardOutput=socket\nSlice=files-workers.slice\n", bytes),
+		"nettb.yaml": `{version: 1, limits: [{target: eth0, rules: [
+			{name: service, cgroup: /files.slice/files-workers.slice}, {name: both, cgroup: /files.slice}]}]}`,
+	} {
+		require.NoError(t, os.WriteFile(filepath.Join(units, name), []byte(text), 0o644))
+	}
+	run := bootSystemd(t, labtest.Nettb(t, n.Sender.Namespace), units)
+	for _, started := range [][]string{{"files.socket", "files-workers.slice"}, {"nettb"}} {
+		require.Zero(t, run(append([]string{"systemctl", "start"}, started...)...).Code)
+	}
+
+	var conn net.Conn
+	require.NoError(t, n.Receiver.Do(func() (err error) {
+		conn, err = net.Dial("tcp", n.Sender.IPv4.String()+":873")
+		return err
+	}))
+	defer conn.Close()
+	require.NoError(t, conn.SetDeadline(time.Now().Add(time.Minute)))
+	_, err := io.ReadFull(conn, make([]byte, bytes))
+	require.NoError(t, err)
+
+	type counted struct {
+		Passed struct{ Bytes int }
+		Rules  []counted
+	}
+	rules := labtest.Decode[struct{ Targets []counted }](t, run(nettb, "stats", "--json")).Targets[0].Rules
+	assert.Zero(t, rules[0].Passed.Bytes)
+	assert.Greater(t, rules[1].Passed.Bytes, bytes)
 }
