@@ -10,11 +10,12 @@ package loader
 import (
 	"cmp"
 	"context"
-	"errors"
 	"os"
 
-	"github.com/nettb/nettb/internal/netdev"
+	"github.com/nettb/nettb/internal/enforce"
+	"github.com/nettb/nettb/internal/record"
 	"github.com/nettb/nettb/internal/state"
+	"github.com/nettb/nettb/internal/target"
 )
 
 // DefaultStateDir is the state folder unless Options or $NETTB_STATE_DIR name another.
@@ -22,19 +23,14 @@ const DefaultStateDir = "/run/nettb"
 
 var (
 	// ErrAbsent means that a target's interface, namespace, container or pod does not exist.
-	ErrAbsent = errors.New("does not exist")
+	ErrAbsent = target.ErrAbsent
 	// ErrStopped means that a container exists but is not running.
-	ErrStopped = errors.New("is not running")
+	ErrStopped = target.ErrStopped
 )
 
-// Sandbox is the network namespace of a container or a pod.
-type Sandbox struct {
-	ID    string `json:"id"`    // the runtime's
-	Name  string `json:"name"`  // a container's name, or a pod's NAMESPACE/NAME
-	Netns string `json:"netns"` // a path to the namespace
-	// Interface is the pod's interface. A container's limit covers all of its interfaces.
-	Interface string `json:"interface,omitempty"`
-}
+// Sandbox is the network namespace of a container or a pod. It has the runtime's ID, a container's
+// Name or a pod's NAMESPACE/NAME, the path Netns, and for a pod its Interface.
+type Sandbox = record.Sandbox
 
 // Engine finds containers.
 type Engine interface {
@@ -52,47 +48,27 @@ type Options struct {
 
 // Loader manages the limits of one state folder.
 type Loader struct {
-	dir     state.Dir
-	records state.Shelf[record]
-	pods    state.Shelf[Pod]
-	engine  Engine
+	store  record.Store
+	engine Engine
 }
 
 // New returns a Loader. It touches nothing yet.
 func New(options Options) *Loader {
 	dir := state.Dir(cmp.Or(options.StateDir, os.Getenv("NETTB_STATE_DIR"), DefaultStateDir))
-	return &Loader{
-		dir: dir, engine: options.Engine,
-		records: state.ShelfIn[record](dir, "limits"), pods: state.ShelfIn[Pod](dir, "pods"),
-	}
+	return &Loader{store: record.NewStore(dir), engine: options.Engine}
 }
 
 // StateDir returns the state folder in use.
-func (l *Loader) StateDir() string { return string(l.dir) }
+func (l *Loader) StateDir() string { return string(l.store.Dir) }
 
-// session is one operation, and the namespaces that it has open.
-type session struct {
-	*Loader
-	finder *netdev.Finder
+// Sweep finishes what an interrupted process left half done, and removes the limits of interfaces,
+// containers and pods that are gone. Apply, Clear and Upgrade include it.
+func (l *Loader) Sweep(ctx context.Context) error { return l.write(ctx, (*enforce.Session).Sweep) }
+
+func (l *Loader) read(ctx context.Context, work func(*enforce.Session) error) error {
+	return enforce.Read(ctx, l.store, l.engine, work)
 }
 
-func (l *Loader) read(work func(*session) error) error {
-	finder, err := netdev.NewFinder()
-	if err != nil {
-		return err
-	}
-	defer finder.Close()
-	return work(&session{l, finder})
-}
-
-func (l *Loader) write(ctx context.Context, work func(*session) error) error {
-	if err := needAdmin(); err != nil {
-		return err
-	}
-	unlock, err := l.dir.Lock(ctx)
-	if err != nil {
-		return err
-	}
-	defer unlock()
-	return l.read(work)
+func (l *Loader) write(ctx context.Context, work func(*enforce.Session) error) error {
+	return enforce.Write(ctx, l.store, l.engine, work)
 }

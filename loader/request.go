@@ -1,33 +1,30 @@
 package loader
 
-import "github.com/nettb/nettb/policy"
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/nettb/nettb/internal/enforce"
+	"github.com/nettb/nettb/internal/record"
+	"github.com/nettb/nettb/policy"
+)
 
 // Origin is the kind of thing that asked for a limit.
-type Origin string
+type Origin = record.Origin
 
 // The origins.
 const (
-	FromSet   Origin = "set"
-	FromFile  Origin = "file"
-	FromLabel Origin = "label"
-	FromCNI   Origin = "cni"
+	FromSet   = record.FromSet
+	FromFile  = record.FromFile
+	FromLabel = record.FromLabel
+	FromCNI   = record.FromCNI
 )
 
-// Source is what asked for a limit.
-type Source struct {
-	Origin Origin `json:"origin"`
-	// File is the config file's absolute path, or "-" for standard input.
-	File string `json:"file,omitempty"`
-	// Pattern is set by the loader if the target was named by one.
-	Pattern bool `json:"pattern,omitempty"`
-}
-
-func (s Source) String() string {
-	if s.Origin == FromFile {
-		return "file " + s.File
-	}
-	return string(s.Origin)
-}
+// Source is what asked for a limit: its Origin and, for FromFile, the File's absolute path or "-"
+// for standard input. The loader sets Pattern if the target was named by one.
+type Source = record.Source
 
 // Request asks for one limit, or for one on each interface that a pattern matches.
 type Request struct {
@@ -43,13 +40,39 @@ type Request struct {
 	Pod *Pod
 }
 
+func (r Request) check() error {
+	if r.Edit == nil {
+		return errors.New("the request has no Edit: give it one, such as Replace(limit)")
+	}
+	if !slices.Contains(record.Directions, r.Direction) {
+		return fmt.Errorf("%s is not a direction: use policy.Egress or policy.Ingress", r.Direction)
+	}
+	if r.Pod != nil {
+		return cmp.Or(checkTarget(r.Target), checkTarget(r.Pod.Target()))
+	}
+	return checkTarget(r.Target)
+}
+
+// checkTarget refuses a target, built in Go, that would not read back from a record.
+func checkTarget(target policy.Target) error {
+	var read policy.Target
+	err := read.UnmarshalText([]byte(target.String()))
+	if err == nil && (read != target || target == policy.Target{}) {
+		err = fmt.Errorf("%s is not a target: make one with policy.ParseTarget", policy.Quote(target.String()))
+	}
+	if err != nil {
+		return &policy.InvalidError{Key: "target", Err: err}
+	}
+	return nil
+}
+
 // RequestError says which request Apply refused while checking them.
 type RequestError struct {
 	Index int // of the request
 	Err   error
 }
 
-func (e *RequestError) Error() string { return e.Err.Error() }
+func (e *RequestError) Error() string { return fmt.Sprint(e.Err) }
 
 func (e *RequestError) Unwrap() error { return e.Err }
 
@@ -77,16 +100,16 @@ type ApplyOptions struct {
 }
 
 // Action is what a change does to a limit.
-type Action string
+type Action = enforce.Action
 
 // The actions.
 const (
-	Unchanged Action = "none"
-	Created   Action = "create"
-	Updated   Action = "update"
-	Repaired  Action = "repair" // the same limit, put back in force
-	Upgraded  Action = "upgrade"
-	Removed   Action = "remove"
+	Unchanged = enforce.Unchanged
+	Created   = enforce.Created
+	Updated   = enforce.Updated
+	Repaired  = enforce.Repaired // the same limit, put back in force
+	Upgraded  = enforce.Upgraded
+	Removed   = enforce.Removed
 )
 
 // Change reports what became of one limit.

@@ -1,12 +1,15 @@
 package loader
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"time"
 
 	"github.com/nettb/nettb/internal/datapath"
+	"github.com/nettb/nettb/internal/enforce"
+	"github.com/nettb/nettb/internal/record"
 	"github.com/nettb/nettb/maps"
 	"github.com/nettb/nettb/policy"
 )
@@ -43,47 +46,35 @@ type Table struct {
 
 // Stats reads a limit's counters. The qdisc's part in them is as of when Status listed the limit.
 func (l *Loader) Stats(limit Status) (stats Stats, err error) {
-	err = l.withMaps(limit, func(set *datapath.Set, rev *revision, config datapath.Config) error {
+	err = l.withMaps(limit, func(set *datapath.Set, rev *record.Revision, config datapath.Config) error {
+		delay := func(slot uint32, bucket policy.PlannedBucket, tally datapath.Tally) time.Duration {
+			if !bucket.Waits() || config.Plan.Observe {
+				return 0
+			}
+			if known, isKnown := limit.report.Delays[slot]; isKnown {
+				return known
+			}
+			return tally.Debt
+		}
 		total, err := set.Total()
 		if err != nil {
 			return err
 		}
-		stats = Stats{Counters: total.Counters, FlowsCreated: total.FlowsCreated, QueueDelay: queueDelay(total, config.Plan, config.Plan.Shared)}
-		if delay, isKnown := limit.findings.delays[0]; isKnown {
-			stats.QueueDelay = delay
+		stats = Stats{
+			Counters: total.Counters, DroppedLater: limit.report.DroppedLater(l.store, rev),
+			QueueDelay: delay(0, config.Plan.Shared, total), FlowsCreated: total.FlowsCreated,
 		}
-		stats.DroppedLater = l.guardDrops(limit.ID, rev)
-		stats.DroppedLater.Packets += uint64(max(limit.revision.LostPackets+limit.findings.qdiscDrops, 0))
 		for i, rule := range config.Plan.Rules {
-			tally, err := set.Rule(config.Rules[i].Slot)
+			slot := config.Rules[i].Slot
+			tally, err := set.Rule(slot)
 			if err != nil {
 				return err
 			}
-			stats.Rules = append(stats.Rules, RuleStats{rule.Name, tally.Counters, queueDelay(tally, config.Plan, rule.Shared)})
+			stats.Rules = append(stats.Rules, RuleStats{rule.Name, tally.Counters, delay(slot, rule.Shared, tally)})
 		}
 		return nil
 	})
 	return stats, err
-}
-
-func queueDelay(tally datapath.Tally, plan policy.Plan, bucket policy.PlannedBucket) time.Duration {
-	if !bucket.Waits() || plan.Observe {
-		return 0
-	}
-	return tally.Debt
-}
-
-func (l *Loader) guardDrops(id string, rev *revision) maps.Count {
-	if rev.Guard == nil {
-		return maps.Count{}
-	}
-	set, err := l.openMaps(id, rev.Guard)
-	if err != nil {
-		return maps.Count{} // Status reports it
-	}
-	defer set.Close()
-	total, _ := set.Total()
-	return total.Dropped
 }
 
 // Flows reads a limit's flow table, in no order.
@@ -91,7 +82,7 @@ func (l *Loader) Flows(limit Status) ([]maps.Flow, error) { return l.AppendFlows
 
 // AppendFlows is Flows for a caller that has memory ready.
 func (l *Loader) AppendFlows(to []maps.Flow, limit Status) (flows []maps.Flow, err error) {
-	err = l.withMaps(limit, func(set *datapath.Set, _ *revision, config datapath.Config) error {
+	err = l.withMaps(limit, func(set *datapath.Set, _ *record.Revision, config datapath.Config) error {
 		flows, err = set.AppendFlows(to, config)
 		return err
 	})
@@ -100,7 +91,7 @@ func (l *Loader) AppendFlows(to []maps.Flow, limit Status) (flows []maps.Flow, e
 
 // Table measures a limit's flow table, which takes a pass over all of it.
 func (l *Loader) Table(limit Status) (table Table, err error) {
-	err = l.withMaps(limit, func(set *datapath.Set, _ *revision, _ datapath.Config) error {
+	err = l.withMaps(limit, func(set *datapath.Set, _ *record.Revision, _ datapath.Config) error {
 		total, err := set.Total()
 		if err != nil {
 			return err
@@ -112,26 +103,13 @@ func (l *Loader) Table(limit Status) (table Table, err error) {
 	return table, err
 }
 
-// withMaps opens a limit's maps, and follows it if a writer has replaced them since it was listed.
-func (l *Loader) withMaps(limit Status, read func(*datapath.Set, *revision, datapath.Config) error) error {
-	for rev := limit.revision; rev != nil && rev.Main != nil; {
-		set, err := l.openMaps(limit.ID, rev.Main)
-		if err == nil {
-			defer set.Close()
-			config, err := rev.config()
-			if err != nil {
-				return err
-			}
-			return read(set, rev, config)
-		}
-		if !errors.Is(err, os.ErrNotExist) {
-			return fmt.Errorf("%s: %w", limit.Target, err)
-		}
-		rec, _ := l.load(limit.ID)
-		if rec.latest() == nil || rec.latest().Serial == rev.Serial {
-			break
-		}
-		rev = rec.latest()
+func (l *Loader) withMaps(limit Status, read func(*datapath.Set, *record.Revision, datapath.Config) error) error {
+	// A Status that the caller has built has no report.
+	err := cmp.Or(limit.report, new(enforce.Report)).WithMaps(l.store, read)
+	if errors.Is(err, os.ErrNotExist) {
+		return fmt.Errorf("%s %w", limit.Target, ErrNoCounters)
+	} else if err != nil {
+		return fmt.Errorf("%s %s: %w", limit.Target, limit.Direction, err)
 	}
-	return fmt.Errorf("%s %w", limit.Target, ErrNoCounters)
+	return nil
 }

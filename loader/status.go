@@ -3,11 +3,12 @@ package loader
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
-	"github.com/nettb/nettb/internal/cgroup"
+	"github.com/nettb/nettb/internal/enforce"
+	"github.com/nettb/nettb/internal/part"
+	"github.com/nettb/nettb/internal/record"
 	"github.com/nettb/nettb/policy"
 )
 
@@ -54,12 +55,11 @@ type Status struct {
 	// Notes say what the limit does not guarantee.
 	Notes []string
 
-	revision *revision
-	findings findings
+	report *enforce.Report
 }
 
 // IsGone reports whether the limit is broken because the interfaces that it was on are no longer there.
-func (s *Status) IsGone() bool { return s.findings.isGone }
+func (s *Status) IsGone() bool { return s.report != nil && s.report.IsGone }
 
 // RuleStatus says whether one rule is in force.
 type RuleStatus struct {
@@ -67,35 +67,35 @@ type RuleStatus struct {
 	Reason string
 }
 
-// A limit that looks broken while a writer is at work is looked at again, for so long.
-const patience, patiencePoll = 10 * time.Second, 5 * time.Millisecond
+// enginePatience bounds the wait for a container engine, so that a status always comes.
+const enginePatience = 10 * time.Second
 
 // Status checks the limits of the given targets, or all limits, against the kernel. A target that
-// has none adds nothing to the result.
+// has none adds nothing to the result. If the caller may not look at some limit, the others come
+// with the error.
 func (l *Loader) Status(ctx context.Context, targets ...policy.Target) ([]Status, error) {
-	return l.inspectAll(ctx, func(s *session) ([]string, error) {
+	return l.statusOf(ctx, func(s *enforce.Session) ([]record.ID, error) {
 		if len(targets) == 0 {
-			return s.ids()
+			return s.Store.IDs()
 		}
-		ctx, cancel := context.WithTimeout(ctx, patience)
+		hurried := *s.Locator
+		var cancel func()
+		hurried.Context, cancel = context.WithTimeout(ctx, enginePatience)
 		defer cancel()
-		return s.idsOf(ctx, targets)
+		return hurried.Select(targets)
 	})
 }
 
-func (l *Loader) inspectAll(ctx context.Context, list func(*session) ([]string, error)) (all []Status, err error) {
-	err = l.read(func(s *session) error {
-		ids, err := list(s)
+func (l *Loader) statusOf(ctx context.Context, list func(*enforce.Session) ([]record.ID, error)) (all []Status, err error) {
+	err = l.read(ctx, func(s *enforce.Session) error {
+		ids, failure := list(s)
 		for _, id := range ids {
-			status, err := s.inspectSettled(ctx, id)
-			if err != nil {
-				return err
-			}
-			if status != nil {
-				all = append(all, *status)
+			report, err := s.Examine(id)
+			if failure = cmp.Or(failure, err); report != nil && err == nil {
+				all = append(all, statusFrom(report, s.NameOf(report.Record)))
 			}
 		}
-		return err
+		return failure
 	})
 	slices.SortStableFunc(all, func(a, b Status) int {
 		return cmp.Or(cmp.Compare(a.Target.Kind, b.Target.Kind), cmp.Compare(a.Target.String(), b.Target.String()),
@@ -104,109 +104,50 @@ func (l *Loader) inspectAll(ctx context.Context, list func(*session) ([]string, 
 	return all, err
 }
 
-// inspectSettled does not take a change that is under way for a fault.
-func (s *session) inspectSettled(ctx context.Context, id string) (*Status, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	rec, err := s.load(id)
-	for err == nil && rec.exists() {
-		status, failure := s.inspect(rec)
-		if failure != nil || status != nil && status.State != Broken || ctx.Err() != nil {
-			return status, failure
-		}
-		isBusy := rec.isUnsettled() && s.dir.IsLocked()
-		before := rec.version()
-		if rec, err = s.load(id); !isBusy && rec.version() == before {
-			return status, err
-		}
-		time.Sleep(patiencePoll)
+func statusFrom(report *enforce.Report, name policy.Target) Status {
+	status := Status{
+		ID: string(report.Record.ID), Target: name, Direction: report.Record.Direction,
+		State: Broken, Reason: report.Fault, Notes: report.Notes, report: report,
 	}
-	return nil, err
-}
-
-func (r record) version() string {
-	rev := r.latest()
-	if rev == nil || rev.Main == nil {
-		return fmt.Sprint(r.exists())
+	rev := report.Revision
+	if status.IsUnreadable = rev == nil; status.IsUnreadable {
+		return status
 	}
-	return fmt.Sprint(rev.Serial, rev.Main.Program, r.Next == nil, r.Clearing)
-}
-
-// inspect returns nil for a limit that never came into force.
-func (s *session) inspect(rec record) (*Status, error) {
-	rev := s.inForce(rec)
-	status := &Status{ID: rec.id, Target: s.nameOf(rec, rev), Direction: rec.Direction, revision: rev}
-	if rec.damage != nil {
-		status.State, status.Reason, status.IsUnreadable = Broken, rec.damage.Error()+"; "+clearAdvice, true
-		return status, nil
-	}
-	if rev == nil {
-		return nil, nil
-	}
-	config, _ := rev.config() // examine reports its error
 	status.Sandbox, status.Source, status.Edited, status.Optional = rev.Sandbox, rev.Source, rev.Edited, rev.Optional
-	status.Limit, status.Plan, status.Notes = rev.Limit, config.Plan, rev.caveats(config)
-	status.Guarded, status.Outdated = rev.Guard != nil, rev.isOutdated()
-	if len(rev.Points) > 0 {
-		status.Attach = string(rev.Points[0].Method)
+	status.Limit, status.Guarded, status.Outdated = rev.Limit, part.IsGuarded(rev), part.IsOutdated(rev)
+	status.Plan, _ = part.PlanOf(rev) // the report has its error
+	if !rev.IsPending() {
+		status.Attach = string(rev.Hooks[0].Method)
 	}
-	var err error
-	status.findings, err = s.examine(rec, rev)
-	status.Notes = append(status.Notes, status.findings.caveats...)
-	status.judge(rec.isUnsettled())
-	return status, err
+	switch {
+	case rev.IsPending():
+		status.State, status.Reason = Pending, "its target does not exist yet; `nettb serve` limits it when it appears"
+	case report.Fault != "":
+	case rev.Limit.Observe:
+		status.State = Observing
+	case part.LimitsAnything(status.Plan):
+		status.State = Enforced
+	default:
+		status.State = Counting
+	}
+	status.addRules(report.Rules)
+	return status
 }
 
-func (s *Status) judge(wasInterrupted bool) {
-	switch fault := s.findings.fault; {
-	case s.revision.Main == nil:
-		s.State, s.Reason = Pending, "its target does not exist yet; `nettb serve` limits it when it appears"
-	case fault != "" && wasInterrupted:
-		s.State, s.Reason = Broken, "a change was interrupted; the next command that writes finishes it"
-	case fault != "":
-		s.State, s.Reason = Broken, fault
-	case s.Limit.Observe:
-		s.State = Observing
-	case limitsAnything(s.Plan):
-		s.State = Enforced
-	default:
-		s.State = Counting
-	}
+// addRules gives each rule the limit's state, unless it has a finding, which the limit then shares.
+func (s *Status) addRules(findings map[int]part.RuleFinding) {
 	overall := s.State
 	for i, rule := range s.Limit.Rules {
 		found := RuleStatus{State: overall}
-		if overall != Broken && overall != Pending && rule.Cgroup != "" {
-			found = judgeCgroup(rule, s.revision.Slots[i].CgroupID, overall)
+		if finding, hasOne := findings[i]; hasOne && overall != Broken {
+			found = RuleStatus{Broken, finding.Reason}
+			if finding.IsPending {
+				found.State = Pending
+			}
+			if s.State != Broken && s.State != found.State {
+				s.State, s.Reason = found.State, "rule "+rule.Name+": "+found.Reason
+			}
 		}
 		s.Rules = append(s.Rules, found)
-		if found.Reason != "" && s.State != Broken && s.State != found.State {
-			s.State, s.Reason = found.State, "rule "+rule.Name+": "+found.Reason
-		}
 	}
-}
-
-func judgeCgroup(rule policy.Rule, matched uint64, otherwise State) RuleStatus {
-	switch id, err := cgroup.ID(rule.Cgroup); {
-	case err != nil:
-		return RuleStatus{Broken, err.Error()}
-	case id == 0:
-		return RuleStatus{Pending, missingCgroup(rule)}
-	case id != matched:
-		return RuleStatus{Broken, fmt.Sprintf("cgroup %s is newer than the rule, which does not match it%s", rule.Cgroup, repairAdvice)}
-	default:
-		return RuleStatus{State: otherwise}
-	}
-}
-
-func missingCgroup(rule policy.Rule) string {
-	return fmt.Sprintf("cgroup %s does not exist yet; `nettb serve` takes it up when it does", rule.Cgroup)
-}
-
-func limitsAnything(plan policy.Plan) bool {
-	for buckets := range plan.AllBuckets() {
-		if buckets.Shared.IsOn() || buckets.Flow.IsOn() {
-			return true
-		}
-	}
-	return false
 }

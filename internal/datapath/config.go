@@ -13,9 +13,6 @@ import (
 	"github.com/nettb/nettb/policy"
 )
 
-// Layout is the number that the loader writes in a record.
-const Layout = 1
-
 const (
 	ethernetHeader = 14
 

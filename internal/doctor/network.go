@@ -74,7 +74,8 @@ func tryClsact(handle *netlink.Handle, index int) error {
 
 func checkShaping(device netdev.Device) Check {
 	const remedy = "; to shape every bucket, use a kernel with sch_fq"
-	site, err := queue.Survey(device)
+	found, _, err := queue.Survey(device)
+	site := found.Explained()
 	switch {
 	case err != nil:
 		return Check{"shaping", Failed, err.Error()}

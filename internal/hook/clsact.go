@@ -65,37 +65,39 @@ func surveyClsact(device netdev.Device, side policy.Direction) (bool, error) {
 }
 
 // handle tells this limit's filter from another's.
-func (h Hook) handle() uint32 { return crc32.ChecksumIEEE([]byte(filepath.Base(h.Pins))) | 1 }
+func (a Attachment) handle() uint32 {
+	return crc32.ChecksumIEEE([]byte(filepath.Base(a.Pins)+a.Role)) | 1
+}
 
-func (h Hook) ownFilter(filters []netlink.Filter) *netlink.BpfFilter {
+func (a Attachment) ownFilter(filters []netlink.Filter) *netlink.BpfFilter {
 	for _, filter := range filters {
-		if own, ok := filter.(*netlink.BpfFilter); ok && own.Handle == h.handle() && strings.HasPrefix(own.Name, filterName) {
+		if own, ok := filter.(*netlink.BpfFilter); ok && own.Handle == a.handle() && strings.HasPrefix(own.Name, filterName) {
 			return own
 		}
 	}
 	return nil
 }
 
-func (h Hook) attachClsact(device netdev.Device, program *ebpf.Program) error {
+func (a Attachment) attachClsact(device netdev.Device, program *ebpf.Program) error {
 	err := device.KeepingQueueLength(func() error { return netlink.QdiscAdd(clsactOf(device)) })
 	if err != nil && !errors.Is(err, unix.EEXIST) {
 		return fmt.Errorf("add a clsact qdisc: %w", err)
 	}
-	filters, err := listFilters(device, h.Side)
+	filters, err := listFilters(device, a.Side)
 	if err != nil {
 		return err
 	}
 	filter := &netlink.BpfFilter{
 		FilterAttrs: netlink.FilterAttrs{
-			LinkIndex: h.Index, Parent: parentOf(h.Side), Handle: h.handle(),
+			LinkIndex: a.Index, Parent: parentOf(a.Side), Handle: a.handle(),
 			Protocol: unix.ETH_P_ALL, Priority: firstPriority(filters),
 		},
 		Fd: program.FD(), Name: filterName, DirectAction: true,
 	}
-	if own := h.ownFilter(filters); own != nil {
+	if own := a.ownFilter(filters); own != nil {
 		filter.Priority = own.Priority
 	}
-	if h.OwnsClsact {
+	if a.OwnsClsact {
 		filter.Name = ownerName
 	}
 	return netlink.FilterReplace(filter)
@@ -113,22 +115,22 @@ func firstPriority(filters []netlink.Filter) uint16 {
 	return priority
 }
 
-func (h Hook) clsactPosition(device netdev.Device, program ebpf.ProgramID) (int, error) {
-	filters, err := listFilters(device, h.Side)
-	own := h.ownFilter(filters)
+func (a Attachment) clsactPosition(device netdev.Device, program ebpf.ProgramID) (int, error) {
+	filters, err := listFilters(device, a.Side)
+	own := a.ownFilter(filters)
 	if own == nil || own.Id != int(program) {
 		return -1, err
 	}
 	return slices.Index(filters, netlink.Filter(own)), err
 }
 
-func (h Hook) detachClsact(device netdev.Device) error {
-	filters, err := listFilters(device, h.Side)
+func (a Attachment) detachClsact(device netdev.Device) error {
+	filters, err := listFilters(device, a.Side)
 	if err != nil {
 		return err
 	}
-	ownsClsact := h.OwnsClsact
-	if own := h.ownFilter(filters); own != nil {
+	ownsClsact := a.OwnsClsact
+	if own := a.ownFilter(filters); own != nil {
 		ownsClsact = ownsClsact || own.Name == ownerName
 		if err := netlink.FilterDel(own); err != nil {
 			return fmt.Errorf("delete the filter: %w", err)

@@ -2,6 +2,7 @@ package hook
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -12,75 +13,77 @@ import (
 	"github.com/nettb/nettb/policy"
 )
 
-func (h Hook) linkPin() string { return filepath.Join(h.folder(), "link") }
+func (a Attachment) linkPin() string { return filepath.Join(a.folder(), "link") }
 
-func (p Point) attachType() ebpf.AttachType {
-	if p.Side == policy.Ingress {
+func (h Hook) attachType() ebpf.AttachType {
+	if h.Side == policy.Ingress {
 		return ebpf.AttachTCXIngress
 	}
 	return ebpf.AttachTCXEgress
 }
 
-func tcxPrograms(point Point) ([]link.AttachedProgram, error) {
-	result, err := link.QueryPrograms(link.QueryOptions{Target: point.Index, Attach: point.attachType()})
+func tcxPrograms(hook Hook) ([]link.AttachedProgram, error) {
+	result, err := link.QueryPrograms(link.QueryOptions{Target: hook.Index, Attach: hook.attachType()})
 	if err != nil {
 		return nil, err
 	}
 	return result.Programs, nil
 }
 
-func (h Hook) tcxPosition(program ebpf.ProgramID) (int, error) {
-	attached, err := tcxPrograms(h.Point)
+func (a Attachment) tcxPosition(program ebpf.ProgramID) (int, error) {
+	attached, err := tcxPrograms(a.Hook)
 	return slices.IndexFunc(attached, func(p link.AttachedProgram) bool { return p.ID == program }), err
 }
 
-func (h Hook) attachTCX(program *ebpf.Program) error {
-	if updated, err := h.updateLink(program); updated || err != nil {
+func (a Attachment) attachTCX(program *ebpf.Program) error {
+	if updated, err := a.updateLink(program); updated || err != nil {
 		return err
 	}
-	if err := h.detachTCX(); err != nil {
+	if err := a.detachTCX(); err != nil {
 		return err
 	}
 	// At the head, no other program can end the packet's way through the hook first.
 	attached, err := link.AttachTCX(link.TCXOptions{
-		Interface: h.Index, Program: program, Attach: h.attachType(), Anchor: link.Head(),
+		Interface: a.Index, Program: program, Attach: a.attachType(), Anchor: link.Head(),
 	})
 	if err != nil {
 		return err
 	}
 	defer attached.Close()
-	return attached.Pin(h.linkPin())
+	return attached.Pin(a.linkPin())
 }
 
 // updateLink swaps the program of the pinned link, unless that link has left with its device.
-func (h Hook) updateLink(program *ebpf.Program) (bool, error) {
-	pinned, err := link.LoadPinnedLink(h.linkPin(), nil)
-	if err != nil {
-		return false, nil //nolint:nilerr // whatever is pinned there is replaced
+func (a Attachment) updateLink(program *ebpf.Program) (bool, error) {
+	pinned, err := link.LoadPinnedLink(a.linkPin(), nil)
+	if errors.Is(err, os.ErrNotExist) {
+		return false, nil
+	} else if err != nil {
+		return false, fmt.Errorf("open the pin of its link: %w", err)
 	}
 	defer pinned.Close()
 	info, err := pinned.Info()
 	if err != nil {
 		return false, err
 	}
-	if position, err := h.tcxPosition(info.Program); position < 0 {
+	if position, err := a.tcxPosition(info.Program); position < 0 {
 		return false, err
 	}
 	return true, pinned.Update(program)
 }
 
 // detachTCX detaches outright: unpinning alone would leave the link to any reader that has it open.
-func (h Hook) detachTCX() error {
-	if pinned, err := link.LoadPinnedLink(h.linkPin(), nil); err == nil {
+func (a Attachment) detachTCX() error {
+	if pinned, err := link.LoadPinnedLink(a.linkPin(), nil); err == nil {
 		if err := errors.Join(pinned.Detach(), pinned.Close()); err != nil {
 			return err
 		}
 	}
-	return os.RemoveAll(h.linkPin())
+	return os.RemoveAll(a.linkPin())
 }
 
-func (h Hook) isLinkDefunct() bool {
-	pinned, err := link.LoadPinnedLink(h.linkPin(), nil)
+func (a Attachment) isLinkDefunct() bool {
+	pinned, err := link.LoadPinnedLink(a.linkPin(), nil)
 	if err != nil {
 		return errors.Is(err, os.ErrNotExist)
 	}

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 
 	"github.com/nettb/nettb/policy"
 )
@@ -14,9 +15,15 @@ const namedDir = "/run/netns"
 // ErrUnreachable means that no path leads to a namespace: it is gone, or hidden from this process.
 var ErrUnreachable = errors.New("its network namespace is gone or out of reach")
 
+// IsMissing reports whether an error says that an interface, or its namespace, cannot be found.
+func IsMissing(err error) bool { return errors.Is(err, ErrNoDevice) || errors.Is(err, ErrUnreachable) }
+
 // Finder opens namespaces, each once. It keeps them alive until Close, so it lasts one operation.
+// Goroutines may share it.
 type Finder struct {
-	Own   *Namespace
+	Own *Namespace
+
+	mu    sync.Mutex
 	open  map[uint64]*Namespace // by cookie
 	paths []string              // one to each namespace in sight
 }
@@ -44,6 +51,8 @@ func (f *Finder) Open(path string) (*Namespace, error) {
 	if err != nil {
 		return nil, err
 	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
 	if known := f.open[ns.Cookie]; known != nil {
 		return known, ns.file.Close()
 	}
@@ -77,8 +86,11 @@ func (ns *Namespace) TargetFor(name string) (policy.Target, bool) {
 
 // Find opens a namespace again: where it was, or else wherever it is now.
 func (f *Finder) Find(id NamespaceID) (*Namespace, error) {
-	if ns := f.open[id.Cookie]; ns != nil {
-		return ns, nil
+	f.mu.Lock()
+	known := f.open[id.Cookie]
+	f.mu.Unlock()
+	if known != nil {
+		return known, nil
 	}
 	if ns, err := f.findAmong(id, []string{id.Path}); !errors.Is(err, ErrUnreachable) {
 		return ns, err
@@ -102,6 +114,8 @@ func (f *Finder) findAmong(id NamespaceID, paths []string) (*Namespace, error) {
 }
 
 func (f *Finder) inSight() []string {
+	f.mu.Lock()
+	defer f.mu.Unlock()
 	if f.paths != nil {
 		return f.paths
 	}

@@ -2,7 +2,6 @@ package queue
 
 import (
 	"errors"
-	"fmt"
 
 	"github.com/vishvananda/netlink"
 	"github.com/vishvananda/netlink/nl"
@@ -13,58 +12,79 @@ import (
 	"github.com/nettb/nettb/policy"
 )
 
-// Survey says how packets could wait at all the devices: as at the least able. It changes nothing.
-func Survey(devices ...netdev.Device) (policy.Site, error) { return surveyAll(devices, survey) }
+// Root says whose root qdisc packets would wait in.
+type Root int
+
+// The kinds of root qdisc.
+const (
+	RootDefault Root = iota // the kernel's, which nettb would replace
+	RootOwn                 // nettb's, so some limit has it now
+	RootForeign             // an administrator's, which any number of limits may use if it is fq
+)
+
+// Survey says how packets could wait at all the devices: as at the least able. Unless they cannot,
+// it also returns each device's kind of root qdisc. It changes nothing.
+func Survey(devices ...netdev.Device) (Site, []Root, error) { return surveyAll(devices, survey) }
 
 // SurveyBeside is Survey for a new device beside each of these, whatever qdiscs they have.
-func SurveyBeside(devices ...netdev.Device) (policy.Site, error) {
-	return surveyAll(devices, func(device netdev.Device, _ qdisc.Qdisc) (policy.Site, error) {
+func SurveyBeside(devices ...netdev.Device) (Site, error) {
+	site, _, err := surveyAll(devices, func(device netdev.Device, _ qdisc.Qdisc) (Site, error) {
 		return survey(device, qdisc.Qdisc{})
 	})
+	return site, err
 }
 
-func surveyAll(devices []netdev.Device, survey func(netdev.Device, qdisc.Qdisc) (policy.Site, error)) (policy.Site, error) {
-	site := policy.Site{Waiter: policy.FQ}
+func surveyAll(devices []netdev.Device, survey func(netdev.Device, qdisc.Qdisc) (Site, error)) (site Site, roots []Root, err error) {
+	site.Waiter = policy.FQ
 	for _, device := range devices {
-		var found policy.Site
+		var found Site
 		err := withRoot(device, func(root qdisc.Qdisc) (err error) {
+			roots = append(roots, kindOfRoot(root))
 			found, err = survey(device, root)
 			return err
 		})
 		if err != nil || found.Waiter == policy.NoWaiter {
-			return found, err
+			return found, nil, err
 		}
 		if found.Waiter == policy.HTB {
 			site = found
 		}
 	}
 	if site.Waiter == policy.HTB && len(devices) > 1 {
-		return policy.Site{Obstacle: site.Obstacle + ", and htb cannot share a rate between interfaces"}, nil
+		return Site{Obstacle: SeveralInterfaces}, nil, nil
 	}
-	return site, nil
+	return site, roots, nil
 }
 
-func survey(device netdev.Device, root qdisc.Qdisc) (policy.Site, error) {
-	withHTB := policy.Site{Waiter: policy.HTB, Obstacle: "this kernel has no fq qdisc"}
+func kindOfRoot(root qdisc.Qdisc) Root {
+	switch {
+	case root.IsDefault():
+		return RootDefault
+	case isOwn(root):
+		return RootOwn
+	default:
+		return RootForeign
+	}
+}
+
+func survey(device netdev.Device, root qdisc.Qdisc) (Site, error) {
+	withFQ, withHTB := Site{Waiter: policy.FQ}, Site{Waiter: policy.HTB, Obstacle: NoFQ}
 	if root.IsDefault() {
 		if hasFQ, err := kernelHas(device, "fq"); hasFQ || err != nil {
-			return policy.Site{Waiter: policy.FQ}, err
+			return withFQ, err
 		}
 		if hasHTB, err := kernelHas(device, "htb"); hasHTB || err != nil {
 			return withHTB, err
 		}
-		return policy.Site{Obstacle: "this kernel has neither the fq nor the htb qdisc"}, nil
+		return Site{Obstacle: NoQdisc}, nil
 	}
 	if isOwn(root) && root.Kind == "htb" {
 		return withHTB, nil
 	}
 	if isFQ, err := isAllFQ(device, root); isFQ || isOwn(root) || err != nil {
-		return policy.Site{Waiter: policy.FQ}, err
+		return withFQ, err
 	}
-	return policy.Site{
-		Obstacle: fmt.Sprintf("the root qdisc of %s (%s) is not nettb's", device.Attrs().Name, root.Kind),
-		Remedy:   "remove it",
-	}, nil
+	return Site{Obstacle: ForeignQdisc, Interface: device.Attrs().Name, Qdisc: root.Kind}, nil
 }
 
 // kernelHas asks for a qdisc with options that neither fq nor htb accepts. The error tells

@@ -13,7 +13,7 @@ import (
 
 const (
 	recordSuffix = ".json"
-	draftName    = ".draft"
+	draftSuffix  = ".draft"
 )
 
 // Dir is a state folder, which need not exist yet.
@@ -56,9 +56,9 @@ func (s Shelf[T]) Write(id string, record T) error {
 	if err := os.MkdirAll(string(s), 0o700); err != nil {
 		return err
 	}
-	draft := filepath.Join(string(s), draftName)
+	draft := filepath.Join(string(s), id+draftSuffix)
 	if err := os.WriteFile(draft, data, 0o600); err != nil {
-		return err
+		return errors.Join(err, os.RemoveAll(draft))
 	}
 	return os.Rename(draft, s.path(id))
 }
@@ -67,7 +67,13 @@ func (s Shelf[T]) Write(id string, record T) error {
 func (s Shelf[T]) Delete(id string) error { return os.RemoveAll(s.path(id)) }
 
 // Tidy removes what an interrupted Write left. It needs the lock.
-func (s Shelf[T]) Tidy() error { return os.RemoveAll(filepath.Join(string(s), draftName)) }
+func (s Shelf[T]) Tidy() error {
+	ids, err := list(string(s), draftSuffix)
+	for _, id := range ids {
+		err = errors.Join(err, os.RemoveAll(filepath.Join(string(s), id+draftSuffix)))
+	}
+	return err
+}
 
 func list(dir, suffix string) ([]string, error) {
 	entries, err := os.ReadDir(dir)

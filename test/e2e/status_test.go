@@ -42,7 +42,8 @@ func TestStatusJSONHoldsWhatIsSetAndNoMore(t *testing.T) {
 		{"target": "eth0", "direction": "ingress", "source": "file", "file": %[1]q, "attach": %[2]q, "state": "enforced",
 		 "rate_bits_per_second": 8000000, "burst_bytes": 250000, "mode": "police", "mode_reason": %[3]q,
 		 "flow_rate_packets_per_second": 200, "flow_burst_packets": 0, "flow_mode": "police", "flow_mode_reason": %[3]q,
-		 "per": "src/24", "max_flows": 512, "notes": [], "rules": [
+		 "per": "src/24", "max_flows": 512,
+		 "notes": ["rule web: arriving packets have not met the firewall yet, so they lack its marks"], "rules": [
 			{"name": "lan", "state": "enforced", "src": ["10.0.0.0/8", "fd00::/8"], "exempt": true},
 			{"name": "web", "state": "enforced", "proto": ["tcp"], "dport": ["80-90"], "mark": "0x1",
 			 "rate_packets_per_second": 1000, "burst_packets": 250, "mode": "police", "mode_reason": %[3]q}]},

@@ -59,11 +59,13 @@ func (r *rig) programTag() string {
 	require.NoError(r.t, err)
 	var record struct {
 		Current struct {
-			Main struct{ Program ebpf.ProgramID }
+			Parts struct {
+				Main struct{ Program struct{ ID ebpf.ProgramID } }
+			}
 		}
 	}
 	require.NoError(r.t, json.Unmarshal(text, &record))
-	program, err := ebpf.NewProgramFromID(record.Current.Main.Program)
+	program, err := ebpf.NewProgramFromID(record.Current.Parts.Main.Program.ID)
 	require.NoError(r.t, err)
 	defer program.Close()
 	info, err := program.Info()

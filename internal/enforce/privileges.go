@@ -1,4 +1,4 @@
-package loader
+package enforce
 
 import (
 	"fmt"
@@ -24,17 +24,28 @@ func hasCapability(capability int) bool {
 	return sets[capability/32].Effective&(1<<(capability%32)) != 0
 }
 
-func needAdmin() error {
+// NeedAdmin fails without the capability that every change needs.
+func NeedAdmin() error {
 	if !hasCapability(unix.CAP_NET_ADMIN) {
 		return privilegeError("CAP_NET_ADMIN")
 	}
 	return nil
 }
 
-// needLoading insists on CAP_PERFMON, without which the verifier forbids what the program does.
-func needLoading() error {
+// NeedLoading insists on CAP_PERFMON, without which the verifier forbids what the program does.
+func NeedLoading() error {
 	if hasCapability(unix.CAP_SYS_ADMIN) || hasCapability(unix.CAP_BPF) && hasCapability(unix.CAP_PERFMON) {
 		return nil
 	}
 	return privilegeError("CAP_BPF and CAP_PERFMON")
+}
+
+// isPrivileged reports whether a refusal by the kernel cannot be for want of a capability.
+func isPrivileged() bool {
+	for _, capability := range []int{unix.CAP_NET_ADMIN, unix.CAP_SYS_ADMIN, unix.CAP_SYS_PTRACE, unix.CAP_DAC_OVERRIDE} {
+		if !hasCapability(capability) {
+			return false
+		}
+	}
+	return true
 }

@@ -1,0 +1,74 @@
+package enforce
+
+import (
+	"maps"
+	"sync"
+
+	"github.com/nettb/nettb/internal/record"
+	"github.com/nettb/nettb/policy"
+)
+
+// claims knows which limits hold, or are about to hold, what only one limit can have.
+type claims struct {
+	store record.Store
+
+	mu        sync.Mutex
+	holders   map[record.Claim]map[record.ID]policy.Target
+	hasStored bool
+}
+
+// rival finds another limit that holds one of the claims. Reading every record is slow beside
+// hundreds of pods, so unless isInUse it looks only at the session's own plans.
+func (c *claims) rival(id record.ID, wanted []record.Claim, isInUse bool) (policy.Target, bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if isInUse && !c.hasStored {
+		c.hasStored = true
+		records, _ := c.store.All()
+		for _, rec := range records {
+			for _, rev := range rec.Revisions() {
+				c.enter(rec, rev)
+			}
+		}
+	}
+	for _, claim := range wanted {
+		for holder, name := range c.holders[claim] {
+			if holder != id {
+				return name, true
+			}
+		}
+	}
+	return policy.Target{}, false
+}
+
+// add gives a limit the claims of a revision that is planned.
+func (c *claims) add(rec record.Record, rev *record.Revision) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.enter(rec, rev)
+}
+
+// keepOnly takes from a limit the claims that keep, which may be nil, does not have.
+func (c *claims) keepOnly(rec record.Record, keep *record.Revision) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	maps.DeleteFunc(c.holders, func(_ record.Claim, holders map[record.ID]policy.Target) bool {
+		delete(holders, rec.ID)
+		return len(holders) == 0
+	})
+	if keep != nil {
+		c.enter(rec, keep)
+	}
+}
+
+func (c *claims) enter(rec record.Record, rev *record.Revision) {
+	if c.holders == nil {
+		c.holders = map[record.Claim]map[record.ID]policy.Target{}
+	}
+	for _, claim := range rev.Claims() {
+		if c.holders[claim] == nil {
+			c.holders[claim] = map[record.ID]policy.Target{}
+		}
+		c.holders[claim][rec.ID] = rec.Target
+	}
+}

@@ -1,0 +1,127 @@
+package enforce
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/nettb/nettb/internal/datapath"
+	"github.com/nettb/nettb/internal/part"
+	"github.com/nettb/nettb/internal/record"
+)
+
+// A limit that looks broken while a writer is at work is looked at again, for so long.
+const patience, patiencePoll = 10 * time.Second, 5 * time.Millisecond
+
+// Report is a limit, and what the kernel holds of it.
+type Report struct {
+	Record record.Record
+	// Revision is the one in force. It is nil if the record is damaged.
+	Revision *record.Revision
+	part.Findings
+}
+
+// Examine compares a limit with the kernel. It returns nil if there is no such limit, and fails only
+// if it may not look. It does not take a change that is under way for a fault.
+func (s *Session) Examine(id record.ID) (*Report, error) {
+	deadline := time.Now().Add(patience)
+	for rec := s.Store.Load(id); rec.Exists(); time.Sleep(patiencePoll) {
+		report, err := s.report(rec)
+		if err != nil || report != nil && report.Fault == "" || s.Context.Err() != nil || time.Now().After(deadline) {
+			return report, err
+		}
+		isBusy, before := rec.IsUnfinished() && s.Store.IsLocked(), progressOf(rec)
+		if rec = s.Store.Load(id); !isBusy && progressOf(rec) == before {
+			return report, nil
+		}
+	}
+	return nil, nil
+}
+
+// progressOf changes whenever a writer moves the record on.
+func progressOf(rec record.Record) string {
+	if rev := rec.Latest(); rev != nil {
+		return fmt.Sprint(rev.Serial, rec.Next == nil, rec.Clearing)
+	}
+	return fmt.Sprint(rec.Exists())
+}
+
+// report returns nil for a limit that never came into force.
+func (s *Session) report(rec record.Record) (*Report, error) {
+	rev, err := s.InForce(rec)
+	report := &Report{Record: rec, Revision: rev}
+	if err != nil {
+		report.Fault = err.Error()
+		return report, nil
+	} else if rev == nil {
+		return nil, nil
+	}
+	l := s.limit(rec)
+	report.Findings, err = examine(l, rev)
+	report.Notes = append(notesOn(l, rev), report.Notes...)
+	if report.Fault != "" && rec.IsUnfinished() {
+		report.Fault = "a change was interrupted; the next command that writes finishes it"
+	}
+	return report, err
+}
+
+// examine asks each part whether the kernel holds it. It fails only if it may not look.
+func examine(l *part.Limit, rev *record.Revision) (found part.Findings, err error) {
+	if rev.IsPending() {
+		return found, nil
+	}
+	// Only the first fault is kept, and the last part's matters most.
+	for _, p := range slices.Backward(part.List()) {
+		err = cmp.Or(err, p.Examine(l, rev, &found))
+	}
+	uncovered, failure := l.Locator.Uncovered(l.Target, rev)
+	if len(uncovered) > 0 {
+		found.Fail(fmt.Sprintf("its new interface %s is not limited%s", uncovered[0], part.RepairAdvice))
+	}
+	if err = cmp.Or(err, failure); errors.Is(err, os.ErrPermission) && !isPrivileged() {
+		return found, fmt.Errorf("examine %s: %w", l.Target, privilegeError("CAP_NET_ADMIN, and CAP_SYS_ADMIN for another namespace"))
+	} else if err != nil {
+		found.Fail(err.Error())
+	}
+	return found, nil
+}
+
+func notesOn(l *part.Limit, rev *record.Revision) (notes []string) {
+	for _, p := range part.List() {
+		notes = append(notes, p.Notes(l, rev)...)
+	}
+	return notes
+}
+
+// DroppedLater counts what the limit has passed, and one of its parts has then dropped.
+func (r *Report) DroppedLater(store record.Store, rev *record.Revision) (dropped datapath.Count) {
+	for _, p := range part.List() {
+		dropped = dropped.Plus(p.Dropped(store.PinsOf(r.Record.ID), rev, &r.Findings))
+	}
+	return dropped
+}
+
+// WithMaps opens the limit's maps, and follows it if a writer has replaced them since the report.
+// It fails with os.ErrNotExist if there are none.
+func (r *Report) WithMaps(store record.Store, read func(*datapath.Set, *record.Revision, datapath.Config) error) error {
+	for rev := r.Revision; rev != nil; {
+		set, err := part.OpenMaps(store.PinsOf(r.Record.ID), rev)
+		if err == nil {
+			defer set.Close()
+			config, err := part.Config(rev)
+			if err != nil {
+				return err
+			}
+			return read(set, rev, config)
+		}
+		latest := store.Load(r.Record.ID).Latest()
+		if !errors.Is(err, os.ErrNotExist) || latest == nil || latest.Serial == rev.Serial {
+			return err
+		}
+		rev = latest
+	}
+	return os.ErrNotExist
+}

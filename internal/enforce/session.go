@@ -1,0 +1,69 @@
+// Package enforce changes limits so that a crash at any point leaves the old one or the new one in
+// force. It takes each step with every part of a limit, and knows none of them by name.
+package enforce
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/nettb/nettb/internal/netdev"
+	"github.com/nettb/nettb/internal/part"
+	"github.com/nettb/nettb/internal/record"
+	"github.com/nettb/nettb/internal/target"
+)
+
+// Session is one operation on a state folder, and the namespaces that it has open.
+type Session struct {
+	*target.Locator
+	claims claims
+}
+
+// Read runs work that changes nothing. It takes no lock.
+func Read(ctx context.Context, store record.Store, engine target.Engine, work func(*Session) error) error {
+	finder, err := netdev.NewFinder()
+	if err != nil {
+		return err
+	}
+	defer finder.Close()
+	return work(&Session{
+		Locator: &target.Locator{Finder: finder, Context: ctx, Store: store, Engine: engine},
+		claims:  claims{store: store},
+	})
+}
+
+// Write runs work as the state folder's only writer.
+func Write(ctx context.Context, store record.Store, engine target.Engine, work func(*Session) error) error {
+	if err := NeedAdmin(); err != nil {
+		return err
+	}
+	unlock, err := store.Lock(ctx)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	return Read(ctx, store, engine, work)
+}
+
+func (s *Session) limit(rec record.Record) *part.Limit {
+	return &part.Limit{
+		Record: rec, Pins: s.Store.PinsOf(rec.ID), Locator: s.Locator,
+		IsTaken: func(claim record.Claim) bool {
+			_, isTaken := s.claims.rival(rec.ID, []record.Claim{claim}, true)
+			return isTaken
+		},
+	}
+}
+
+// InForce returns the revision that the kernel enforces, or nil if there is none. It fails for a
+// limit that can only be cleared.
+func (s *Session) InForce(rec record.Record) (*record.Revision, error) {
+	if rec.Damage != nil {
+		return nil, fmt.Errorf("%w%s", rec.Damage, part.ClearAdvice)
+	}
+	return s.limit(rec).InForce()
+}
+
+// IsGone reports whether all of a revision's interfaces are certainly gone.
+func (s *Session) IsGone(rec record.Record, rev *record.Revision) bool {
+	return s.limit(rec).IsGone(rev)
+}

@@ -1,0 +1,70 @@
+package enforce
+
+import (
+	"errors"
+
+	"github.com/nettb/nettb/internal/record"
+)
+
+// Sweep finishes what killed commands have left, and removes the limits of targets that are gone.
+// It does not fail over one limit, which its status reports, as that would block work on the others.
+func (s *Session) Sweep() error {
+	ids, err := s.Store.IDs()
+	for _, id := range ids {
+		_ = s.recover(s.Store.Load(id))
+	}
+	return errors.Join(err, s.Store.ForgetPods(s.IsPodGone), s.Store.Tidy())
+}
+
+// RecoverUnfinished is the part of Sweep that must come before new changes, which would take a
+// half-made qdisc for someone else's.
+func (s *Session) RecoverUnfinished() {
+	records, _ := s.Store.All()
+	for _, rec := range records {
+		if rec.IsUnfinished() {
+			_ = s.recover(rec)
+		}
+	}
+}
+
+// recover makes a limit's record and the kernel agree on whichever revision is in force.
+func (s *Session) recover(rec record.Record) error {
+	if rec.Damage != nil {
+		return nil
+	}
+	if rec.Clearing {
+		return s.Remove(rec)
+	}
+	l := s.limit(rec)
+	rev, err := l.InForce()
+	switch {
+	case err != nil:
+		return err
+	case rev == nil:
+		return s.Remove(rec)
+	case l.IsGone(rev):
+		return s.retire(rec, rev)
+	case rec.Next == nil:
+		return l.DropStrayPins()
+	}
+	c, err := s.planAgain(rec, rev)
+	if err == nil {
+		err = s.getReady(c)
+	}
+	if err != nil {
+		return err
+	}
+	return s.commit(c)
+}
+
+// retire frees what a limit has held on interfaces that are gone. It keeps the record if the
+// target may come back for it.
+func (s *Session) retire(rec record.Record, rev *record.Revision) error {
+	if !s.MayReturn(rec.Target, rev) {
+		return s.Remove(rec)
+	}
+	if err := s.release(s.limit(rec), nil); err != nil || rec.Next == nil {
+		return err
+	}
+	return s.save(rec, rev, nil)
+}

@@ -1,0 +1,62 @@
+package part
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/nettb/nettb/internal/datapath"
+	"github.com/nettb/nettb/internal/hook"
+	"github.com/nettb/nettb/internal/queue"
+	"github.com/nettb/nettb/internal/record"
+	"github.com/nettb/nettb/policy"
+)
+
+// PlanOf returns how a revision is enforced at its site.
+func PlanOf(rev *record.Revision) (policy.Plan, error) { return rev.Limit.Plan(rev.Site.Explained()) }
+
+// Config returns what a revision's maps are filled from, but for the cgroups' folders.
+func Config(rev *record.Revision) (datapath.Config, error) {
+	plan, err := PlanOf(rev)
+	config := datapath.Config{
+		Plan: plan, Serial: rev.Serial, MaxFlows: cmp.Or(rev.Limit.MaxFlows, defaultFlows(rev, plan)),
+		NoEthernet: rev.NoEthernet, AtIngress: isAtIngress(rev),
+	}
+	for _, slot := range rev.Slots {
+		config.Rules = append(config.Rules, datapath.RuleConfig{Slot: slot.Number, Since: slot.Since, CgroupID: slot.CgroupID})
+	}
+	if err == nil {
+		config.Routes = queue.Routes(config)
+	}
+	return config, err
+}
+
+// isAtIngress reports whether the limit meets packets as they arrive. A sandbox's download is
+// mostly met as it leaves the host instead.
+func isAtIngress(rev *record.Revision) bool {
+	return slices.ContainsFunc(rev.Hooks, func(at hook.Hook) bool { return at.Side == policy.Ingress })
+}
+
+// defaultFlows sizes the flow table. A host has few interfaces, but may have hundreds of
+// sandboxes. Theirs is small, unless it holds buckets: an evicted flow gets a new burst.
+func defaultFlows(rev *record.Revision, plan policy.Plan) uint32 {
+	const interfaceFlows, limitedSandboxFlows, sandboxFlows = 16384, 4096, 512
+	if rev.Sandbox.ID == "" {
+		return interfaceFlows
+	}
+	for buckets := range plan.AllBuckets() {
+		if buckets.Flow.IsOn() {
+			return limitedSandboxFlows
+		}
+	}
+	return sandboxFlows
+}
+
+// LimitsAnything reports whether a plan has a rate anywhere. If not, it only counts.
+func LimitsAnything(plan policy.Plan) bool {
+	for buckets := range plan.AllBuckets() {
+		if buckets.Shared.IsOn() || buckets.Flow.IsOn() {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,167 @@
+package part
+
+import (
+	"github.com/nettb/nettb/internal/datapath"
+	"github.com/nettb/nettb/internal/netdev"
+	"github.com/nettb/nettb/internal/queue"
+	"github.com/nettb/nettb/internal/record"
+	"github.com/nettb/nettb/policy"
+)
+
+// waiting is the limit's queue: the root qdisc of each of its interfaces.
+type waiting struct {
+	idle
+	queue *queue.Queue // nil if no packet waits
+}
+
+// queueDevices opens the interfaces on which a revision's packets would wait, but for any that is gone.
+func queueDevices(l *Limit, rev *record.Revision) (devices []netdev.Device) {
+	for _, side := range l.Locator.SidesOf(rev.Hooks) {
+		if side.Direction == policy.Egress {
+			devices = append(devices, side.Device)
+		}
+	}
+	return devices
+}
+
+// Plan decides the revision's site, on which its modes and defaults depend.
+func (*waiting) Plan(c *Change) (err error) {
+	var roots []queue.Root
+	devices := queueDevices(c.Limit, c.Next)
+	switch {
+	case c.Rival != policy.Target{}:
+		c.Next.Site = queue.Site{Obstacle: queue.Claimed, Holder: c.Rival}
+	case isAtIngress(c.Next):
+		c.Next.Site = queue.Site{Obstacle: queue.Arrival}
+	default:
+		if c.Next.Site, roots, err = queue.Survey(devices...); err != nil {
+			return err
+		}
+	}
+	plan, err := PlanOf(c.Next)
+	if err != nil || plan.Waiter == policy.NoWaiter || plan.Observe || c.Next.IsPending() {
+		return err
+	}
+	part := &record.Part{}
+	for i, root := range roots {
+		if root != queue.RootForeign {
+			part.Claims = append(part.Claims, record.QdiscClaim(devices[i].Address()))
+		}
+		c.FoundInUse = c.FoundInUse || root == queue.RootOwn
+	}
+	c.Next.Parts[record.QueuePart] = part
+	return nil
+}
+
+// queueOf returns the queue that a revision needs, or nil.
+func queueOf(rev *record.Revision) (*queue.Queue, error) {
+	if rev.Part(record.QueuePart) == nil {
+		return nil, nil
+	}
+	config, err := Config(rev)
+	if err != nil {
+		return nil, err
+	}
+	return queue.For(config), nil
+}
+
+func (w *waiting) Prepare(c *Change) (err error) {
+	if w.queue, err = queueOf(c.Next); err != nil {
+		return err
+	}
+	// A qdisc's drops are the limit's from when it starts to use the qdisc until it stops.
+	if c.Previous.Part(record.QueuePart) != nil {
+		for _, device := range queueDevices(c.Limit, c.Previous) {
+			c.Next.LostPackets += queue.Drops(device)
+		}
+	}
+	if w.queue == nil {
+		return nil
+	}
+	for _, device := range queueDevices(c.Limit, c.Next) {
+		lost, err := w.queue.Prepare(device)
+		if err != nil {
+			return err
+		}
+		c.Next.LostPackets += int64(lost) - queue.Drops(device)
+	}
+	if c.Previous != nil {
+		w.follow(c.Pins, c.Previous)
+	}
+	return nil
+}
+
+func (w *waiting) follow(pins string, previous *record.Revision) {
+	old, _ := Config(previous) // it came into force, so it has a plan
+	w.queue.Follow(old, func() []datapath.Flow {
+		set, err := OpenMaps(pins, previous)
+		if err != nil {
+			return nil
+		}
+		defer set.Close()
+		flows, _ := set.Flows(old)
+		return flows
+	})
+}
+
+func (w *waiting) Tidy(c *Change) error {
+	if w.queue == nil {
+		return nil
+	}
+	for _, device := range queueDevices(c.Limit, c.Next) {
+		lost, err := w.queue.Finish(device)
+		if err != nil {
+			return err
+		}
+		c.Next.LostPackets += int64(lost)
+	}
+	return nil
+}
+
+// Release removes nettb's qdisc from every interface that the limit has left by, unless it is
+// still needed or another limit's.
+func (*waiting) Release(l *Limit, keep *record.Revision) error {
+	for _, at := range l.touched() {
+		if at.Side != policy.Egress || keep.Part(record.QueuePart) != nil && at.IsIn(keep.Hooks) {
+			continue
+		}
+		err := l.onDevice(at.Address, func(device *netdev.Device) error {
+			if device == nil {
+				return nil
+			}
+			lost, err := queue.Remove(*device, func() bool { return !l.IsTaken(record.QdiscClaim(at.Address)) })
+			if keep != nil {
+				keep.LostPackets += int64(lost)
+			}
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (*waiting) Examine(l *Limit, rev *record.Revision, found *Findings) error {
+	needed, err := queueOf(rev)
+	if needed == nil {
+		return err
+	}
+	for _, device := range queueDevices(l, rev) {
+		report, err := needed.Inspect(device)
+		if err != nil {
+			return err
+		}
+		if report.Fault != "" {
+			found.Fail(report.Fault + ", so excess is dropped instead of delayed, though the rate still holds" + RepairAdvice)
+		}
+		found.qdiscDrops += int64(report.Drops)
+		found.Delays = report.Delays
+	}
+	return nil
+}
+
+// Dropped has no bytes, as a qdisc counts none.
+func (*waiting) Dropped(_ string, rev *record.Revision, found *Findings) datapath.Count {
+	return datapath.Count{Packets: uint64(max(rev.LostPackets+found.qdiscDrops, 0))}
+}

@@ -1,0 +1,52 @@
+package queue
+
+import (
+	"fmt"
+
+	"github.com/nettb/nettb/policy"
+)
+
+// Obstacle is why packets cannot wait in fq.
+type Obstacle string
+
+// The obstacles. Only with NoFQ can packets still wait, in HTB.
+const (
+	NoFQ              Obstacle = "no-fq"
+	NoQdisc           Obstacle = "no-qdisc"
+	SeveralInterfaces Obstacle = "several-interfaces"
+	ForeignQdisc      Obstacle = "foreign-qdisc"
+	Claimed           Obstacle = "claimed"
+	Arrival           Obstacle = "arrival"
+)
+
+// Site is how packets can wait where a limit is attached. Records store it.
+type Site struct {
+	Waiter   policy.Waiter `json:"waiter,omitempty"`
+	Obstacle Obstacle      `json:"obstacle,omitempty"`
+	// Interface has the ForeignQdisc, which is of the kind Qdisc.
+	Interface string `json:"interface,omitempty"`
+	Qdisc     string `json:"qdisc,omitempty"`
+	// Holder is the target whose limit has Claimed the qdisc.
+	Holder policy.Target `json:"holder,omitzero"`
+}
+
+// Explained puts the site into words, as a plan needs it.
+func (s Site) Explained() policy.Site {
+	const noFQ = "this kernel has no fq qdisc"
+	site := policy.Site{Waiter: s.Waiter}
+	switch s.Obstacle {
+	case NoFQ:
+		site.Obstacle = noFQ
+	case NoQdisc:
+		site.Obstacle = "this kernel has neither the fq nor the htb qdisc"
+	case SeveralInterfaces:
+		site.Obstacle = noFQ + ", and htb cannot share a rate between interfaces"
+	case ForeignQdisc:
+		site.Obstacle, site.Remedy = fmt.Sprintf("the root qdisc of %s (%s) is not nettb's", s.Interface, s.Qdisc), "remove it"
+	case Claimed:
+		site.Obstacle, site.Remedy = fmt.Sprintf("the limit on %s already shapes there", s.Holder), "clear it"
+	case Arrival:
+		site.Obstacle = "packets cannot wait as they arrive"
+	}
+	return site
+}

@@ -1,0 +1,28 @@
+package record
+
+// Origin is the kind of thing that asked for a limit.
+type Origin string
+
+// The origins.
+const (
+	FromSet   Origin = "set"
+	FromFile  Origin = "file"
+	FromLabel Origin = "label"
+	FromCNI   Origin = "cni"
+)
+
+// Source is what asked for a limit.
+type Source struct {
+	Origin Origin `json:"origin"`
+	// File is the config file's absolute path, or "-" for standard input.
+	File string `json:"file,omitempty"`
+	// Pattern is set by the loader if the target was named by one.
+	Pattern bool `json:"pattern,omitempty"`
+}
+
+func (s Source) String() string {
+	if s.Origin == FromFile {
+		return "file " + s.File
+	}
+	return string(s.Origin)
+}

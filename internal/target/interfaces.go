@@ -1,0 +1,96 @@
+package target
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path"
+
+	"github.com/nettb/nettb/internal/netdev"
+	"github.com/nettb/nettb/internal/record"
+	"github.com/nettb/nettb/policy"
+)
+
+// interfaces are the targets eth0, netns:NAME/eth0 and pid:1234/eth0, and their patterns.
+type interfaces struct{ plain }
+
+func (interfaces) locate(l *Locator, target policy.Target, direction policy.Direction) ([]Location, error) {
+	ns, err := l.OpenFor(target)
+	switch {
+	case errors.Is(err, os.ErrNotExist) && target.Kind == policy.Pid:
+		return nil, fmt.Errorf("process %s %w", target.Owner, ErrAbsent)
+	case errors.Is(err, os.ErrNotExist):
+		return nil, fmt.Errorf("network namespace %s %w; `ip netns` lists them", target.Owner, ErrAbsent)
+	case err != nil:
+		return nil, fmt.Errorf("%s: %w", target, err)
+	case target.IsPattern():
+		return matchInterfaces(ns, target, direction)
+	}
+	device, err := ns.Device(target.Interface)
+	if errors.Is(err, netdev.ErrNoDevice) {
+		return nil, fmt.Errorf("interface %s %w; `ip link` lists them", target, ErrAbsent)
+	} else if err != nil {
+		return nil, fmt.Errorf("%s: %w", target, err)
+	}
+	return []Location{atInterface(target, device, direction)}, nil
+}
+
+func matchInterfaces(ns *netdev.Namespace, pattern policy.Target, direction policy.Direction) ([]Location, error) {
+	devices, err := ns.Devices()
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", pattern, err)
+	}
+	var found []Location
+	for _, device := range devices {
+		if matches, _ := path.Match(pattern.Interface, device.Attrs().Name); matches {
+			found = append(found, atInterface(pattern, device, direction))
+		}
+	}
+	if found == nil {
+		return nil, fmt.Errorf("an interface like %s %w; `ip link` lists them", pattern, ErrAbsent)
+	}
+	return found, nil
+}
+
+func atInterface(target policy.Target, device netdev.Device, direction policy.Direction) Location {
+	target.Interface = device.Attrs().Name
+	return Location{
+		ID: record.InterfaceID(device.Address(), direction), Target: target, Direction: direction,
+		Sides: []Side{{device, direction}},
+	}
+}
+
+// NameOf returns a limit's target as the caller would name it now: an interface may have been
+// renamed, and have been limited from another namespace.
+func (l *Locator) NameOf(rec record.Record) policy.Target {
+	address, isInterface := rec.ID.Interface()
+	if !isInterface {
+		return rec.Target
+	}
+	if rev := rec.Latest(); rev != nil && !rev.IsPending() {
+		address = rev.Hooks[0].Address // which also says where to look
+	}
+	ns, err := l.Find(address.Namespace)
+	if err != nil {
+		return rec.Target
+	}
+	name := rec.Target.Interface
+	if device, err := l.Device(address); err == nil {
+		name = device.Attrs().Name
+	}
+	if target, ok := ns.TargetFor(name); ok {
+		return target
+	}
+	return rec.Target
+}
+
+// IsForeign reports whether a limit goes by a bare interface name of another namespace than the caller's.
+func (l *Locator) IsForeign(rec record.Record, name policy.Target) bool {
+	if name.Kind != policy.Interface || rec.Damage != nil && name.Interface == string(rec.ID) {
+		return false
+	}
+	if address, isInterface := rec.ID.Interface(); isInterface {
+		return address.Namespace.Cookie != l.Own.Cookie
+	}
+	return rec.ID != l.PendingID(name, rec.Direction)
+}

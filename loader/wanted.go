@@ -1,0 +1,154 @@
+package loader
+
+import (
+	"cmp"
+	"fmt"
+	"sync"
+
+	"github.com/nettb/nettb/internal/enforce"
+	"github.com/nettb/nettb/internal/record"
+	"github.com/nettb/nettb/internal/target"
+	"github.com/nettb/nettb/policy"
+)
+
+// wish is a request at one of the locations that it names.
+type wish struct {
+	Request
+	index int
+	at    target.Location
+}
+
+// plan turns the requests into one step for each limit. It changes nothing.
+func plan(s *enforce.Session, requests []Request, keepEdits bool) []*step {
+	wishes, steps := locateAll(s, requests)
+	records := sync.OnceValues(s.Store.All)
+	for _, w := range wishes {
+		change, err := w.plan(s, records, keepEdits)
+		if err != nil {
+			err = &RequestError{w.index, err}
+		}
+		steps = append(steps, &step{w.at.Target, w.Direction, w.at.ID, change, err})
+	}
+	return steps
+}
+
+// locateAll returns one wish for each limit, and a failed step for each request that is refused.
+// An exact name beats a pattern, and an earlier pattern a later one.
+func locateAll(s *enforce.Session, requests []Request) (wishes []wish, refused []*step) {
+	wishFor := map[record.ID]int{}
+	for index, request := range requests {
+		request.Source.Origin = cmp.Or(request.Source.Origin, FromSet)
+		request.Source.Pattern = request.Target.IsPattern() && request.Source.Origin == FromFile
+		found, err := request.locate(s)
+		for _, at := range found {
+			switch i, isKnown := wishFor[at.ID]; {
+			case !isKnown:
+				wishFor[at.ID], wishes = len(wishes), append(wishes, wish{request, index, at})
+			case request.Target.IsPattern():
+			case wishes[i].Target.IsPattern():
+				wishes[i] = wish{request, index, at}
+			default:
+				err = &policy.InvalidError{Key: "target", Err: fmt.Errorf("%s is the same as %s; keep one", request.Target, wishes[i].Target)}
+			}
+		}
+		if err != nil {
+			refused = append(refused, &step{target: request.Target, direction: request.Direction, err: &RequestError{index, err}})
+		}
+	}
+	return wishes, refused
+}
+
+func (r Request) locate(s *enforce.Session) ([]target.Location, error) {
+	if err := r.check(); err != nil {
+		return nil, err
+	}
+	if r.Pod != nil && r.Target.Kind == policy.Pod {
+		return s.LocatePod(*r.Pod, r.Direction)
+	}
+	return s.Locate(r.Target, r.Direction)
+}
+
+func (w wish) plan(s *enforce.Session, records func() ([]record.Record, error), keepEdits bool) (*enforce.Change, error) {
+	if w.at.Absence != nil && !w.Optional && !w.Source.Pattern {
+		return nil, w.at.Absence
+	}
+	rec := s.Store.Load(w.at.ID)
+	previous, err := s.InForce(rec)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", w.at.Target, err)
+	}
+	base := previous
+	if base == nil && w.Source.Origin == FromSet {
+		all, _ := records()
+		base = predecessor(s, all, w.at)
+	}
+	wanted, warnings, err := w.revise(base, keepEdits)
+	if err != nil {
+		return nil, err
+	}
+	change, err := s.Plan(rec, w.at, previous, wanted)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", w.at.Target, err)
+	}
+	change.Warnings = append(warnings, change.Warnings...)
+	if w.at.Absence == nil {
+		change.Replaces = s.PendingID(w.Target, w.Direction)
+	}
+	return change, nil
+}
+
+// predecessor finds the limit that an interface of this name had before it was recreated, or that
+// waited for it, so that settings which are left out keep their value.
+func predecessor(s *enforce.Session, records []record.Record, at target.Location) *record.Revision {
+	for _, rec := range records {
+		if rec.Direction == at.Direction && rec.Target == at.Target && rec.Current != nil && !s.IsForeign(rec, rec.Target) &&
+			(rec.Current.IsPending() || s.IsGone(rec, rec.Current)) {
+			return rec.Current
+		}
+	}
+	return nil
+}
+
+// revise works out the limit and its source, given the revision that it starts from, if any.
+func (w wish) revise(base *record.Revision, keepEdits bool) (wanted record.Wanted, warnings []string, err error) {
+	wanted = record.Wanted{Source: w.Source, Optional: w.Optional || w.Source.Pattern}
+	if base != nil {
+		if w.yieldsTo(base, keepEdits) {
+			return base.Wanted, nil, nil
+		}
+		wanted.Limit = base.Limit.Clone()
+	}
+	if err := w.Edit(&wanted.Limit); err != nil {
+		return wanted, nil, err
+	}
+	if err := wanted.Limit.Validate(w.Direction); err != nil {
+		return wanted, nil, err
+	}
+	if base == nil || base.Source.Origin == w.Source.Origin && w.Source.File != "-" {
+		return wanted, nil, nil
+	}
+	isSame := wanted.Limit.Equal(base.Limit)
+	switch {
+	case w.Source.Origin == FromSet:
+		wanted.Source, wanted.Edited, wanted.Optional = base.Source, base.Edited || !isSame, base.Optional
+		warnings = []string{fmt.Sprintf("this limit comes from %s; the change holds until that is next applied", base.Source)}
+	case w.Source.File == "-" && isSame:
+		wanted = base.Wanted
+	}
+	return wanted, warnings, nil
+}
+
+// yieldsTo reports whether the limit that is there beats the wish.
+func (w wish) yieldsTo(base *record.Revision, keepEdits bool) bool {
+	held := base.Source
+	switch {
+	case w.Source.Origin == FromSet:
+		return false
+	case keepEdits && (base.Edited || held.Origin == FromSet):
+		return true
+	case w.Source.Origin == FromLabel:
+		return held.Origin == FromFile
+	default:
+		return w.Source.Pattern && !held.Pattern && (held.Origin != FromFile || held.File != w.Source.File)
+	}
+}
