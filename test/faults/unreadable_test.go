@@ -73,7 +73,7 @@ func TestAPinThatCannotBeOpenedHidesNoOtherLimit(t *testing.T) {
 	r := newRig(t)
 	r.twoLimits()
 	servetest.Serve(t, r.nettb, "--listen", metricsAddress)
-	r.swapFile(r.only("bpf/if-*-ingress/main-*/flows"), linkToItself)
+	r.swapFile(r.only("bpf/if-*-ingress/main-*/flows-*"), linkToItself)
 	r.assertEgressIsShown(r.run, metricsAddress)
 	assert.Equal(t, 1, r.run("stats").Code)
 	assert.Equal(t, 1, r.run("flows").Code)
