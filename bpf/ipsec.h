@@ -10,7 +10,8 @@
 #define IPSEC_CHARGED 0x8000 /* in tc_index */
 #define IPSEC_NAT_PORT 4500
 
-static __always_inline int ipsec_is_decrypted(struct __sk_buff *skb)
+/* Not inlined, so that its buffer does not add to the deepest stack. */
+__noinline int ipsec_is_decrypted(struct __sk_buff *skb)
 {
 	struct bpf_xfrm_state state;
 

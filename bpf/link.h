@@ -135,8 +135,12 @@ static __always_inline struct layer link_of_ethernet(struct __sk_buff *skb, __u3
  * data ends. */
 __noinline __u32 link_try_stray(struct __sk_buff *skb, __u32 found, __u32 step)
 {
-	__u32 linear = (long)skb->data_end - (long)skb->data, offset = linear - found - step;
+	long linear = (long)skb->data_end - (long)skb->data;
 	__u8 byte;
+
+	barrier_var(linear); /* or the compiler does the next sum on the pointers */
+
+	__u32 offset = linear - found - step;
 
 	if (offset > MAX_RELATIVE_OFFSET)
 		return 0;
