@@ -5,6 +5,10 @@ remove | 0) ;;
 *) exit 0 ;;
 esac
 
+# No pod can start on a network that names a missing plugin, so the package stays if this fails.
+if [ -d /etc/cni/net.d ] && [ -x /opt/cni/bin/nettb-cni ]; then
+  /opt/cni/bin/nettb-cni uninstall || exit 1
+fi
 if [ -d /run/systemd/system ]; then
   systemctl disable --now nettb.service || true
 fi

@@ -107,6 +107,6 @@ func retyped(data json.RawMessage) (json.RawMessage, error) {
 	if err := json.Unmarshal(data, &entry); err != nil {
 		return nil, err
 	}
-	entry["type"] = json.RawMessage(`"` + pluginType + `"`)
+	entry[replacesKey], entry["type"] = json.RawMessage(`"`+standardType+`"`), json.RawMessage(`"`+pluginType+`"`)
 	return json.Marshal(entry)
 }

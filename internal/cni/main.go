@@ -27,8 +27,10 @@ func Main(args []string) int {
 	switch {
 	case len(args) > 0 && args[0] == "install":
 		return runInstall(args[1:])
+	case len(args) > 0 && args[0] == "uninstall":
+		return runUninstall(args[1:])
 	case len(args) > 0:
-		log.Print("the only command is `nettb-cni install`; a container runtime passes none")
+		log.Print("the only commands are `nettb-cni install` and `uninstall`; a container runtime passes none")
 		return exitUsage
 	}
 	skel.PluginMainFuncs(skel.CNIFuncs{Add: add, Check: check, Del: del, GC: collect, Status: status}, supportedVersions, about)

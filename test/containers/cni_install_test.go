@@ -49,7 +49,7 @@ func TestCNIInstallChainsOnce(t *testing.T) {
 	)
 	for before, after := range map[string]string{
 		cniListText(flannel, portmap):                              cniListText(flannel, portmap, cniNewEntry),
-		cniListText(flannel, `{"type": "bandwidth"`+keys, portmap): cniListText(flannel, `{"type": "nettb-cni"`+keys, portmap),
+		cniListText(flannel, `{"type": "bandwidth"`+keys, portmap): cniListText(flannel, `{"type": "nettb-cni", "replaces": "bandwidth"`+keys, portmap),
 	} {
 		dir := t.TempDir()
 		first, second := filepath.Join(dir, "10-pods.conflist"), filepath.Join(dir, "99-other.conflist")
