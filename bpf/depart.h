@@ -1,61 +1,77 @@
 /* Hands a packet that has been admitted to the qdisc in which it waits. */
 #pragma once
 
-#include "queue.h"
+#include <linux/in.h>
+
+#include "sparse.h"
 
 /* A stamp further ahead than this is on another clock. */
 #define MAX_STAMP_AHEAD_NS (2 * 3600 * 1000 * NS_PER_MS)
 
-/* Gives the flow the leaf that has rested longest. */
-__noinline int depart_pick_lane(const struct pool *pool, struct flow *flow)
-{
-	__u64 oldest = ~0ULL;
+/* HTB keeps its own time, so a packet may leave this much after twice its estimated wait. TCP on
+ * this host keeps a queue in HTB even when the clock has lost count of it, and gets more. */
+#define HTB_DOUBT_MS 50
+#define HTB_TCP_DOUBT_MS 300
+#define LANE_KEPT_NS (1000 * NS_PER_MS)
 
-	if (!pool || !flow)
-		return 0;
-	/* With the lane in the low bits, one minimum finds it. */
-#pragma unroll
-	for (int lane = 0; lane < LANES; lane++)
-		oldest = MIN(oldest, pool->lane_used_ns[lane] * LANES + lane);
-	flow->lane = oldest % LANES;
-	return 0;
+/* Under other rates a flow does not wait for the departures that the old ones gave it. */
+static __always_inline void depart_adopt(struct backlog *backlog, const struct terms *terms)
+{
+	if (setup.waiter != WAITER_FQ || backlog->rates == terms->rates)
+		return;
+	if (backlog->rates)
+		backlog->departs_ns = 0;
+	backlog->rates = terms->rates;
 }
 
-/* HTB serves its leaves in turn. A flow keeps its leaf while it may have packets there, or nobody
- * else has used it. */
-static __always_inline __u32 depart_lane(struct pool *pool, struct flow *flow, __u64 now_ns,
-					 __u64 departs_ns)
-{
-	if (queue_is_quiet(flow, now_ns) &&
-	    (!flow->departs_ns || pool->lane_used_ns[flow->lane % LANES] != flow->departs_ns))
-		depart_pick_lane(pool, flow);
-
-	__u32 lane = flow->lane % LANES;
-
-	pool->lane_used_ns[lane] = departs_ns;
-	return lane;
-}
-
-/* Notes when the packet will leave and, under HTB, chooses its class. */
-static __always_inline void depart_plan(struct packet *packet, const struct terms *terms,
-					struct pool *pool, struct flow *flow)
+/* A packet never leaves before its flow's last one. */
+static __always_inline void depart_plan_fq(struct packet *packet, struct backlog *backlog)
 {
 	struct verdict *verdict = &packet->verdict;
-	__u64 departs_ns = packet->now_ns + verdict->wait_ns;
+	__u64 departs_ns = MAX(packet->now_ns + verdict->wait_ns, READ_ONCE(backlog->departs_ns));
 
-	if (setup.waiter == WAITER_FQ) {
-		if (verdict->wait_ns)
-			flow->departs_ns = departs_ns;
-		return;
-	}
+	verdict->wait_ns = departs_ns - packet->now_ns;
+	if (verdict->wait_ns || verdict->skipped)
+		backlog->departs_ns = departs_ns;
+}
+
+/* Drops alone cannot make room for an address whose senders are held back by their sockets. So
+ * under share-by addresses are dealt out to leaves, and keep theirs while they may have packets
+ * there. */
+static __always_inline __u32 depart_lane(const struct packet *packet, struct queue *queue,
+					 struct address *address)
+{
+	if (packet->now_ns > address->lane_kept_ns)
+		address->lane = queue->next_lane++;
+	address->lane_kept_ns = packet->now_ns + 2 * packet->verdict.wait_ns + LANE_KEPT_NS;
+	return address->lane % LANES;
+}
+
+/* Chooses the packet's leaf, and notes until when it may be there. */
+__noinline int depart_plan_htb(struct packet *packet, const struct terms *terms,
+			       struct backlog *backlog, struct queue *queue,
+			       struct address *address)
+{
+	if (!packet || !terms || !backlog)
+		return 0;
+
+	struct verdict *verdict = &packet->verdict;
+	__u64 now_ns = packet->now_ns, doubt_ns = 2 * verdict->wait_ns;
+
 	if (terms->sparse_priority && verdict->skipped) {
 		verdict->priority = terms->sparse_priority;
-		return;
+		backlog->departs_ns = backlog->quiet_ns = now_ns;
+		return 0;
 	}
 	verdict->priority = terms->bulk_priority;
-	if (terms->has_lanes)
-		verdict->priority += depart_lane(pool, flow, packet->now_ns, departs_ns);
-	flow->departs_ns = departs_ns;
+	if (setup.has_share_by && terms->has_lanes && queue && address)
+		verdict->priority += depart_lane(packet, queue, address);
+	doubt_ns += packet->key.proto == IPPROTO_TCP ? HTB_TCP_DOUBT_MS * NS_PER_MS
+		    : verdict->wait_ns               ? HTB_DOUBT_MS * NS_PER_MS
+						     : SPARSE_GAP_NS;
+	backlog->departs_ns = now_ns + verdict->wait_ns;
+	backlog->quiet_ns = MAX(backlog->quiet_ns, now_ns + doubt_ns);
+	return 0;
 }
 
 /* The helper tells the kernel that this is a time to leave, which a receiver on this machine would

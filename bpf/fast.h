@@ -78,7 +78,8 @@ static __always_inline int fast_pass(struct __sk_buff *skb)
 	if (setup.has_rules) {
 		if (!flow || setup.sockets.word_size)
 			return 0;
-		slot = READ_ONCE(flow->matched) ^ match_inputs(skb, 0);
+		packet_read_macs(&packet, skb);
+		slot = READ_ONCE(flow->matched) ^ match_inputs(skb, &packet, 0);
 		if (slot >> SLOT_BITS || (slot && !(rule = map_at(&rule_totals, slot))))
 			return 0;
 	}

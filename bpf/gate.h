@@ -4,16 +4,30 @@
  * multiply the verifier's paths. In return it must check its pointers. */
 #pragma once
 
-#include "queue.h"
+#include "share.h"
+#include "sparse.h"
+
+/* HTB keeps its own time, so a packet may leave a little before the time that was estimated. */
+#define HTB_EARLY_NS (2 * NS_PER_MS)
+
+/* What the packet finds at a gate. */
+struct outcome {
+	__u64 wait;
+	int found; /* a set of enum finding */
+};
 
 struct gate {
 	enum level level;
 	int is_loaded; /* whether the limit can have this gate at all */
 	const struct bucket *bucket;
 	struct clock *clock;
-	struct queue *queue; /* NULL for a 5-tuple's own bucket */
-	struct lease *lease; /* NULL but for the target */
-	__u64 wait;
+	struct queue *queue; /* NULL for a 5-tuple's own bucket, and so is finish */
+	__u64 *finish;       /* the flow's, in that queue */
+	struct clock *peak;
+	struct lease *lease;     /* NULL but for the target */
+	struct share *share;     /* NULL but for a target that is divided */
+	struct address *address; /* NULL but under share-by */
+	struct outcome *outcome;
 };
 
 static __always_inline int gate_is_on(const struct gate *gate)
@@ -21,7 +35,18 @@ static __always_inline int gate_is_on(const struct gate *gate)
 	return gate->is_loaded && gate->bucket->unit;
 }
 
-__noinline __u64 gate_wait(const struct bucket *bucket, struct clock *clock,
+static __always_inline __u64 gate_cost(const struct gate *gate, const struct packet *packet)
+{
+	return packet_cost(packet, gate->bucket, gate->bucket->unit);
+}
+
+/* A shaper's leases are for the fast path only: here they would hide its queue. */
+static __always_inline int gate_uses_lease(const struct bucket *bucket, const struct lease *lease)
+{
+	return lease && bucket->lease && !bucket->fair_wait;
+}
+
+__noinline __u64 gate_debt(const struct bucket *bucket, struct clock *clock,
 			   const struct lease *lease, const struct packet *packet)
 {
 	if (!bucket || !clock || !packet)
@@ -29,23 +54,13 @@ __noinline __u64 gate_wait(const struct bucket *bucket, struct clock *clock,
 
 	__u64 unit = bucket->unit, cost = packet_cost(packet, bucket, unit);
 
-	if (lease && bucket->lease && lease_left(lease, bucket) >= cost)
+	if (gate_uses_lease(bucket, lease) && lease_left(lease, bucket) >= cost)
 		return 0;
 	if (clock->unit != unit || clock->queue != bucket->queue)
 		bucket_convert(clock, bucket, cost, packet->now_ns << TICK_BITS,
 			       (packet->now_ns - MIN(packet->now_ns, packet->in_force_ns))
 				       << TICK_BITS);
 	return clock_wait(clock, unit, packet->now_ns << TICK_BITS);
-}
-
-/* Whether the packet can pass with nothing more to do than to pay. */
-static __always_inline int gate_is_open(const struct bucket *bucket, const struct clock *clock,
-					const struct lease *lease, __u64 cost, __u64 now)
-{
-	if (!bucket->unit || (lease && bucket->lease && lease_left(lease, bucket) >= cost))
-		return 1;
-	return clock->unit == bucket->unit && !clock_wait(clock, bucket->unit, now) &&
-	       !(setup.has_peaks && bucket->peak_unit);
 }
 
 /* One offloaded packet can fill a short queue, and TCP stalls after a drop with nothing in flight.
@@ -59,77 +74,109 @@ static __always_inline void gate_stretch(struct clock *clock, const struct packe
 	clock->stretch = packet->segments > 1 ? MAX(stretch, 2 * cost) : stretch;
 }
 
-static __always_inline int gate_is_full(const struct gate *gate, const struct flow *flow,
-					const struct packet *packet)
+/* Only a flow with nothing waiting may use the stretch. */
+static __always_inline int gate_is_full(const struct gate *gate, __u64 wait,
+					const struct backlog *backlog, const struct packet *packet)
 {
-	if (!gate->is_loaded || gate->wait <= gate->bucket->queue)
-		return 0;
-	return !setup.waiter || gate->wait > gate->clock->stretch ||
-	       !queue_may_be_quiet(flow, packet->now_ns);
+	__u64 soon_ns = packet->now_ns + (setup.waiter == WAITER_HTB ? HTB_EARLY_NS : 0);
+
+	return wait > gate->bucket->queue &&
+	       (!setup.waiter || wait > gate->clock->stretch || backlog->departs_ns > soon_ns);
 }
 
-static __always_inline void gate_pay(const struct bucket *bucket, struct clock *clock,
-				     struct lease *lease, const struct packet *packet, __u64 cost)
+/* Finds how long the packet would wait here, and whether it may. It charges no bucket. */
+static __always_inline void gate_examine(const struct gate *gate, const struct packet *packet,
+					 const struct terms *terms, const struct backlog *backlog)
 {
-	__u64 now = packet->now_ns << TICK_BITS;
+	const struct bucket *bucket = gate->bucket;
+	__u64 debt = gate_debt(bucket, gate->clock, gate->lease, packet);
 
-	if (setup.waiter && bucket->queue)
-		gate_stretch(clock, packet, cost);
-	if (lease && bucket->lease)
-		lease_charge(lease, clock, bucket, cost, now);
-	else if (bucket->unit)
-		clock_charge(clock, bucket->burst, cost, now);
+	if (gate_is_full(gate, debt, backlog, packet)) {
+		if (gate->queue && !bucket->fair_wait && bucket->sparse_burst &&
+		    sparse_passes_policer(bucket, gate->queue, gate->finish, packet))
+			return;
+		gate->outcome->found = IS_FULL;
+	}
+	if (!setup.waiter)
+		return;
+
+	struct turn turn = {debt, debt, gate_cost(gate, packet), gate->clock->stretch};
+
+	if (gate->share) {
+		share_take_turn(&terms->share, gate->share, &turn, packet->now_ns << TICK_BITS);
+		/* A share that is passed over can stay full for seconds. Its connections then
+		 * live on the allowance. */
+		if (gate_is_full(gate, turn.wait, backlog, packet))
+			gate->outcome->found = IS_FULL | IS_LIGHT;
+	}
+	gate->outcome->found |= queue_place(bucket, gate->queue, gate->address,
+					    gate->queue ? *gate->finish : 0, &turn);
+	gate->outcome->found |= debt ? HAS_DEBT : 0;
+	gate->outcome->wait = turn.wait;
+}
+
+/* Whether a sparse packet has a queue to skip here. Under HTB or a peak there may be one that the
+ * clock does not show. */
+static __always_inline int gate_has_queue(const struct gate *gate, const struct packet *packet)
+{
+	return gate->is_loaded && gate->queue && gate->bucket->fair_wait &&
+	       (setup.waiter == WAITER_HTB || gate->outcome->found & HAS_DEBT ||
+		(setup.has_peaks && gate->bucket->peak_unit && packet->bytes <= SMALL_BYTES));
 }
 
 __noinline int gate_charge(const struct bucket *bucket, struct clock *clock, struct lease *lease,
 			   const struct packet *packet)
 {
-	if (bucket && clock && packet)
-		gate_pay(bucket, clock, lease, packet, packet_cost(packet, bucket, bucket->unit));
+	if (!bucket || !clock || !packet)
+		return 0;
+
+	__u64 cost = packet_cost(packet, bucket, bucket->unit), now = packet->now_ns << TICK_BITS;
+
+	if (setup.waiter && bucket->queue)
+		gate_stretch(clock, packet, cost);
+	if (gate_uses_lease(bucket, lease))
+		lease_charge(lease, clock, bucket, cost, now);
+	else
+		clock_charge(clock, bucket->burst, cost, now);
 	return 0;
 }
 
-/* Whether a sparse packet has a line to skip here. Under HTB or a peak there may be one that
- * the clock does not show. */
-static __always_inline int gate_has_line(const struct gate *gate)
+/* The peak is a second clock with no burst, which only delays. A packet reaches it after the whole
+ * queue's wait. If the peak is free by then, it does not hold up an earlier turn. */
+__noinline int gate_peak(const struct bucket *bucket, const struct clock *clock, struct clock *peak,
+			 struct packet *packet, enum level level)
 {
-	return gate->is_loaded && gate->queue && gate->bucket->share &&
-	       (gate->wait | gate->bucket->peak_unit || setup.waiter == WAITER_HTB);
-}
-
-__noinline int gate_lets_skip(const struct bucket *bucket, struct queue *queue, __u64 now)
-{
-	return bucket && queue && queue_lets_skip(bucket, queue, now);
-}
-
-__noinline int gate_skip(const struct bucket *bucket, struct queue *queue,
-			 const struct packet *packet)
-{
-	if (bucket && queue && packet)
-		queue_skip(bucket, queue, packet_cost(packet, bucket, bucket->unit),
-			   packet->now_ns << TICK_BITS);
-	return 0;
-}
-
-/* The peak is a second clock with no burst, which only delays. A packet reaches it after `wait`,
- * its place in line; if the peak is free by then, it does not hold up a fair turn either. */
-__noinline int gate_peak(const struct bucket *bucket, struct queue *queue, struct packet *packet,
-			 __u64 wait, enum level level)
-{
-	if (!bucket || !queue || !packet)
+	if (!bucket || !clock || !peak || !packet)
 		return 0;
 
 	struct verdict *verdict = &packet->verdict;
 	__u64 now = packet->now_ns << TICK_BITS;
+	__u64 debt = verdict->skipped ? 0 : clock_wait(clock, bucket->unit, now);
 
-	clock_adopt(&queue->peak, bucket->peak_unit + 3 * bucket->unit + bucket->queue, now);
+	clock_adopt(peak, bucket->peak_unit + 3 * bucket->unit + bucket->queue, now);
 
-	__u64 held = clock_wait(&queue->peak, 0, now), held_ns = ticks_to_ns(held);
+	__u64 held = clock_wait(peak, 0, now), held_ns = ticks_to_ns(held);
 
-	clock_charge(&queue->peak, 0, packet_cost(packet, bucket, bucket->peak_unit), now + wait);
-	if (held > wait && held_ns > verdict->wait_ns && !verdict->skipped) {
+	clock_charge(peak, 0, packet_cost(packet, bucket, bucket->peak_unit), now + debt);
+	if (held > debt && held_ns > verdict->wait_ns && !verdict->skipped) {
 		verdict->wait_ns = held_ns;
 		verdict->limited_by = level;
 	}
 	return 0;
+}
+
+/* Charges the bucket for a packet that passes, and books its place in the queue. */
+static __always_inline void gate_pass(const struct gate *gate, struct packet *packet)
+{
+	if (setup.has_peaks && gate->peak && gate->bucket->peak_unit)
+		gate_peak(gate->bucket, gate->clock, gate->peak, packet, gate->level);
+	gate_charge(gate->bucket, gate->clock, gate->lease, packet);
+	if (!setup.waiter || !gate->queue || !gate->bucket->fair_wait)
+		return;
+
+	__u64 cost = gate_cost(gate, packet);
+
+	queue_join(gate->queue, gate->address, gate->finish, cost);
+	if (gate->share)
+		__sync_fetch_and_add(&gate->share->owed, cost);
 }

@@ -43,7 +43,7 @@ struct {
 MAP(common, ARRAY, 0, __u32, struct common);
 MAP(totals, PERCPU_ARRAY, 0, __u32, struct tally);
 MAP(flows, LRU_HASH, 0, __u64, struct flow);
-MAP(addresses, LRU_HASH, 0, struct address_key, struct queue);
+MAP(addresses, LRU_HASH, 0, struct address_key, struct address);
 
 /* By slot. Go makes a rule's entries before any packet can match it. */
 MAP(rule_pools, HASH, BPF_F_NO_PREALLOC, __u32, struct pool);

@@ -1,10 +1,11 @@
 /* Finds the first rule that a packet matches. Each header field is looked up in a sorted table,
- * which gives the set of rules that accept its value; the candidates are in all five sets. */
+ * which gives the set of rules that accept its value; the candidates are in all the sets. */
 #pragma once
 
+#include "packet.h"
 #include "socket.h"
 
-#define MAX_EDGES (1 << 17)
+#define MAX_EDGES (1 << 18)
 #define NO_MATCH 0
 
 /* Returns the set at the last edge that is not above the value. */
@@ -54,33 +55,55 @@ __noinline int match_candidates(struct __sk_buff *skb, __u64 cgroup, __u32 first
 	return NO_MATCH;
 }
 
-static __always_inline const struct rule_set *match_set(enum field field, __u32 family, __u64 high,
-							__u64 low)
+/* Keeps the candidates that accept a field's value. A field that the packet lacks is looked up
+ * under FAMILY_NONE, and a number under FAMILY_IPV4. */
+__noinline int match_narrow(struct rule_set *candidates, __u32 table, __u64 high, __u64 low)
 {
-	return map_at(&rule_sets, match_field(field * FAMILIES + family, high, low));
+	const struct rule_set *set = map_at(&rule_sets, match_field(table, high, low));
+
+	for (int i = 0; candidates && i < RULE_WORDS; i++)
+		candidates->words[i] &= set ? set->words[i] : 0;
+	return 0;
 }
 
-/* A field that the packet lacks is looked up under FAMILY_NONE; a number, under FAMILY_IPV4. */
-__noinline int match_rules(struct __sk_buff *skb, __u64 cgroup, const struct flow_key *key)
+static __always_inline void match_number(struct rule_set *candidates, enum field field,
+					 int is_there, __u64 number)
 {
-	if (!key)
+	match_narrow(candidates, field * FAMILIES + is_there, 0, number);
+}
+
+static __always_inline void match_address(struct rule_set *candidates, enum field field,
+					  enum family family, const __u64 *words)
+{
+	match_narrow(candidates, field * FAMILIES + family, bpf_be64_to_cpu(words[0]),
+		     bpf_be64_to_cpu(words[1]));
+}
+
+__noinline int match_rules(struct __sk_buff *skb, __u64 cgroup, const struct packet *packet)
+{
+	struct rule_set candidates;
+
+	if (!packet)
 		return NO_MATCH;
 
-	const struct rule_set *src = match_set(FIELD_SRC, key->family, bpf_be64_to_cpu(key->src[0]),
-					       bpf_be64_to_cpu(key->src[1]));
-	const struct rule_set *dst = match_set(FIELD_DST, key->family, bpf_be64_to_cpu(key->dst[0]),
-					       bpf_be64_to_cpu(key->dst[1]));
-	const struct rule_set *proto = match_set(FIELD_PROTO, !!key->family, 0, key->proto);
-	const struct rule_set *sport =
-		match_set(FIELD_SPORT, key->has_ports, 0, bpf_ntohs(key->sport));
-	const struct rule_set *dport =
-		match_set(FIELD_DPORT, key->has_ports, 0, bpf_ntohs(key->dport));
+	const struct flow_key *key = &packet->key;
 
-	if (!src || !dst || !proto || !sport || !dport)
-		return NO_MATCH;
+	__builtin_memset(&candidates, 0xff, sizeof(candidates));
+	match_address(&candidates, FIELD_SRC, key->family, key->src);
+	match_address(&candidates, FIELD_DST, key->family, key->dst);
+	match_number(&candidates, FIELD_PROTO, !!key->family, key->proto);
+	match_number(&candidates, FIELD_SPORT, key->has_ports, bpf_ntohs(key->sport));
+	match_number(&candidates, FIELD_DPORT, key->has_ports, bpf_ntohs(key->dport));
+	if (setup.has_dscps)
+		match_number(&candidates, FIELD_DSCP, !!key->family, packet->dscp);
+	if (setup.has_macs) {
+		match_number(&candidates, FIELD_SRC_MAC, 1, packet->src_mac);
+		match_number(&candidates, FIELD_DST_MAC, 1, packet->dst_mac);
+	}
+	if (setup.has_tags)
+		match_number(&candidates, FIELD_TAG, 1, skb->tc_index & TAG_MASK);
 	for (int i = 0; i < RULE_WORDS; i++) {
-		__u64 bits = src->words[i] & dst->words[i] & proto->words[i] & sport->words[i] &
-			     dport->words[i];
+		__u64 bits = candidates.words[i];
 		int slot = bits ? match_candidates(skb, cgroup, i * 64, bits) : NO_MATCH;
 
 		if (slot)
@@ -89,13 +112,24 @@ __noinline int match_rules(struct __sk_buff *skb, __u64 cgroup, const struct flo
 	return NO_MATCH;
 }
 
+/* Mixes a further input into a digest. The secret seed keeps a sender from choosing a collision. */
+static __always_inline __u32 match_mix(__u32 digest, __u64 input)
+{
+	return (digest * (flow_seeds[0] | 1) + input * (flow_seeds[1] | 1)) >> 32;
+}
+
 /* A flow remembers its rule, in one word with all that the answer depends on: the program's
- * generation, and the mark and cgroup, which can vary within a flow. This is the word less the
- * rule. */
-static __always_inline __u64 match_inputs(struct __sk_buff *skb, __u64 cgroup)
+ * generation, and a digest of what can vary within a flow. This is the word less the rule. */
+static __always_inline __u64 match_inputs(struct __sk_buff *skb, const struct packet *packet,
+					  __u64 cgroup)
 {
 	__u32 variant = setup.has_marks ? skb->mark : 0;
 
+	if (setup.has_dscps || setup.has_tags)
+		variant = match_mix(variant,
+				    (setup.has_tags ? skb->tc_index : 0) << 8 | packet->dscp);
+	if (setup.has_macs)
+		variant = match_mix(match_mix(variant, packet->src_mac), packet->dst_mac);
 	if (setup.sockets.word_size)
 		variant ^= cgroup ? cgroup_id(cgroup) * 0x9e3779b1 : 0;
 	else if (setup.has_cgroups)
@@ -103,18 +137,18 @@ static __always_inline __u64 match_inputs(struct __sk_buff *skb, __u64 cgroup)
 	return ((__u64)variant << GENERATION_BITS | setup.generation) << SLOT_BITS;
 }
 
-static __always_inline __u32 match(struct __sk_buff *skb, const struct flow_key *key,
+static __always_inline __u32 match(struct __sk_buff *skb, const struct packet *packet,
 				   struct flow *flow, int may_remember)
 {
 	if (!setup.has_rules)
 		return NO_MATCH;
 
-	__u64 cgroup = setup.sockets.word_size ? socket_cgroup(skb, key) : 0;
-	__u64 inputs = match_inputs(skb, cgroup), slot = READ_ONCE(flow->matched) ^ inputs;
+	__u64 cgroup = setup.sockets.word_size ? socket_cgroup(skb, &packet->key) : 0;
+	__u64 inputs = match_inputs(skb, packet, cgroup), slot = READ_ONCE(flow->matched) ^ inputs;
 
 	if (may_remember && slot < (1 << SLOT_BITS))
 		return slot;
-	slot = (__u32)match_rules(skb, cgroup, key);
+	slot = (__u32)match_rules(skb, cgroup, packet);
 	flow->matched = inputs | slot;
 	return slot;
 }

@@ -28,28 +28,15 @@ struct {
 } exported;
 
 static __always_inline void decide(struct packet *packet, const struct terms *terms,
-				   struct flow *flow, struct common *state, struct tally *total,
-				   __u32 slot)
+				   struct flow *flow, struct common *state, __u32 slot)
 {
-	struct queue *address = &state->spare_address;
-	struct pool *pool = &state->target;
-
 	if (admit_control(packet, &state->control)) {
 		packet->verdict.dropped = 0;
 		return;
 	}
-	if (admit_at_once(packet, terms, flow, &pool->queue, &total->lease)) {
-		packet->verdict.dropped = 0;
-	} else {
-		if (setup.has_addresses && terms->address.unit)
-			address = flow_address(&packet->key, terms, state);
-		if (setup.has_rules && terms->rule.unit && !(pool = map_at(&rule_pools, slot)))
-			return;
-		packet->in_force_ns = terms->in_force_ns;
-		admit(packet, terms, flow, address, &pool->queue);
-	}
-	if (setup.waiter && !packet->verdict.dropped)
-		depart_plan(packet, terms, terms->rule.share ? pool : &state->target, flow);
+	if (setup.shares)
+		share_divide(terms, state, packet->now_ns << TICK_BITS);
+	admit(packet, terms, flow, slot);
 }
 
 /* The verdict starts as "dropped", so no path that gives up lets a packet through. */
@@ -64,11 +51,11 @@ static __always_inline void limit(struct __sk_buff *skb, struct packet *packet)
 
 	struct flow *found = setup.keeps_flows ? flow_find(&packet->key, state, total) : NULL;
 	struct flow *flow = found ? found : &state->spare_flow;
-	__u32 slot = match(skb, &packet->key, flow, found != NULL);
+	__u32 slot = match(skb, packet, flow, found != NULL);
 	const struct terms *terms = terms_at(slot);
 
 	if (terms)
-		decide(packet, terms, flow, state, total, slot);
+		decide(packet, terms, flow, state, slot);
 	count_verdict(&total->counters, packet, 0);
 	if (slot && (rule_total = map_at(&rule_totals, slot)))
 		count_verdict(&rule_total->counters, packet, 0);
@@ -79,7 +66,7 @@ static __always_inline void limit(struct __sk_buff *skb, struct packet *packet)
 }
 
 /* A simulation, which is never attached, takes the time in tstamp and gives the wait back there. */
-__noinline int general_path(struct __sk_buff *skb)
+static __always_inline int general_path(struct __sk_buff *skb)
 {
 	struct packet packet = {.now_ns = setup.simulates ? skb->tstamp : bpf_ktime_get_ns()};
 
@@ -89,6 +76,7 @@ __noinline int general_path(struct __sk_buff *skb)
 
 	packet_measure(&packet, skb, length, setup.simulates || stray ? 0 : skb->wire_len);
 	packet_add_overhead(&packet, skb, length);
+	packet_read_macs(&packet, skb);
 	limit(skb, &packet);
 	if (setup.simulates)
 		skb->tstamp = setup.observes ? 0 : packet.verdict.wait_ns;

@@ -13,6 +13,23 @@ import (
 	"github.com/cilium/ebpf"
 )
 
+type NettbAddress struct {
+	_     structs.HostLayout
+	Clock NettbClock
+	Queue struct {
+		_            structs.HostLayout
+		Served       uint64
+		Tail         uint64
+		Owed         uint64
+		CrowdedUntil uint64
+		Sparse       NettbClock
+		NextLane     uint64
+	}
+	Finish     uint64
+	Lane       uint64
+	LaneKeptNs uint64
+}
+
 type NettbAddressKey struct {
 	_       structs.HostLayout
 	Address [2]uint64
@@ -28,8 +45,9 @@ type NettbBucket struct {
 	Burst       uint64
 	Queue       uint64
 	Lease       uint64
-	Share       uint64
-	LoneShare   uint64
+	FairWait    uint64
+	LoneWait    uint64
+	FewPackets  uint64
 	SparseBurst uint64
 	PeakUnit    uint64
 	PerPacket   uint64
@@ -47,11 +65,12 @@ type NettbClock struct {
 type NettbCommon struct {
 	_            structs.HostLayout
 	Target       NettbPool
+	DividedAt    uint64
 	Control      NettbClock
 	SpareFlow    NettbFlow
-	SpareAddress NettbQueue
+	SpareAddress NettbAddress
 	BlankFlow    NettbFlow
-	BlankAddress NettbQueue
+	BlankAddress NettbAddress
 	FlowSeeds    [10]uint64
 	Fragments    [1024]uint64
 }
@@ -103,31 +122,39 @@ const (
 type NettbField uint32
 
 const (
-	NettbFieldFIELD_SRC   NettbField = 0
-	NettbFieldFIELD_DST   NettbField = 1
-	NettbFieldFIELD_PROTO NettbField = 2
-	NettbFieldFIELD_SPORT NettbField = 3
-	NettbFieldFIELD_DPORT NettbField = 4
-	NettbFieldFIELDS      NettbField = 5
+	NettbFieldFIELD_SRC     NettbField = 0
+	NettbFieldFIELD_DST     NettbField = 1
+	NettbFieldFIELD_PROTO   NettbField = 2
+	NettbFieldFIELD_SPORT   NettbField = 3
+	NettbFieldFIELD_DPORT   NettbField = 4
+	NettbFieldFIELD_DSCP    NettbField = 5
+	NettbFieldFIELD_SRC_MAC NettbField = 6
+	NettbFieldFIELD_DST_MAC NettbField = 7
+	NettbFieldFIELD_TAG     NettbField = 8
+	NettbFieldFIELDS        NettbField = 9
 )
 
 type NettbFlow struct {
-	_           structs.HostLayout
-	SeenNs      uint64
-	Matched     uint64
-	Lease       NettbFlowLease
-	Key         NettbFlowKey
-	Clock       NettbClock
-	Counters    NettbCounters
-	LimitedNs   uint64
-	DepartsNs   uint64
-	Backlog     uint64
-	BacklogAtNs uint64
-	Rounds      [3]uint32
-	LimitedBy   uint8
-	WasDropped  uint8
-	Lane        uint8
-	Warned      uint8
+	_         structs.HostLayout
+	SeenNs    uint64
+	Matched   uint64
+	Lease     NettbFlowLease
+	Key       NettbFlowKey
+	Clock     NettbClock
+	Counters  NettbCounters
+	LimitedNs uint64
+	Backlog   struct {
+		_         structs.HostLayout
+		Finish    [3]uint64
+		DepartsNs uint64
+		QuietNs   uint64
+		Rates     uint32
+		Streak    int16
+		WasMarked uint16
+	}
+	LimitedBy  uint8
+	WasDropped uint8
+	Pad        [6]uint8
 }
 
 type NettbFlowKey struct {
@@ -161,6 +188,14 @@ const (
 	NettbFramingFRAMING_PTM   NettbFraming = 3
 )
 
+type NettbGrouping struct {
+	_        structs.HostLayout
+	Ipv4Mask [2]uint64
+	Ipv6Mask [2]uint64
+	Per      NettbPer
+	Owner    uint32
+}
+
 type NettbLevel uint32
 
 const (
@@ -173,25 +208,41 @@ const (
 type NettbPer uint32
 
 const (
-	NettbPerPER_FLOW NettbPer = 0
-	NettbPerPER_SRC  NettbPer = 1
-	NettbPerPER_DST  NettbPer = 2
+	NettbPerPER_FLOW    NettbPer = 0
+	NettbPerPER_SRC     NettbPer = 1
+	NettbPerPER_DST     NettbPer = 2
+	NettbPerPER_SRC_MAC NettbPer = 3
+	NettbPerPER_DST_MAC NettbPer = 4
 )
 
 type NettbPool struct {
-	_          structs.HostLayout
-	Queue      NettbQueue
-	LaneUsedNs [16]uint64
-}
-
-type NettbQueue struct {
-	_           structs.HostLayout
-	Clock       NettbClock
-	Sparse      NettbClock
-	Peak        NettbClock
-	RoundEndsNs uint64
-	Flows       uint32
-	FlowsBefore uint32
+	_     structs.HostLayout
+	Clock NettbClock
+	Peak  NettbClock
+	Queue struct {
+		_            structs.HostLayout
+		Served       uint64
+		Tail         uint64
+		Owed         uint64
+		CrowdedUntil uint64
+		Sparse       NettbClock
+		NextLane     uint64
+	}
+	Share struct {
+		_     structs.HostLayout
+		Queue struct {
+			_            structs.HostLayout
+			Served       uint64
+			Tail         uint64
+			Owed         uint64
+			CrowdedUntil uint64
+			Sparse       NettbClock
+			NextLane     uint64
+		}
+		Owed    int64
+		Offered uint64
+		ClearAt uint64
+	}
 }
 
 type NettbRuleSet struct {
@@ -208,8 +259,12 @@ const (
 	NettbScaleODOMETER_BYTE_BITS NettbScale = 38
 	NettbScaleRULE_WORDS         NettbScale = 16
 	NettbScaleLANES              NettbScale = 16
-	NettbScaleSPARSE_BYTES       NettbScale = 512
-	NettbScaleSPARSE_DIVISOR     NettbScale = 10
+	NettbScaleSPARSE_BYTES       NettbScale = 1522
+	NettbScaleSPARSE_DIVISOR     NettbScale = 4
+	NettbScaleSMALL_BYTES        NettbScale = 512
+	NettbScalePOLICED_DIVISOR    NettbScale = 16
+	NettbScaleWHOLE_RATE         NettbScale = 1073741824
+	NettbScaleTAG_MASK           NettbScale = 32767
 	NettbScaleSLOT_BITS          NettbScale = 12
 	NettbScaleGENERATION_BITS    NettbScale = 20
 )
@@ -219,6 +274,7 @@ type NettbSetup struct {
 	Generation uint32
 	JiffyNs    uint32
 	Waiter     uint32
+	Shares     uint32
 	Line       struct {
 		_        structs.HostLayout
 		Framing  uint32
@@ -245,7 +301,21 @@ type NettbSetup struct {
 	HasMarks       uint8
 	HasCgroups     uint8
 	MeetsDecrypted uint8
+	HasDscps       uint8
+	HasMacs        uint8
+	HasTags        uint8
+	HasShareBy     uint8
 	Pad            [1]uint8
+}
+
+type NettbShareTerms struct {
+	_            structs.HostLayout
+	Memory       uint64
+	LeastOffered uint64
+	Guarantee    uint32
+	Weight       uint32
+	NextSlot     uint32
+	IsOwn        uint32
 }
 
 type NettbTally struct {
@@ -265,14 +335,15 @@ type NettbTerms struct {
 	Address        NettbBucket
 	Rule           NettbBucket
 	Target         NettbBucket
-	AddressMask    [3][2]uint64
+	Per            NettbGrouping
+	RuleBy         NettbGrouping
+	TargetBy       NettbGrouping
+	Share          NettbShareTerms
 	InForceNs      uint64
-	Per            NettbPer
-	AddressSlot    uint32
+	Rates          uint32
 	BulkPriority   uint32
 	SparsePriority uint32
 	HasLanes       uint32
-	Pad            uint32
 }
 
 type NettbWaiter uint32

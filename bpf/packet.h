@@ -14,13 +14,14 @@ struct verdict {
 struct packet {
 	struct flow_key key;
 	__u64 now_ns, in_force_ns;
+	__u64 src_mac, dst_mac; /* as numbers, if the limit asks for them */
 	__u32 bytes, segments;
 	__u32 line_bytes; /* what it takes up on the line, if an overhead is set */
 	__u32 link;       /* the bytes before its IP header, if more than the link header */
 	__u32 headers;    /* the bytes that each segment repeats */
 	__u8 stray;       /* the bytes at its start that the device does not carry */
 	__u8 control;     /* ARP, neighbour discovery, or another of the link's own messages */
-	__u8 ecn;
+	__u8 ecn, dscp;
 	struct verdict verdict;
 };
 
@@ -28,6 +29,19 @@ struct packet {
 static __always_inline __u32 packet_length(const struct __sk_buff *skb)
 {
 	return setup.simulates ? READ_ONCE(skb->cb[0]) : skb->len;
+}
+
+static __always_inline void packet_read_macs(struct packet *packet, struct __sk_buff *skb)
+{
+	__be16 macs[6] = {};
+
+	if (!setup.has_macs)
+		return;
+	bpf_skb_load_bytes(skb, 0, macs, sizeof(macs));
+	for (int i = 0; i < 3; i++) {
+		packet->dst_mac = packet->dst_mac << 16 | bpf_ntohs(macs[i]);
+		packet->src_mac = packet->src_mac << 16 | bpf_ntohs(macs[3 + i]);
+	}
 }
 
 /* The kernel's wire_len covers every segment's headers at egress, but not at ingress; and packets

@@ -51,6 +51,8 @@ static __always_inline void parse_ipv4_key(struct packet *packet, const struct i
 	struct flow_key *key = &packet->key;
 
 	packet->ecn = ip->tos & ECN_MASK;
+	if (setup.has_dscps)
+		packet->dscp = ip->tos >> 2;
 	key->family = FAMILY_IPV4;
 	key->proto = ip->protocol;
 	key->src[0] = ip->saddr;
@@ -62,6 +64,8 @@ static __always_inline void parse_ipv6_key(struct packet *packet, const struct i
 	struct flow_key *key = &packet->key;
 
 	packet->ecn = ip->flow_lbl[0] >> 4 & ECN_MASK;
+	if (setup.has_dscps)
+		packet->dscp = ip->priority << 2 | ip->flow_lbl[0] >> 6;
 	key->family = FAMILY_IPV6;
 	key->proto = ip->nexthdr;
 	__builtin_memcpy(key->src, &ip->saddr, sizeof(key->src));

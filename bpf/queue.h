@@ -1,146 +1,132 @@
-/* What makes a shared clock, which is first in first out, fair and quick. Flows' times are in
- * nanoseconds. The state is advisory and mostly unlocked: the clock alone holds the rate. */
+/* Makes a shared bucket fair. Its clock says how long its queue is, and each packet gets the place
+ * in that queue which a fair scheduler would give it:
+ *
+ *   finish = max(its flow's last finish, served) + cost
+ *   wait   = the queue's wait * (finish - served) / (max(tail, finish) - served)
+ *
+ * Under share-by the rule runs twice: for the address in the bucket's queue, and then for the flow
+ * in the address's. Nothing here is locked: a race costs a little fairness, and the clock alone
+ * holds the rate. */
 #pragma once
 
 #include "packet.h"
+#include "proportion.h"
 
-#define MAX_ROUND_NS (4000 * NS_PER_MS)
-#define DRAIN_BITS 20
+/* A packet's way into a queue. Each step narrows it to the part of the queue that is its own. */
+struct turn {
+	__u64 owed; /* the backlog, as time at the bucket's rate */
+	__u64 wait;
+	__u64 cost;
+	__u64 stretch; /* of the bucket's clock */
+};
 
-/* HTB keeps its own time, so a departure is only an estimate there. */
-#define HTB_LATE_NS (50 * NS_PER_MS)
-#define HTB_EARLY_NS (2 * NS_PER_MS)
+/* What a packet finds in a queue. */
+enum finding {
+	HAS_RIVAL = 1, /* another flow's packet is the last in the queue */
+	IS_ALONE = 2,  /* no other flow has come to the queue lately */
+	IS_LIGHT = 4,  /* the flow stays within its equal part */
+	IS_LONG = 8,   /* its backlog is worth a mark */
+	IS_TOO_LONG = 16,
+	IS_FULL = 32,  /* the queue has no room for anyone */
+	HAS_DEBT = 64, /* the bucket has no credit */
+};
 
-static __always_inline int queue_is_quiet(const struct flow *flow, __u64 now_ns)
+/* How much service is still to come before a mark is reached. A mark outside the queue is past. */
+static __always_inline __u64 queue_ahead(const struct queue *queue, __u64 mark)
 {
-	return flow->departs_ns + (setup.waiter == WAITER_HTB ? HTB_LATE_NS : 0) <= now_ns;
+	__u64 served = READ_ONCE(queue->served);
+
+	return mark - served <= READ_ONCE(queue->tail) - served ? mark - served : 0;
 }
 
-static __always_inline int queue_may_be_quiet(const struct flow *flow, __u64 now_ns)
+/* Applies the rule to a flow or an address with this last finish. First `served` moves towards
+ * `tail`, by the part of the backlog that has left since the last packet came. */
+static __always_inline int queue_take_turn(struct queue *queue, __u64 finish, struct turn *turn)
 {
-	return flow->departs_ns <= now_ns + (setup.waiter == WAITER_HTB ? HTB_EARLY_NS : 0);
+	__u64 tail = READ_ONCE(queue->tail), owed = READ_ONCE(queue->owed);
+	__u64 left = MAX((__s64)(tail - READ_ONCE(queue->served)), 0);
+
+	if (turn->owed < owed)
+		left = turn->owed ? proportion(left, turn->owed, owed) : 0;
+	queue->served = tail - left;
+	queue->owed = turn->owed;
+	turn->owed = queue_ahead(queue, finish);
+	if (turn->owed + turn->cost < left)
+		turn->wait = proportion(turn->wait, turn->owed + turn->cost, left);
+	return turn->owed < left ? HAS_RIVAL : 0;
 }
 
-static __always_inline int queue_is_sparse(const struct packet *packet, const struct flow *flow)
+/* Judges the flow's wait and backlog. TCP stalls after a drop with little behind it, so a few
+ * packets may always wait. Among rivals that allowance shrinks as the queue fills. */
+static __always_inline int queue_judge(const struct bucket *bucket, const struct turn *turn,
+				       __u64 queue_wait, int is_alone)
 {
-	return packet->bytes <= SPARSE_BYTES && queue_is_quiet(flow, packet->now_ns);
+	__u64 longest = is_alone ? bucket->lone_wait : bucket->fair_wait;
+	__u64 few = MAX(MAX(2 * turn->cost, turn->stretch), bucket->few_packets);
+
+	if (turn->wait <= longest / 2)
+		return 0;
+	if (!is_alone)
+		few = proportion(few, bucket->queue - MIN(queue_wait, bucket->queue),
+				 bucket->queue);
+	if (turn->wait > longest && turn->owed > few)
+		return IS_LONG | IS_TOO_LONG;
+	return turn->owed > few / 2 ? IS_LONG : 0;
 }
 
-/* Skipping the queue spends a small bucket of its own, or a stream of new flows would take
- * everything. */
-static __always_inline int queue_lets_skip(const struct bucket *bucket, struct queue *queue,
-					   __u64 now)
+/* Turns the queue's wait into the packet's, and returns the findings. A flow's own bucket has no
+ * queue, and there is an address only under share-by. */
+__noinline int queue_place(const struct bucket *bucket, struct queue *queue,
+			   struct address *address, __u64 finish, struct turn *turn)
 {
-	clock_adopt(&queue->sparse, bucket->unit, now);
-	return !clock_wait(&queue->sparse, bucket->unit, now);
-}
+	if (!bucket || !turn || !bucket->fair_wait)
+		return 0;
+	if (!queue)
+		return IS_ALONE | queue_judge(bucket, turn, 0, 1);
 
-static __always_inline void queue_skip(const struct bucket *bucket, struct queue *queue, __u64 cost,
-				       __u64 now)
-{
-	clock_charge(&queue->sparse, bucket->sparse_burst, cost * SPARSE_DIVISOR, now);
-}
+	__u64 queue_wait = turn->wait;
+	struct queue *inner = queue;
+	int found = 0;
 
-/* How many flows wait in the queue that limits the packet: those met in a round, which outlasts
- * any one's wait. */
-static __always_inline __u32 queue_count_flows(struct queue *queue, struct flow *flow,
-					       const struct packet *packet, __u64 wait)
-{
-	__u64 now_ns = packet->now_ns, round_ns = MIN(2 * wait >> TICK_BITS, MAX_ROUND_NS);
-	__u32 *round = &flow->rounds[packet->verdict.limited_by == LEVEL_FLOW   ? 0
-				     : packet->verdict.limited_by == LEVEL_RULE ? 1
-										: 2];
-
-	if (now_ns > queue->round_ends_ns) {
-		queue->flows_before = now_ns - queue->round_ends_ns < round_ns ? queue->flows : 0;
-		queue->flows = 0;
-		queue->round_ends_ns = now_ns + round_ns;
+	if (setup.has_share_by && address) {
+		found = queue_take_turn(queue, address->finish, turn);
+		inner = &address->queue;
 	}
-	if (*round != (__u32)queue->round_ends_ns) {
-		*round = queue->round_ends_ns;
-		__sync_fetch_and_add(&queue->flows, 1);
-	}
-	return MAX(queue->flows, queue->flows_before);
+
+	__u64 outer_wait = turn->wait;
+
+	found |= queue_take_turn(inner, finish, turn);
+	if (!found && !queue_ahead(queue, queue->crowded_until))
+		found = IS_ALONE;
+	if (!turn->owed || (found != IS_ALONE && turn->owed <= bucket->few_packets))
+		found |= IS_LIGHT;
+	/* However many flows an address has, it leaves the others a quarter of the queue. */
+	if (inner != queue && !(found & IS_ALONE) && outer_wait > bucket->queue / 4 * 3)
+		found |= IS_TOO_LONG;
+	found |= queue_judge(bucket, turn, queue_wait, found & IS_ALONE);
+	/* An HTB leaf is first in, first out. There the rule only decides what is dropped. */
+	if (setup.waiter == WAITER_HTB)
+		turn->wait = outer_wait;
+	return found;
 }
 
-/* A flow that finds the queue full still counts, so that one which has filled it must make way. */
-__noinline int queue_turn_away(const struct bucket *bucket, struct queue *queue, struct flow *flow,
-			       const struct packet *packet)
+static __always_inline void queue_append(struct queue *queue, __u64 *finish, __u64 cost)
 {
-	if (bucket && queue && flow && packet && bucket->share)
-		queue_count_flows(queue, flow, packet, bucket->queue);
+	*finish = queue->served + queue_ahead(queue, *finish) + cost;
+	if ((__s64)(*finish - queue->tail) > 0)
+		queue->tail = *finish;
+	queue->owed += cost;
+}
+
+/* Books the place that queue_place found. */
+__noinline int queue_join(struct queue *queue, struct address *address, __u64 *finish, __u64 cost)
+{
+	if (!queue || !finish)
+		return 0;
+	if (setup.has_share_by && address) {
+		queue_append(queue, &address->finish, cost);
+		queue = &address->queue;
+	}
+	queue_append(queue, finish, cost);
 	return 0;
-}
-
-/* The bytes of the flow's waiting packets, taken to drain evenly until the last of them leaves. */
-static __always_inline __u64 queue_backlog(const struct flow *flow, __u64 now_ns)
-{
-	__u64 departs = READ_ONCE(flow->departs_ns), since = READ_ONCE(flow->backlog_at_ns);
-
-	if (departs <= now_ns || departs <= since)
-		return 0;
-	return flow->backlog * (((departs - now_ns) << DRAIN_BITS) / (departs - since)) >>
-	       DRAIN_BITS;
-}
-
-/* What a flow may own. It shrinks as the queue fills, which keeps room for those that own none. */
-static __always_inline __u64 queue_share(const struct bucket *bucket, __u32 flows, __u64 wait)
-{
-	return flows <= 1 ? bucket->lone_share : MIN(bucket->share, bucket->queue - wait);
-}
-
-/* What is held against that share. Among several flows the packet itself counts, or those with
- * larger packets would own more. A flow that is alone may always have a few offloaded packets
- * waiting, as TCP stalls after a drop with nothing behind it. */
-static __always_inline __u64 queue_claim(const struct packet *packet, __u32 flows, __u64 owned,
-					 __u64 cost)
-{
-	if (flows > 1)
-		return owned ? owned + cost : 0;
-	return packet->segments > 1 ? owned - MIN(owned, 2 * cost) : owned;
-}
-
-/* A flow need not wait for its place in line longer than an equal share of the rate would take.
- * It is charged all the same, so those that keep more in the queue make way. */
-static __always_inline __u64 queue_fair_wait(const struct flow *flow, __u32 flows, __u64 cost,
-					     __u64 wait, __u64 now_ns)
-{
-	__u64 ahead = flow->departs_ns > now_ns ? (flow->departs_ns - now_ns) << TICK_BITS : 0;
-
-	if (flows <= 1 || ahead >= wait || cost >= (wait - ahead) / flows)
-		return wait;
-	return ahead + cost * flows;
-}
-
-/* Puts the packet in the queue of the bucket that holds it longest, and returns its wait. A flow
- * past half its share is marked, and past all of it dropped, though not before one mark.
- * A 5-tuple's own bucket has no shared queue. */
-__noinline __u64 queue_join(const struct bucket *bucket, struct queue *queue, struct flow *flow,
-			    struct packet *packet, __u64 wait)
-{
-	if (!bucket || !flow || !packet || !bucket->share)
-		return wait;
-
-	struct verdict *verdict = &packet->verdict;
-	__u64 now_ns = packet->now_ns;
-	__u64 backlog = queue_backlog(flow, now_ns);
-	__u64 owned = bucket_cost(bucket->unit, bucket->per_packet
-							? backlog * packet->segments / packet->bytes
-							: backlog);
-	__u64 cost = packet_cost(packet, bucket, bucket->unit);
-	__u32 flows = queue ? queue_count_flows(queue, flow, packet, wait + bucket->share) : 1;
-	__u64 share = queue_share(bucket, flows, wait);
-
-	owned = MIN(owned, wait);
-
-	__u64 claim = queue_claim(packet, flows, owned, cost);
-
-	verdict->marked = claim > share / 2 && packet->ecn && !setup.observes;
-	verdict->dropped = claim > share && (!verdict->marked || flow->warned);
-	flow->warned = verdict->marked;
-	if (verdict->dropped)
-		return 0;
-	flow->backlog = backlog + packet->bytes;
-	flow->backlog_at_ns = now_ns;
-	return queue_fair_wait(flow, flows, cost, wait, now_ns);
 }

@@ -79,7 +79,7 @@ static __always_inline void renew(const struct packet *packet, const struct term
 		return;
 	if (setup.keeps_flows)
 		renew_flow(flow, &terms->flow, packet);
-	renew_cpu(&total->lease, &state->target.queue.clock, &terms->target, packet);
+	renew_cpu(&total->lease, &state->target.clock, &terms->target, packet);
 	if (rule && terms->rule.lease && (pool = map_at(&rule_pools, slot)))
-		renew_cpu(&rule->lease, &pool->queue.clock, &terms->rule, packet);
+		renew_cpu(&rule->lease, &pool->clock, &terms->rule, packet);
 }

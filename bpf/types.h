@@ -14,12 +14,18 @@ enum scale {
 	/* An odometer has the bytes in this many low bits, and the packets above them. */
 	ODOMETER_BYTE_BITS = 38,
 	RULE_WORDS = 16,
-	/* A bucket in HTB spreads its flows over this many leaves. */
+	/* Under HTB, share-by spreads addresses over this many leaves. */
 	LANES = 16,
-	/* The largest packet that may skip a queue, and the inverse of the rate's share for that.
-	 */
-	SPARSE_BYTES = 512,
-	SPARSE_DIVISOR = 10,
+	/* Packets of up to so many bytes may skip a queue, on this fraction of the rate. */
+	SPARSE_BYTES = 1522,
+	SPARSE_DIVISOR = 4,
+	/* Only packets this small may skip a peak, or pass a policer that bulk traffic has left in
+	 * debt, and that on this fraction of its rate. */
+	SMALL_BYTES = 512,
+	POLICED_DIVISOR = 16,
+	WHOLE_RATE = 1 << 30,
+	/* The bits of tc_index that say where a forwarded packet came in. */
+	TAG_MASK = 0x7fff,
 	/* How flow.matched is packed, from its low end; the top half varies with mark and cgroup.
 	 */
 	SLOT_BITS = 12,
@@ -40,7 +46,9 @@ enum level {
 enum per {
 	PER_FLOW,
 	PER_SRC,
-	PER_DST
+	PER_DST,
+	PER_SRC_MAC,
+	PER_DST_MAC
 };
 enum family {
 	FAMILY_NONE,
@@ -54,6 +62,10 @@ enum field {
 	FIELD_PROTO,
 	FIELD_SPORT,
 	FIELD_DPORT,
+	FIELD_DSCP,
+	FIELD_SRC_MAC,
+	FIELD_DST_MAC,
+	FIELD_TAG,
 	FIELDS
 };
 
@@ -84,6 +96,7 @@ struct setup {
 	__u32 generation;
 	__u32 jiffy_ns;
 	enum waiter waiter;
+	__u32 shares; /* how many divide the target's rate, if any */
 	struct line line;
 	struct sockets sockets;
 	__u8 link_header;
@@ -97,6 +110,10 @@ struct setup {
 	__u8 has_marks;
 	__u8 has_cgroups;
 	__u8 meets_decrypted; /* what IPsec decrypts passes this hook a second time */
+	__u8 has_dscps;
+	__u8 has_macs;
+	__u8 has_tags;
+	__u8 has_share_by;
 	__u8 pad[1];
 };
 

@@ -46,10 +46,8 @@ struct flow {
 	struct clock clock;
 	struct counters counters; /* of the general path */
 	__u64 limited_ns;
-	__u64 departs_ns;             /* of its last packet that was queued */
-	__u64 backlog, backlog_at_ns; /* its bytes that are waiting, and as of when */
-	__u32 rounds[LEVEL_TARGET];   /* in which it was last counted, at each level */
-	__u8 limited_by, was_dropped, lane, warned;
+	struct backlog backlog;
+	__u8 limited_by, was_dropped, pad[6];
 };
 
 struct address_key {
@@ -63,14 +61,15 @@ struct address_key {
 
 struct common {
 	struct pool target;
+	__u64 divided_at; /* when the shares were last served */
 	struct clock control;
 	/* Stand in for entries that a table could not give, so that their packets are limited too.
 	 */
 	struct flow spare_flow;
-	struct queue spare_address;
+	struct address spare_address;
 	/* Stay zero: new entries are copied from them. */
 	struct flow blank_flow;
-	struct queue blank_address;
+	struct address blank_address;
 	__u64 flow_seeds[FLOW_SEEDS]; /* kept here by Go, for the next program over these flows */
 	__u64 fragments[FRAGMENT_SLOTS];
 };

@@ -8,38 +8,88 @@ struct bucket {
 	__u64 unit;
 	__u64 burst;
 	__u64 queue;
-	__u64 lease;      /* credit that one CPU may take in advance */
-	__u64 share;      /* of the queue, that one of several flows may own; 0 is strictly FIFO */
-	__u64 lone_share; /* the same for a flow that is alone */
-	__u64 sparse_burst;
+	__u64 lease; /* credit that one CPU may take in advance */
+	/* How long a flow may wait behind its own packets, among rivals and alone. A bucket with no
+	 * fair_wait is first in, first out. */
+	__u64 fair_wait, lone_wait;
+	__u64 few_packets;  /* a backlog that is too small to be dropped for its wait */
+	__u64 sparse_burst; /* of the allowance for sparse packets */
 	__u64 peak_unit;
 	__u64 per_packet;
+};
+
+/* Which packets count as one address. */
+struct grouping {
+	__u64 ipv4_mask[2], ipv6_mask[2];
+	enum per per;
+	__u32 owner; /* keeps its entries in the table apart from those of other groupings */
+};
+
+/* A share's settings. */
+struct share_terms {
+	__u64 memory;        /* over how many ticks its rate is averaged */
+	__u64 least_offered; /* of that time, what it gets when every share is busy */
+	__u32 guarantee;     /* in parts of WHOLE_RATE */
+	__u32 weight;
+	__u32 next_slot; /* of the next share; the list starts at slot 0 */
+	__u32 is_own;    /* whether it is the rule's, and not that of all other traffic */
 };
 
 /* All that applies to one rule's packets, or in slot 0 to those of no rule. */
 struct terms {
 	struct bucket flow, address, rule, target;
-	__u64 address_mask[FAMILIES][2];
-	__u64 in_force_ns; /* by when this policy is taken to have come into force */
-	enum per per;
-	__u32 address_slot;
-	__u32 bulk_priority; /* HTB class of the first lane */
+	struct grouping per;                /* for the address bucket */
+	struct grouping rule_by, target_by; /* for share-by */
+	struct share_terms share;
+	__u64 in_force_ns;   /* by when this policy is taken to have come into force */
+	__u32 rates;         /* a digest of the buckets, never 0 */
+	__u32 bulk_priority; /* the HTB leaf, or the first of its lanes */
 	__u32 sparse_priority;
 	__u32 has_lanes;
-	__u32 pad;
 };
 
-/* The state of a bucket that several flows share. */
+/* Who is next among the flows or addresses that wait together. `served`, `tail` and each one's
+ * finish count the service that one of them would get if it always had packets waiting. */
 struct queue {
-	struct clock clock, sparse, peak;
-	__u64 round_ends_ns;
-	__u32 flows, flows_before;
+	__u64 served, tail;
+	__u64 owed; /* the backlog of all of them, as the last packet left it */
+	/* A flow is not alone until `served` is here. For a policer: when its allowance ends. */
+	__u64 crowded_until;
+	struct clock sparse;
+	__u64 next_lane;
 };
 
-/* The state of the target's or a rule's bucket. */
-struct pool {
+/* The state of a share. */
+struct share {
 	struct queue queue;
-	__u64 lane_used_ns[LANES];
+	__s64 owed;     /* its part of the target's debt */
+	__u64 offered;  /* how much of the target's time it could have used lately */
+	__u64 clear_at; /* when its backlog will have left, for those who read the map */
+};
+
+/* The state of the target's or a rule's bucket, and of its share. */
+struct pool {
+	struct clock clock, peak;
+	struct queue queue;
+	struct share share;
+};
+
+/* The state of an address: its bucket under `per`, or its place under share-by. */
+struct address {
+	struct clock clock;
+	struct queue queue; /* of its flows */
+	__u64 finish;
+	__u64 lane, lane_kept_ns;
+};
+
+/* What a flow has waiting. Zero is valid, and packets that wait for nothing may pass unseen. */
+struct backlog {
+	__u64 finish[3];  /* in the queue of its address's, its rule's and the target's bucket */
+	__u64 departs_ns; /* of its last packet that waited, or skipped a queue */
+	__u64 quiet_ns;   /* from when HTB surely holds none of its packets */
+	__u32 rates;      /* of the terms under which departs_ns was reckoned */
+	__s16 streak;     /* how steadily its packets are sparse */
+	__u16 was_marked;
 };
 
 /* From this value of a field up to the next edge, the rules in `set` accept the field. */

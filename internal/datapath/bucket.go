@@ -13,9 +13,15 @@ const (
 	unitBits       = uint(bpf.NettbScaleUNIT_BITS)
 	ticksPerSecond = uint64(time.Second) << tickBits
 
-	// Sparse packets may skip the queue at once for this much of the bucket's time, or four of
-	// the largest if that is more.
-	sparseBurst, sparseBurstPackets = 5 * time.Millisecond, 4
+	// Sparse packets may spend this much of their allowance's time at once. That is 5 ms of a
+	// shaper's rate and two full packets at least, or a few small packets of a policer's.
+	sparseBurst        = 20 * time.Millisecond
+	sparseBurstPackets = 2
+	policedBurstBytes  = 2 * uint64(bpf.NettbScaleSMALL_BYTES)
+
+	// A flow may always have so many full packets waiting, unless the queue is nearly full.
+	fewPackets  = 4
+	packetBytes = uint64(bpf.NettbScaleSPARSE_BYTES)
 )
 
 // unitOf is the cost of one byte or packet. It rounds down, and sizes round up, so a burst of
@@ -44,11 +50,12 @@ func ticksOf(size policy.Size, rate policy.Rate) uint64 {
 	return ticks + min(rest, 1)
 }
 
-func tokenTicks(rate policy.Rate, bytes, packets uint64) uint64 {
-	if rate.Packets {
-		return ticksOf(policy.Size{Amount: packets, Unit: policy.Packets}, rate)
+// packetTicks is the time of so many full packets.
+func packetTicks(rate policy.Rate, count uint64) uint64 {
+	if !rate.Packets {
+		count *= packetBytes
 	}
-	return ticksOf(policy.Size{Amount: bytes, Unit: policy.Bytes}, rate)
+	return costOf(count, unitOf(rate))
 }
 
 func encodeBucket(planned policy.PlannedBucket) bpf.NettbBucket {
@@ -60,14 +67,18 @@ func encodeBucket(planned policy.PlannedBucket) bpf.NettbBucket {
 		Unit:      unitOf(rate),
 		Burst:     max(ticksOf(planned.Burst, rate), unitOf(rate)>>unitBits),
 		Queue:     ticksOf(planned.Queue, rate),
-		Share:     ticksOf(planned.Share, rate),
-		LoneShare: ticksOf(planned.LoneShare, rate),
+		FairWait:  ticksOf(planned.Share, rate),
+		LoneWait:  ticksOf(planned.LoneShare, rate),
 		PeakUnit:  unitOf(planned.Peak),
 		PerPacket: uint64(bit(rate.Packets)),
 	}
-	if planned.Mode == policy.Shape {
-		least := tokenTicks(rate, sparseBurstPackets*uint64(bpf.NettbScaleSPARSE_BYTES), sparseBurstPackets)
-		bucket.SparseBurst = max(uint64(sparseBurst)<<tickBits, least) * uint64(bpf.NettbScaleSPARSE_DIVISOR)
+	const sparseTicks = uint64(sparseBurst) << tickBits
+	switch {
+	case planned.Mode == policy.Shape:
+		bucket.FewPackets = packetTicks(rate, fewPackets)
+		bucket.SparseBurst = max(sparseTicks, packetTicks(rate, sparseBurstPackets*uint64(bpf.NettbScaleSPARSE_DIVISOR)))
+	case planned.Mode == policy.Police && !rate.Packets:
+		bucket.SparseBurst = max(sparseTicks, costOf(policedBurstBytes*uint64(bpf.NettbScalePOLICED_DIVISOR), bucket.Unit))
 	}
 	return bucket
 }

@@ -110,8 +110,8 @@ func TestControlTrafficPassesAnEmptyBucket(t *testing.T) {
 }
 
 func TestControlAllowanceIsBounded(t *testing.T) {
-	r := newRig(t, "mode: police, rate: 1kbit")
-	r.offer(frameOf(udp4), 65536) // a debt of minutes
+	r := newRig(t, "mode: police, rate: 1pps")
+	r.drain(frameOf(udp4), 1000)
 	assert.False(t, r.passes(solicitation, 1400), "a large packet")
 	assert.False(t, r.passes(icmp6(128, 255), 86), "an echo request")
 	assert.False(t, r.passes(icmp6(135, 254), 86), "a solicitation that was routed")

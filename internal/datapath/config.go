@@ -5,6 +5,7 @@ package datapath
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -51,6 +52,9 @@ type RuleConfig struct {
 	// a cgroup and has none here matches nothing.
 	Cgroup   *os.File
 	CgroupID uint64
+	// Tags are those of the interfaces that the rule's From names. A packet carries its tag in the
+	// low 15 bits of tc_index, where 0 is none. A rule with From and no tags matches nothing.
+	Tags []uint16
 }
 
 // Route is what the program writes in a packet's priority, for the queue to read.
@@ -62,20 +66,15 @@ type Route struct {
 // MaxSlot leaves room for the rules of an old and a new policy side by side.
 const MaxSlot = 2 * policy.MaxRules
 
-// Check refuses a config whose rules lack their slots.
+// Check refuses a config whose rules lack their slots, or that asks for what its packets lack.
 func (c Config) Check() error {
 	if len(c.Rules) != len(c.Plan.Rules) {
 		return fmt.Errorf("the config has %d entries in Rules for %d rules: give each rule one", len(c.Rules), len(c.Plan.Rules))
 	}
-	for buckets := range c.Plan.AllBuckets() {
-		if !buckets.Share.IsZero() || !buckets.ShareBy.IsZero() || buckets.Per.IsMAC() {
-			return fmt.Errorf("this build cannot enforce shares")
-		}
+	if c.NoEthernet && c.setup().HasMacs != 0 {
+		return errors.New("the interface has no Ethernet header, so its packets have no MAC address: use src or dst in place of src-mac or dst-mac")
 	}
 	for i, rule := range c.Rules {
-		if m := c.Plan.Rules[i].Match; len(m.DSCP)+len(m.SrcMAC)+len(m.DstMAC)+len(m.From) > 0 {
-			return fmt.Errorf("this build cannot match by dscp, mac or from")
-		}
 		if rule.Slot == 0 || rule.Slot > MaxSlot {
 			return fmt.Errorf("rule %s has slot %d: give it one from 1 to %d", c.Plan.Rules[i].Name, rule.Slot, MaxSlot)
 		}
@@ -91,7 +90,7 @@ func (c Config) Variant() string {
 	setup.Generation = 0
 	fmt.Fprintln(digest, bpf.Build(), setup, c.MaxFlows, c.AtIngress)
 	for i, rule := range c.Plan.Rules {
-		fmt.Fprintln(digest, rule.Match, c.Rules[i].Slot, c.Rules[i].Since, c.Rules[i].CgroupID)
+		fmt.Fprintln(digest, rule.Match, c.Rules[i].Slot, c.Rules[i].Since, c.Rules[i].CgroupID, c.Rules[i].Tags)
 	}
 	return hex.EncodeToString(digest.Sum(nil)[:12])
 }
@@ -116,11 +115,17 @@ func (c Config) setup() bpf.NettbSetup {
 		HasRules:   bit(len(c.Plan.Rules) > 0),
 		HasMarks:   bit(anyRule(func(r policy.PlannedRule) bool { return r.Match.Mark.Mask != 0 })),
 		HasCgroups: bit(anyRule(func(r policy.PlannedRule) bool { return r.Match.Cgroup != "" })),
+		HasDscps:   bit(anyRule(func(r policy.PlannedRule) bool { return len(r.Match.DSCP) > 0 })),
+		HasMacs:    bit(anyRule(func(r policy.PlannedRule) bool { return len(r.Match.SrcMAC)+len(r.Match.DstMAC) > 0 })),
+		HasTags:    bit(anyRule(func(r policy.PlannedRule) bool { return len(r.Match.From) > 0 })),
 	}
 	for buckets := range c.Plan.AllBuckets() {
 		setup.HasFlowBuckets |= bit(buckets.Flow.IsOn() && !hasAddresses(buckets))
 		setup.HasAddresses |= bit(hasAddresses(buckets))
 		setup.HasPeaks |= bit(!buckets.Shared.Peak.IsZero())
+		setup.HasShareBy |= bit(!buckets.ShareBy.IsZero())
+		setup.HasMacs |= bit(buckets.ShareBy.IsMAC() || hasAddresses(buckets) && buckets.Per.IsMAC())
+		setup.Shares += uint32(bit(!buckets.Share.IsZero()))
 	}
 	setup.Line.Framing = uint32(framings[c.Plan.Line.Framing])
 	setup.Line.Overhead, setup.Line.Mpu = int16(c.Plan.Line.Bytes), uint16(c.Plan.Line.MPU)

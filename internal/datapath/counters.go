@@ -50,6 +50,7 @@ func decodeCounters(raw *bpf.NettbCounters) Counters {
 type Tally struct {
 	Counters
 	// Debt is how long the shared bucket needs to get back to any credit: a shaper's queue delay.
+	// For a rule that is a share, it is at least as long as the share's backlog takes to leave.
 	Debt time.Duration
 	// FlowsCreated counts the entries ever made in the flow table. Only the target's has it.
 	FlowsCreated uint64
@@ -61,7 +62,7 @@ func (s *Set) Total() (Tally, error) {
 	if err != nil {
 		return Tally{}, fmt.Errorf("read the target's bucket: %w", err)
 	}
-	return s.tally(bpf.NettbMapTotals, 0, poolClock(&common.Target))
+	return s.tally(bpf.NettbMapTotals, 0, debtOf(&common.Target.Clock))
 }
 
 // Rule returns the accounts of the rule in a slot.
@@ -70,15 +71,15 @@ func (s *Set) Rule(slot uint32) (Tally, error) {
 	if err != nil {
 		return Tally{}, fmt.Errorf("read a rule's bucket: %w", err)
 	}
-	return s.tally(bpf.NettbMapRuleTotals, slot, poolClock(&pool))
+	return s.tally(bpf.NettbMapRuleTotals, slot, max(debtOf(&pool.Clock), timeUntil(pool.Share.ClearAt)))
 }
 
-func (s *Set) tally(name string, key uint32, clock *bpf.NettbClock) (Tally, error) {
+func (s *Set) tally(name string, key uint32, debt time.Duration) (Tally, error) {
 	var perCPU []bpf.NettbTally
 	if err := s.maps[name].Lookup(key, &perCPU); err != nil {
 		return Tally{}, fmt.Errorf("read counters: %w", err)
 	}
-	tally := Tally{Debt: debtOf(clock)}
+	tally := Tally{Debt: debt}
 	for i := range perCPU {
 		tally.Counters = tally.Plus(decodeCounters(&perCPU[i].Counters))
 		tally.FlowsCreated += perCPU[i].FlowsCreated
@@ -86,12 +87,19 @@ func (s *Set) tally(name string, key uint32, clock *bpf.NettbClock) (Tally, erro
 	return tally, nil
 }
 
-// debtOf reads a clock as the program does. One that has been idle for over 417 days seems to be
-// far ahead, and owes nothing.
 func debtOf(clock *bpf.NettbClock) time.Duration {
-	debt := clock.EmptyAt - uint64(Now())<<tickBits
-	if clock.Unit == 0 || debt > 1<<bpf.NettbScaleDEBT_BITS {
+	if clock.Unit == 0 {
 		return 0
 	}
-	return time.Duration(debt >> tickBits)
+	return timeUntil(clock.EmptyAt)
+}
+
+// timeUntil reads a time in ticks as the program does. One that is over 417 days old seems to be
+// far ahead, and is past all the same. Zero is a time that was never set.
+func timeUntil(ticks uint64) time.Duration {
+	ahead := ticks - uint64(Now())<<tickBits
+	if ticks == 0 || ahead > 1<<bpf.NettbScaleDEBT_BITS {
+		return 0
+	}
+	return time.Duration(ahead >> tickBits)
 }

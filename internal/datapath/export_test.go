@@ -18,7 +18,7 @@ func (s *Set) Reset(config Config) error {
 		s.maps[bpf.NettbMapCommon].Put(uint32(0), &bpf.NettbCommon{FlowSeeds: *seeds}),
 		s.maps[bpf.NettbMapTotals].Put(uint32(0), make([]bpf.NettbTally, ebpf.MustPossibleCPU())),
 		emptyTable[uint64, bpf.NettbFlow](s.maps[bpf.NettbMapFlows]),
-		emptyTable[bpf.NettbAddressKey, bpf.NettbQueue](s.maps[bpf.NettbMapAddresses]),
+		emptyTable[bpf.NettbAddressKey, bpf.NettbAddress](s.maps[bpf.NettbMapAddresses]),
 		s.prepareRules(config),
 		s.Publish(config),
 	)

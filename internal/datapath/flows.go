@@ -111,7 +111,7 @@ func decodeFlow(raw *bpf.NettbFlow) Flow {
 		LimitedBy: levels[int(raw.LimitedBy)%len(levels)],
 		LimitedAt: time.Duration(raw.LimitedNs),
 		SeenAt:    time.Duration(raw.SeenNs),
-		DepartsAt: time.Duration(raw.DepartsNs),
+		DepartsAt: time.Duration(raw.Backlog.DepartsNs),
 	}
 }
 

@@ -63,7 +63,7 @@ func (s *Set) carryOver(spec *ebpf.CollectionSpec, config Config, previous *Set,
 		carry func() error
 	}{
 		{bpf.NettbMapFlows, setup.KeepsFlows != 0, func() error { return s.carryFlows(previous, seeds) }},
-		{bpf.NettbMapAddresses, setup.HasAddresses != 0, func() error { return s.carryAddresses(previous) }},
+		{bpf.NettbMapAddresses, setup.HasAddresses|setup.HasShareBy != 0, func() error { return s.carryAddresses(previous) }},
 		{bpf.NettbMapRulePools, setup.HasRules != 0, func() error { return s.carryRulePools(config, previous) }},
 		{bpf.NettbMapCommon, true, func() error { return s.carryCommon(previous, seeds) }},
 	} {
@@ -88,7 +88,7 @@ func (s *Set) carryFlows(previous *Set, seeds *flowSeeds) error {
 }
 
 func (s *Set) carryAddresses(previous *Set) error {
-	return previous.eachAddress(func(keys []bpf.NettbAddressKey, values []addressEntry) error {
+	return previous.eachAddress(func(keys []bpf.NettbAddressKey, values []bpf.NettbAddress) error {
 		_, err := s.maps[bpf.NettbMapAddresses].BatchUpdate(keys, values, nil)
 		return err
 	})

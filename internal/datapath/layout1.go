@@ -81,7 +81,7 @@ func (f *flow1) today() (flow bpf.NettbFlow) {
 	flow.SeenNs, flow.LimitedNs = f.SeenNs, f.LimitedNs
 	flow.LimitedBy, flow.WasDropped = f.LimitedBy, f.WasDropped
 	// A packet must not overtake those that the old program has queued.
-	flow.DepartsNs = f.DepartsNs
+	flow.Backlog.DepartsNs = f.DepartsNs
 	return flow
 }
 
@@ -89,13 +89,13 @@ func (k *addressKey1) today() bpf.NettbAddressKey {
 	return bpf.NettbAddressKey{Address: k.Address, Slot: k.Slot, Family: k.Family, Per: k.Per}
 }
 
-func (a *address1) today() (address addressEntry) {
+func (a *address1) today() (address bpf.NettbAddress) {
 	address.Clock = a.Clock.today()
 	return address
 }
 
 func (p *pool1) today() (pool bpf.NettbPool) {
-	*poolClock(&pool) = p.Clock.today()
+	pool.Clock = p.Clock.today()
 	return pool
 }
 

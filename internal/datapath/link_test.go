@@ -45,8 +45,8 @@ func wrappedSamples() []sample {
 }
 
 func TestALinksOwnMessagesPassAnEmptyBucket(t *testing.T) {
-	r := newRig(t, "mode: police, rate: 1kbit")
-	r.offer(frameOf(udp4), 65536) // a debt of minutes
+	r := newRig(t, "mode: police, rate: 1pps")
+	r.drain(frameOf(udp4), 1000)
 	for name, frame := range map[string][]byte{
 		"LACP": ethernet(unix.ETH_P_SLOW), "LLDP": ethernet(unix.ETH_P_LLDP), "802.1X": ethernet(unix.ETH_P_PAE),
 		"CFM": tagged(unix.ETH_P_8021Q, ethernet(unix.ETH_P_CFM)), "PPPoE discovery": ethernet(unix.ETH_P_PPP_DISC),

@@ -91,7 +91,7 @@ func specFor(config Config, matchers matchers) (*ebpf.CollectionSpec, error) {
 	}
 	spec.Maps[bpf.NettbMapPolicy].InnerMap.MaxEntries = config.slots()
 	size(bpf.NettbMapFlows, setup.KeepsFlows, flows)
-	size(bpf.NettbMapAddresses, setup.HasAddresses, flows)
+	size(bpf.NettbMapAddresses, setup.HasAddresses|setup.HasShareBy, flows)
 	size(bpf.NettbMapRulePools, setup.HasRules, MaxSlot)
 	size(bpf.NettbMapRuleTotals, setup.HasRules, MaxSlot)
 	size(bpf.NettbMapEdges, setup.HasRules, uint32(len(matchers.edges)))

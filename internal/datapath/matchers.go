@@ -41,7 +41,7 @@ func compileMatchers(config Config) matchers {
 	for field := range bpf.NettbFieldFIELDS {
 		spans := make([][]span, len(config.Plan.Rules))
 		for i, rule := range config.Plan.Rules {
-			spans[i] = spansOf(rule.Match, field)
+			spans[i] = spansOf(rule.Match, config.Rules[i].Tags, field)
 		}
 		for family := range bpf.NettbFamilyFAMILIES {
 			m.addTable(uint32(field)*uint32(bpf.NettbFamilyFAMILIES)+uint32(family), family, spans)
@@ -113,7 +113,7 @@ func (m *matchers) indexOf(set bpf.NettbRuleSet) uint32 {
 	return index
 }
 
-func spansOf(match policy.Match, field bpf.NettbField) []span {
+func spansOf(match policy.Match, tags []uint16, field bpf.NettbField) []span {
 	switch field {
 	case bpf.NettbFieldFIELD_SRC:
 		return convertAll(match.Src, prefixSpan)
@@ -123,9 +123,32 @@ func spansOf(match policy.Match, field bpf.NettbField) []span {
 		return convertAll(match.Sport, portSpan)
 	case bpf.NettbFieldFIELD_DPORT:
 		return convertAll(match.Dport, portSpan)
+	case bpf.NettbFieldFIELD_DSCP:
+		return convertAll(match.DSCP, numberSpan)
+	case bpf.NettbFieldFIELD_SRC_MAC:
+		return convertAll(match.SrcMAC, macSpan)
+	case bpf.NettbFieldFIELD_DST_MAC:
+		return convertAll(match.DstMAC, macSpan)
+	case bpf.NettbFieldFIELD_TAG:
+		return tagSpans(match, tags)
 	default:
-		return convertAll(match.Proto, func(p policy.Proto) span { return numberSpan(uint16(p), uint16(p)) })
+		return convertAll(match.Proto, numberSpan)
 	}
+}
+
+// tagSpans includes a tag that no packet has, as no spans at all would accept every packet.
+func tagSpans(match policy.Match, tags []uint16) []span {
+	if len(match.From) == 0 {
+		return nil
+	}
+	const mask = uint16(bpf.NettbScaleTAG_MASK)
+	spans := []span{numberSpan(mask + 1)}
+	for _, tag := range tags {
+		if tag&mask != 0 {
+			spans = append(spans, numberSpan(tag&mask))
+		}
+	}
+	return spans
 }
 
 func convertAll[T any](items []T, convert func(T) span) []span {
@@ -136,10 +159,16 @@ func convertAll[T any](items []T, convert func(T) span) []span {
 	return spans
 }
 
-func portSpan(ports policy.PortRange) span { return numberSpan(ports.First, ports.Last) }
+func portSpan(ports policy.PortRange) span {
+	return span{bpf.NettbFamilyFAMILY_IPV4, value{low: uint64(ports.First)}, value{low: uint64(ports.Last)}}
+}
 
-func numberSpan(first, last uint16) span {
-	return span{bpf.NettbFamilyFAMILY_IPV4, value{low: uint64(first)}, value{low: uint64(last)}}
+func macSpan(mac policy.MAC) span {
+	return numberSpan(binary.BigEndian.Uint64(append([]byte{0, 0}, mac[:]...)))
+}
+
+func numberSpan[T ~uint8 | uint16 | uint64](number T) span {
+	return span{bpf.NettbFamilyFAMILY_IPV4, value{low: uint64(number)}, value{low: uint64(number)}}
 }
 
 func prefixSpan(prefix netip.Prefix) span {

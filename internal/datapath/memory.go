@@ -35,8 +35,8 @@ func (c Config) TableBytes() (bytes uint64) {
 	if setup.KeepsFlows != 0 {
 		bytes += tableBytes(unsafe.Sizeof(uint64(0)), unsafe.Sizeof(bpf.NettbFlow{}), c.tableEntries())
 	}
-	if setup.HasAddresses != 0 {
-		bytes += tableBytes(unsafe.Sizeof(bpf.NettbAddressKey{}), unsafe.Sizeof(addressEntry{}), c.tableEntries())
+	if setup.HasAddresses|setup.HasShareBy != 0 {
+		bytes += tableBytes(unsafe.Sizeof(bpf.NettbAddressKey{}), unsafe.Sizeof(bpf.NettbAddress{}), c.tableEntries())
 	}
 	return bytes
 }

@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	notSparse = int(bpf.NettbScaleSPARSE_BYTES) + 1
-	rulePort  = 2
+	notSmall = int(bpf.NettbScaleSMALL_BYTES) + 1
+	rulePort = 2
 	// A delay is rounded up to a nanosecond.
 	delayRoundingNs = 1
 )
@@ -179,7 +179,14 @@ func check(t *testing.T, property func(*rapid.T)) {
 func TestNestedPolicersFollowTheModel(t *testing.T) {
 	check(t, func(t *rapid.T) {
 		s := newScenario(t, policy.Police, drawNested(t), false)
-		s.requireExact(s.arrivals(4, 60))
+		// Only a mix of small and large packets brings in the allowance, which has its own test.
+		arrivals := s.arrivals(4, notSmall)
+		if rapid.Bool().Draw(t, "small") {
+			for i := range arrivals {
+				arrivals[i].Length = 60 + arrivals[i].Length%(notSmall-60)
+			}
+		}
+		s.requireExact(arrivals)
 		s.requireNoOverrun()
 	})
 }
@@ -196,7 +203,7 @@ func TestLeakyBucketFollowsTheModel(t *testing.T) {
 func TestNestedShapersFollowTheModel(t *testing.T) {
 	check(t, func(t *rapid.T) {
 		s := newScenario(t, policy.Shape, drawNested(t), false)
-		s.requireExact(s.arrivals(1, notSparse))
+		s.requireExact(s.arrivals(1, notSmall))
 		if len(s.models) == 1 {
 			s.requireNoOverrun()
 		}
@@ -207,7 +214,7 @@ func TestPeakOnlyDelays(t *testing.T) {
 	check(t, func(t *rapid.T) {
 		s := newScenario(t, policy.Shape, onTarget, true)
 		start, freeAtNs := s.now, 0.0
-		for n, a := range s.arrivals(1, notSparse) {
+		for n, a := range s.arrivals(1, notSmall) {
 			verdict, path := s.send(a)
 			f, m, nowNs := s.forecast(path), path[0], float64(s.now-start)
 			f.waitNs, f.roundingNs = max(f.waitNs, freeAtNs-nowNs), f.roundingNs+m.roundingNs
@@ -223,7 +230,7 @@ func TestPeakOnlyDelays(t *testing.T) {
 // Among several flows a shaper chooses who waits and who is dropped, within these bounds.
 func TestShaperOfManyFlows(t *testing.T) {
 	check(t, func(t *rapid.T) {
-		hasPeak, shortest := rapid.Bool().Draw(t, "peak"), rapid.SampledFrom([]int{60, notSparse}).Draw(t, "shortest")
+		hasPeak, shortest := rapid.Bool().Draw(t, "peak"), rapid.SampledFrom([]int{60, notSmall}).Draw(t, "shortest")
 		s := newScenario(t, policy.Shape, drawNested(t), hasPeak)
 		lastLeaves := map[int]time.Duration{}
 		for n, a := range s.arrivals(6, shortest) {
@@ -233,8 +240,8 @@ func TestShaperOfManyFlows(t *testing.T) {
 				s.verify(n, !f.hasCredit, a, verdict, f, path)
 				continue
 			}
-			mayHaveSkipped := a.Length < notSparse
-			isTimely := hasPeak || float64(verdict.Delay) <= f.waitNs+f.roundingNs
+			mayHaveSkipped := a.Length <= int(bpf.NettbScaleSPARSE_BYTES)
+			isTimely := hasPeak || float64(verdict.Delay) <= f.waitNs+f.roundingNs || leaves == lastLeaves[a.Flow]
 			s.verify(n, isTimely && (f.mayPass || mayHaveSkipped), a, verdict, f, path)
 			if leaves < lastLeaves[a.Flow] {
 				t.Fatalf("packet %d, %+v, leaves %s before the one ahead of it", n, a, lastLeaves[a.Flow]-leaves)

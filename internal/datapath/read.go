@@ -10,10 +10,6 @@ import (
 
 // Everything that reads a map of more than one layout does it here, and gets today's structs.
 
-type addressEntry = bpf.NettbQueue
-
-func poolClock(pool *bpf.NettbPool) *bpf.NettbClock { return &pool.Queue.Clock }
-
 func (s *Set) common() (bpf.NettbCommon, error) {
 	return lookUp(s, bpf.NettbMapCommon, 0, (*common1).today)
 }
@@ -55,7 +51,7 @@ func (s *Set) eachFlow(visit func([]bpf.NettbFlow) error) error {
 	return eachBatch(table, func(_ []uint64, flows []bpf.NettbFlow) error { return visitCounted(flows) })
 }
 
-func (s *Set) eachAddress(visit func([]bpf.NettbAddressKey, []addressEntry) error) error {
+func (s *Set) eachAddress(visit func([]bpf.NettbAddressKey, []bpf.NettbAddress) error) error {
 	if s.layouts[bpf.NettbMapAddresses] == 1 {
 		return eachConverted(s.maps[bpf.NettbMapAddresses], (*addressKey1).today, (*address1).today, visit)
 	}

@@ -84,7 +84,10 @@ func configAfter(t tester, previous datapath.Config, limit policy.Limit) datapat
 		for taken[free] {
 			free++
 		}
-		assigned := cmp.Or(kept[rule.Name], datapath.RuleConfig{Slot: free, Since: next.Serial})
+		assigned, isKept := kept[rule.Name]
+		if !isKept {
+			assigned = datapath.RuleConfig{Slot: free, Since: next.Serial}
+		}
 		next.Rules, taken[assigned.Slot] = append(next.Rules, assigned), true
 	}
 	return next

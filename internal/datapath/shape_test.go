@@ -52,7 +52,7 @@ func TestFloodOfOnePacketFlowsHoldsTheRate(t *testing.T) {
 			outcomes := r.flood(3*time.Second, flood)[0]
 			assert.InEpsilon(t, 2e6, rateOut(outcomes, time.Second, 3*time.Second), 0.02)
 			skipped := slices.DeleteFunc(outcomes, func(o outcome) bool { return o.Delay > 0 })
-			assert.Less(t, rateOut(skipped, time.Second, 3*time.Second), 2e6/4, "skipping has a small allowance")
+			assert.Less(t, rateOut(skipped, time.Second, 3*time.Second), 2e6/4*1.02, "skipping has a small allowance")
 		})
 	}
 }

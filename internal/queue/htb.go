@@ -43,7 +43,7 @@ func (t *htb) prepare(device netdev.Device, root qdisc.Qdisc) (lost uint32, err 
 	if err != nil {
 		return 0, err
 	}
-	if existing == nil || t.wouldStall(existing) {
+	if existing == nil || t.wouldStall(existing) || t.movesAClass(existing) {
 		options := nl.NewRtAttr(nl.TCA_OPTIONS, nil)
 		options.AddRtAttr(nl.TCA_HTB_INIT, (&nl.TcHtbGlob{Version: htbVersion, Rate2Quantum: 1}).Serialize())
 		options.AddRtAttr(nl.TCA_HTB_DIRECT_QLEN, nl.Uint32Attr(directPackets))
@@ -69,6 +69,14 @@ func (c class) put(device netdev.Device) error {
 	return qdisc.Put(device, qdisc.CreateOrChange, c.Handle, 0, "bfifo", nl.NewRtAttr(nl.TCA_OPTIONS, nl.Uint32Attr(c.leafBytes)))
 }
 
+// movesAClass reports whether a class gets another parent, which HTB cannot do in place.
+func (t *htb) movesAClass(existing classesByID) bool {
+	return slices.ContainsFunc(t.classes, func(class class) bool {
+		old := existing[class.Handle]
+		return old != nil && old.Parent != class.Parent
+	})
+}
+
 // wouldStall reports whether a class speeds up from a rate at which one packet leaves a long debt,
 // or slows down to one at which its queue would take long to leave.
 func (t *htb) wouldStall(existing classesByID) bool {
@@ -91,19 +99,49 @@ func (t *htb) wouldStall(existing classesByID) bool {
 }
 
 func limitOf(class *netlink.HtbClass) uint64 {
-	if class.Rate == noRate {
-		return class.Ceil
+	if class.Parent == netlink.HANDLE_ROOT {
+		return class.Rate
 	}
-	return class.Rate
+	return class.Ceil
+}
+
+// unused returns the classes that the tree does not have.
+func (t *htb) unused(device netdev.Device, root qdisc.Qdisc) (classesByID, error) {
+	classes, err := listClasses(device, root)
+	for _, class := range t.classes {
+		delete(classes, class.Handle)
+	}
+	return classes, err
+}
+
+// areDraining reports whether packets wait in a lane whose parent stays. They will soon have left.
+func (c classesByID) areDraining() bool {
+	for id, class := range c {
+		if c[class.Parent] == nil && c.waiting(id, 1) > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// waiting returns the bytes in so many leaves with consecutive ids.
+func (c classesByID) waiting(first, count uint32) (bytes uint64) {
+	for id := first; id < first+count; id++ {
+		if class := c[id]; class != nil && class.Statistics != nil {
+			bytes += uint64(class.Statistics.Queue.Backlog)
+		}
+	}
+	return bytes
 }
 
 func (t *htb) prune(device netdev.Device, root qdisc.Qdisc) (lost uint32, err error) {
-	unused, err := listClasses(device, root)
+	unused, err := t.unused(device, root)
+	for deadline := time.Now().Add(longestStall); err == nil && unused.areDraining() && time.Now().Before(deadline); {
+		time.Sleep(longestStall / 25)
+		unused, err = t.unused(device, root)
+	}
 	if err != nil {
 		return 0, err
-	}
-	for _, class := range t.classes {
-		delete(unused, class.Handle)
 	}
 	// A class's leaves have higher ids, and must go first.
 	for _, id := range slices.Backward(slices.Sorted(maps.Keys(unused))) {
@@ -117,10 +155,27 @@ func (t *htb) prune(device netdev.Device, root qdisc.Qdisc) (lost uint32, err er
 	return lost, nil
 }
 
-// delays comes from what the qdisc holds, as HTB keeps its own time.
-func (t *htb) delays(_ netdev.Device, root qdisc.Qdisc) (map[uint32]time.Duration, error) {
-	waiting := policy.Size{Amount: uint64(root.BacklogBytes), Unit: policy.Bytes}
-	return map[uint32]time.Duration{0: waiting.Duration(t.target.Rate)}, nil
+// delays comes from what the qdisc holds, as HTB keeps its own time. What waits for a rule's rate
+// does not delay the target's other traffic. A share's rate is known only to the program.
+func (t *htb) delays(device netdev.Device, root qdisc.Qdisc) (map[uint32]time.Duration, error) {
+	timeAt := func(rate policy.Rate, bytes uint64) time.Duration {
+		return policy.Size{Amount: bytes, Unit: policy.Bytes}.Duration(rate)
+	}
+	delays, rest := map[uint32]time.Duration{}, uint64(root.BacklogBytes)
+	if len(t.capped) > 0 && rest > 0 {
+		classes, err := listClasses(device, root)
+		if err != nil {
+			return nil, err
+		}
+		for slot, rule := range t.capped {
+			bytes := classes.waiting(rule.Bulk, rule.Lanes)
+			if rest -= min(bytes, rest); !rule.isShare {
+				delays[slot] = timeAt(rule.Bucket.Rate, bytes)
+			}
+		}
+	}
+	delays[0] = timeAt(t.target.Rate, rest)
+	return delays, nil
 }
 
 func (t *htb) fault(device netdev.Device, root qdisc.Qdisc) (string, error) {

@@ -8,29 +8,35 @@ import (
 	"github.com/nettb/nettb/policy"
 )
 
-// Only so many rules get a leaf for each flow; the others have one, as every leaf costs memory.
+// Only so many rules get lanes for share-by; the others have one leaf, as every leaf costs memory.
 const rulesWithLanes = 16
 
-// Leaves are the HTB classes into which the program sends one waiting bucket's packets.
+// Leaves are the HTB classes into which the program sends the packets of one waiting bucket,
+// or of one share.
 type Leaves struct {
 	Bucket policy.PlannedBucket
 	// Parent is free for the class that holds the bucket's rate.
 	Parent uint32
 	// Sparse takes the packets that skip the queue. It is zero if none may.
 	Sparse uint32
-	// Bulk is the first of Lanes classes with consecutive ids.
+	// Bulk is the first of Lanes classes with consecutive ids. Only share-by has more than one.
 	Bulk, Lanes uint32
 }
 
-// LeavesOf returns the classes of the target's shared bucket, and of each rule's. Those of a bucket
+// LeavesOf returns the classes of the target's shared bucket, and of each rule. Those of a bucket
 // that does not wait are zero, but for the target's Parent, which is the root of the tree.
 func LeavesOf(c datapath.Config) (target Leaves, rules []Leaves) {
-	target = leavesOf(c.Plan.Shared, 0, true)
+	target = leavesOf(c.Plan.Shared, 0, !c.Plan.ShareBy.IsZero())
 	target.Parent = classID(0)
 	withLanes := 0
 	for i, rule := range c.Plan.Rules {
-		rules = append(rules, leavesOf(rule.Shared, c.Rules[i].Slot, withLanes < rulesWithLanes))
-		if rule.Shared.Waits() {
+		bucket := rule.Shared
+		if !rule.Share.IsZero() && !bucket.Waits() {
+			bucket = c.Plan.Shared
+			bucket.Peak = policy.Rate{}
+		}
+		leaves := leavesOf(bucket, c.Rules[i].Slot, !rule.ShareBy.IsZero() && withLanes < rulesWithLanes)
+		if rules = append(rules, leaves); leaves.Lanes > 1 {
 			withLanes++
 		}
 	}
@@ -52,14 +58,14 @@ func Routes(config datapath.Config) (routes []datapath.Route) {
 
 func classID(slot uint32) uint32 { return Handle + 1 + slot*(2+uint32(bpf.NettbScaleLANES)) }
 
-func leavesOf(bucket policy.PlannedBucket, slot uint32, mayHaveLanes bool) Leaves {
+func leavesOf(bucket policy.PlannedBucket, slot uint32, hasLanes bool) Leaves {
 	if !bucket.Waits() {
 		return Leaves{}
 	}
 	leaves := Leaves{Bucket: bucket, Parent: classID(slot), Bulk: classID(slot) + 2, Lanes: 1}
 	if bucket.Mode == policy.Shape {
 		leaves.Sparse = leaves.Parent + 1
-		if mayHaveLanes {
+		if hasLanes {
 			leaves.Lanes = uint32(bpf.NettbScaleLANES)
 		}
 	}

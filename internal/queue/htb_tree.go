@@ -1,11 +1,13 @@
 package queue
 
 import (
+	"cmp"
 	"math"
 	"time"
 
 	"github.com/vishvananda/netlink"
 
+	"github.com/nettb/nettb/bpf"
 	"github.com/nettb/nettb/internal/datapath"
 	"github.com/nettb/nettb/policy"
 )
@@ -19,35 +21,54 @@ const (
 	// HTB loses whatever time its timer is late by, unless it may catch up by this much.
 	timerSlack = time.Millisecond
 
-	// The program lets a tenth of the rate skip the queue, and HTB must never hold that back.
-	sparseRateDivisor = 4
+	// HTB must never hold back what the program lets skip the queue.
+	sparseRateDivisor = uint64(bpf.NettbScaleSPARSE_DIVISOR)
 	sparseBurst       = 250 * time.Millisecond
 	sparseBurstBytes  = 8 << 10
 
-	// Lanes take turns of this long, within these sizes. HTB gives a packet that is larger than
+	// Leaves take turns of this long, within these sizes. HTB gives a packet that is larger than
 	// the turn one turn all the same, so short turns favour large packets.
 	turn                      = 8 * time.Millisecond
 	leastQuantum, mostQuantum = 20 << 10, 128 << 10
+	// So shares, whose turns must follow their weights, get an offloaded packet for each unit.
+	weightQuantum = 72 << 10
+
+	// A share's own rate needs only enough burst to make up for a late timer. It borrows the rest.
+	shareBurst = 10 * time.Millisecond
 
 	// The program decides what is dropped. Leaves have this much more room, as its clock is not HTB's.
 	spareBytes = 1 << 20
 
-	sparsePriority, modestPriority, bulkPriority = 0, 1, 2
+	sparsePrio = 0
 )
 
-// htb is a tree of classes, parents first:
+// htb is a tree of classes, parents first. Each bulk leaf is first in, first out.
 //
-//	target (rate, peak) ─┬─ sparse leaf
-//	                     ├─ lanes
-//	                     └─ rule (rate) ─┬─ sparse leaf
-//	                                     └─ lanes (peak)
+//	target (rate, peak) ─┬─ share (its least, rate) ─┬─ sparse leaf
+//	                     │                           └─ bulk leaf (peak)
+//	                     └─ all other traffic (its least) ─┬─ sparse leaf
+//	                                                       ├─ bulk leaf
+//	                                                       └─ rule (rate) ─┬─ sparse leaf
+//	                                                                       └─ bulk leaf (peak)
 //
-// Sparse leaves have a rate of their own, so that they need not wait for a parent that is paying
-// off a large packet, yet are charged to it.
+// A target with no shares holds the last three itself. A share's own rate is what it gets while
+// all are busy, and it borrows the rest by priority and weight. Sparse leaves have a rate of their
+// own, so that they need not wait for a parent that is paying off a large packet, yet are charged
+// to it.
 type htb struct {
 	classes []class
 	target  policy.PlannedBucket
+	// capped holds the leaves of each rule that has a rate of its own to wait for, by slot.
+	capped map[uint32]cappedRule
 }
+
+type cappedRule struct {
+	Leaves
+	isShare bool
+}
+
+// standing is how a bulk leaf competes for what its parents lend.
+type standing struct{ prio, quantum uint32 }
 
 type class struct {
 	netlink.HtbClass
@@ -78,52 +99,103 @@ func peakOf(b policy.PlannedBucket) allowance { return allowanceOf(b.Peak, 0) }
 
 func layOutHTB(config datapath.Config) *htb {
 	target, rules := LeavesOf(config)
-	tree := &htb{target: target.Bucket}
-	tree.add(target.Parent, netlink.HANDLE_ROOT, rateOf(target.Bucket), peakOf(target.Bucket))
-	tree.addLeaves(target, noCeiling, 0, bulkPriority)
+	tree := &htb{target: target.Bucket, capped: map[uint32]cappedRule{}}
+	root, least := target.Parent, leastRates(config)
+	tree.add(root, netlink.HANDLE_ROOT, rateOf(target.Bucket), peakOf(target.Bucket))
+	if config.Plan.IsDivided() {
+		target.Parent = classID(datapath.MaxSlot + 1)
+		tree.add(target.Parent, root, least[0], noCeiling)
+	}
+	others := standingOf(config.Plan, config.Plan.Share, target)
+	tree.addLeaves(target, noCeiling, 0, others)
 	// A rule loses the time that it spends waiting for its turn. So rules go first, as long as
 	// together they cannot take more than half of the target's rate.
 	spare := rateOf(target.Bucket).bytesPerSecond / 2
-	for _, rule := range rules {
-		if rule.Lanes == 0 {
+	for i, leaves := range rules {
+		rule, slot := config.Plan.Rules[i], config.Rules[i].Slot
+		ceiling := noCeiling
+		if rule.Shared.Waits() {
+			ceiling, tree.capped[slot] = rateOf(rule.Shared), cappedRule{leaves, !rule.Share.IsZero()}
+		}
+		standing := standingOf(config.Plan, cmp.Or(rule.Share, config.Plan.Share), leaves)
+		switch {
+		case leaves.Lanes == 0:
 			continue
+		case !rule.Share.IsZero():
+			tree.add(leaves.Parent, root, least[slot], ceiling)
+		default:
+			tree.add(leaves.Parent, target.Parent, borrowsAll, ceiling)
+			if ceiling.bytesPerSecond <= spare {
+				standing.prio, spare = standing.prio-1, spare-ceiling.bytesPerSecond
+			}
 		}
-		tree.add(rule.Parent, target.Parent, borrowsAll, rateOf(rule.Bucket))
-		priority := uint32(bulkPriority)
-		if rate := rateOf(rule.Bucket).bytesPerSecond; rate <= spare {
-			priority, spare = modestPriority, spare-rate
-		}
-		tree.addLeaves(rule, peakOf(rule.Bucket), roomOf(target.Bucket), priority)
+		tree.addLeaves(leaves, peakOf(leaves.Bucket), roomOf(target.Bucket), standing)
 	}
 	return tree
+}
+
+// leastRates returns each share's own rate, by slot. What is sent at it passes the target's peak
+// by, so under a peak it has no burst.
+func leastRates(config datapath.Config) map[uint32]allowance {
+	whole, rates := rateOf(config.Plan.Shared), map[uint32]allowance{}
+	burst := min(whole.burst, shareBurst)
+	if !config.Plan.Shared.Peak.IsZero() {
+		burst = timerSlack
+	}
+	for _, portion := range config.Division() {
+		rates[portion.Slot] = allowance{max(uint64(portion.Least*float64(whole.bytesPerSecond)), noRate), burst}
+	}
+	return rates
+}
+
+// standingOf leaves a prio free above each priority's, for its modest rules.
+func standingOf(plan policy.Plan, share policy.Share, leaves Leaves) standing {
+	if share.IsZero() {
+		rate := rateOf(leaves.Bucket).bytesPerSecond
+		return standing{2, uint32(min(max(rate/uint64(time.Second/turn), leastQuantum), mostQuantum))}
+	}
+	lightest := share.Weight
+	for other := range plan.AllBuckets() {
+		if other.Share.Priority == share.Priority {
+			lightest = min(lightest, other.Share.Weight)
+		}
+	}
+	return standing{2 * uint32(share.Priority), weightQuantum * uint32(share.Weight) / uint32(lightest)}
 }
 
 func roomOf(bucket policy.PlannedBucket) uint64 {
 	return uint64(bucket.LongestWait().Seconds() * float64(bucket.Rate.PerSecond) / 8)
 }
 
-func (t *htb) addLeaves(leaves Leaves, ceiling allowance, outerRoom uint64, priority uint32) {
+func (t *htb) addLeaves(leaves Leaves, ceiling allowance, outerRoom uint64, standing standing) {
 	rate := rateOf(leaves.Bucket).bytesPerSecond
 	room := uint32(min(roomOf(leaves.Bucket)+outerRoom+spareBytes, math.MaxInt32))
-	quantum := uint32(min(max(rate/uint64(time.Second/turn), leastQuantum), mostQuantum))
 	if leaves.Sparse != 0 {
 		own := allowance{rate / sparseRateDivisor, sparseBurst}
 		own.burst = min(max(own.burst, sparseBurstBytes*time.Second/time.Duration(own.bytesPerSecond)), time.Minute)
 		leaf := t.add(leaves.Sparse, leaves.Parent, own, noCeiling)
-		leaf.Prio, leaf.leafBytes = sparsePriority, room
+		leaf.Prio, leaf.leafBytes = sparsePrio, room
 	}
 	for lane := range leaves.Lanes {
 		leaf := t.add(leaves.Bulk+lane, leaves.Parent, borrowsAll, ceiling)
-		leaf.Prio, leaf.Quantum, leaf.leafBytes = priority, quantum, room
+		leaf.Prio, leaf.Quantum, leaf.leafBytes = standing.prio, standing.quantum, room
 	}
 }
 
 func (t *htb) add(id, parent uint32, rate, ceiling allowance) *class {
 	t.classes = append(t.classes, class{HtbClass: netlink.HtbClass{
 		ClassAttrs: netlink.ClassAttrs{Handle: id, Parent: parent},
-		Rate:       rate.bytesPerSecond, Buffer: uint32(rate.burst / htbTick),
-		Ceil: ceiling.bytesPerSecond, Cbuffer: uint32(ceiling.burst / htbTick),
+		Rate:       sendable(rate.bytesPerSecond), Buffer: uint32(rate.burst / htbTick),
+		Ceil: sendable(ceiling.bytesPerSecond), Cbuffer: uint32(ceiling.burst / htbTick),
 		Quantum: leastQuantum,
 	}})
 	return &t.classes[len(t.classes)-1]
+}
+
+// sendable avoids a rate whose low 32 bits are zero, which the kernel takes for no rate at all.
+func sendable(bytesPerSecond uint64) uint64 {
+	if uint32(bytesPerSecond) == 0 {
+		return bytesPerSecond - 1
+	}
+	return bytesPerSecond
 }

@@ -1,0 +1,80 @@
+/* Lets the small packets of quiet flows past a queue, or through a policer that is in debt. They
+ * are charged like any other. They also spend a small allowance, or a stream of new flows would
+ * take everything. */
+#pragma once
+
+#include "packet.h"
+
+/* A flow is steady after this many more packets that followed a gap than packets that did not. */
+#define SPARSE_GAP_NS (5 * NS_PER_MS)
+#define STEADY_STREAK 3
+#define LONGEST_STREAK 8
+
+/* A policer has an allowance for this long after it has dropped a large packet. */
+#define BULK_MEMORY ((1000 * NS_PER_MS) << TICK_BITS)
+/* One flow may take a quarter of that allowance, and a few packets at once. */
+#define POLICED_FLOW_DIVISOR (4 * POLICED_DIVISOR)
+#define POLICED_FLOW_BURST 3
+
+/* Whether the packet is small, and surely overtakes none of its flow. */
+static __always_inline int sparse_is_due(const struct packet *packet, struct backlog *backlog)
+{
+	if (packet->bytes > SPARSE_BYTES || packet->now_ns < backlog->departs_ns ||
+	    (setup.waiter == WAITER_HTB && packet->now_ns < backlog->quiet_ns))
+		return 0;
+	if (packet->now_ns - backlog->departs_ns >= SPARSE_GAP_NS)
+		backlog->streak = MIN(backlog->streak + 1, LONGEST_STREAK);
+	else
+		backlog->streak = MAX(backlog->streak - 1, -LONGEST_STREAK);
+	return 1;
+}
+
+/* A steady flow, such as a call, may overdraw the allowance, so that a rush of new flows does not
+ * push it into the queue. */
+__noinline int sparse_has_room(const struct bucket *bucket, struct queue *queue, int streak,
+			       __u64 now)
+{
+	if (!bucket || !queue)
+		return 0;
+	clock_adopt(&queue->sparse, bucket->unit, now);
+	return clock_wait(&queue->sparse, 0, now) <=
+	       (streak >= STEADY_STREAK ? bucket->sparse_burst : 0);
+}
+
+__noinline int sparse_spend(const struct bucket *bucket, struct queue *queue, __u64 cost, __u64 now)
+{
+	if (bucket && queue)
+		clock_charge(&queue->sparse, bucket->sparse_burst, cost, now);
+	return 0;
+}
+
+/* Whether a packet that a policer would drop may pass, because it is small and bulk traffic has
+ * used up the credit. `flow_clock` holds the flow to its part of the allowance. */
+__noinline int sparse_passes_policer(const struct bucket *bucket, struct queue *queue,
+				     __u64 *flow_clock, const struct packet *packet)
+{
+	if (!bucket || !queue || !flow_clock || !packet)
+		return 0;
+
+	__u64 now = packet->now_ns << TICK_BITS;
+	__s64 bulk_for = clock_debt(READ_ONCE(queue->crowded_until), now);
+
+	if (packet->bytes > SMALL_BYTES) {
+		/* Seldom written, so that a flood's CPUs can share the cache line. */
+		if (bulk_for < (__s64)BULK_MEMORY / 2)
+			queue->crowded_until = now + BULK_MEMORY;
+		return 0;
+	}
+	if (bulk_for <= 0)
+		return 0;
+
+	__u64 cost = packet_cost(packet, bucket, bucket->unit);
+	__u64 used = MAX(clock_debt(*flow_clock, now), 0);
+
+	if (used > (POLICED_FLOW_BURST - 1) * POLICED_FLOW_DIVISOR * cost ||
+	    !sparse_has_room(bucket, queue, 0, now))
+		return 0;
+	sparse_spend(bucket, queue, POLICED_DIVISOR * cost, now);
+	*flow_clock = now + used + POLICED_FLOW_DIVISOR * cost;
+	return 1;
+}
