@@ -2,7 +2,7 @@ package main
 
 import (
 	"fmt"
-	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/nettb/nettb/internal/lab"
@@ -12,7 +12,8 @@ var linesSuite = suite{
 	name: "lines",
 	method: "Downloads come through a router, and are limited as they reach the receiver. Rates are wire bytes that the receiver " +
 		"reads after the first second, as a share of the limit. The ATM line is a tbf on the router that adds 40 bytes to each IP packet " +
-		"and fills 53-byte cells, with 600 ms of queue; the limit is 95% of its rate.",
+		"and fills 53-byte cells, with 600 ms of queue; the limit is 95% of its rate. Unlike a wire, it sends a packet in no time " +
+		"if it has credit. Its rows also give the ping that 9 in 10 beat, and the frames that cross as a share of the line's rate.",
 	rows: func() (rows []row) {
 		rates := []float64{10 * mbit, 100 * mbit}
 		for _, rate := range rates {
@@ -22,7 +23,7 @@ var linesSuite = suite{
 			rows = append(rows, downloadPingRow(rate))
 		}
 		return append(rows,
-			atmRow("4 TCP uploads", mbit, false, bulkTCP), atmRow("an upload of 64-byte frames", mbit, false, smallUDP),
+			atmRow("4 TCP uploads", mbit, false, bulkTCP), atmRow("an upload of 100-byte frames", mbit, false, smallUDP),
 			atmRow("4 TCP downloads", 16*mbit, true, bulkTCP))
 	},
 }
@@ -95,7 +96,7 @@ const (
 func bulkTCP(t *trial, n *lab.Network, _ float64) { t.startTCP(n.Sender, n.Receiver, lab.TCP{}, 4) }
 
 func smallUDP(t *trial, n *lab.Network, rate float64) {
-	t.sendUDP(n.Sender, lab.UDP{Size: 64, Rate: rate}, t.sink(n.Receiver, 0).Addr)
+	t.sendUDP(n.Sender, lab.UDP{Size: 100, Rate: rate}, t.sink(n.Receiver, 0).Addr)
 }
 
 func atmLimiters(rate float64, isDownload bool) []limiter {
@@ -130,17 +131,22 @@ func atmRow(traffic string, lineRate float64, isDownload bool, start func(*trial
 			}
 			l.install(t, limited)
 			t.ready()
-			idle := t.medianPing(n.Sender, n.Receiver.IPv4, 10)
+			idle, _ := t.slowPings(n, 10)
 			start(t, n, lineRate)
 			t.sleep(shortened(8*time.Second, time.Second)) // the modem's queue fills slowly
-			loaded := t.medianPing(n.Sender, n.Receiver.IPv4, shortened(61, 11))
-			return sample{loaded - idle, loaded}
+			first := read(n.Receiver)
+			loaded, high := t.slowPings(n, shortened(61, 11))
+			last := read(n.Receiver)
+			return sample{loaded - idle, loaded, high, 8 * (last.bytes - first.bytes) / last.at.Sub(first.at).Seconds() / lineRate}
 		}, atmLimiters(0.95*lineRate, isDownload)...),
-		show: showPing, targets: []target{pingWithin(10)},
+		show:    func(s sample) string { return fmt.Sprintf("%s, %.1f ms, %.0f%%", showPing(s), s[2], 100*s[3]) },
+		targets: []target{pingWithin(10)},
 	}
 }
 
-// medianPing is in milliseconds. Its pings are too few to load a slow line.
-func (t *trial) medianPing(from *lab.End, to netip.Addr, count int) float64 {
-	return milliseconds(must(from.Ping(t.ctx, to, count, 83*time.Millisecond)).Median())
+// slowPings gives the median and the 90th percentile, in milliseconds, of pings that are too few to load a slow line.
+func (t *trial) slowPings(n *lab.Network, count int) (median, high float64) {
+	pings := must(n.Sender.Ping(t.ctx, n.Receiver.IPv4, count, 83*time.Millisecond))
+	slices.Sort(pings.Times)
+	return milliseconds(pings.Median()), milliseconds(pings.Times[len(pings.Times)*9/10])
 }

@@ -30,7 +30,9 @@ func addTimeRow() row {
 func manyInterfacesRow() row {
 	return row{
 		name: "`serve` with 500 interfaces", entries: []entry{{name: "nettb", measure: manyInterfaces}},
-		show: func(s sample) string { return fmt.Sprintf("ready in %.1f s; a scrape takes %.2f s", s[0]/1000, s[1]/1000) },
+		show: func(s sample) string {
+			return fmt.Sprintf("ready in %.1f s; a scrape takes %.2f s", s[0]/1000, s[1]/1000)
+		},
 		targets: []target{
 			{"ready in 5 s", func(r results) bool { return r.own()[0] <= 5000 }},
 			{"a scrape in 0.3 s", func(r results) bool { return r.own()[1] <= 300 }},
