@@ -16,9 +16,9 @@ import (
 
 // The redirect works with a second program, its receipt, which runs on the ifb and tells it that
 // packets arrive there. The receipt's filter has the id of the redirect's program for its handle,
-// and the build for its name. So the kernel alone says whether the two belong together.
+// so the kernel alone says whether the two belong together.
 
-// Connect sends the redirect's packets to its ifb. It changes nothing if they go there already.
+// Connect sends the redirect's packets to its ifb. It replaces an earlier redirect in one step.
 func Connect(redirect hook.Redirect) error {
 	source := redirect.Device
 	err := source.Namespace.Do(func() error {
@@ -26,18 +26,10 @@ func Connect(redirect hook.Redirect) error {
 		if err != nil {
 			return err
 		}
-		receipt, others, err := findReceipt(redirect, device)
-		if err != nil {
+		if err := attach(redirect, device); err != nil {
 			return err
 		}
-		if receipt == nil || receipt.Name != bpf.RedirectBuild() {
-			if err := attach(redirect, device); err != nil {
-				return err
-			}
-			if _, others, err = findReceipt(redirect, device); err != nil {
-				return err
-			}
-		}
+		_, others, err := findReceipt(redirect, device)
 		for _, old := range others {
 			err = errors.Join(err, netlink.FilterDel(old))
 		}
@@ -73,7 +65,7 @@ func attach(redirect hook.Redirect, device netdev.Device) error {
 		FilterAttrs: netlink.FilterAttrs{
 			LinkIndex: index, Parent: netlink.HANDLE_MIN_EGRESS, Handle: uint32(id), Protocol: unix.ETH_P_ALL, Priority: 1,
 		},
-		Fd: objects.NettbReceipt.FD(), Name: bpf.RedirectBuild(), DirectAction: true,
+		Fd: objects.NettbReceipt.FD(), Name: "nettb", DirectAction: true,
 	})
 	if err != nil {
 		return err
