@@ -5,6 +5,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/vishvananda/netlink"
 
 	"github.com/nettb/nettb/internal/labtest"
 	"github.com/nettb/nettb/loader"
@@ -13,7 +14,8 @@ import (
 
 func TestKeepGoingLeavesOnlyTheFailingTargetAsItWas(t *testing.T) {
 	t.Parallel()
-	ns := labtest.Pair(t).Sender.Namespace
+	ns := labtest.Pair(t).Sender
+	require.NoError(t, ns.Netlink.QdiscAdd(netlink.NewHtb(rootOf(ns, netlink.MakeHandle(1, 0)))))
 	limits := loader.New(loader.Options{StateDir: labtest.StateDir(t)})
 	file := loader.Source{Origin: loader.FromFile, File: "/nettb.yaml"}
 	request := func(target policy.Target, direction policy.Direction, mode policy.Mode, rate string) loader.Request {
@@ -31,15 +33,15 @@ func TestKeepGoingLeavesOnlyTheFailingTargetAsItWas(t *testing.T) {
 		return changes, listed
 	}
 	eth0, web := policy.Target{Interface: "eth0"}, policy.Target{Kind: policy.Container, Owner: "web"}
-	_, before := apply(request(eth0, policy.Ingress, policy.Police, "1mbit"))
+	_, before := apply(request(eth0, policy.Egress, policy.Police, "1mbit"))
 
 	changes, after := apply(request(web, policy.Egress, policy.Police, "2mbit"),
-		request(eth0, policy.Ingress, policy.Shape, "2mbit"), request(eth0, policy.Egress, policy.Police, "2mbit"))
+		request(eth0, policy.Egress, policy.Shape, "2mbit"), request(eth0, policy.Ingress, policy.Police, "2mbit"))
 	require.Len(t, changes, 3)
 	assert.ErrorContains(t, changes[0].Err, "no container engine")
-	assert.ErrorContains(t, changes[1].Err, "cannot wait")
+	assert.ErrorContains(t, changes[1].Err, "cannot shape")
 	assert.Equal(t, loader.Created, changes[2].Action)
 	require.Len(t, after, 2)
-	assert.Equal(t, loader.Enforced, after[0].State)
-	assert.Equal(t, before[0].Limit, after[1].Limit)
+	assert.Equal(t, loader.Enforced, after[1].State)
+	assert.Equal(t, before[0].Limit, after[0].Limit)
 }

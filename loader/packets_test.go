@@ -3,6 +3,7 @@ package loader_test
 import (
 	"net"
 	"net/netip"
+	"os"
 	"testing"
 	"time"
 
@@ -55,20 +56,25 @@ func TestMergedPacketsCountAtTheirWireSize(t *testing.T) {
 	assert.Less(t, merged.seen(), eth0.stats().Passed.Packets, "GRO merged nothing")
 }
 
-func TestDeviceWithNoEthernetHeader(t *testing.T) {
-	t.Parallel()
+// addTun makes a device with no Ethernet header, and returns the file at its far end.
+func addTun(t *testing.T) (*lab.End, *os.File) {
 	ns := labtest.Namespace(t)
 	tun := &netlink.Tuntap{
 		LinkAttrs: netlink.LinkAttrs{Name: "tun0"}, Mode: netlink.TUNTAP_MODE_TUN,
 		Flags: netlink.TUNTAP_NO_PI, Queues: 1, NonPersist: true,
 	}
 	require.NoError(t, ns.Do(func() error { return netlink.LinkAdd(tun) }))
-	defer tun.Fds[0].Close()
+	t.Cleanup(func() { _ = tun.Fds[0].Close() })
 	end := &lab.End{Namespace: ns, Name: tun.Name, Index: tun.Index, IPv4: netip.MustParseAddr("10.0.9.1")}
 	require.NoError(t, ns.Sysctl("net/ipv6/conf/tun0/disable_ipv6", "1"))
 	require.NoError(t, ns.Netlink.LinkSetUp(tun))
 	require.NoError(t, end.AddAddress(netip.PrefixFrom(end.IPv4, 24)))
+	return end, tun.Fds[0]
+}
 
+func TestDeviceWithNoEthernetHeader(t *testing.T) {
+	t.Parallel()
+	end, tun := addTun(t)
 	const count, ipBytes = 100, frameBytes - 14
 	out, to := egressOf(t, end), netip.MustParseAddrPort("10.0.9.2:7")
 	in := out.ingress()
@@ -80,14 +86,14 @@ func TestDeviceWithNoEthernetHeader(t *testing.T) {
 
 	rule, packet := out.stats().Rules[0], make([]byte, 2000)
 	assert.Equal(t, maps.Count{Packets: count, Bytes: count * ipBytes}, rule.Passed.Plus(rule.Dropped))
-	require.NoError(t, tun.Fds[0].SetReadDeadline(time.Now().Add(patience)))
+	require.NoError(t, tun.SetReadDeadline(time.Now().Add(patience)))
 	for range rule.Passed.Packets {
-		_, err := tun.Fds[0].Read(packet)
+		_, err := tun.Read(packet)
 		require.NoError(t, err)
 	}
 	assert.LessOrEqual(t, int64(rule.Passed.Bytes), allowance(bucket, start)+frameBytes)
 
-	_, err = tun.Fds[0].Write(packet[:ipBytes])
+	_, err = tun.Write(packet[:ipBytes])
 	require.NoError(t, err)
 	flows, err := in.Flows(in.status())
 	require.NoError(t, err)

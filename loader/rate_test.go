@@ -185,14 +185,11 @@ func TestObserveLetsAllThrough(t *testing.T) {
 	assert.Equal(t, before, labtest.Snapshot(t, n.Sender, eth0.StateDir()).Qdiscs[0])
 }
 
-func TestIngressIsPoliced(t *testing.T) {
+func TestIngressCanBePoliced(t *testing.T) {
 	t.Parallel()
 	n := labtest.Pair(t, labtest.Silent)
 	eth0, sink := egressOf(t, n.Receiver).ingress(), labtest.Sink(t, n.Receiver)
-	_, err := eth0.try("rate=1mbit mode=shape")
-	require.ErrorContains(t, err, "cannot shape")
-	bucket := eth0.set("rate=1mbit").Plan.Shared
-	assert.Equal(t, policy.Police, bucket.Mode)
+	bucket := eth0.set("rate=1mbit mode=police").Plan.Shared
 
 	start := time.Now()
 	send(t, lab.UDP{Count: 300}, n.Sender, sink)

@@ -33,12 +33,16 @@ func hookQdisc(end *lab.End, isIngressOnly bool) netlink.Qdisc {
 
 // addBystander adds its filter as tc does by default, and its qdisc unless one is there.
 func addBystander(t *testing.T, end *lab.End, parent uint32, isIngressOnly bool) bystander {
+	return addFilter(t, end, parent, isIngressOnly, netlink.TC_ACT_OK)
+}
+
+func addFilter(t *testing.T, end *lab.End, parent uint32, isIngressOnly bool, verdict netlink.TcAct) bystander {
 	count, err := ebpf.NewMap(&ebpf.MapSpec{Type: ebpf.Array, KeySize: 4, ValueSize: 8, MaxEntries: 1})
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = count.Close() })
 	program, err := ebpf.NewProgram(&ebpf.ProgramSpec{Type: ebpf.SchedCLS, Instructions: asm.Instructions{
 		asm.LoadMapValue(asm.R1, count.FD(), 0), asm.Mov.Imm(asm.R2, 1), asm.StoreXAdd(asm.R1, asm.R2, asm.DWord),
-		asm.Mov.Imm(asm.R0, int32(netlink.TC_ACT_OK)), asm.Return(),
+		asm.Mov.Imm(asm.R0, int32(verdict)), asm.Return(),
 	}})
 	require.NoError(t, err)
 	defer program.Close()

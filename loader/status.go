@@ -48,6 +48,8 @@ type Status struct {
 	Rules []RuleStatus
 	// Attach is "tcx" or "clsact", or empty while the target is absent.
 	Attach string
+	// IFB names the device in which an interface's arriving packets wait, if they do.
+	IFB string
 	// Guarded is set if a policer outside the sandbox holds it to its rate.
 	Guarded bool
 	// Outdated is set if Upgrade would replace the program.
@@ -107,7 +109,7 @@ func (l *Loader) statusOf(ctx context.Context, list func(*enforce.Session) ([]re
 func statusFrom(report *enforce.Report, name policy.Target) Status {
 	status := Status{
 		ID: string(report.Record.ID), Target: name, Direction: report.Record.Direction,
-		State: Broken, Reason: report.Fault, Notes: report.Notes, report: report,
+		State: Broken, Reason: report.Fault, Notes: report.Notes, IFB: report.IFB, report: report,
 	}
 	rev := report.Revision
 	if status.IsUnreadable = rev == nil; status.IsUnreadable {

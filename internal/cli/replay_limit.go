@@ -15,12 +15,7 @@ func (a *app) planReplay(ctx context.Context, f *replayFlags) error {
 	if err != nil {
 		return err
 	}
-	site := policy.Site{Waiter: policy.FQ}
-	// A container's or a pod's download is shaped as it leaves the host.
-	if kind := entry.Target.Kind; entry.Direction == policy.Ingress && kind != policy.Container && kind != policy.Pod {
-		site = policy.Site{Obstacle: "packets cannot wait as they arrive"}
-	}
-	if f.Plan, err = entry.Limit.Plan(site); err != nil {
+	if f.Plan, err = entry.Limit.Plan(policy.Site{Waiter: policy.FQ}); err != nil {
 		return usageError{err}
 	}
 	f.MaxFlows = entry.Limit.MaxFlows

@@ -18,6 +18,7 @@ type limitJSON struct {
 	File      string           `json:"file,omitzero"`
 	Attach    string           `json:"attach,omitzero"`
 	Qdisc     policy.Waiter    `json:"qdisc,omitzero"`
+	IFB       string           `json:"ifb,omitzero"`
 	State     loader.State     `json:"state"`
 	Reason    string           `json:"reason,omitzero"`
 	bucketsJSON
@@ -83,7 +84,7 @@ func encodeStatus(limit loader.Status) limitJSON {
 	plan := planOf(limit)
 	encoded := limitJSON{
 		Target: limit.Target, Direction: limit.Direction, Source: limit.Source.Origin, File: limit.Source.File,
-		Attach: limit.Attach, Qdisc: qdiscOf(plan), State: limit.State, Reason: limit.Reason,
+		Attach: limit.Attach, Qdisc: qdiscOf(plan), IFB: limit.IFB, State: limit.State, Reason: limit.Reason,
 		bucketsJSON: encodeBuckets(plan.PlannedBuckets), MaxFlows: limit.Limit.MaxFlows, Observe: plan.Observe,
 		Overhead: limit.Limit.Overhead, Optional: limit.Optional, Guarded: limit.Guarded, Outdated: limit.Outdated,
 		Notes: append([]string{}, limit.Notes...), Rules: []ruleJSON{},

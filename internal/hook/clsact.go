@@ -79,18 +79,28 @@ func (a Attachment) ownFilter(filters []netlink.Filter) *netlink.BpfFilter {
 }
 
 func (a Attachment) attachClsact(device netdev.Device, program *ebpf.Program) error {
+	filter, err := a.newFilter(device, program, firstPriority)
+	if err != nil {
+		return err
+	}
+	return netlink.FilterReplace(filter)
+}
+
+// newFilter makes sure of the clsact qdisc, and describes the filter that replaces the attachment's
+// old one, or else goes where place says.
+func (a Attachment) newFilter(device netdev.Device, program *ebpf.Program, place func([]netlink.Filter) uint16) (*netlink.BpfFilter, error) {
 	err := device.KeepingQueueLength(func() error { return netlink.QdiscAdd(clsactOf(device)) })
 	if err != nil && !errors.Is(err, unix.EEXIST) {
-		return fmt.Errorf("add a clsact qdisc: %w", err)
+		return nil, fmt.Errorf("add a clsact qdisc: %w", err)
 	}
 	filters, err := listFilters(device, a.Side)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	filter := &netlink.BpfFilter{
 		FilterAttrs: netlink.FilterAttrs{
 			LinkIndex: a.Index, Parent: parentOf(a.Side), Handle: a.handle(),
-			Protocol: unix.ETH_P_ALL, Priority: firstPriority(filters),
+			Protocol: unix.ETH_P_ALL, Priority: place(filters),
 		},
 		Fd: program.FD(), Name: filterName, DirectAction: true,
 	}
@@ -100,7 +110,7 @@ func (a Attachment) attachClsact(device netdev.Device, program *ebpf.Program) er
 	if a.OwnsClsact {
 		filter.Name = ownerName
 	}
-	return netlink.FilterReplace(filter)
+	return filter, nil
 }
 
 // firstPriority finds the earliest priority that no filter of another kind or protocol holds.
@@ -108,11 +118,15 @@ func (a Attachment) attachClsact(device netdev.Device, program *ebpf.Program) er
 func firstPriority(filters []netlink.Filter) uint16 {
 	priority := uint16(1)
 	for _, filter := range filters { // in order of priority
-		if attrs := filter.Attrs(); attrs.Priority == priority && (filter.Type() != "bpf" || attrs.Protocol != unix.ETH_P_ALL) {
+		if blocks(filter, priority) {
 			priority++
 		}
 	}
 	return priority
+}
+
+func blocks(filter netlink.Filter, priority uint16) bool {
+	return filter.Attrs().Priority == priority && (filter.Type() != "bpf" || filter.Attrs().Protocol != unix.ETH_P_ALL)
 }
 
 func (a Attachment) clsactPosition(device netdev.Device, program ebpf.ProgramID) (int, error) {

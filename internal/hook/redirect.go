@@ -1,9 +1,6 @@
 package hook
 
 import (
-	"errors"
-	"fmt"
-	"hash/crc32"
 	"math"
 	"slices"
 	"strings"
@@ -15,7 +12,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/nettb/nettb/internal/netdev"
-	"github.com/nettb/nettb/internal/qdisc"
 	"github.com/nettb/nettb/policy"
 )
 
@@ -31,19 +27,23 @@ type Redirect struct {
 }
 
 // WouldOwnClsact reports whether the device's clsact qdisc is, or would be, nettb's.
-func (r Redirect) WouldOwnClsact() (bool, error) { return surveyClsact(r.Device, policy.Ingress) }
+func WouldOwnClsact(device netdev.Device) (owns bool, err error) {
+	err = device.Namespace.Do(func() error {
+		owns, err = surveyClsact(device, policy.Ingress)
+		return err
+	})
+	return owns, err
+}
 
-func (r Redirect) handle() uint32 { return crc32.ChecksumIEEE([]byte(r.Name)) | 1 }
+// attachment has no pins: their name only tells its filter from others.
+func (r Redirect) attachment() Attachment {
+	return Attachment{Hook{Address: r.Device.Address(), Side: policy.Ingress, Method: Clsact, OwnsClsact: r.OwnsClsact}, r.Name}
+}
 
 // find returns the ingress filters, and the redirect's own among them, if it is there.
 func (r Redirect) find() (filters []netlink.Filter, own *netlink.BpfFilter, err error) {
 	filters, err = listFilters(r.Device, policy.Ingress)
-	for _, filter := range filters {
-		if isOwnFilter(filter) && filter.Attrs().Handle == r.handle() {
-			own, _ = filter.(*netlink.BpfFilter)
-		}
-	}
-	return filters, own, err
+	return filters, r.attachment().ownFilter(filters), err
 }
 
 func isOwnFilter(filter netlink.Filter) bool {
@@ -63,33 +63,22 @@ func (r Redirect) Program() (ebpf.ProgramID, error) {
 // Attach puts the redirect in place, replacing an earlier one of its name in one step. It uses the
 // mirred action, as bpf_redirect reaches no ifb on Linux 6.1, or from a device without Ethernet.
 func (r Redirect) Attach(program *ebpf.Program, to netdev.Device) error {
-	err := r.Device.KeepingQueueLength(func() error { return netlink.QdiscAdd(clsactOf(r.Device)) })
-	if err != nil && !errors.Is(err, unix.EEXIST) {
-		return fmt.Errorf("add a clsact qdisc: %w", err)
-	}
-	filters, own, err := r.find()
+	filter, err := r.attachment().newFilter(r.Device, program, lastPriority)
 	if err != nil {
 		return err
-	}
-	priority, name := lastPriority(filters), filterName
-	if own != nil {
-		priority = own.Priority
-	}
-	if r.OwnsClsact {
-		name = ownerName
 	}
 	// The netlink library gives a BPF filter no actions.
 	options := nl.NewRtAttr(nl.TCA_OPTIONS, nil)
 	options.AddRtAttr(nl.TCA_BPF_FD, nl.Uint32Attr(uint32(program.FD())))
-	options.AddRtAttr(nl.TCA_BPF_NAME, nl.ZeroTerminated(name))
+	options.AddRtAttr(nl.TCA_BPF_NAME, nl.ZeroTerminated(filter.Name))
 	mirred := []netlink.Action{netlink.NewMirredAction(to.Attrs().Index)}
 	if err := netlink.EncodeActions(options.AddRtAttr(nl.TCA_BPF_ACT, nil), mirred); err != nil {
 		return err
 	}
 	request := nl.NewNetlinkRequest(unix.RTM_NEWTFILTER, unix.NLM_F_CREATE|unix.NLM_F_ACK)
 	request.AddData(&nl.TcMsg{
-		Ifindex: int32(r.Device.Attrs().Index), Parent: netlink.HANDLE_MIN_INGRESS, Handle: r.handle(),
-		Info: netlink.MakeHandle(priority, nl.Swap16(unix.ETH_P_ALL)),
+		Ifindex: int32(filter.LinkIndex), Parent: filter.Parent, Handle: filter.Handle,
+		Info: netlink.MakeHandle(filter.Priority, nl.Swap16(filter.Protocol)),
 	})
 	request.AddData(nl.NewRtAttr(nl.TCA_KIND, nl.ZeroTerminated("bpf")))
 	request.AddData(options)
@@ -101,7 +90,7 @@ func (r Redirect) Attach(program *ebpf.Program, to netdev.Device) error {
 func lastPriority(filters []netlink.Filter) uint16 {
 	priority := uint16(math.MaxUint16)
 	for _, filter := range slices.Backward(filters) {
-		if attrs := filter.Attrs(); attrs.Priority == priority && (filter.Type() != "bpf" || attrs.Protocol != unix.ETH_P_ALL) {
+		if blocks(filter, priority) {
 			priority--
 		}
 	}
@@ -135,23 +124,4 @@ func isStrangersProgram(attached link.AttachedProgram) bool {
 }
 
 // Detach removes the redirect, if it is there, and a clsact qdisc of nettb's that is then empty.
-func (r Redirect) Detach() error {
-	_, own, err := r.find()
-	if err != nil {
-		return err
-	}
-	if own != nil {
-		r.OwnsClsact = r.OwnsClsact || own.Name == ownerName
-		if err := netlink.FilterDel(own); err != nil {
-			return fmt.Errorf("delete the filter: %w", err)
-		}
-	}
-	existing, err := qdisc.Get(r.Device, netlink.HANDLE_CLSACT)
-	if !r.OwnsClsact || existing.Kind != "clsact" {
-		return err
-	}
-	if filters, err := listFilters(r.Device, policy.Egress, policy.Ingress); len(filters) > 0 || err != nil {
-		return err
-	}
-	return netlink.QdiscDel(clsactOf(r.Device))
-}
+func (r Redirect) Detach() error { return r.attachment().detachClsact(r.Device) }

@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/nettb/nettb/internal/netdev"
-	"github.com/nettb/nettb/policy"
+	"github.com/nettb/nettb/internal/queue"
 )
 
 // From linux/netfilter.h and linux/netfilter/nf_tables.h.
@@ -21,24 +21,25 @@ const (
 
 // ingressChain names an nftables chain on the interface's ingress hook, if there is one. Such a chain
 // runs after the redirect, and the kernel skips it for packets that come back from an ifb.
-func ingressChain(source netdev.Device) (string, error) {
+func ingressChain(source netdev.Device) (queue.Chain, error) {
 	for _, place := range []struct {
 		family uint8
 		hook   uint32
 	}{{unix.NFPROTO_NETDEV, unix.NF_NETDEV_INGRESS}, {unix.NFPROTO_INET, inetIngress}} {
 		chains, err := listChains(place.family)
 		if err != nil {
-			return "", err
+			return queue.Chain{}, err
 		}
 		for _, message := range chains {
 			chain := attributesOf(message[nl.SizeofNfgenmsg:])
 			if isOnHook(chain[unix.NFTA_CHAIN_HOOK], place.hook, source.Attrs().Name) {
-				return policy.Quote(unix.ByteSliceToString(chain[unix.NFTA_CHAIN_NAME])) +
-					" of table " + policy.Quote(unix.ByteSliceToString(chain[unix.NFTA_CHAIN_TABLE])), nil
+				return queue.Chain{
+					Table: unix.ByteSliceToString(chain[unix.NFTA_CHAIN_TABLE]), Name: unix.ByteSliceToString(chain[unix.NFTA_CHAIN_NAME]),
+				}, nil
 			}
 		}
 	}
-	return "", nil
+	return queue.Chain{}, nil
 }
 
 func listChains(family uint8) ([][]byte, error) {

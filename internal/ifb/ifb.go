@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/nettb/nettb/internal/netdev"
+	"github.com/nettb/nettb/internal/qdisc"
 )
 
 // An ifb's default of 32 packets would make the qdisc stop and start at high rates.
@@ -70,14 +71,18 @@ func configure(device, source netdev.Device) error {
 
 func isUp(device netdev.Device) bool { return device.Attrs().RawFlags&unix.IFF_UP != 0 }
 
-// Remove deletes the ifb of this name, if there is one, with the packets that wait there.
-func Remove(ns *netdev.Namespace, name string) error {
+// Remove deletes the ifb of this name, if there is one. It returns how many waiting packets went with it.
+func Remove(ns *netdev.Namespace, name string) (lost uint32, err error) {
 	device, err := Find(ns, name)
 	if err == nil {
-		err = ns.Do(func() error { return netlink.LinkDel(device.Link) })
+		err = ns.Do(func() error {
+			root, _ := qdisc.Get(device, netlink.HANDLE_ROOT) // only a count depends on it
+			lost = root.Packets
+			return netlink.LinkDel(device.Link)
+		})
 	}
 	if err != nil && !errors.Is(err, netdev.ErrNoDevice) && !errors.Is(err, unix.ENODEV) {
-		return fmt.Errorf("delete the ifb %s: %w", name, err)
+		return 0, fmt.Errorf("delete the ifb %s: %w", name, err)
 	}
-	return nil
+	return lost, nil
 }

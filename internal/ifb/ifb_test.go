@@ -69,9 +69,9 @@ func (r *route) carried() uint64 {
 func TestPacketsGoThroughAndNothingStays(t *testing.T) {
 	r, empty := newRoute(t), t.TempDir()
 	before := labtest.Snapshot(t, r.Receiver, empty)
-	site, err := ifb.Obstacle(r.redirect.Device)
+	site, err := ifb.Survey(r.redirect.Device)
 	require.NoError(t, err)
-	require.Zero(t, site)
+	require.NotZero(t, site.Waiter)
 	require.Equal(t, before, labtest.Snapshot(t, r.Receiver, empty))
 
 	r.connect()
@@ -81,7 +81,8 @@ func TestPacketsGoThroughAndNothingStays(t *testing.T) {
 
 	require.NoError(t, ifb.Disconnect(r.redirect))
 	assert.Contains(t, r.inspect().Fault, "the redirect")
-	require.NoError(t, ifb.Remove(r.redirect.Device.Namespace, r.redirect.Name))
+	_, err = ifb.Remove(r.redirect.Device.Namespace, r.redirect.Name)
+	require.NoError(t, err)
 	assert.Equal(t, before, labtest.Snapshot(t, r.Receiver, empty))
 }
 
@@ -117,18 +118,18 @@ func TestAnIngressChainIsAnObstacle(t *testing.T) {
 		require.NoError(t, err)
 	}
 	obstacle := func() string {
-		site, err := ifb.Obstacle(r.redirect.Device)
+		site, err := ifb.Survey(r.redirect.Device)
 		require.NoError(t, err)
-		return site.Obstacle
+		return site.Explained().Obstacle
 	}
 	r.connect()
 	nft(`add table netdev edge; add chain netdev edge local { type filter hook ingress device lo priority 0; }
 		add table inet main; add chain inet main early { type filter hook prerouting priority 0; }`)
-	assert.Empty(t, obstacle())
+	assert.NotContains(t, obstacle(), "nftables")
 
 	nft("add chain inet main scrub { type filter hook ingress device eth0 priority 0; }")
 	assert.Contains(t, obstacle(), "bypass the nftables chain scrub of table main")
 
 	nft("add chain netdev edge both { type filter hook ingress devices = { lo, eth0 } priority 0; }")
-	assert.Equal(t, "both of table edge", r.inspect().Bypassed)
+	assert.Equal(t, "chain both of table edge", r.inspect().Bypassed.String())
 }

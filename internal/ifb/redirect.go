@@ -12,6 +12,7 @@ import (
 	"github.com/nettb/nettb/bpf"
 	"github.com/nettb/nettb/internal/hook"
 	"github.com/nettb/nettb/internal/netdev"
+	"github.com/nettb/nettb/internal/queue"
 )
 
 // The redirect works with a second program, its receipt, which runs on the ifb and tells it that
@@ -104,7 +105,7 @@ type Report struct {
 	// Fault says why packets do not reach the ifb, if they do not.
 	Fault string
 	// Bypassed names an nftables chain that the redirected packets miss.
-	Bypassed string
+	Bypassed queue.Chain
 	// StrangersBefore and StrangersAfter are those of hook.Redirect.Strangers.
 	StrangersBefore, StrangersAfter bool
 }

@@ -10,32 +10,36 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/nettb/nettb/internal/netdev"
-	"github.com/nettb/nettb/policy"
+	"github.com/nettb/nettb/internal/queue"
 )
 
-// Obstacle returns a site that says why the interface's packets cannot go through an ifb, or the
-// zero site if they can. It changes nothing.
-func Obstacle(source netdev.Device) (site policy.Site, err error) {
-	err = source.Namespace.Do(func() error {
-		if hasIFB, err := kernelHasIFB(); !hasIFB || err != nil {
-			site.Obstacle = "this kernel has no ifb device, in which arriving packets could wait"
+// Survey says how the interfaces' arriving packets could wait, each in an ifb. It changes nothing.
+func Survey(sources ...netdev.Device) (site queue.Site, err error) {
+	for _, source := range sources {
+		err = source.Namespace.Do(func() error {
+			site, err = obstacleAt(source)
 			return err
+		})
+		if err != nil {
+			return site, fmt.Errorf("look for a place to queue what %s receives: %w", source.Attrs().Name, err)
+		} else if site.Obstacle != "" {
+			return site, nil
 		}
-		if hasMirred, err := kernelHasMirred(); !hasMirred || err != nil {
-			site.Obstacle = "this kernel has no mirred action, to send arriving packets where they could wait"
-			return err
-		}
-		chain, err := ingressChain(source)
-		if chain != "" {
-			site.Obstacle = fmt.Sprintf("packets that wait in an ifb would bypass the nftables chain %s", chain)
-			site.Remedy = "move that chain to the prerouting hook"
-		}
-		return err
-	})
-	if err != nil {
-		return policy.Site{}, fmt.Errorf("look for a place to queue what %s receives: %w", source.Attrs().Name, err)
 	}
-	return site, nil
+	return queue.SurveyBeside(sources...)
+}
+
+func obstacleAt(source netdev.Device) (queue.Site, error) {
+	if hasIFB, err := kernelHasIFB(); !hasIFB || err != nil {
+		return queue.Site{Obstacle: queue.NoIFB}, err
+	}
+	if hasMirred, err := kernelHasMirred(); !hasMirred || err != nil {
+		return queue.Site{Obstacle: queue.NoMirred}, err
+	}
+	if chain, err := ingressChain(source); chain != (queue.Chain{}) || err != nil {
+		return queue.Site{Obstacle: queue.Firewall, Chain: chain}, err
+	}
+	return queue.Site{}, nil
 }
 
 // kernelHasIFB asks for an ifb with an address that the driver refuses.

@@ -26,6 +26,8 @@ type Traces struct {
 	// Programs counts those attached with tcx.
 	Programs    int
 	QueueLength int
+	// IFBs are those of the whole namespace.
+	IFBs []string
 	// Files are the records and the pins, and the pins' folders.
 	Files []string
 }
@@ -40,6 +42,13 @@ func Snapshot(tb testing.TB, end *lab.End, stateDir string) Traces {
 	require.NoError(tb, err)
 	for _, qdisc := range qdiscs {
 		traces.Qdiscs = append(traces.Qdiscs, qdisc.Type()+" "+netlink.HandleStr(qdisc.Attrs().Handle))
+	}
+	links, err := netdev.Dump(end.Netlink.LinkList)
+	require.NoError(tb, err)
+	for _, link := range links {
+		if link.Type() == "ifb" {
+			traces.IFBs = append(traces.IFBs, link.Attrs().Name)
+		}
 	}
 	classes, err := end.Netlink.ClassList(device, 0)
 	require.NoError(tb, err)

@@ -15,7 +15,9 @@ import (
 // List returns one of each kind of part, for one use. A part rests on those before it.
 func List() []Part {
 	return []Part{
+		ifbDevice{},
 		&waiting{},
+		redirect{},
 		&guard{},
 		&limiter{},
 	}
@@ -91,6 +93,8 @@ type Findings struct {
 	Rules map[int]RuleFinding
 	// Notes say what the limit does not guarantee.
 	Notes []string
+	// IFB names the device in which arriving packets should wait, if there is one.
+	IFB string
 	// Delays holds, by slot, each queue delay that is known better than from the bucket's clock.
 	Delays map[uint32]time.Duration
 

@@ -8,14 +8,20 @@ import (
 	"github.com/nettb/nettb/policy"
 )
 
-// waiting is the limit's queue: the root qdisc of each of its interfaces.
+const onlyPolices = ", so excess is dropped instead of delayed, though the rate still holds"
+
+// waiting is the limit's queue: the root qdisc of each of its interfaces, or of their ifbs.
 type waiting struct {
 	idle
 	queue *queue.Queue // nil if no packet waits
 }
 
 // queueDevices opens the interfaces on which a revision's packets would wait, but for any that is gone.
-func queueDevices(l *Limit, rev *record.Revision) (devices []netdev.Device) {
+func queueDevices(l *Limit, rev *record.Revision) []netdev.Device {
+	return append(egressDevices(l, rev), l.ifbs(rev)...)
+}
+
+func egressDevices(l *Limit, rev *record.Revision) (devices []netdev.Device) {
 	for _, side := range l.Locator.SidesOf(rev.Hooks) {
 		if side.Direction == policy.Egress {
 			devices = append(devices, side.Device)
@@ -27,16 +33,14 @@ func queueDevices(l *Limit, rev *record.Revision) (devices []netdev.Device) {
 // Plan decides the revision's site, on which its modes and defaults depend.
 func (*waiting) Plan(c *Change) (err error) {
 	var roots []queue.Root
-	devices := queueDevices(c.Limit, c.Next)
-	switch {
-	case c.Rival != policy.Target{}:
+	devices := egressDevices(c.Limit, c.Next)
+	if c.Rival != (policy.Target{}) {
 		c.Next.Site = queue.Site{Obstacle: queue.Claimed, Holder: c.Rival}
-	case isAtIngress(c.Next):
-		c.Next.Site = queue.Site{Obstacle: queue.Arrival}
-	default:
-		if c.Next.Site, roots, err = queue.Survey(devices...); err != nil {
-			return err
-		}
+	} else if c.Next.Site, roots, err = queue.Survey(devices...); err == nil && isAtIngress(c.Next) {
+		c.Next.Site, err = arrivalSite(c, c.Next.Site)
+	}
+	if err != nil {
+		return err
 	}
 	plan, err := PlanOf(c.Next)
 	if err != nil || plan.Waiter == policy.NoWaiter || plan.Observe || c.Next.IsPending() {
@@ -153,7 +157,7 @@ func (*waiting) Examine(l *Limit, rev *record.Revision, found *Findings) error {
 			return err
 		}
 		if report.Fault != "" {
-			found.Fail(report.Fault + ", so excess is dropped instead of delayed, though the rate still holds" + RepairAdvice)
+			found.Fail(report.Fault + onlyPolices + RepairAdvice)
 		}
 		found.qdiscDrops += int64(report.Drops)
 		found.Delays = report.Delays

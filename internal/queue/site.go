@@ -16,7 +16,11 @@ const (
 	SeveralInterfaces Obstacle = "several-interfaces"
 	ForeignQdisc      Obstacle = "foreign-qdisc"
 	Claimed           Obstacle = "claimed"
-	Arrival           Obstacle = "arrival"
+	NoIFB             Obstacle = "no-ifb"
+	NoMirred          Obstacle = "no-mirred"
+	Firewall          Obstacle = "firewall"
+	// Arrival is that of a limit on ingress from layout 1, which had no ifb.
+	Arrival Obstacle = "arrival"
 )
 
 // Site is how packets can wait where a limit is attached. Records store it.
@@ -28,6 +32,18 @@ type Site struct {
 	Qdisc     string `json:"qdisc,omitempty"`
 	// Holder is the target whose limit has Claimed the qdisc.
 	Holder policy.Target `json:"holder,omitzero"`
+	// Chain is the Firewall's.
+	Chain Chain `json:"chain,omitzero"`
+}
+
+// Chain names an nftables chain.
+type Chain struct {
+	Table string `json:"table"`
+	Name  string `json:"name"`
+}
+
+func (c Chain) String() string {
+	return fmt.Sprintf("chain %s of table %s", policy.Quote(c.Name), policy.Quote(c.Table))
 }
 
 // Explained puts the site into words, as a plan needs it.
@@ -45,8 +61,15 @@ func (s Site) Explained() policy.Site {
 		site.Obstacle, site.Remedy = fmt.Sprintf("the root qdisc of %s (%s) is not nettb's", s.Interface, s.Qdisc), "remove it"
 	case Claimed:
 		site.Obstacle, site.Remedy = fmt.Sprintf("the limit on %s already shapes there", s.Holder), "clear it"
+	case NoIFB:
+		site.Obstacle = "this kernel has no ifb device, in which arriving packets could wait"
+	case NoMirred:
+		site.Obstacle = "this kernel has no mirred action, to send arriving packets where they could wait"
+	case Firewall:
+		site.Obstacle = "packets that wait in an ifb would bypass the nftables " + s.Chain.String()
+		site.Remedy = "move that chain to the prerouting hook"
 	case Arrival:
-		site.Obstacle = "packets cannot wait as they arrive"
+		site.Obstacle = "an older nettb set this limit, and it is shaped once a setting changes, as with --mode shape"
 	}
 	return site
 }

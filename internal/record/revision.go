@@ -69,6 +69,9 @@ const (
 	QueuePart   PartName = "queue"
 )
 
+// IFBPart is the ifb in which arriving packets wait, with the redirect to it.
+const IFBPart PartName = "ifb"
+
 // Part is what is known of one of a limit's kernel objects.
 type Part struct {
 	// Hooks are where its Program is attached.
@@ -93,6 +96,9 @@ type Claim string
 
 // QdiscClaim is the claim to an interface's root qdisc.
 func QdiscClaim(at netdev.Address) Claim { return Claim("qdisc-" + at.Key()) }
+
+// RedirectClaim is the claim to redirect what an interface receives.
+func RedirectClaim(at netdev.Address) Claim { return Claim("redirect-" + at.Key()) }
 
 // IsPending reports whether the target was absent.
 func (r *Revision) IsPending() bool { return len(r.Hooks) == 0 }

@@ -34,7 +34,7 @@ func (s *service) fullPass(ctx context.Context, edits edits) error {
 	for _, limit := range limits {
 		if edits == keepEdits && limit.State != loader.Broken {
 			sound = append(sound, limit)
-		} else if hasNewCgroup(limit) || s.Engine != nil && isSetOnContainer(limit) {
+		} else if hasNewCgroup(limit) || limit.IFB != "" || s.Engine != nil && isSetOnContainer(limit) {
 			due = append(due, limit)
 		}
 	}

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -31,6 +32,7 @@ func TestApplyChangesOnceAndOnlyWhenAsked(t *testing.T) {
 func TestApplyNamesTheLineAndChangesNothing(t *testing.T) {
 	t.Parallel()
 	nettb, _ := onPair(t)
+	require.Zero(t, nettb.Exec(exec.Command("tc", words("qdisc add dev lo root pfifo")...)).Code)
 	for _, bad := range []struct {
 		entry, phrase string
 		code          int
@@ -38,7 +40,7 @@ func TestApplyNamesTheLineAndChangesNothing(t *testing.T) {
 		{"{target: lo, rate: 30mbps}", "30mbit (bits)", 2},
 		{"{target: lo, rte: 1mbit}", "did you mean rate?", 2},
 		{"{target: eth9}", "optional: true", 2},
-		{"{target: lo, ingress: true, rate: 1mbit, mode: shape}", "cannot shape", 1},
+		{"{target: lo, rate: 1mbit, mode: shape}", "cannot shape", 1},
 	} {
 		file := configFile(t, "{target: eth0, rate: 1mbit}", bad.entry)
 		assertRefused(t, nettb.Run("apply", "-f", file), bad.code, file+":4: ", bad.phrase)

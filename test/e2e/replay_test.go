@@ -85,7 +85,7 @@ func TestReplayOfStandardInputAsTablesAndAPlot(t *testing.T) {
 func TestReplayOfAConfigFile(t *testing.T) {
 	nettb := replayer(t)
 	const limit = "rules: [{name: r, dport: 5000, rate: 2pps, burst: 10p}]"
-	file := configFile(t, "{target: eth0, "+limit+"}", "{target: eth0, ingress: true, "+limit+"}", "{target: 'container:web', ingress: true, "+limit+"}")
+	file := configFile(t, "{target: eth0, "+limit+"}", "{target: eth0, ingress: true, mode: police, "+limit+"}", "{target: 'container:web', ingress: true, "+limit+"}")
 	assertRefused(t, nettb.Run("replay", twentyPackets, "-f", file), 2, "--target eth0, --target eth0 --ingress, --target container:web --ingress")
 
 	report := labtest.JSON[replayReport](nettb, "replay", twentyPackets, "-f", file, "--target=eth0", "--ingress")
@@ -105,16 +105,15 @@ func TestReplayRefusesBadInput(t *testing.T) {
 	nettb, file := replayer(t), configFile(t, "{target: eth0}")
 	words := strings.NewReplacer("CAPTURE", twentyPackets, "CONFIG", file)
 	for args, want := range map[string]string{
-		"CONFIG --packets --json":                    file + " is not a pcap or pcapng capture",
-		"missing.pcap":                               "missing.pcap: no such file",
-		".":                                          "is a folder",
-		"CAPTURE -f CONFIG --rate=1mbit":             "leave out the limit flags",
-		"CAPTURE -f CONFIG --target=eth1":            "--target eth0",
-		"CAPTURE --target=eth0":                      "add -f FILE",
-		"CAPTURE --mtu=0":                            "--mtu 0 is out of range",
-		"CAPTURE --plot=CAPTURE":                     "end its name in .svg",
-		"CAPTURE --only-src=here":                    "--only-src",
-		"CAPTURE --ingress --mode=shape --rate=2pps": "packets cannot wait as they arrive",
+		"CONFIG --packets --json":         file + " is not a pcap or pcapng capture",
+		"missing.pcap":                    "missing.pcap: no such file",
+		".":                               "is a folder",
+		"CAPTURE -f CONFIG --rate=1mbit":  "leave out the limit flags",
+		"CAPTURE -f CONFIG --target=eth1": "--target eth0",
+		"CAPTURE --target=eth0":           "add -f FILE",
+		"CAPTURE --mtu=0":                 "--mtu 0 is out of range",
+		"CAPTURE --plot=CAPTURE":          "end its name in .svg",
+		"CAPTURE --only-src=here":         "--only-src",
 	} {
 		assertRefused(t, nettb.Run(append([]string{"replay"}, strings.Fields(words.Replace(args))...)...), 2, want)
 	}

@@ -32,8 +32,7 @@ func TestSetSaysWhichModeAndWhy(t *testing.T) {
 	qdisc := map[bool]string{true: "fq", false: "htb"}[labtest.HasFQ(t)]
 	assert.Contains(t, nettb.Must(words("set eth0 --rate 10mbit")...).Stdout, "shape ("+qdisc+")")
 	assert.Equal(t, qdisc, onlyStatus(t, nettb).Qdisc)
-	assert.Contains(t, nettb.Must(words("set eth0 --ingress --rate 10mbit")...).Stdout, "police drops the excess: packets cannot wait")
-	assertRefused(t, nettb.Run(words("set eth0 --ingress --mode shape")...), 1, "cannot shape", "police")
+	assert.Contains(t, nettb.Must(words("set eth0 --ingress --rate 10mbit")...).Stdout, "shape ("+qdisc+")")
 	assert.Equal(t, []string{"eth0 egress", "eth0 ingress"}, limitsListed(t, nettb))
 }
 

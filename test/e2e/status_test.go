@@ -33,24 +33,24 @@ func TestStatusJSONHoldsWhatIsSetAndNoMore(t *testing.T) {
 	t.Parallel()
 	nettb, _ := onPair(t)
 	file := configFile(t,
-		`{target: eth0, ingress: true, rate: 8mbit, flow-rate: 200pps, flow-burst: 0p, per: src/24, max-flows: 512, rules: [
+		`{target: eth0, ingress: true, mode: police, rate: 8mbit, flow-rate: 200pps, flow-burst: 0p, per: src/24, max-flows: 512, rules: [
 		  {name: lan, src: [10.0.0.0/8, "fd00::/8"], exempt: true}, {name: web, proto: tcp, dport: 80-90, mark: 1, rate: 1kpps}]}`,
 		"{target: wg0, optional: true, rate: 1mbit, peak: 2mbit, queue: 1s}")
 	nettb.Must("apply", "-f", file)
 	attach := map[bool]string{true: "tcx", false: "clsact"}[labtest.HasTCX(t)]
 	assert.JSONEq(t, fmt.Sprintf(`{"targets": [
 		{"target": "eth0", "direction": "ingress", "source": "file", "file": %[1]q, "attach": %[2]q, "state": "enforced",
-		 "rate_bits_per_second": 8000000, "burst_bytes": 250000, "mode": "police", "mode_reason": %[3]q,
-		 "flow_rate_packets_per_second": 200, "flow_burst_packets": 0, "flow_mode": "police", "flow_mode_reason": %[3]q,
+		 "rate_bits_per_second": 8000000, "burst_bytes": 250000, "mode": "police",
+		 "flow_rate_packets_per_second": 200, "flow_burst_packets": 0, "flow_mode": "police",
 		 "per": "src/24", "max_flows": 512,
 		 "notes": ["rule web: arriving packets have not met the firewall yet, so they lack its marks"], "rules": [
 			{"name": "lan", "state": "enforced", "src": ["10.0.0.0/8", "fd00::/8"], "exempt": true},
 			{"name": "web", "state": "enforced", "proto": ["tcp"], "dport": ["80-90"], "mark": "0x1",
-			 "rate_packets_per_second": 1000, "burst_packets": 250, "mode": "police", "mode_reason": %[3]q}]},
+			 "rate_packets_per_second": 1000, "burst_packets": 250, "mode": "police"}]},
 		{"target": "wg0", "direction": "egress", "source": "file", "file": %[1]q, "optional": true, "state": "pending",
-		 "reason": %[4]q, "rate_bits_per_second": 1000000, "peak_bits_per_second": 2000000, "queue_bytes": 125000,
+		 "reason": %[3]q, "rate_bits_per_second": 1000000, "peak_bits_per_second": 2000000, "queue_bytes": 125000,
 		 "mode": "auto", "notes": [], "rules": []}]}`,
-		file, attach, "packets cannot wait as they arrive", onlyStatus(t, nettb, "wg0").Reason), nettb.Must("status", "--json").Stdout)
+		file, attach, onlyStatus(t, nettb, "wg0").Reason), nettb.Must("status", "--json").Stdout)
 	assert.Equal(t, nettb.Must("status"), nettb.Must(), "the bare command is status")
 }
 

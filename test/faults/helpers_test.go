@@ -40,12 +40,14 @@ type rig struct {
 	*lab.Network
 	t     *testing.T
 	nettb *labtest.Runner
+	// direction is that of the limit which the probes meet.
+	direction string
 }
 
 func newRig(t *testing.T) *rig {
 	t.Parallel()
 	n := labtest.Pair(t, labtest.Silent)
-	return &rig{n, t, labtest.Nettb(t, n.Sender.Namespace)}
+	return &rig{n, t, labtest.Nettb(t, n.Sender.Namespace), "egress"}
 }
 
 func (r *rig) run(line string) labtest.Result {
@@ -63,6 +65,24 @@ var probePort atomic.Uint32
 // inForce finds out with a new flow from the sender, and without asking nettb, which limit holds.
 func (r *rig) inForce() force {
 	r.t.Helper()
+	probe := r.admitted
+	if r.direction == "ingress" {
+		probe = r.arrived
+	}
+	count := probe()
+	require.GreaterOrEqual(r.t, count, oldBurst, "a packet was dropped that every limit allows")
+	switch {
+	case count < newBurst:
+		return oldLimit
+	case count < probePackets:
+		return newLimit
+	default:
+		return noLimit
+	}
+}
+
+// admitted sends the probe as a new flow, and counts what the sender's own interface takes.
+func (r *rig) admitted() int {
 	to := netip.AddrPortFrom(r.Receiver.IPv4, uint16(1000+probePort.Add(1)))
 	var conn *net.UDPConn
 	require.NoError(r.t, r.Sender.Do(func() (err error) {
@@ -86,15 +106,7 @@ func (r *rig) inForce() force {
 			admitted++
 		}
 	}
-	require.GreaterOrEqual(r.t, admitted, oldBurst, "a packet was dropped that every limit allows")
-	switch {
-	case admitted < newBurst:
-		return oldLimit
-	case admitted < probePackets:
-		return newLimit
-	default:
-		return noLimit
-	}
+	return admitted
 }
 
 type limit struct {

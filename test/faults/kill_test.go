@@ -73,7 +73,7 @@ func (r *rig) killAtEachStep(c interruption) {
 
 // requireTruth lets status name the limit that traffic has met, or own up to the interruption.
 func (r *rig) requireTruth(held force) {
-	limits := slices.DeleteFunc(r.status(), func(l limit) bool { return l.Direction != "egress" })
+	limits := slices.DeleteFunc(r.status(), func(l limit) bool { return l.Direction != r.direction })
 	switch {
 	case len(limits) == 0:
 		require.Equal(r.t, noLimit, held)

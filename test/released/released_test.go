@@ -94,7 +94,9 @@ func TestAnUpgradeGivesNoNewBurst(t *testing.T) {
 		assert.GreaterOrEqual(t, rule.Passed.Packets, burst, rule.Name)
 		assert.Less(t, rule.Passed.Packets, burst*3/2, rule.Name)
 	}
-	assert.Equal(t, "police", labtest.JSON[struct{ Targets []struct{ Rules []struct{ Mode string } } }](s.Nettb, "status").Targets[0].Rules[0].Mode)
+	assert.Equal(t, "police", labtest.JSON[struct {
+		Targets []struct{ Rules []struct{ Mode string } }
+	}](s.Nettb, "status").Targets[0].Rules[0].Mode)
 }
 
 func TestEveryReleasedMetricStays(t *testing.T) {
