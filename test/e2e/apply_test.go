@@ -142,7 +142,7 @@ func TestApplyIsBriefAboutManyRules(t *testing.T) {
 	for i := range 1000 {
 		rules = append(rules, fmt.Sprintf("{name: r%d, dport: %d, rate: 1mbit, burst: 1kB}", i, i+1))
 	}
-	file := configFile(t, "{target: eth0, ingress: true, rules: ["+strings.Join(rules, ",")+"]}")
+	file := configFile(t, "{target: eth0, ingress: true, mode: police, rules: ["+strings.Join(rules, ",")+"]}")
 	result := nettb.Must("apply", "-f", file, "--dry-run")
 	assert.Less(t, strings.Count(result.Stdout+result.Stderr, "\n"), 50)
 	assert.Contains(t, result.Stdout, "980 more differences")
