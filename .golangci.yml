@@ -55,8 +55,9 @@ linters:
           allow:
             - github.com/nettb/nettb/bpf
             - github.com/nettb/nettb/policy
+            - github.com/nettb/nettb/internal/prune
           deny:
-            - {pkg: github.com/nettb/nettb, desc: datapath stands on bpf and policy alone}
+            - {pkg: github.com/nettb/nettb, desc: "datapath stands on bpf, policy and prune alone"}
         kernel:
           files: ["${base-path}/internal/{netdev,qdisc,hook,state,cgroup}/**", "!$test"]
           list-mode: lax

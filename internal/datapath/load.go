@@ -3,15 +3,38 @@ package datapath
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/cilium/ebpf"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/nettb/nettb/bpf"
+	"github.com/nettb/nettb/internal/prune"
 )
 
-var embeddedSpec = sync.OnceValues(bpf.LoadNettb)
+// embeddedSpec leaves out the maps' types and the program's source lines. Only debugging tools read
+// them, and loading them costs each limit time and memory.
+var embeddedSpec = sync.OnceValues(func() (*ebpf.CollectionSpec, error) {
+	spec, err := bpf.LoadNettb()
+	if err != nil {
+		return nil, err
+	}
+	delete(spec.Maps, spec.Variables[bpf.NettbVarExported].SectionName)
+	delete(spec.Variables, bpf.NettbVarExported)
+	spec.Types = nil
+	for _, m := range spec.Maps {
+		m.Key, m.Value = nil, nil
+	}
+	for _, variable := range spec.Variables {
+		variable.Type = nil
+	}
+	instructions := spec.Programs[bpf.NettbProgNettb].Instructions
+	for i := range instructions {
+		instructions[i] = instructions[i].WithSource(nil)
+	}
+	return spec, nil
+})
 
 // Load loads the program for config, with its policy in place. It takes over the buckets,
 // counters and flows of previous, which may be nil and stays usable.
@@ -29,15 +52,15 @@ func Load(config Config, previous *Set) (*Set, *ebpf.Program, error) {
 
 func (s *Set) load(config Config, previous *Set) (*ebpf.Program, error) {
 	matchers := compileMatchers(config)
-	spec, err := specFor(config, matchers)
-	if err != nil {
-		return nil, err
-	}
 	seeds, err := seedsAfter(previous)
 	if err != nil {
 		return nil, err
 	}
-	if err := spec.Variables[bpf.NettbVarFlowSeeds].Set(seeds); err != nil {
+	spec, err := specFor(config, matchers)
+	if err != nil {
+		return nil, err
+	}
+	if err := specialize(spec, config, seeds); err != nil {
 		return nil, err
 	}
 	if err := s.makeMaps(spec, config, previous); err != nil {
@@ -70,19 +93,6 @@ func specFor(config Config, matchers matchers) (*ebpf.CollectionSpec, error) {
 		return nil, err
 	}
 	spec := embedded.Copy()
-	delete(spec.Maps, spec.Variables[bpf.NettbVarExported].SectionName)
-	delete(spec.Variables, bpf.NettbVarExported)
-
-	// Only debugging tools read a map's types and the program's source lines, and loading them
-	// costs each limit time and memory.
-	for _, m := range spec.Maps {
-		m.Key, m.Value = nil, nil
-	}
-	instructions := spec.Programs[bpf.NettbProgNettb].Instructions
-	for i := range instructions {
-		instructions[i] = instructions[i].WithSource(nil)
-	}
-
 	setup, flows := config.setup(), config.tableEntries()
 	size := func(name string, inUse uint8, entries uint32) {
 		if inUse != 0 {
@@ -98,10 +108,28 @@ func specFor(config Config, matchers matchers) (*ebpf.CollectionSpec, error) {
 	size(bpf.NettbMapRuleSets, setup.HasRules, uint32(len(matchers.sets)))
 	size(bpf.NettbMapConditions, setup.HasRules, uint32(len(config.Rules)))
 	size(bpf.NettbMapCgroups, setup.HasCgroups, uint32(len(config.Rules)))
+	return spec, nil
+}
+
+// specialize sets the program's constants, and cuts it down to what they leave.
+func specialize(spec *ebpf.CollectionSpec, config Config, seeds *flowSeeds) error {
+	setup, variable := config.setup(), spec.Variables[bpf.NettbVarSetup]
 	if config.AtIngress && setup.HasCgroups != 0 {
 		if err := findSockets(&setup); err != nil {
-			return nil, err
+			return err
 		}
 	}
-	return spec, spec.Variables[bpf.NettbVarSetup].Set(setup)
+	if err := errors.Join(variable.Set(setup), spec.Variables[bpf.NettbVarFlowSeeds].Set(seeds)); err != nil {
+		return err
+	}
+	constants := prune.Constants{Section: variable.SectionName}
+	constants.Bytes = slices.Clone(spec.Maps[constants.Section].Contents[0].Value.([]byte))
+	for _, each := range spec.Variables {
+		if each.SectionName == constants.Section {
+			copy(constants.Bytes[each.Offset:], each.Value)
+		}
+	}
+	program := spec.Programs[bpf.NettbProgNettb]
+	program.Instructions = prune.Program(program.Instructions, constants)
+	return nil
 }
