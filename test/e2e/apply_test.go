@@ -145,7 +145,7 @@ func TestApplyIsBriefAboutManyRules(t *testing.T) {
 	file := configFile(t, "{target: eth0, ingress: true, mode: police, rules: ["+strings.Join(rules, ",")+"]}")
 	result := nettb.Must("apply", "-f", file, "--dry-run")
 	assert.Less(t, strings.Count(result.Stdout+result.Stderr, "\n"), 50)
-	assert.Contains(t, result.Stdout, "980 more differences")
+	assert.Contains(t, result.Stdout, "981 more differences")
 	assert.Contains(t, result.Stderr, "980 more warnings")
-	assert.Len(t, labtest.JSON[changeReport](nettb, "apply", "-f", file, "--dry-run").Changes[0].Differences, 1000)
+	assert.Len(t, labtest.JSON[changeReport](nettb, "apply", "-f", file, "--dry-run").Changes[0].Differences, 1001)
 }
