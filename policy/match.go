@@ -57,25 +57,6 @@ func (m Match) families() (ipv4, ipv6 bool) {
 	return admits(true), admits(false)
 }
 
-// ParsePrefix reads an IPv4 or IPv6 prefix; a bare address is a host prefix.
-// Bits past the prefix length are cleared, and an IPv4-mapped prefix becomes
-// the IPv4 prefix that its packets carry.
-func ParsePrefix(text string) (netip.Prefix, error) {
-	text = strings.TrimSpace(text)
-	prefix, err := netip.ParsePrefix(text)
-	if addr, addrErr := netip.ParseAddr(text); addrErr == nil && addr.Zone() == "" {
-		prefix, err = addr.Prefix(addr.BitLen())
-	}
-	if err != nil {
-		return netip.Prefix{}, refuse(text, "is not an address or a prefix: write one such as 192.0.2.7, 10.0.0.0/8 or fd00::/8")
-	}
-	prefix = prefix.Masked()
-	if prefix.Addr().Is4In6() {
-		return netip.PrefixFrom(prefix.Addr().Unmap(), prefix.Bits()-(ipv6Bits-ipv4Bits)), nil
-	}
-	return prefix, nil
-}
-
 // parseCgroup accepts a path with or without the usual mount point in front.
 func parseCgroup(text string) (string, error) {
 	const (
@@ -84,7 +65,7 @@ func parseCgroup(text string) (string, error) {
 		example    = "write a path such as system.slice/backup.service"
 	)
 	clean := path.Clean("/" + strings.TrimSpace(text))
-	if !isPrintable(clean) || len(clean) > longest || strings.HasSuffix(clean, " ") ||
+	if !isPrintable(clean) || len(clean) > longest || strings.HasSuffix(clean, " ") || strings.Contains(text, " //") ||
 		slices.Contains(strings.Split(strings.TrimSpace(text), "/"), "..") {
 		return "", refuse(text, "is not a cgroup: %s", example)
 	}

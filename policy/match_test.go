@@ -22,13 +22,14 @@ func unmarshalText[T any, P interface {
 
 func TestPrefixes(t *testing.T) {
 	assertSpellings(t, policy.ParsePrefix, map[netip.Prefix][]string{
-		netip.MustParsePrefix("10.0.0.0/8"):   {"10.0.0.0/8", "10.1.2.3/8", "::ffff:10.0.0.0/104"},
-		netip.MustParsePrefix("192.0.2.7/32"): {"192.0.2.7/32", "192.0.2.7", "::ffff:192.0.2.7"},
+		netip.MustParsePrefix("10.0.0.0/8"):   {"10.0.0.0/8", "10.1.2.3/8", "10.0.0.0/255.0.0.0", "::ffff:10.0.0.0/104"},
+		netip.MustParsePrefix("192.0.2.7/32"): {"192.0.2.7/32", "192.0.2.7", "192.0.2.7/255.255.255.255", "::ffff:192.0.2.7"},
 		netip.MustParsePrefix("fd00::1/128"):  {"fd00::1/128", "FD00:0::1"},
-		netip.MustParsePrefix("::/0"):         {"::/0", "::ffff:1.2.3.4/0"},
+		netip.MustParsePrefix("::/0"):         {"::/0", "::/::", "::ffff:1.2.3.4/0"},
 	})
 	assertRefusals(t, policy.ParsePrefix, map[string][]string{
-		"is not an address or a prefix": {"", "example.com", "10.0.0.0/33", "10/8", "010.0.0.1", "fe80::1%eth0", "10.0.0.0/255.0.0.0"},
+		"is not an address or a prefix":         {"", "example.com", "10.0.0.0/33", "10/8", "010.0.0.1", "fe80::1%eth0", "10.0.0.0/ffff::", "10.0.0.0/"},
+		"has a wildcard mask, or one with gaps": {"10.0.0.0/0.255.255.255", "10.0.0.0/255.0.255.0", "10.0.0.1/0.0.0.0"},
 	})
 }
 
@@ -42,12 +43,14 @@ func TestProtocols(t *testing.T) {
 
 func TestPortRanges(t *testing.T) {
 	assertSpellings(t, policy.ParsePortRange, map[policy.PortRange][]string{
-		{First: 80, Last: 80}:     {"80", "080", "80-80"},
+		{First: 80, Last: 80}:     {"80", "080", "80-80", "http", "HTTP"},
+		{First: 53, Last: 53}:     {"53", "domain", "dns"},
+		{First: 22, Last: 443}:    {"22-443", "ssh-https", "ssh:443"},
 		{First: 8000, Last: 8100}: {"8000-8100", "8000:8100", "8000 - 8100"},
 		{First: 0, Last: 65535}:   {"0-65535"},
 	})
 	assertRefusals(t, policy.ParsePortRange, map[string][]string{
-		"is not a port":               {"", "65536", "ssh", "80-", "-80", "1-2-3", "0x50"},
+		"is not a port":               {"", "65536", "no-such-service", "+80", "80-", "-80", "1-2-3", "0x50"},
 		"runs backwards: write 80-90": {"90-80"},
 	})
 }

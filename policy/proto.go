@@ -2,9 +2,11 @@ package policy
 
 import (
 	"fmt"
+	"net"
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 )
 
 // A Proto is an IP protocol number.
@@ -57,21 +59,38 @@ func (p *Proto) UnmarshalText(text []byte) error { return assign(p, string(text)
 // A PortRange is the ports from First to Last, both included.
 type PortRange struct{ First, Last uint16 }
 
-// ParsePortRange reads a port, or a range as 8000-8100 or 8000:8100.
+// ParsePortRange reads a port, or a range as 8000-8100 or 8000:8100. A port may
+// be a service's name, such as https.
 func ParsePortRange(text string) (PortRange, error) {
-	from, to, isRange := strings.Cut(strings.Replace(text, ":", "-", 1), "-")
-	if !isRange {
-		to = from
+	if port, err := parsePort(text); err == nil { // first, as a name may hold a hyphen
+		return PortRange{First: port, Last: port}, nil
 	}
-	first, errFirst := strconv.ParseUint(strings.TrimSpace(from), 10, 16)
-	last, errLast := strconv.ParseUint(strings.TrimSpace(to), 10, 16)
+	from, to, hasColon := strings.Cut(text, ":")
+	if !hasColon {
+		from, to, _ = strings.Cut(text, "-")
+	}
+	first, errFirst := parsePort(from)
+	last, errLast := parsePort(to)
 	if errFirst != nil || errLast != nil {
-		return PortRange{}, refuse(text, "is not a port: write a number up to 65535, or a range such as 8000-8100")
+		return PortRange{}, refuse(text, "is not a port: write a number up to 65535, a name from /etc/services, or a range such as 8000-8100")
 	}
 	if first > last {
 		return PortRange{}, refuse(text, "runs backwards: write %d-%d", last, first)
 	}
-	return PortRange{First: uint16(first), Last: uint16(last)}, nil
+	return PortRange{First: first, Last: last}, nil
+}
+
+func parsePort(text string) (uint16, error) {
+	text = strings.ToLower(strings.TrimSpace(text))
+	if text == "dns" {
+		text = "domain" // its name in /etc/services
+	}
+	if !strings.ContainsFunc(text, unicode.IsLetter) {
+		number, err := strconv.ParseUint(text, 10, 16)
+		return uint16(number), err
+	}
+	number, err := net.LookupPort("ip", text) // TCP's, or else UDP's
+	return uint16(number), err
 }
 
 func (r PortRange) String() string {

@@ -49,11 +49,14 @@ func ParseRate(text string) (Rate, error) {
 // rateUnit returns the rate that one of the quantity's unit stands for.
 func (q quantity) rateUnit() (Rate, error) {
 	m, base := cutMultiple(q.unit)
+	if what, per, _ := strings.Cut(base, "/"); slices.Contains([]string{"s", "sec", "second"}, strings.ToLower(per)) {
+		base = what + "/s"
+	}
 	oneOf := func(names ...string) bool { return slices.Contains(names, strings.ToLower(base)) }
 	switch {
 	case q.unit == "":
 		return Rate{}, refuse(q.text, "has no unit: write %[1]sbit, %[1]skbit, %[1]smbit, %[1]sMB/s or %[1]spps", q.number)
-	case oneOf("pps", "p/s"):
+	case oneOf("pps", "p/s", "pkt/s", "pkts/s", "packet/s", "packets/s"):
 		return Rate{PerSecond: m.factor(), Packets: true}, nil
 	case base == "B/s", base == "Bps", oneOf("byte/s", "bytes/s"):
 		return Rate{PerSecond: 8 * m.factor()}, nil

@@ -55,11 +55,11 @@ func TestRateSpellings(t *testing.T) {
 		bitRate(500_000): {"500kbit", "500Kbps", "500k", "500K", ".5mbit"},
 		bitRate(800_000): {"800kbit", "800000bit", "100kB/s", "8e5bit"},
 		bitRate(100e6): {
-			"100mbit", "100MBIT", "100 Mbit/s", "100Mbps", "100Mb/s", "100M", " 100mbit\t", "100\u00a0Mbits/s", "0100mbit",
+			"100mbit", "100MBIT", "100 Mbit/s", "100 Mbit/sec", "100 Mbits/sec", "100Mb/second", "100Mbps", "100Mb/s", "100M", " 100mbit\t", "100\u00a0Mbits/s", "0100mbit",
 		},
 		bitRate(10 << 20):     {"10.48576mbit", "10Mi", "10Mibit"},
 		bitRate(104_858):      {"104.858kbit", "0.1Mi"},
-		bitRate(96e6):         {"96mbit", "12MB/s", "12MBps", "12 MBytes/s"},
+		bitRate(96e6):         {"96mbit", "12MB/s", "12MBps", "12 MBytes/s", "12 MBytes/sec", "12MB/S"},
 		bitRate(96 << 20):     {"100.663296mbit", "12MiB/s"},
 		bitRate(1_500e6):      {"1.5gbit", "1.5Gbit", "1500mbit"},
 		bitRate(4_100e6):      {"4.1gbit"}, // 4099999999 in floating point
@@ -77,7 +77,7 @@ func TestRateSpellings(t *testing.T) {
 
 func TestRateRefusals(t *testing.T) {
 	assertRefusals(t, policy.ParseRate, map[string][]string{
-		"is ambiguous: write 100mbit (bits) or 100MB/s (bytes)": {"100mbps", "100MBPS", "100mb/s", "100mb", "100m", "100MB", "100Mb"},
+		"is ambiguous: write 100mbit (bits) or 100MB/s (bytes)": {"100mbps", "100MBPS", "100mb/s", "100mb/sec", "100mb", "100m", "100MB", "100Mb"},
 		"is ambiguous: write 30mbit (bits) or 30MB/s (bytes)":   {"30mbps"},
 		"is ambiguous: write 64kbit (bits) or 64kB/s (bytes)":   {"64kbps", "64kb/s"},
 		"is ambiguous: write 8000bit (bits) or 8000B/s (bytes)": {"8000bps"},

@@ -60,6 +60,9 @@ func Load(name string, stdin io.Reader) (*File, error) {
 // "NAME:LINE: what is wrong", with no LINE if the whole file is at fault.
 func Parse(name string, data []byte) (*File, error) {
 	entries, err := readFile(data)
+	if err != nil {
+		err = blamePasted(data, err)
+	}
 	if located, ok := errors.AsType[*lineError](err); ok {
 		return nil, fmt.Errorf("%s:%d: %w", printable(name), located.line, located.error)
 	}

@@ -48,6 +48,22 @@ func TestRefusedDocuments(t *testing.T) {
 	})
 }
 
+func TestWhatWasPastedWithAFileIsNamed(t *testing.T) {
+	const fence, comment = "this line is a Markdown fence", "// and /* start no comment"
+	assertRefused(t, map[string]string{
+		"```yaml\n" + entryStart + "```\n":                 "f:1: " + fence,
+		"Try this:\r\n\r\n~~~\r\n" + entryStart + "~~~":    "f:3: " + fence,
+		entryStart + "```\n":                               "f:4: " + fence,
+		"// uplink\n" + entryStart:                         "f:1: " + comment,
+		entryStart + "  rate: 1mbit // for now\n":          "f:4: " + comment,
+		ruleStart + "    cgroup: a.slice // the job\n":     "f:6: " + comment,
+		"{\n// none yet\n\"version\": 1, \"limits\": []}":  "f:2: " + comment,
+		"{\"version\": 1, /* none\nyet */ \"limits\": []}": "f:1: " + comment,
+		"# see // here\n" + entryStart + "  rate: fast":    "f:5: rate fast is not a rate",
+		"x-note: a // b\n" + entryStart + "  rate: fast":   "f:5: rate fast is not a rate",
+	})
+}
+
 func TestRefusedKeys(t *testing.T) {
 	assertRefused(t, map[string]string{
 		"version: 1\nlimit: []":              "f:2: unknown key limit: did you mean limits?",
@@ -93,7 +109,7 @@ func TestRefusedValues(t *testing.T) {
 
 		ruleStart + "    dport: 1\n    dst: []":                      `f:7: dst "" is empty`,
 		ruleStart + "    dport: 1\n    dst:\n#   - ::1":              `f:7: dst "" is empty`,
-		ruleStart + "    dport:\n    - 1\n    - ssh\n    - 3":        "f:8: dport ssh is not a port",
+		ruleStart + "    dport:\n    - 1\n    - shh\n    - 3":        "f:8: dport shh is not a port",
 		ruleStart + "    dport: 1\n    exempt: yes\n    rate: 1mbit": "f:8: eth0: rule web: rate 1mbit has no effect on an exempt rule",
 	})
 }
