@@ -43,7 +43,7 @@ static __always_inline __u64 gate_cost(const struct gate *gate, const struct pac
 /* A shaper's leases are for the fast path only: here they would hide its queue. */
 static __always_inline int gate_uses_lease(const struct bucket *bucket, const struct lease *lease)
 {
-	return lease && bucket->lease && !bucket->fair_wait;
+	return setup.has_leases && lease && bucket->lease && !bucket->fair_wait;
 }
 
 __noinline __u64 gate_debt(const struct bucket *bucket, struct clock *clock,

@@ -11,6 +11,7 @@
 #define NS_PER_MS 1000000ULL
 
 #define READ_ONCE(x) (*(const volatile typeof(x) *)&(x))
+#define unlikely(x) __builtin_expect(!!(x), 0)
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 

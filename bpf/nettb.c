@@ -61,7 +61,7 @@ static __always_inline void limit(struct __sk_buff *skb, struct packet *packet)
 		count_verdict(&rule_total->counters, packet, 0);
 	if (setup.keeps_flows)
 		count_flow(flow, packet);
-	if (terms)
+	if (setup.has_leases && terms)
 		renew(packet, terms, flow, slot, rule_total, total, state);
 }
 
@@ -97,7 +97,7 @@ int nettb(struct __sk_buff *skb)
 			skb->priority = 0; /* or its class would charge it again */
 		return PASS;
 	}
-	if (!fast_pass(skb))
+	if (unlikely(!setup.has_leases || !fast_pass(skb)))
 		return general_path(skb);
 	if (setup.simulates)
 		skb->tstamp = 0;

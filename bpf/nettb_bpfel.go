@@ -305,7 +305,7 @@ type NettbSetup struct {
 	HasMacs        uint8
 	HasTags        uint8
 	HasShareBy     uint8
-	Pad            [1]uint8
+	HasLeases      uint8
 }
 
 type NettbShareTerms struct {

@@ -164,7 +164,7 @@ __noinline int parse_any(struct __sk_buff *skb, struct packet *packet)
 		packet->ecn = 0;
 	if (!fragment.later)
 		parse_transport(skb, packet);
-	if (fragment.present)
+	if (fragment.present && (setup.keeps_flows || setup.has_rules))
 		fragment_follow(&packet->key, fragment.id, !fragment.later);
 	ipsec_flag(skb, &packet->key);
 	return 0;

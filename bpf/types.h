@@ -114,7 +114,7 @@ struct setup {
 	__u8 has_macs;
 	__u8 has_tags;
 	__u8 has_share_by;
-	__u8 pad[1];
+	__u8 has_leases;
 };
 
 /* A bucket's state: when its credit is, or was, zero, and the terms on which that was reckoned. */

@@ -88,7 +88,7 @@ func (c Config) Variant() string {
 	digest := sha256.New()
 	setup := c.setup()
 	setup.Generation = 0
-	fmt.Fprintln(digest, bpf.Build(), setup, c.MaxFlows, c.AtIngress)
+	fmt.Fprintln(digest, bpf.Build(), setup, c.hasLeases(), c.MaxFlows, c.AtIngress)
 	for i, rule := range c.Plan.Rules {
 		fmt.Fprintln(digest, rule.Match, c.Rules[i].Slot, c.Rules[i].Since, c.Rules[i].CgroupID, c.Rules[i].Tags)
 	}

@@ -2,8 +2,10 @@ package datapath
 
 import (
 	"math/bits"
+	"slices"
 	"sync"
 
+	"github.com/cilium/ebpf"
 	"golang.org/x/sys/unix"
 
 	"github.com/nettb/nettb/bpf"
@@ -20,6 +22,22 @@ const (
 
 	odometerByteBits = uint(bpf.NettbScaleODOMETER_BYTE_BITS)
 )
+
+// leasedTerms returns the policy: each slot's terms, with their leases.
+func (c Config) leasedTerms() []bpf.NettbTerms {
+	all := encodeTerms(c)
+	cpus, err := ebpf.PossibleCPU() // without it, no per-CPU map can be used either
+	for i := 0; i < len(all) && !c.Exact && err == nil; i++ {
+		grantLeases(&all[i], uint64(cpus))
+	}
+	return all
+}
+
+// hasLeases reports whether the program needs its fast path. A low rate has no burst to lend from,
+// and its program loads sooner without.
+func (c Config) hasLeases() bool {
+	return slices.ContainsFunc(c.leasedTerms(), func(terms bpf.NettbTerms) bool { return terms.Flow.Lease != 0 || terms.Target.Lease != 0 })
+}
 
 // grantLeases opens the fast path to the packets of these terms, if every bucket can lend. The
 // shared buckets lend to each CPU, in ticks, and a flow's bucket to its flow, as an odometer reads.

@@ -114,6 +114,7 @@ func specFor(config Config, matchers matchers) (*ebpf.CollectionSpec, error) {
 // specialize sets the program's constants, and cuts it down to what they leave.
 func specialize(spec *ebpf.CollectionSpec, config Config, seeds *flowSeeds) error {
 	setup, variable := config.setup(), spec.Variables[bpf.NettbVarSetup]
+	setup.HasLeases = bit(config.hasLeases())
 	if config.AtIngress && setup.HasCgroups != 0 {
 		if err := findSockets(&setup); err != nil {
 			return err

@@ -25,7 +25,7 @@ func tableBytes(keySize, valueSize uintptr, entries uint32) uint64 {
 
 // tableEntries sizes the tables of flows and of addresses.
 func (c Config) tableEntries() uint32 {
-	cpus, _ := ebpf.PossibleCPU() // Publish reports the error
+	cpus, _ := ebpf.PossibleCPU() // without it, no per-CPU map can be used either
 	return max(c.MaxFlows, uint32(cpus)*flowsPerCPU)
 }
 

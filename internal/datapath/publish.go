@@ -24,14 +24,7 @@ func (s *Set) Publish(config Config) error {
 	if err != nil {
 		return err
 	}
-	cpus, err := ebpf.PossibleCPU()
-	if err != nil {
-		return err
-	}
-	all := encodeTerms(config)
-	for i := 0; i < len(all) && !config.Exact; i++ {
-		grantLeases(&all[i], uint64(cpus))
-	}
+	all := config.leasedTerms()
 	arraySpec := spec.Maps[bpf.NettbMapPolicy].InnerMap.Copy()
 	arraySpec.MaxEntries = uint32(len(all))
 	array, err := ebpf.NewMap(arraySpec)
