@@ -7,6 +7,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/nettb/nettb/internal/hook"
+	"github.com/nettb/nettb/internal/ifb"
 	"github.com/nettb/nettb/internal/lab"
 	"github.com/nettb/nettb/internal/netdev"
 	"github.com/nettb/nettb/internal/queue"
@@ -30,7 +31,7 @@ func checkNetwork() []Check {
 		defer finder.Close()
 		device, err := finder.Own.Device("lo")
 		if err == nil {
-			checks = []Check{checkAttach(scratch, device), checkShaping(device)}
+			checks = []Check{checkAttach(scratch, device), checkShaping(device), checkDownloads(device)}
 		}
 		return err
 	})
@@ -85,4 +86,14 @@ func checkShaping(device netdev.Device) Check {
 		return Check{"shaping", Warning, "with htb, as " + site.Obstacle + ": flow rates and packet rates are policed" + remedy}
 	}
 	return Check{"shaping", Warning, site.Obstacle + ", so every rate is policed" + remedy}
+}
+
+func checkDownloads(device netdev.Device) Check {
+	switch found, err := ifb.Survey(device); {
+	case err != nil:
+		return Check{"downloads", Failed, err.Error()}
+	case found.Waiter == policy.NoWaiter:
+		return Check{"downloads", Warning, found.Explained().Obstacle + ", so what an interface receives is policed"}
+	}
+	return Check{"downloads", OK, "are shaped through an ifb"}
 }
