@@ -36,6 +36,10 @@ func Connect(redirect hook.Redirect) error {
 		}
 		return err
 	})
+	// The kernel cannot be asked for these two ahead of time, as it can for ifb and mirred.
+	if errors.Is(err, unix.ENOENT) {
+		err = fmt.Errorf("%w; run `modprobe -a sch_ingress cls_bpf`, or use mode police", err)
+	}
 	if err != nil {
 		return fmt.Errorf("redirect %s to its ifb: %w", source.Attrs().Name, err)
 	}

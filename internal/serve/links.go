@@ -11,6 +11,7 @@ import (
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
+	"github.com/nettb/nettb/internal/netdev"
 	"github.com/nettb/nettb/loader"
 	"github.com/nettb/nettb/policy"
 )
@@ -43,6 +44,11 @@ func (s *service) readLinks(ctx context.Context) error {
 		if update.Header.Type == unix.RTM_DELLINK {
 			delete(known, update.Index)
 		} else if known[update.Index] = now; was == now {
+			continue
+		}
+		// An ifb is no target, but a limit is broken without it.
+		if (netdev.Device{Link: update.Link}).IsOwnIFB() {
+			s.stale.ring()
 			continue
 		}
 		send(ctx, s.links, now.name)

@@ -27,7 +27,7 @@ func TestAReleasedDownloadPolicesUntilItIsChanged(t *testing.T) {
 	require.NoError(t, err)
 	require.Len(t, pins, 1)
 	require.NoError(t, os.RemoveAll(pins[0]))
-	assert.Contains(t, nettb.Must(set...).Stdout, "repaired")
+	assert.Contains(t, nettb.Must(set...).Stdout, "put back in force")
 	assert.Equal(t, "police", mode(), "repaired")
 	assert.Contains(t, nettb.Must(set...).Stdout, "an older nettb set this limit")
 
