@@ -28,8 +28,9 @@ func hasQdisc(kind string) bool {
 }
 
 var (
-	hasFQ   = sync.OnceValue(func() bool { return hasQdisc("fq") })
-	hasCake = sync.OnceValue(func() bool { return hasQdisc("cake") })
+	hasFQ    = sync.OnceValue(func() bool { return hasQdisc("fq") })
+	hasCodel = sync.OnceValue(func() bool { return hasQdisc("fq_codel") })
+	hasCake  = sync.OnceValue(func() bool { return hasQdisc("cake") })
 )
 
 // loadAt is the share of the machine to reserve for TCP at a rate.
