@@ -25,7 +25,7 @@ type Report struct {
 }
 
 // Examine compares a limit with the kernel. It returns nil if there is no such limit, and fails only
-// if it may not look. It does not take a change that is under way for a fault.
+// if it may look at none. It does not take a change that is under way for a fault.
 func (s *Session) Examine(id record.ID) (*Report, error) {
 	deadline := time.Now().Add(patience)
 	for rec := s.Store.Load(id); rec.Exists(); time.Sleep(patiencePoll) {
@@ -60,7 +60,10 @@ func (s *Session) report(rec record.Record) (*Report, error) {
 		return nil, nil
 	}
 	l := s.limit(rec)
-	report.Findings, err = examine(l, rev)
+	// With CAP_NET_ADMIN other limits may be within reach, and this one must not hide them.
+	if report.Findings, err = examine(l, rev); err != nil && NeedAdmin() == nil {
+		report.Fault, err = "nettb may not "+err.Error(), nil
+	}
 	report.Notes = append(notesOn(l, rev), report.Notes...)
 	if report.Fault != "" && rec.IsUnfinished() {
 		report.Fault = "a change was interrupted; the next command that writes finishes it"

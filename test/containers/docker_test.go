@@ -28,6 +28,8 @@ func TestDocker(t *testing.T) {
 	t.Run("guard", e.testGuard)
 	t.Run("refusals", e.testRefusals)
 	t.Run("restart and removal with no service", e.testNoService)
+	t.Run("failed change", e.testFailedChange)
+	t.Run("killed change", e.testKilledChange)
 	t.Run("labels", func(t *testing.T) { testLabels(t, e, "bridge") })
 	t.Run("limits of the released build", e.testReleasedState)
 	t.Run("config file and renaming", e.testConfigFile)

@@ -46,3 +46,20 @@ func TestDoctorFindsTheStateFolderFull(t *testing.T) {
 		})
 	})
 }
+
+func TestLiftingALimitNeedsNoFreeSpace(t *testing.T) {
+	onSmallFolder(t, func(r *rig, fill func()) {
+		r.nettb = r.nettb.In(r.Receiver.Namespace)
+		clean := r.traces()
+		r.must("set eth0 --rate 1mbit")
+		r.nettb.CNI("ADD", "web", r.Sender, `"egressRate": 1000000`)
+
+		fill()
+		assert.Contains(r.t, r.run("set eth0 --rate 2mbit").Stderr, "no space left")
+		assert.Equal(r.t, force(1e6), r.status()[0].Rate)
+		r.must("clear eth0")
+		fill()
+		r.nettb.CNI("DEL", "web", r.Sender)
+		assert.Equal(r.t, clean, r.traces())
+	})
+}

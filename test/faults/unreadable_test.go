@@ -1,7 +1,9 @@
 package faults
 
 import (
+	"cmp"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -77,4 +79,50 @@ func TestAPinThatCannotBeOpenedHidesNoOtherLimit(t *testing.T) {
 	r.assertEgressIsShown(r.run, metricsAddress)
 	assert.Equal(t, 1, r.run("stats").Code)
 	assert.Equal(t, 1, r.run("flows").Code)
+}
+
+// Without CAP_DAC_OVERRIDE, as under the systemd unit, a file's mode counts.
+func TestAForbiddenLimitHidesNoOther(t *testing.T) {
+	t.Parallel()
+	for name, pattern := range map[string]string{"record": "limits/*-ingress.json", "pin": "bpf/if-*-ingress/main-*/flows*"} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t)
+			r.twoLimits()
+			r.giveToNobody()
+			require.NoError(t, os.Chmod(r.only(pattern), 0))
+			service := r.demote(r.command("serve --config= --listen "+metricsAddress)(), toLoad...)
+			servetest.Launch(t, r.nettb, service).AwaitLog("msg=ready", 1)
+			r.assertEgressIsShown(func(line string) labtest.Result { return r.asNobody(r.command(line)(), toRead...) }, metricsAddress)
+
+			upgrade := r.asNobody(r.otherBuild("upgrade")(), toLoad...)
+			assert.Equal(t, 1, upgrade.Code)
+			assert.Contains(t, upgrade.Stderr, "ingress")
+			assert.True(t, r.status()[0].Outdated, "the limit on egress has the other build's program")
+			assert.Equal(t, oldLimit, r.inForce())
+		})
+	}
+}
+
+func (r *rig) giveToNobody() {
+	r.openUp()
+	require.NoError(r.t, filepath.WalkDir(r.nettb.StateDir, func(path string, _ os.DirEntry, err error) error {
+		return cmp.Or(err, os.Lchown(path, nobody, nobody))
+	}))
+}
+
+func TestAPinThatCannotBeOpenedIsNotTakenAsGone(t *testing.T) {
+	r := newRig(t)
+	r.must("set eth0 --mode police" + oldFlags)
+	require.Equal(t, oldLimit, r.inForce())
+	restore := r.swapFile(r.only("bpf/if-*/main-*/flows*"), linkToItself)
+
+	assert.NotContains(t, r.requireOnly("eth0", "broken", "").Reason, "gone")
+	for _, cmd := range []*exec.Cmd{r.command("set eth0" + newFlags)(), r.otherBuild("upgrade")()} {
+		refused := r.nettb.Exec(cmd)
+		require.Equal(t, 1, refused.Code, "%s started the limit afresh", cmd)
+		assert.Contains(t, refused.Stderr, "too many levels of symbolic links")
+	}
+	restore()
+	assert.Equal(t, probePackets, labtest.JSON[struct{ Targets []tally }](r.nettb, "stats").Targets[0].offered())
+	r.requireEnforced("eth0", oldLimit)
 }
