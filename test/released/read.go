@@ -49,7 +49,7 @@ func read(nettb *labtest.Runner, line string) values {
 // assertReadsAsReleased requires of today's build every JSON field of the released one, with the
 // same value. It may add others.
 func (s *takeover) assertReadsAsReleased() {
-	for _, line := range []string{"status", "stats", "flows --all --proto udp", "export"} {
+	for _, line := range []string{"status", "stats", "flows --all --proto udp --interval 10ms", "export"} {
 		var want, got values
 		// A link that is not silent may send between two readings.
 		servetest.Await(s.t, "a quiet moment for "+line, func() bool {
@@ -84,7 +84,7 @@ type limit struct {
 }
 
 func (s *takeover) flows() []flow {
-	return labtest.JSON[struct{ Flows []flow }](s.Nettb, "flows", "--all", "--proto", "udp").Flows
+	return labtest.JSON[struct{ Flows []flow }](s.Nettb, "flows", "--all", "--proto", "udp", "--interval", "10ms").Flows
 }
 
 func limits(nettb *labtest.Runner, command string) []limit {
