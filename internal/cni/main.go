@@ -4,6 +4,7 @@ package cni
 
 import (
 	"log"
+	"runtime/debug"
 
 	"github.com/containernetworking/cni/pkg/skel"
 	"github.com/containernetworking/cni/pkg/version"
@@ -15,6 +16,8 @@ const (
 		"To put it on a node, see `nettb-cni install --help`."
 
 	exitFailed, exitUsage = 1, 2
+
+	garbageBytes = 64 << 20
 )
 
 // Results have listed their interfaces, and so could be chained, since 0.3.0.
@@ -33,6 +36,9 @@ func Main(args []string) int {
 		log.Print("the only commands are `nettb-cni install` and `uninstall`; a container runtime passes none")
 		return exitUsage
 	}
+	// A call is over in milliseconds, and a pod waits for it: collect garbage only if it piles up.
+	debug.SetGCPercent(-1)
+	debug.SetMemoryLimit(garbageBytes)
 	skel.PluginMainFuncs(skel.CNIFuncs{Add: add, Check: check, Del: del, GC: collect, Status: status}, supportedVersions, about)
 	return 0
 }

@@ -7,18 +7,25 @@ import (
 	"sync"
 
 	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/asm"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/nettb/nettb/bpf"
 	"github.com/nettb/nettb/internal/prune"
 )
 
-// embeddedSpec leaves out the maps' types and the program's source lines. Only debugging tools read
+// object is the compiled program. The spec is copied for each load, so its instructions are kept apart.
+type object struct {
+	spec         *ebpf.CollectionSpec
+	instructions asm.Instructions
+}
+
+// embedded leaves out the maps' types and the program's source lines. Only debugging tools read
 // them, and loading them costs each limit time and memory.
-var embeddedSpec = sync.OnceValues(func() (*ebpf.CollectionSpec, error) {
+var embedded = sync.OnceValues(func() (object, error) {
 	spec, err := bpf.LoadNettb()
 	if err != nil {
-		return nil, err
+		return object{}, err
 	}
 	delete(spec.Maps, spec.Variables[bpf.NettbVarExported].SectionName)
 	delete(spec.Variables, bpf.NettbVarExported)
@@ -29,11 +36,15 @@ var embeddedSpec = sync.OnceValues(func() (*ebpf.CollectionSpec, error) {
 	for _, variable := range spec.Variables {
 		variable.Type = nil
 	}
-	instructions := spec.Programs[bpf.NettbProgNettb].Instructions
+	program := spec.Programs[bpf.NettbProgNettb]
+	instructions := program.Instructions
 	for i := range instructions {
-		instructions[i] = instructions[i].WithSource(nil)
+		if instructions[i].Source() != nil {
+			instructions[i] = instructions[i].WithSource(nil)
+		}
 	}
-	return spec, nil
+	program.Instructions = nil
+	return object{spec, instructions}, nil
 })
 
 // Load loads the program for config, with its policy in place. It takes over the buckets,
@@ -56,11 +67,12 @@ func (s *Set) load(config Config, previous *Set) (*ebpf.Program, error) {
 	if err != nil {
 		return nil, err
 	}
-	spec, err := specFor(config, matchers)
+	compiled, err := embedded()
 	if err != nil {
 		return nil, err
 	}
-	if err := specialize(spec, config, seeds); err != nil {
+	spec := compiled.specFor(config, matchers)
+	if err := compiled.specialize(spec, config, seeds); err != nil {
 		return nil, err
 	}
 	if err := s.makeMaps(spec, config, previous); err != nil {
@@ -87,12 +99,8 @@ func (s *Set) load(config Config, previous *Set) (*ebpf.Program, error) {
 }
 
 // specFor sizes the maps that the config uses.
-func specFor(config Config, matchers matchers) (*ebpf.CollectionSpec, error) {
-	embedded, err := embeddedSpec()
-	if err != nil {
-		return nil, err
-	}
-	spec := embedded.Copy()
+func (o object) specFor(config Config, matchers matchers) *ebpf.CollectionSpec {
+	spec := o.spec.Copy()
 	setup, flows := config.setup(), config.tableEntries()
 	size := func(name string, inUse uint8, entries uint32) {
 		if inUse != 0 {
@@ -108,11 +116,11 @@ func specFor(config Config, matchers matchers) (*ebpf.CollectionSpec, error) {
 	size(bpf.NettbMapRuleSets, setup.HasRules, uint32(len(matchers.sets)))
 	size(bpf.NettbMapConditions, setup.HasRules, uint32(len(config.Rules)))
 	size(bpf.NettbMapCgroups, setup.HasCgroups, uint32(len(config.Rules)))
-	return spec, nil
+	return spec
 }
 
 // specialize sets the program's constants, and cuts it down to what they leave.
-func specialize(spec *ebpf.CollectionSpec, config Config, seeds *flowSeeds) error {
+func (o object) specialize(spec *ebpf.CollectionSpec, config Config, seeds *flowSeeds) error {
 	setup, variable := config.setup(), spec.Variables[bpf.NettbVarSetup]
 	setup.HasLeases = bit(config.hasLeases())
 	if config.AtIngress && setup.HasCgroups != 0 {
@@ -130,7 +138,6 @@ func specialize(spec *ebpf.CollectionSpec, config Config, seeds *flowSeeds) erro
 			copy(constants.Bytes[each.Offset:], each.Value)
 		}
 	}
-	program := spec.Programs[bpf.NettbProgNettb]
-	program.Instructions = prune.Program(program.Instructions, constants)
+	spec.Programs[bpf.NettbProgNettb].Instructions = prune.Program(o.instructions, constants)
 	return nil
 }

@@ -20,12 +20,12 @@ func (s *Set) Publish(config Config) error {
 	if s.layouts[bpf.NettbMapPolicy] != layouts[bpf.NettbMapPolicy] {
 		return errors.New("an earlier build's program cannot read this policy: load a new one")
 	}
-	spec, err := embeddedSpec()
+	compiled, err := embedded()
 	if err != nil {
 		return err
 	}
 	all := config.leasedTerms()
-	arraySpec := spec.Maps[bpf.NettbMapPolicy].InnerMap.Copy()
+	arraySpec := compiled.spec.Maps[bpf.NettbMapPolicy].InnerMap.Copy()
 	arraySpec.MaxEntries = uint32(len(all))
 	array, err := ebpf.NewMap(arraySpec)
 	if err != nil {

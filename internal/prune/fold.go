@@ -3,6 +3,7 @@ package prune
 import (
 	"encoding/binary"
 	"math"
+	"math/bits"
 
 	"github.com/cilium/ebpf/asm"
 )
@@ -33,15 +34,15 @@ type registers [asm.RFP + 1]value
 
 // folder follows the known values along every way through the program.
 type folder struct {
-	program, original program
-	constants         Constants
-	known             map[int]*registers // on every way to a target
-	pending           []int
+	program   program
+	constants Constants
+	known     map[int32]*registers // on every way to a target
+	pending   []int32
 }
 
-// fold marks the steps that can be reached, and replaces those whose result is known.
+// fold marks the steps that can be reached, and notes those whose result is known.
 func (p program) fold(constants Constants) {
-	f := folder{program: p, original: append(program(nil), p...), constants: constants, known: map[int]*registers{}}
+	f := folder{program: p, constants: constants, known: map[int32]*registers{}}
 	f.reach(0, registers{})
 	for len(f.pending) > 0 {
 		start := f.pending[0]
@@ -51,7 +52,7 @@ func (p program) fold(constants Constants) {
 }
 
 // reach notes one more way to a target. If that makes less known there, its steps are walked again.
-func (f *folder) reach(target int, with registers) {
+func (f *folder) reach(target int32, with registers) {
 	known, isNew := f.known[target], f.known[target] == nil
 	if isNew {
 		known = new(with)
@@ -67,11 +68,10 @@ func (f *folder) reach(target int, with registers) {
 	}
 }
 
-func (f *folder) walk(i int, r registers) {
+func (f *folder) walk(i int32, r registers) {
 	for {
 		s := &f.program[i]
-		*s = f.original[i]
-		s.isReached, s.isKept = true, true
+		s.finding = finding{isReached: true, isKept: true}
 		if s.IsFunctionReference() {
 			f.reach(s.target, registers{})
 		}
@@ -105,7 +105,7 @@ func (r *registers) decide(s *step) {
 	switch op := s.OpCode.JumpOp(); {
 	case op != asm.JEq && op != asm.JNE:
 	case (a == b) == (op == asm.JEq):
-		s.Instruction = asm.Instruction{OpCode: asm.Ja.Op(asm.ImmSource)}
+		s.alwaysJumps = true
 	default:
 		s.isKept = false
 	}
@@ -121,15 +121,10 @@ func (f *folder) execute(s *step, r *registers) {
 	case class.IsALU():
 		result = compute(s, r[s.Dst], r.source(s))
 	}
-	written := s.writes()
-	for i := range r {
-		if written&(1<<i) != 0 {
-			r[i] = result
-		}
+	for written := uint16(s.writes()); written != 0; written &= written - 1 {
+		r[bits.TrailingZeros16(written)] = result
 	}
-	if result.kind == number {
-		s.Instruction = asm.Mov.Imm32(s.Dst, result.n).WithMetadata(s.Metadata)
-	}
+	s.result = result
 }
 
 func (c Constants) load(at int, size asm.Size) value {

@@ -27,30 +27,36 @@ func Program(original asm.Instructions, constants Constants) asm.Instructions {
 	return p.assemble()
 }
 
-// step is an instruction with its successors as indexes, so that others can be dropped around it.
+// step is an instruction and what has been found out about it. It is kept small, as a process that
+// prunes once spends most of that time on fresh memory.
 type step struct {
-	asm.Instruction
-	// target is where it jumps to or what it calls, or none.
-	target int
+	*asm.Instruction
+	// target is the index of the step that it jumps to or calls.
+	target int32
 	// isTarget says that something leads here besides the step before.
 	isTarget bool
-	// isKept is false for a step that is never reached, or that has no effect.
-	isKept    bool
-	isReached bool
+	finding
 }
 
-const none = -1
+type finding struct {
+	// result is what it puts in its register, if that is always the same.
+	result value
+	// isKept is false for a step that is never reached, or that has no effect.
+	isReached, isKept bool
+	alwaysJumps       bool
+}
 
 type program []step
 
 func newProgram(instructions asm.Instructions) program {
 	p := make(program, len(instructions))
-	functions, offsets := map[string]int{}, make([]int, len(p))
-	for i, offset := 0, 0; i < len(p); i++ {
-		p[i], offsets[i] = step{Instruction: instructions[i], target: none}, offset
-		offset += int(p[i].Width())
+	functions, offsets := map[string]int32{}, make([]int32, len(p))
+	offset := int32(0)
+	for i := range p {
+		p[i], offsets[i] = step{Instruction: &instructions[i]}, offset
+		offset += int32(p[i].Width())
 		if name := p[i].Symbol(); name != "" {
-			functions[name], p[i].isTarget = i, true
+			functions[name], p[i].isTarget = int32(i), true
 		}
 	}
 	for i := range p {
@@ -58,8 +64,8 @@ func newProgram(instructions asm.Instructions) program {
 		case s.IsFunctionReference():
 			s.target = functions[s.Reference()]
 		case s.isJump():
-			s.target, _ = slices.BinarySearch(offsets, offsets[i]+1+int(s.Offset))
-			p[s.target].isTarget = true
+			target, _ := slices.BinarySearch(offsets, offsets[i]+1+int32(s.Offset))
+			s.target, p[target].isTarget = int32(target), true
 		}
 	}
 	return p
@@ -73,26 +79,34 @@ func (s *step) isJump() bool {
 // goesOn reports whether the next step can follow this one.
 func (s *step) goesOn() bool {
 	op := s.OpCode.JumpOp()
-	return op != asm.Ja && op != asm.Exit
+	return op != asm.Ja && op != asm.Exit && !s.alwaysJumps
 }
 
 // assemble lists the steps that are kept. A jump to one that is not lands on the next that is.
 func (p program) assemble() asm.Instructions {
-	offsets, count := make([]int, len(p)+1), 0
+	offsets, count := make([]int32, len(p)+1), 0
 	for i := range p {
 		if offsets[i+1] = offsets[i]; p[i].isKept {
-			offsets[i+1] += int(p[i].Width())
+			offsets[i+1] += int32(p[i].Width())
 			count++
 		}
 	}
 	kept := make(asm.Instructions, 0, count)
 	for i := range p {
-		if s := &p[i]; s.isKept {
-			if s.isJump() {
-				s.Offset = int16(offsets[s.target] - offsets[i] - 1)
-			}
-			kept = append(kept, s.Instruction)
+		s := &p[i]
+		if !s.isKept {
+			continue
 		}
+		instruction := *s.Instruction
+		if s.result.kind == number {
+			instruction = asm.Mov.Imm32(s.Dst, s.result.n).WithMetadata(s.Metadata)
+		} else if s.alwaysJumps {
+			instruction = asm.Instruction{OpCode: asm.Ja.Op(asm.ImmSource)}
+		}
+		if s.isJump() {
+			instruction.Offset = int16(offsets[s.target] - offsets[i] - 1)
+		}
+		kept = append(kept, instruction)
 	}
 	return kept
 }

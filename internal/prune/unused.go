@@ -1,6 +1,10 @@
 package prune
 
-import "github.com/cilium/ebpf/asm"
+import (
+	"slices"
+
+	"github.com/cilium/ebpf/asm"
+)
 
 // registerSet has a bit for each register.
 type registerSet uint16
@@ -32,7 +36,7 @@ func (s *step) reads() registerSet {
 		return arguments
 	case s.OpCode.JumpOp() == asm.Exit:
 		return 1 << asm.R0
-	case s.OpCode.JumpOp() == asm.Ja || s.OpCode.IsDWordLoad():
+	case s.OpCode.JumpOp() == asm.Ja || s.OpCode.IsDWordLoad() || s.alwaysJumps || s.result.kind == number:
 		return 0
 	case class == asm.LdXClass:
 		return 1 << s.Src
@@ -54,33 +58,41 @@ func (s *step) onlyComputes() bool {
 	return (class.IsALU() || class.IsLoad()) && s.Symbol() == ""
 }
 
+// use is all that dropUnused needs to know of a step that is reached.
+type use struct {
+	index, target  int32
+	reads, writes  registerSet
+	goesOn, jumps  bool
+	isKept, isPure bool
+}
+
 // dropUnused drops the steps whose result nothing reads, such as the loads for a jump that is gone.
 func (p program) dropUnused() {
-	needed := make([]registerSet, len(p)+1) // before each step
-	after := func(i int) (set registerSet) {
-		if p[i].goesOn() {
-			set = needed[i+1]
+	uses := make([]use, 0, len(p))
+	for i := range slices.Backward(p) {
+		if s := &p[i]; s.isReached {
+			uses = append(uses, use{
+				index: int32(i), target: s.target, reads: s.reads(), writes: s.writes(),
+				goesOn: s.goesOn(), jumps: s.isKept && s.isJump(), isKept: s.isKept, isPure: s.onlyComputes(),
+			})
 		}
-		if p[i].isKept && p[i].isJump() {
-			set |= needed[p[i].target]
-		}
-		return set
 	}
-	isUnused := func(i int) bool { return !p[i].isKept || p[i].onlyComputes() && after(i)&p[i].writes() == 0 }
+	needed := make([]registerSet, len(p)+1) // before each step
 	for hasGrown := true; hasGrown; {
 		hasGrown = false
-		for i := len(p) - 1; i >= 0; i-- {
-			if !p[i].isReached {
-				continue
+		for _, u := range uses {
+			var set registerSet
+			if u.goesOn {
+				set = needed[u.index+1]
 			}
-			set := after(i)
-			if !isUnused(i) {
-				set = set&^p[i].writes() | p[i].reads()
+			if u.jumps {
+				set |= needed[u.target]
 			}
-			hasGrown, needed[i] = hasGrown || set != needed[i], set
+			isUsed := u.isKept && (!u.isPure || set&u.writes != 0)
+			if p[u.index].isKept = isUsed; isUsed {
+				set = set&^u.writes | u.reads
+			}
+			hasGrown, needed[u.index] = hasGrown || set != needed[u.index], set
 		}
-	}
-	for i := range p {
-		p[i].isKept = !isUnused(i)
 	}
 }
