@@ -8,8 +8,7 @@ import (
 )
 
 const (
-	cookedHeader, cookedDeviceAt, cookedTypeAt, cookedDirectionAt     = 16, 2, 14, 1
-	cooked2Header, cooked2DeviceAt, cooked2TypeAt, cooked2DirectionAt = 20, 8, 0, 10
+	macLength = 6
 
 	loopbackHeader = 4
 	// PPP may start with an address and a control byte. Cisco's HDLC has them before an EtherType.
@@ -24,12 +23,21 @@ const (
 	linkTypePPPD, linkTypePPPWithDirection, linkTypeCiscoWithDirection layers.LinkType = 166, 204, 205
 )
 
+// cooked says where the fields are in a Linux cooked header.
+type cooked struct{ length, deviceAt, typeAt, directionAt, sourceAt int }
+
+var (
+	cooked1 = cooked{length: 16, deviceAt: 2, typeAt: 14, directionAt: 1, sourceAt: 6}
+	cooked2 = cooked{length: 20, deviceAt: 8, typeAt: 0, directionAt: 10, sourceAt: 12}
+)
+
 // A frame is a packet as a limit on its device would meet it.
 type frame struct {
 	data        []byte // the start of it
 	length      int
 	hasEthernet bool
 	direction   direction
+	isCooked    bool // so it lacks the destination's MAC address
 	// isBelowDevice is set for a serial link's own messages, which never reach a limit.
 	isBelowDevice bool
 }
@@ -59,6 +67,7 @@ func unwrap(r record, buffer []byte) (f frame, isKnown bool) {
 	switch r.link {
 	case layers.LinkTypeEthernet:
 		f = ethernetFrame(data, layer{data.wordAt(etherTypeAt), ethernetHeader}, r.length, buffer)
+		copy(f.data[:etherTypeAt], data)
 	case layers.LinkTypeRaw, layers.LinkTypeIPv4, layers.LinkTypeIPv6, linkTypeSystemRaw, linkTypeOpenBSDRaw:
 		f = bareFrame(data, ipLayer(data, 0), r.length)
 	case layers.LinkTypeNull, layers.LinkTypeLoop:
@@ -74,11 +83,9 @@ func unwrap(r record, buffer []byte) (f frame, isKnown bool) {
 		f = serialFrame(data, pppLayer(data, pppoeHeader), r.length)
 		f.isBelowDevice = f.isBelowDevice || data.byteAt(pppoeCodeAt) != 0 // discovery
 	case layers.LinkTypeLinuxSLL:
-		return cookedFrame(data, data.wordAt(cookedDeviceAt), data.byteAt(cookedDirectionAt),
-			layer{data.wordAt(cookedTypeAt), cookedHeader}, r.length, buffer), true
+		return cooked1.frame(data, r.length, buffer), true
 	case layers.LinkTypeLinuxSLL2:
-		return cookedFrame(data, data.wordAt(cooked2DeviceAt), data.byteAt(cooked2DirectionAt),
-			layer{data.wordAt(cooked2TypeAt), cooked2Header}, r.length, buffer), true
+		return cooked2.frame(data, r.length, buffer), true
 	default:
 		return f, false
 	}
@@ -86,19 +93,23 @@ func unwrap(r record, buffer []byte) (f frame, isKnown bool) {
 	return f, true
 }
 
-func cookedFrame(data padded, device, packetType int, payload layer, length int, buffer []byte) (f frame) {
-	if device == unix.ARPHRD_ETHER || device == unix.ARPHRD_LOOPBACK {
+func (c cooked) frame(data padded, length int, buffer []byte) (f frame) {
+	payload := layer{data.wordAt(c.typeAt), c.length}
+	if device := data.wordAt(c.deviceAt); device == unix.ARPHRD_ETHER || device == unix.ARPHRD_LOOPBACK {
 		f = ethernetFrame(data, payload, length, buffer)
+		copy(f.data[macLength:etherTypeAt], data.from(c.sourceAt))
 	} else {
 		f = bareFrame(data, payload, length)
 	}
-	if f.direction = received; packetType == unix.PACKET_OUTGOING {
+	f.isCooked, f.direction = true, received
+	if data.byteAt(c.directionAt) == unix.PACKET_OUTGOING {
 		f.direction = sent
 	}
 	return f
 }
 
-// ethernetFrame leaves out the outer VLAN tag, which the kernel keeps beside a packet.
+// ethernetFrame leaves out the outer VLAN tag, which the kernel keeps beside a packet. The
+// caller fills in the addresses.
 func ethernetFrame(data padded, payload layer, length int, buffer []byte) frame {
 	if isVLAN(payload.etherType) {
 		payload = payload.inner(data)

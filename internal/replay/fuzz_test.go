@@ -13,6 +13,10 @@ func FuzzCapture(f *testing.F) {
 		f.Add(pcap(f, records...))
 		f.Add(pcapng(f, records...))
 	}
+	for _, c := range carriers {
+		f.Add(pcap(f, c.records()...))
+	}
+	f.Add(append(big.start(big.option(resolutionOption, 0x80|32)), big.packet(0, 1, big.option(flagsOption, 0, 0, 0, 0x81))...))
 	f.Fuzz(func(t *testing.T, file []byte) {
 		source, err := openCapture(bytes.NewReader(file))
 		for err == nil {

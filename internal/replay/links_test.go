@@ -92,6 +92,17 @@ func TestOffloadedPacketInATunnelCountsAsItsSegments(t *testing.T) {
 	}
 }
 
+func TestRulesMatchMACAddresses(t *testing.T) {
+	cooked, cooked2 := asCooked.record(0, udp4, 100), asCooked2.record(0, udp4, 100)
+	copy(cooked.data[6:], macs[macLength:])
+	copy(cooked2.data[12:], macs[macLength:])
+	options := optionsOf(t, `rules: [{name: to, dst-mac: "02:00:00:00:00:02"}, {name: of, src-mac: "02:00:00:00:00:01"}]`)
+	report, _ := run(t, options, pcapng(t, asEthernet.record(0, udp4, 100), cooked, cooked2))
+	assert.EqualValues(t, 1, report.Rules[0].Passed.Packets)
+	assert.EqualValues(t, 2, report.Rules[1].Passed.Packets)
+	assertWarns(t, report, "does not record the destination's MAC address")
+}
+
 func TestASerialLinksOwnMessagesAreLeftOut(t *testing.T) {
 	message := func(link layers.LinkType, header string) record {
 		return record{at: captureStart, link: link, data: []byte(header), length: 20}

@@ -188,11 +188,12 @@ func TestOtherFilesAreRefused(t *testing.T) {
 }
 
 func TestWhatACaptureLacksIsNamed(t *testing.T) {
-	options := optionsOf(t, "observe: true, rules: [{name: m, mark: 1, exempt: true}, {name: c, cgroup: /a, exempt: true}], "+policer)
+	options := optionsOf(t, "observe: true, rules: [{name: m, mark: 1, exempt: true}, {name: c, cgroup: /a, exempt: true}, "+
+		"{name: f, from: lan0, exempt: true}], "+policer)
 	records := append(asEthernet.everyTenthOfASecond(20), asEthernet.record(1900*time.Millisecond, udp4[:22], 100))
 	report, _ := run(t, options, pcap(t, records...))
 	assert.EqualValues(t, 8, report.Dropped.Packets, "as if enforced, and with no rule matched")
-	assertWarns(t, report, "rule m needs a mark", "rule c needs a cgroup", "cuts into the headers of 1 packet")
+	assertWarns(t, report, "rule m needs a mark", "rule c needs a cgroup", "rule f needs to know where", "cuts into the headers of 1 packet")
 }
 
 func TestTotalsOutliveTheFlowTable(t *testing.T) {

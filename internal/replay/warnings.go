@@ -25,6 +25,7 @@ type oddities struct {
 	unknownLinks         []layers.LinkType // the first few
 	offloaded, cutShort  int
 	hasSent, hasReceived bool
+	hasCooked            bool
 	disorder             time.Duration
 	evicted              int
 	end                  error // why there were no more records
@@ -32,6 +33,7 @@ type oddities struct {
 
 func (o *oddities) note(f frame, h headers, segments int) {
 	o.played++
+	o.hasCooked = o.hasCooked || f.isCooked
 	o.hasSent, o.hasReceived = o.hasSent || f.direction == sent, o.hasReceived || f.direction == received
 	if segments > 1 {
 		o.offloaded++
@@ -68,6 +70,8 @@ func (o *oddities) warnings(options Options) (warnings []string) {
 	warn(o.unknown > 0, "skipped %s of link type %s, which replay does not read", display.Plural(o.unknown, "packet"), o.describeUnknown())
 	warn(o.hasSent && o.hasReceived, "the capture holds both sent and received packets, and all are charged; "+
 		"pick a direction with --only-src or --only-dst, or capture with `tcpdump -Q out`")
+	warn(o.hasCooked && usesDstMAC(options.Plan), "a capture of `-i any` does not record the destination's MAC address, so dst-mac sees all zeros; "+
+		"capture on one interface")
 	warn(o.disorder > usualDisorder, "packets are out of order by up to %s, and a late one is replayed at the time of the one before it; "+
 		"sort the capture with reordercap", display.Duration(o.disorder))
 	warn(o.offloaded > 0, "charged %s above the MTU of %d as segments; set --mtu if the link's is larger",
@@ -77,6 +81,15 @@ func (o *oddities) warnings(options Options) (warnings []string) {
 	warn(o.evicted > 0, "the flow table lost %s; the totals count every packet, but a flow that returns starts afresh; raise --max-flows",
 		display.Plural(o.evicted, "flow"))
 	return warnings
+}
+
+func usesDstMAC(plan policy.Plan) bool {
+	for buckets := range plan.AllBuckets() {
+		if buckets.Per.Key == policy.PerDstMAC || buckets.ShareBy.Key == policy.PerDstMAC {
+			return true
+		}
+	}
+	return slices.ContainsFunc(plan.Rules, func(rule policy.PlannedRule) bool { return len(rule.Match.DstMAC) > 0 })
 }
 
 func describeEnd(end error) string {
@@ -94,6 +107,8 @@ func planWarnings(plan policy.Plan) (warnings []string) {
 	for _, rule := range plan.Rules {
 		if rule.Match.Cgroup != "" {
 			warnings = append(warnings, "rule "+rule.Name+" needs a cgroup, which a capture does not record, so it matches nothing")
+		} else if len(rule.Match.From) > 0 {
+			warnings = append(warnings, "rule "+rule.Name+" needs to know where a packet is from, which a capture does not record, so it matches nothing")
 		} else if !rule.Match.Mark.IsZero() {
 			warnings = append(warnings, "rule "+rule.Name+" needs a mark, which a capture does not record, so every packet counts as unmarked")
 		}
