@@ -59,7 +59,7 @@ linters:
           deny:
             - {pkg: github.com/nettb/nettb, desc: "datapath stands on bpf, policy and prune alone"}
         kernel:
-          files: ["${base-path}/internal/{netdev,qdisc,hook,state,cgroup}/**", "!$test"]
+          files: ["${base-path}/internal/{netdev,qdisc,coverage,hook,state,cgroup}/**", "!$test"]
           list-mode: lax
           allow:
             - github.com/nettb/nettb/policy

@@ -34,6 +34,8 @@ type Config struct {
 	MaxFlows uint32
 	// NoEthernet is for devices whose packets start at the IP header.
 	NoEthernet bool
+	// InsideIPsec is for a device that sees IPsec's packets only once they are decrypted.
+	InsideIPsec bool
 	// AtIngress is for a program on an ingress hook, where a packet has no socket yet.
 	AtIngress bool
 	// Exact turns off the fast path and its leases, which trade a little of the burst for speed.
@@ -129,7 +131,7 @@ func (c Config) setup() bpf.NettbSetup {
 	}
 	setup.Line.Framing = uint32(framings[c.Plan.Line.Framing])
 	setup.Line.Overhead, setup.Line.Mpu = int16(c.Plan.Line.Bytes), uint16(c.Plan.Line.MPU)
-	setup.MeetsDecrypted = bit(c.AtIngress && !c.NoEthernet)
+	setup.MeetsDecrypted = bit(c.AtIngress && !c.InsideIPsec)
 	if !c.NoEthernet {
 		setup.LinkHeader = ethernetHeader
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"strings"
 
 	"github.com/vishvananda/netlink"
@@ -46,6 +47,11 @@ func (d Device) IsOwnIFB() bool {
 // IsEthernet reports whether the device's packets start with an Ethernet header.
 func (d Device) IsEthernet() bool { return d.Attrs().EncapType == "ether" || d.IsLoopback() }
 
+// IsInsideIPsec reports whether the device carries what IPsec encrypts and has decrypted.
+func (d Device) IsInsideIPsec() bool {
+	return slices.Contains([]string{"xfrm", "vti", "vti6"}, d.Type())
+}
+
 // Dump repeats a netlink dump until no change interrupts it.
 func Dump[T any](dump func() (T, error)) (result T, err error) {
 	for range dumpAttempts {
@@ -61,7 +67,8 @@ func (ns *Namespace) Device(name string) (Device, error) {
 	return ns.device(func() (netlink.Link, error) { return netlink.LinkByName(name) })
 }
 
-func (ns *Namespace) deviceAt(index int) (Device, error) {
+// DeviceAt finds an interface by index.
+func (ns *Namespace) DeviceAt(index int) (Device, error) {
 	return ns.device(func() (netlink.Link, error) { return netlink.LinkByIndex(index) })
 }
 
@@ -97,7 +104,7 @@ func (f *Finder) Device(address Address) (Device, error) {
 	if err != nil {
 		return Device{}, err
 	}
-	return ns.deviceAt(address.Index)
+	return ns.DeviceAt(address.Index)
 }
 
 // KeepingQueueLength runs work, which makes a qdisc, inside the device's namespace. The kernel

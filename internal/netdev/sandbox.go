@@ -32,7 +32,7 @@ func (f *Finder) OuterEnd(inner Device) (Device, bool) {
 			return Device{}, false
 		}
 	}
-	end, err := outer.deviceAt(inner.Attrs().ParentIndex)
+	end, err := outer.DeviceAt(inner.Attrs().ParentIndex)
 	return end, err == nil
 }
 

@@ -19,7 +19,7 @@ func Config(rev *record.Revision) (datapath.Config, error) {
 	plan, err := PlanOf(rev)
 	config := datapath.Config{
 		Plan: plan, Serial: rev.Serial, MaxFlows: cmp.Or(rev.Limit.MaxFlows, defaultFlows(rev, plan)),
-		NoEthernet: rev.NoEthernet, AtIngress: isAtIngress(rev),
+		NoEthernet: rev.NoEthernet, InsideIPsec: rev.InsideIPsec, AtIngress: isAtIngress(rev),
 	}
 	for _, slot := range rev.Slots {
 		config.Rules = append(config.Rules, datapath.RuleConfig{Slot: slot.Number, Since: slot.Since, CgroupID: slot.CgroupID})

@@ -20,6 +20,7 @@ func List() []Part {
 		redirect{},
 		&guard{},
 		&limiter{},
+		passage{},
 	}
 }
 

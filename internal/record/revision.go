@@ -51,6 +51,8 @@ type Place struct {
 	Hooks []hook.Hook `json:"hooks,omitempty"`
 	// NoEthernet is set if the packets there start at the IP header.
 	NoEthernet bool `json:"no_ethernet,omitempty"`
+	// InsideIPsec is set for an xfrm or a vti device, where packets arrive decrypted.
+	InsideIPsec bool `json:"inside_ipsec,omitempty"`
 
 	Sandbox Sandbox `json:"sandbox,omitzero"`
 	// Inside are the sandbox's interfaces that the limit covers.

@@ -37,7 +37,8 @@ func (at Location) Place(attached []hook.Hook) (record.Place, error) {
 	outside, errOutside := ChooseHooks(at.Outside, attached)
 	return record.Place{
 		Hooks: hooks, NoEthernet: len(at.Sides) > 0 && !at.Sides[0].IsEthernet(),
-		Sandbox: at.Sandbox, Inside: at.Inside, Outside: outside,
+		InsideIPsec: len(at.Sides) > 0 && at.Sides[0].IsInsideIPsec(),
+		Sandbox:     at.Sandbox, Inside: at.Inside, Outside: outside,
 	}, errors.Join(err, errOutside)
 }
 
