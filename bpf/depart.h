@@ -37,20 +37,21 @@ static __always_inline void depart_plan_fq(struct packet *packet, struct backlog
 
 /* Drops alone cannot make room for an address whose senders are held back by their sockets. So
  * under share-by addresses are dealt out to leaves, and keep theirs while they may have packets
- * there. */
-static __always_inline __u32 depart_lane(const struct packet *packet, struct queue *queue,
-					 struct address *address)
+ * there. The innermost gate picks the lane, and leaves it in the verdict. */
+__noinline int depart_pick_lane(struct packet *packet, struct queue *queue, struct address *address)
 {
+	if (!packet || !queue || !address || packet->verdict.priority)
+		return 0;
 	if (packet->now_ns > address->lane_kept_ns)
 		address->lane = queue->next_lane++;
 	address->lane_kept_ns = packet->now_ns + 2 * packet->verdict.wait_ns + LANE_KEPT_NS;
-	return address->lane % LANES;
+	packet->verdict.priority = LANES + address->lane % LANES;
+	return 0;
 }
 
 /* Chooses the packet's leaf, and notes until when it may be there. */
 __noinline int depart_plan_htb(struct packet *packet, const struct terms *terms,
-			       struct backlog *backlog, struct queue *queue,
-			       struct address *address)
+			       struct backlog *backlog)
 {
 	if (!packet || !terms || !backlog)
 		return 0;
@@ -63,9 +64,8 @@ __noinline int depart_plan_htb(struct packet *packet, const struct terms *terms,
 		backlog->departs_ns = backlog->quiet_ns = now_ns;
 		return 0;
 	}
-	verdict->priority = terms->bulk_priority;
-	if (setup.has_share_by && terms->has_lanes && queue && address)
-		verdict->priority += depart_lane(packet, queue, address);
+	verdict->priority =
+		terms->bulk_priority + (terms->has_lanes ? verdict->priority % LANES : 0);
 	doubt_ns += packet->key.proto == IPPROTO_TCP ? HTB_TCP_DOUBT_MS * NS_PER_MS
 		    : verdict->wait_ns               ? HTB_DOUBT_MS * NS_PER_MS
 						     : SPARSE_GAP_NS;

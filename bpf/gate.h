@@ -1,51 +1,124 @@
-/* A gate is one bucket as one packet meets it.
+/* A gate is one bucket as one packet meets it. The packet is examined at each of its gates, and if
+ * it passes, each is charged.
  *
  * Here and elsewhere, a __noinline function is verified once, on its own, where inlining it would
- * multiply the verifier's paths. In return it must check its pointers. */
+ * multiply the verifier's paths. In return it must check its pointers. For the same reason each of
+ * the two steps looks its gate up anew. */
 #pragma once
 
+#include "address.h"
+#include "depart.h"
 #include "share.h"
 #include "sparse.h"
 
 /* HTB keeps its own time, so a packet may leave a little before the time that was estimated. */
 #define HTB_EARLY_NS (2 * NS_PER_MS)
 
+/* From the inside out. */
+enum gate_index {
+	GATE_FLOW,
+	GATE_ADDRESS,
+	GATE_RULE,
+	GATE_TARGET,
+	GATES
+};
+
 /* What the packet finds at a gate. */
 struct outcome {
 	__u64 wait;
-	int found; /* a set of enum finding */
+	__u32 found; /* a set of enum finding */
+	enum gate_index index;
 };
 
 struct gate {
-	enum level level;
-	int is_loaded; /* whether the limit can have this gate at all */
 	const struct bucket *bucket;
 	struct clock *clock;
-	struct queue *queue; /* NULL for a 5-tuple's own bucket, and so is finish */
-	__u64 *finish;       /* the flow's, in that queue */
-	struct clock *peak;
-	struct lease *lease;     /* NULL but for the target */
+	struct queue *queue;     /* NULL for a 5-tuple's own bucket, and so is finish */
+	__u64 *finish;           /* the flow's, in that queue */
+	struct clock *peak;      /* NULL but for a rule and the target */
+	struct lease *lease;     /* NULL but for a target that polices */
 	struct share *share;     /* NULL but for a target that is divided */
 	struct address *address; /* NULL but under share-by */
-	struct outcome *outcome;
 };
 
-static __always_inline int gate_is_on(const struct gate *gate)
+static __always_inline int gate_is_loaded(enum gate_index index)
 {
-	return gate->is_loaded && gate->bucket->unit;
+	return index == GATE_FLOW      ? setup.has_flow_buckets
+	       : index == GATE_ADDRESS ? setup.has_addresses
+	       : index == GATE_RULE    ? setup.has_rules
+				       : 1;
 }
 
-static __always_inline __u64 gate_cost(const struct gate *gate, const struct packet *packet)
+static __always_inline const struct bucket *gate_bucket(const struct terms *terms,
+							enum gate_index index)
 {
-	return packet_cost(packet, gate->bucket, gate->bucket->unit);
+	return index == GATE_FLOW      ? &terms->flow
+	       : index == GATE_ADDRESS ? &terms->address
+	       : index == GATE_RULE    ? &terms->rule
+				       : &terms->target;
 }
 
-/* A shaper's leases are for the fast path only: here they would hide its queue. */
-static __always_inline int gate_uses_lease(const struct bucket *bucket, const struct lease *lease)
+static __always_inline enum level gate_level(enum gate_index index)
 {
-	return setup.has_leases && lease && bucket->lease && !bucket->fair_wait;
+	return index == GATE_TARGET ? LEVEL_TARGET : index == GATE_RULE ? LEVEL_RULE : LEVEL_FLOW;
 }
 
+static __always_inline int gate_find_target(struct gate *gate, const struct packet *packet,
+					    const struct terms *terms, struct flow *flow,
+					    struct common *state)
+{
+	struct pool *pool = &state->target;
+	struct tally *total;
+
+	*gate = (struct gate){&terms->target, &pool->clock, &pool->queue, &flow->backlog.finish[2],
+			      &pool->peak};
+	/* A shaper's leases are for the fast path only: here they would hide its queue. */
+	if (setup.has_leases && terms->target.lease && !terms->target.fair_wait &&
+	    (total = map_at(&totals, 0)))
+		gate->lease = &total->lease;
+	if (setup.has_share_by)
+		gate->address = address_find(packet, &terms->target_by, state);
+	if (!setup.shares)
+		return 1;
+	if (terms->share.is_own && !(pool = map_at(&rule_pools, packet->slot)))
+		return 0;
+	gate->share = &pool->share;
+	gate->queue = &pool->share.queue;
+	return 1;
+}
+
+/* Returns whether the gate's state is there. */
+static __always_inline int gate_find(struct gate *gate, enum gate_index index,
+				     const struct packet *packet, const struct terms *terms,
+				     struct flow *flow)
+{
+	struct common *state = map_at(&common, 0);
+	__u64 *finish = flow->backlog.finish;
+	struct address *own;
+	struct pool *pool;
+
+	if (!state)
+		return 0;
+	if (setup.has_flow_buckets && index == GATE_FLOW) {
+		*gate = (struct gate){&terms->flow, &flow->clock};
+	} else if (setup.has_addresses && index == GATE_ADDRESS) {
+		if (!(own = address_find(packet, &terms->per, state)))
+			return 0;
+		*gate = (struct gate){&terms->address, &own->clock, &own->queue, &finish[0]};
+	} else if (setup.has_rules && index == GATE_RULE) {
+		if (!(pool = map_at(&rule_pools, packet->slot)))
+			return 0;
+		*gate = (struct gate){&terms->rule, &pool->clock, &pool->queue, &finish[1],
+				      &pool->peak};
+		if (setup.has_share_by)
+			gate->address = address_find(packet, &terms->rule_by, state);
+	} else {
+		return gate_find_target(gate, packet, terms, flow, state);
+	}
+	return 1;
+}
+
+/* Returns the clock's wait. */
 __noinline __u64 gate_debt(const struct bucket *bucket, struct clock *clock,
 			   const struct lease *lease, const struct packet *packet)
 {
@@ -54,7 +127,7 @@ __noinline __u64 gate_debt(const struct bucket *bucket, struct clock *clock,
 
 	__u64 unit = bucket->unit, cost = packet_cost(packet, bucket, unit);
 
-	if (gate_uses_lease(bucket, lease) && lease_left(lease, bucket) >= cost)
+	if (setup.has_leases && lease && lease_left(lease, bucket) >= cost)
 		return 0;
 	if (clock->unit != unit || clock->queue != bucket->queue)
 		bucket_convert(clock, bucket, cost, packet->now_ns << TICK_BITS,
@@ -75,53 +148,58 @@ static __always_inline void gate_stretch(struct clock *clock, const struct packe
 }
 
 /* Only a flow with nothing waiting may use the stretch. */
-static __always_inline int gate_is_full(const struct gate *gate, __u64 wait,
-					const struct backlog *backlog, const struct packet *packet)
+static __always_inline __u64 gate_room(const struct gate *gate, const struct backlog *backlog,
+				       const struct packet *packet)
 {
 	__u64 soon_ns = packet->now_ns + (setup.waiter == WAITER_HTB ? HTB_EARLY_NS : 0);
 
-	return wait > gate->bucket->queue &&
-	       (!setup.waiter || wait > gate->clock->stretch || backlog->departs_ns > soon_ns);
+	if (!setup.waiter || backlog->departs_ns > soon_ns)
+		return gate->bucket->queue;
+	return MAX(gate->bucket->queue, gate->clock->stretch);
 }
 
-/* Finds how long the packet would wait here, and whether it may. It charges no bucket. */
-static __always_inline void gate_examine(const struct gate *gate, const struct packet *packet,
-					 const struct terms *terms, const struct backlog *backlog)
+/* Finds how long the packet would wait at the gate, and whether it may. It charges no bucket. */
+__noinline int gate_examine(struct outcome *outcome, const struct packet *packet,
+			    const struct terms *terms, struct flow *flow)
 {
-	const struct bucket *bucket = gate->bucket;
-	__u64 debt = gate_debt(bucket, gate->clock, gate->lease, packet);
+	struct gate gate;
 
-	if (gate_is_full(gate, debt, backlog, packet)) {
-		if (gate->queue && !bucket->fair_wait && bucket->sparse_burst &&
-		    sparse_passes_policer(bucket, gate->queue, gate->finish, packet))
-			return;
-		gate->outcome->found = IS_FULL;
+	if (!outcome || !packet || !terms || !flow)
+		return 0;
+	outcome->found = IS_FULL;
+	if (!gate_find(&gate, outcome->index, packet, terms, flow))
+		return 0;
+
+	const struct bucket *bucket = gate.bucket;
+	__u64 debt = gate_debt(bucket, gate.clock, gate.lease, packet);
+
+	if (debt <= gate_room(&gate, &flow->backlog, packet)) {
+		outcome->found = 0;
+	} else if (!bucket->fair_wait && bucket->sparse_burst &&
+		   sparse_passes_policer(bucket, gate.queue, gate.finish, packet)) {
+		outcome->found = 0;
+		return 0;
 	}
 	if (!setup.waiter)
-		return;
+		return 0;
 
-	struct turn turn = {debt, debt, gate_cost(gate, packet), gate->clock->stretch};
+	struct turn turn = {debt, debt, packet_cost(packet, bucket, bucket->unit),
+			    gate.clock->stretch};
 
-	if (gate->share) {
-		share_take_turn(&terms->share, gate->share, &turn, packet->now_ns << TICK_BITS);
+	if (debt)
+		outcome->found |= HAS_DEBT;
+	if (setup.shares && gate.share) {
+		share_take_turn(&terms->share, gate.share, &turn);
 		/* A share that is passed over can stay full for seconds. Its connections then
 		 * live on the allowance. */
-		if (gate_is_full(gate, turn.wait, backlog, packet))
-			gate->outcome->found = IS_FULL | IS_LIGHT;
+		if (turn.wait > gate_room(&gate, &flow->backlog, packet))
+			outcome->found |= IS_FULL | IS_LIGHT;
 	}
-	gate->outcome->found |= queue_place(bucket, gate->queue, gate->address,
-					    gate->queue ? *gate->finish : 0, &turn);
-	gate->outcome->found |= debt ? HAS_DEBT : 0;
-	gate->outcome->wait = turn.wait;
-}
-
-/* Whether a sparse packet has a queue to skip here. Under HTB or a peak there may be one that the
- * clock does not show. */
-static __always_inline int gate_has_queue(const struct gate *gate, const struct packet *packet)
-{
-	return gate->is_loaded && gate->queue && gate->bucket->fair_wait &&
-	       (setup.waiter == WAITER_HTB || gate->outcome->found & HAS_DEBT ||
-		(setup.has_peaks && gate->bucket->peak_unit && packet->bytes <= SMALL_BYTES));
+	outcome->found |= queue_place(bucket, gate.queue, gate.address, gate.finish, &turn);
+	outcome->found |=
+		sparse_examine(bucket, gate.queue, packet, &flow->backlog, outcome->found);
+	outcome->wait = turn.wait;
+	return 0;
 }
 
 __noinline int gate_charge(const struct bucket *bucket, struct clock *clock, struct lease *lease,
@@ -134,7 +212,7 @@ __noinline int gate_charge(const struct bucket *bucket, struct clock *clock, str
 
 	if (setup.waiter && bucket->queue)
 		gate_stretch(clock, packet, cost);
-	if (gate_uses_lease(bucket, lease))
+	if (setup.has_leases && lease)
 		lease_charge(lease, clock, bucket, cost, now);
 	else
 		clock_charge(clock, bucket->burst, cost, now);
@@ -166,17 +244,32 @@ __noinline int gate_peak(const struct bucket *bucket, const struct clock *clock,
 }
 
 /* Charges the bucket for a packet that passes, and books its place in the queue. */
-static __always_inline void gate_pass(const struct gate *gate, struct packet *packet)
+__noinline int gate_pass(const struct outcome *outcome, struct packet *packet,
+			 const struct terms *terms, struct flow *flow)
 {
-	if (setup.has_peaks && gate->peak && gate->bucket->peak_unit)
-		gate_peak(gate->bucket, gate->clock, gate->peak, packet, gate->level);
-	gate_charge(gate->bucket, gate->clock, gate->lease, packet);
-	if (!setup.waiter || !gate->queue || !gate->bucket->fair_wait)
-		return;
+	struct gate gate;
 
-	__u64 cost = gate_cost(gate, packet);
+	if (!outcome || !packet || !terms || !flow ||
+	    !gate_find(&gate, outcome->index, packet, terms, flow))
+		return 0;
 
-	queue_join(gate->queue, gate->address, gate->finish, cost);
-	if (gate->share)
-		__sync_fetch_and_add(&gate->share->owed, cost);
+	const struct bucket *bucket = gate.bucket;
+
+	if (setup.has_peaks && bucket->peak_unit)
+		gate_peak(bucket, gate.clock, gate.peak, packet, gate_level(outcome->index));
+	gate_charge(bucket, gate.clock, gate.lease, packet);
+	if (!setup.waiter || !bucket->fair_wait)
+		return 0;
+
+	__u64 cost = packet_cost(packet, bucket, bucket->unit);
+
+	queue_join(gate.queue, gate.address, gate.finish, cost);
+	if (setup.waiter == WAITER_HTB && setup.has_share_by)
+		depart_pick_lane(packet, gate.queue, gate.address);
+	if (setup.shares && gate.share)
+		cost = share_charge(&terms->share, gate.share, cost);
+	if (outcome->found & HAS_QUEUE && packet->verdict.skipped)
+		sparse_spend(bucket, gate.queue, SPARSE_DIVISOR * cost,
+			     packet->now_ns << TICK_BITS);
+	return 0;
 }

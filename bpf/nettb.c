@@ -34,9 +34,12 @@ static __always_inline void decide(struct packet *packet, const struct terms *te
 		packet->verdict.dropped = 0;
 		return;
 	}
+	if (setup.slow_rules)
+		slow_round(packet->now_ns << TICK_BITS);
 	if (setup.shares)
 		share_divide(terms, state, packet->now_ns << TICK_BITS);
-	admit(packet, terms, flow, slot);
+	packet->slot = slot;
+	admit(packet, terms, flow);
 }
 
 /* The verdict starts as "dropped", so no path that gives up lets a packet through. */

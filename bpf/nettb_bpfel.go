@@ -66,6 +66,7 @@ type NettbCommon struct {
 	_            structs.HostLayout
 	Target       NettbPool
 	DividedAt    uint64
+	PaidAt       uint64
 	Control      NettbClock
 	SpareFlow    NettbFlow
 	SpareAddress NettbAddress
@@ -241,8 +242,8 @@ type NettbPool struct {
 		}
 		Owed    int64
 		Offered uint64
-		ClearAt uint64
 	}
+	Unpaid uint64
 }
 
 type NettbRuleSet struct {
@@ -275,6 +276,7 @@ type NettbSetup struct {
 	JiffyNs    uint32
 	Waiter     uint32
 	Shares     uint32
+	SlowRules  uint32
 	Line       struct {
 		_        structs.HostLayout
 		Framing  uint32
@@ -344,6 +346,8 @@ type NettbTerms struct {
 	BulkPriority   uint32
 	SparsePriority uint32
 	HasLanes       uint32
+	IsSlow         uint32
+	NextSlow       uint32
 }
 
 type NettbWaiter uint32

@@ -22,6 +22,8 @@ struct packet {
 	__u8 stray;       /* the bytes at its start that the device does not carry */
 	__u8 control;     /* ARP, neighbour discovery, or another of the link's own messages */
 	__u8 ecn, dscp;
+	__u8 is_sparse;
+	__u32 slot; /* of the rule that it matches */
 	struct verdict verdict;
 };
 

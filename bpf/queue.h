@@ -27,8 +27,10 @@ enum finding {
 	IS_LIGHT = 4,  /* the flow stays within its equal part */
 	IS_LONG = 8,   /* its backlog is worth a mark */
 	IS_TOO_LONG = 16,
-	IS_FULL = 32,  /* the queue has no room for anyone */
-	HAS_DEBT = 64, /* the bucket has no credit */
+	IS_FULL = 32,     /* the queue has no room for anyone */
+	HAS_DEBT = 64,    /* the bucket has no credit */
+	HAS_QUEUE = 128,  /* the packet is sparse, and has a queue to skip here */
+	MUST_QUEUE = 256, /* and may not */
 };
 
 /* How much service is still to come before a mark is reached. A mark outside the queue is past. */
@@ -77,11 +79,11 @@ static __always_inline int queue_judge(const struct bucket *bucket, const struct
 /* Turns the queue's wait into the packet's, and returns the findings. A flow's own bucket has no
  * queue, and there is an address only under share-by. */
 __noinline int queue_place(const struct bucket *bucket, struct queue *queue,
-			   struct address *address, __u64 finish, struct turn *turn)
+			   struct address *address, const __u64 *finish, struct turn *turn)
 {
 	if (!bucket || !turn || !bucket->fair_wait)
 		return 0;
-	if (!queue)
+	if (!queue || !finish)
 		return IS_ALONE | queue_judge(bucket, turn, 0, 1);
 
 	__u64 queue_wait = turn->wait;
@@ -95,7 +97,7 @@ __noinline int queue_place(const struct bucket *bucket, struct queue *queue,
 
 	__u64 outer_wait = turn->wait;
 
-	found |= queue_take_turn(inner, finish, turn);
+	found |= queue_take_turn(inner, *finish, turn);
 	if (!found && !queue_ahead(queue, queue->crowded_until))
 		found = IS_ALONE;
 	if (!turn->owed || (found != IS_ALONE && turn->owed <= bucket->few_packets))

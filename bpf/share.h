@@ -109,14 +109,24 @@ static __always_inline __u64 share_time(const struct share_terms *own, const str
 
 /* Narrows a turn at the target to the share's backlog and wait. */
 __noinline int share_take_turn(const struct share_terms *own, struct share *share,
-			       struct turn *turn, __u64 now)
+			       struct turn *turn)
 {
 	if (!own || !share || !turn)
 		return 0;
-	if (!turn->owed)
+	if (!turn->owed) {
 		share->owed = 0;
+		share->offered = own->memory;
+	}
 	turn->owed = MIN(turn->owed, (__u64)MAX(READ_ONCE(share->owed), 0));
 	turn->wait = share_time(own, share, turn->owed);
-	share->clear_at = now + turn->wait;
 	return 0;
+}
+
+/* Returns the cost at the share's present rate. */
+__noinline __u64 share_charge(const struct share_terms *own, struct share *share, __u64 cost)
+{
+	if (!own || !share)
+		return cost;
+	__sync_fetch_and_add(&share->owed, cost);
+	return share_time(own, share, cost);
 }

@@ -3,7 +3,7 @@
  * take everything. */
 #pragma once
 
-#include "packet.h"
+#include "queue.h"
 
 /* A flow is steady after this many more packets that followed a gap than packets that did not. */
 #define SPARSE_GAP_NS (5 * NS_PER_MS)
@@ -29,16 +29,38 @@ static __always_inline int sparse_is_due(const struct packet *packet, struct bac
 	return 1;
 }
 
-/* A steady flow, such as a call, may overdraw the allowance, so that a rush of new flows does not
- * push it into the queue. */
-__noinline int sparse_has_room(const struct bucket *bucket, struct queue *queue, int streak,
-			       __u64 now)
+static __always_inline __u64 sparse_wait(const struct bucket *bucket, struct queue *queue,
+					 __u64 now)
 {
-	if (!bucket || !queue)
-		return 0;
 	clock_adopt(&queue->sparse, bucket->unit, now);
-	return clock_wait(&queue->sparse, 0, now) <=
-	       (streak >= STEADY_STREAK ? bucket->sparse_burst : 0);
+	return clock_wait(&queue->sparse, 0, now);
+}
+
+/* Returns further findings: whether the packet has a queue to skip, and whether it may. Under HTB
+ * or a peak there may be a queue that the clock does not show. A steady flow, such as a call, may
+ * overdraw the allowance, so that a rush of new flows does not push it into the queue. */
+__noinline int sparse_examine(const struct bucket *bucket, struct queue *queue,
+			      const struct packet *packet, const struct backlog *backlog,
+			      __u32 found)
+{
+	int more = 0;
+
+	if (!bucket || !queue || !packet || !backlog || !bucket->fair_wait)
+		return 0;
+	if (packet->is_sparse &&
+	    (setup.waiter == WAITER_HTB || found & HAS_DEBT ||
+	     (setup.has_peaks && bucket->peak_unit && packet->bytes <= SMALL_BYTES))) {
+		__u64 overdraft = backlog->streak >= STEADY_STREAK ? bucket->sparse_burst : 0;
+
+		if (found & IS_LIGHT &&
+		    sparse_wait(bucket, queue, packet->now_ns << TICK_BITS) <= overdraft)
+			return HAS_QUEUE;
+		more = HAS_QUEUE | MUST_QUEUE;
+	}
+	/* Any other packet ends a rival's time alone in the queue, even if it is turned away. */
+	if (found & HAS_RIVAL)
+		queue->crowded_until = queue->tail;
+	return more;
 }
 
 __noinline int sparse_spend(const struct bucket *bucket, struct queue *queue, __u64 cost, __u64 now)
@@ -72,7 +94,7 @@ __noinline int sparse_passes_policer(const struct bucket *bucket, struct queue *
 	__u64 used = MAX(clock_debt(*flow_clock, now), 0);
 
 	if (used > (POLICED_FLOW_BURST - 1) * POLICED_FLOW_DIVISOR * cost ||
-	    !sparse_has_room(bucket, queue, 0, now))
+	    sparse_wait(bucket, queue, now))
 		return 0;
 	sparse_spend(bucket, queue, POLICED_DIVISOR * cost, now);
 	*flow_clock = now + used + POLICED_FLOW_DIVISOR * cost;

@@ -96,7 +96,8 @@ struct setup {
 	__u32 generation;
 	__u32 jiffy_ns;
 	enum waiter waiter;
-	__u32 shares; /* how many divide the target's rate, if any */
+	__u32 shares;     /* how many divide the target's rate, if any */
+	__u32 slow_rules; /* how many rules pay the target as their packets leave */
 	struct line line;
 	struct sockets sockets;
 	__u8 link_header;

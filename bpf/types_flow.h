@@ -61,7 +61,7 @@ struct address_key {
 
 struct common {
 	struct pool target;
-	__u64 divided_at; /* when the shares were last served */
+	__u64 divided_at, paid_at; /* of the last round over the shares, and over the slow rules */
 	struct clock control;
 	/* Stand in for entries that a table could not give, so that their packets are limited too.
 	 */

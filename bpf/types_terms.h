@@ -46,6 +46,7 @@ struct terms {
 	__u32 bulk_priority; /* the HTB leaf, or the first of its lanes */
 	__u32 sparse_priority;
 	__u32 has_lanes;
+	__u32 is_slow, next_slow; /* the list of slow rules starts at slot 0 */
 };
 
 /* Who is next among the flows or addresses that wait together. `served`, `tail` and each one's
@@ -62,9 +63,8 @@ struct queue {
 /* The state of a share. */
 struct share {
 	struct queue queue;
-	__s64 owed;     /* its part of the target's debt */
-	__u64 offered;  /* how much of the target's time it could have used lately */
-	__u64 clear_at; /* when its backlog will have left, for those who read the map */
+	__s64 owed;    /* its part of the target's debt */
+	__u64 offered; /* how much of the target's time it could have used lately */
 };
 
 /* The state of the target's or a rule's bucket, and of its share. */
@@ -72,6 +72,7 @@ struct pool {
 	struct clock clock, peak;
 	struct queue queue;
 	struct share share;
+	__u64 unpaid; /* of a slow rule's debt, what the target has not been charged for */
 };
 
 /* The state of an address: its bucket under `per`, or its place under share-by. */

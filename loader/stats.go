@@ -70,7 +70,15 @@ func (l *Loader) Stats(limit Status) (stats Stats, err error) {
 			if err != nil {
 				return err
 			}
-			stats.Rules = append(stats.Rules, RuleStats{rule.Name, tally.Counters, delay(slot, rule.Shared, tally)})
+			own := delay(slot, rule.Shared, tally)
+			if !rule.Share.IsZero() && !config.Plan.Observe {
+				backlog, isKnown := limit.report.Delays[slot]
+				if !isKnown {
+					backlog = min(tally.ShareBacklog, total.Debt)
+				}
+				own = max(tally.Debt, tally.ShareDelay(backlog, config.Plan.Shared.Rate))
+			}
+			stats.Rules = append(stats.Rules, RuleStats{rule.Name, tally.Counters, own})
 		}
 		return nil
 	})

@@ -112,6 +112,7 @@ func (c Config) setup() bpf.NettbSetup {
 		Generation: generationOf(c.Serial),
 		JiffyNs:    jiffyNs(),
 		Simulates:  bit(c.simulates),
+		SlowRules:  uint32(len(c.slowRules())),
 		Observes:   bit(c.Plan.Observe),
 		KeepsFlows: bit(c.MaxFlows > 0),
 		HasRules:   bit(len(c.Plan.Rules) > 0),

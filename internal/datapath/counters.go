@@ -50,10 +50,14 @@ func decodeCounters(raw *bpf.NettbCounters) Counters {
 type Tally struct {
 	Counters
 	// Debt is how long the shared bucket needs to get back to any credit: a shaper's queue delay.
-	// For a rule that is a share, it is at least as long as the share's backlog takes to leave.
 	Debt time.Duration
 	// FlowsCreated counts the entries ever made in the flow table. Only the target's has it.
 	FlowsCreated uint64
+	// ShareBacklog is what its share has waiting, as time at the target's rate. It may be out of
+	// date by as much as it exceeds the target's Debt.
+	ShareBacklog time.Duration
+
+	offered uint64
 }
 
 // Total returns the accounts of the whole target, its rules included.
@@ -62,7 +66,7 @@ func (s *Set) Total() (Tally, error) {
 	if err != nil {
 		return Tally{}, fmt.Errorf("read the target's bucket: %w", err)
 	}
-	return s.tally(bpf.NettbMapTotals, 0, debtOf(&common.Target.Clock))
+	return s.tally(bpf.NettbMapTotals, 0, &common.Target)
 }
 
 // Rule returns the accounts of the rule in a slot.
@@ -71,15 +75,15 @@ func (s *Set) Rule(slot uint32) (Tally, error) {
 	if err != nil {
 		return Tally{}, fmt.Errorf("read a rule's bucket: %w", err)
 	}
-	return s.tally(bpf.NettbMapRuleTotals, slot, max(debtOf(&pool.Clock), timeUntil(pool.Share.ClearAt)))
+	return s.tally(bpf.NettbMapRuleTotals, slot, &pool)
 }
 
-func (s *Set) tally(name string, key uint32, debt time.Duration) (Tally, error) {
+func (s *Set) tally(name string, key uint32, pool *bpf.NettbPool) (Tally, error) {
 	var perCPU []bpf.NettbTally
 	if err := s.maps[name].Lookup(key, &perCPU); err != nil {
 		return Tally{}, fmt.Errorf("read counters: %w", err)
 	}
-	tally := Tally{Debt: debt}
+	tally := Tally{Debt: debtOf(&pool.Clock), ShareBacklog: time.Duration(max(pool.Share.Owed, 0) >> tickBits), offered: pool.Share.Offered}
 	for i := range perCPU {
 		tally.Counters = tally.Plus(decodeCounters(&perCPU[i].Counters))
 		tally.FlowsCreated += perCPU[i].FlowsCreated
@@ -87,19 +91,12 @@ func (s *Set) tally(name string, key uint32, debt time.Duration) (Tally, error) 
 	return tally, nil
 }
 
+// debtOf reads a clock as the program does. One that has been idle for over 417 days seems to be
+// far ahead, and owes nothing.
 func debtOf(clock *bpf.NettbClock) time.Duration {
-	if clock.Unit == 0 {
+	debt := clock.EmptyAt - uint64(Now())<<tickBits
+	if clock.Unit == 0 || debt > 1<<bpf.NettbScaleDEBT_BITS {
 		return 0
 	}
-	return timeUntil(clock.EmptyAt)
-}
-
-// timeUntil reads a time in ticks as the program does. One that is over 417 days old seems to be
-// far ahead, and is past all the same. Zero is a time that was never set.
-func timeUntil(ticks uint64) time.Duration {
-	ahead := ticks - uint64(Now())<<tickBits
-	if ticks == 0 || ahead > 1<<bpf.NettbScaleDEBT_BITS {
-		return 0
-	}
-	return time.Duration(ahead >> tickBits)
+	return time.Duration(debt >> tickBits)
 }

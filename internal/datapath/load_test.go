@@ -32,12 +32,15 @@ func load(t *testing.T, config datapath.Config) (*datapath.Set, *ebpf.Program) {
 func TestVerifierStaysUnderItsCeiling(t *testing.T) {
 	const ceiling = 50_000
 	const everything = "rate: 1mbit, flow-rate: 1mbit, per: src, rules: [{name: r, mark: 1, cgroup: /a, rate: 1mbit}]"
+	const divided = `rate: 9mbit, flow-rate: 1mbit, per: dst, share-by: src-mac, rules: [{name: slow, dport: 1, rate: 1mbit},
+		{name: share, dscp: ef, src-mac: "02:00:00:00:00:01", from: lan0, rate: 1mbit, peak: 2mbit, flow-rate: 1mbit, per: flow, weight: 3}]`
 	type variant struct {
 		name, limit string
 		options     []option
 	}
 	variants := []variant{
 		{"everything", everything, nil},
+		{"divided", divided, nil},
 		{"plain", "rate: 1mbit", nil},
 		{"rules", "rate: 1mbit, rules: [{name: r, dport: 1}]", nil},
 		{"no flows", everything, []option{func(c *datapath.Config) { c.MaxFlows = 0 }}},

@@ -165,6 +165,14 @@ func (s *scenario) requireNoOverrun() {
 	}
 }
 
+// skipSlowRule leaves out a rule that pays the target later, which has tests of its own.
+func (s *scenario) skipSlowRule() {
+	rule, target := s.config.Plan.Rules[0].Shared, s.config.Plan.Shared
+	if rule.IsOn() && rule.Rate.Packets == target.Rate.Packets && 2*rule.Rate.PerSecond <= target.Rate.PerSecond {
+		s.rapid.Skip()
+	}
+}
+
 func drawNested(t *rapid.T) int { return rapid.IntRange(1, onAll).Draw(t, "buckets") }
 
 func drawSingle(t *rapid.T) int {
@@ -203,6 +211,7 @@ func TestLeakyBucketFollowsTheModel(t *testing.T) {
 func TestNestedShapersFollowTheModel(t *testing.T) {
 	check(t, func(t *rapid.T) {
 		s := newScenario(t, policy.Shape, drawNested(t), false)
+		s.skipSlowRule()
 		s.requireExact(s.arrivals(1, notSmall))
 		if len(s.models) == 1 {
 			s.requireNoOverrun()
@@ -232,6 +241,7 @@ func TestShaperOfManyFlows(t *testing.T) {
 	check(t, func(t *rapid.T) {
 		hasPeak, shortest := rapid.Bool().Draw(t, "peak"), rapid.SampledFrom([]int{60, notSmall}).Draw(t, "shortest")
 		s := newScenario(t, policy.Shape, drawNested(t), hasPeak)
+		s.skipSlowRule()
 		lastLeaves := map[int]time.Duration{}
 		for n, a := range s.arrivals(6, shortest) {
 			verdict, path := s.send(a)

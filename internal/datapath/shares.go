@@ -1,6 +1,7 @@
 package datapath
 
 import (
+	"slices"
 	"time"
 
 	"github.com/nettb/nettb/bpf"
@@ -8,11 +9,12 @@ import (
 )
 
 const (
-	// The lightest share of a priority weighs this many times all the shares below it together,
-	// which so keep a trickle of at most 3% of what the guarantees leave over.
-	priorityFactor = 32
-	// Guarantees that fill the rate are scaled down to this part of it, to leave that trickle.
-	mostGuaranteed = 0.98
+	// The lightest share of a priority weighs this many times all the shares below it together.
+	priorityFactor = 128
+	// The shares below the first priority are together sure of this part of the rate.
+	trickle = 0.02
+	// Guarantees that fill the rate are scaled down to this part of it, so that nothing starves.
+	mostGuaranteed = 0.97
 	// However little a share is due, its wait is reckoned as if it had this part of the rate.
 	leastPart = 1.0 / 4096
 
@@ -46,20 +48,30 @@ func (c Config) Division() (division Division) {
 			shares, division = append(shares, rule.Share), append(division, Portion{Slot: c.Rules[i].Slot})
 		}
 	}
-	var guaranteed float64
-	for i, share := range shares {
-		division[i].Guarantee = float64(share.MinRate.PerSecond) / float64(c.Plan.Shared.Rate.PerSecond)
-		guaranteed += division[i].Guarantee
+	left := 1.0
+	for i, guarantee := range guaranteesOf(shares, c.Plan.Shared.Rate) {
+		division[i].Guarantee, left = guarantee, left-guarantee
 	}
-	granted := min(guaranteed, mostGuaranteed)
 	for i, weight := range weightsOf(shares) {
-		portion := &division[i]
-		if guaranteed > granted {
-			portion.Guarantee *= granted / guaranteed
-		}
-		portion.Weight, portion.Least = weight, portion.Guarantee+(1-granted)*weight
+		division[i].Weight, division[i].Least = weight, division[i].Guarantee+left*weight
 	}
 	return division
+}
+
+// guaranteesOf returns each share's min-rate or trickle, as a part of the rate.
+func guaranteesOf(shares []policy.Share, rate policy.Rate) []float64 {
+	first, asked := policy.Low, 0.0
+	for _, share := range shares {
+		first, asked = min(first, share.Priority), asked+float64(share.MinRate.PerSecond)
+	}
+	passedOver := slices.DeleteFunc(slices.Clone(shares), func(share policy.Share) bool { return share.Priority == first })
+	whole, guarantees := max(float64(rate.PerSecond), asked/mostGuaranteed), make([]float64, len(shares))
+	for i, share := range shares {
+		if guarantees[i] = float64(share.MinRate.PerSecond) / whole; share.Priority != first {
+			guarantees[i] = max(guarantees[i], trickle/float64(len(passedOver)))
+		}
+	}
+	return guarantees
 }
 
 // weightsOf turns priorities into weights, which add up to 1.
@@ -103,4 +115,11 @@ func encodeShares(config Config) map[uint32]bpf.NettbShareTerms {
 
 func memoryOf(rate policy.Rate) uint64 {
 	return uint64(shareMemory)<<tickBits + packetTicks(rate, offloadedPackets)
+}
+
+// ShareDelay is how long the tally's share now needs for a backlog, which is given as time at the
+// target's rate.
+func (t Tally) ShareDelay(backlog time.Duration, rate policy.Rate) time.Duration {
+	part := float64(t.offered) / float64(memoryOf(rate))
+	return time.Duration(float64(backlog) / min(max(part, leastPart), 1))
 }

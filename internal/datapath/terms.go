@@ -54,6 +54,7 @@ func encodeTerms(config Config) []bpf.NettbTerms {
 	for i := range all {
 		all[i].Rates = digestRates(&all[i])
 	}
+	linkSlowRules(all, config.slowRules())
 	return all
 }
 

@@ -156,21 +156,24 @@ func (t *htb) prune(device netdev.Device, root qdisc.Qdisc) (lost uint32, err er
 }
 
 // delays comes from what the qdisc holds, as HTB keeps its own time. What waits for a rule's rate
-// does not delay the target's other traffic. A share's rate is known only to the program.
+// does not delay the target's other traffic.
 func (t *htb) delays(device netdev.Device, root qdisc.Qdisc) (map[uint32]time.Duration, error) {
 	timeAt := func(rate policy.Rate, bytes uint64) time.Duration {
 		return policy.Size{Amount: bytes, Unit: policy.Bytes}.Duration(rate)
 	}
 	delays, rest := map[uint32]time.Duration{}, uint64(root.BacklogBytes)
-	if len(t.capped) > 0 && rest > 0 {
+	if len(t.rules) > 0 && rest > 0 {
 		classes, err := listClasses(device, root)
 		if err != nil {
 			return nil, err
 		}
-		for slot, rule := range t.capped {
-			bytes := classes.waiting(rule.Bulk, rule.Lanes)
-			if rest -= min(bytes, rest); !rule.isShare {
-				delays[slot] = timeAt(rule.Bucket.Rate, bytes)
+		for _, rule := range t.rules {
+			bytes, rate := classes.waiting(rule.Bulk, rule.Lanes), rule.Bucket.Rate
+			if rule.isShare {
+				rate = t.target.Rate
+			}
+			if delays[rule.slot] = timeAt(rate, bytes); rule.hasCeiling {
+				rest -= min(bytes, rest)
 			}
 		}
 	}

@@ -58,13 +58,14 @@ const (
 type htb struct {
 	classes []class
 	target  policy.PlannedBucket
-	// capped holds the leaves of each rule that has a rate of its own to wait for, by slot.
-	capped map[uint32]cappedRule
+	rules   []ruleLeaves
 }
 
-type cappedRule struct {
+// ruleLeaves are those of a rule that is a share, or has a rate to wait for, or both.
+type ruleLeaves struct {
 	Leaves
-	isShare bool
+	slot                uint32
+	isShare, hasCeiling bool
 }
 
 // standing is how a bulk leaf competes for what its parents lend.
@@ -99,7 +100,7 @@ func peakOf(b policy.PlannedBucket) allowance { return allowanceOf(b.Peak, 0) }
 
 func layOutHTB(config datapath.Config) *htb {
 	target, rules := LeavesOf(config)
-	tree := &htb{target: target.Bucket, capped: map[uint32]cappedRule{}}
+	tree := &htb{target: target.Bucket}
 	root, least := target.Parent, leastRates(config)
 	tree.add(root, netlink.HANDLE_ROOT, rateOf(target.Bucket), peakOf(target.Bucket))
 	if config.Plan.IsDivided() {
@@ -112,18 +113,18 @@ func layOutHTB(config datapath.Config) *htb {
 	// together they cannot take more than half of the target's rate.
 	spare := rateOf(target.Bucket).bytesPerSecond / 2
 	for i, leaves := range rules {
-		rule, slot := config.Plan.Rules[i], config.Rules[i].Slot
-		ceiling := noCeiling
+		if leaves.Lanes == 0 {
+			continue
+		}
+		rule, slot, ceiling := config.Plan.Rules[i], config.Rules[i].Slot, noCeiling
+		tree.rules = append(tree.rules, ruleLeaves{leaves, slot, !rule.Share.IsZero(), rule.Shared.Waits()})
 		if rule.Shared.Waits() {
-			ceiling, tree.capped[slot] = rateOf(rule.Shared), cappedRule{leaves, !rule.Share.IsZero()}
+			ceiling = rateOf(rule.Shared)
 		}
 		standing := standingOf(config.Plan, cmp.Or(rule.Share, config.Plan.Share), leaves)
-		switch {
-		case leaves.Lanes == 0:
-			continue
-		case !rule.Share.IsZero():
+		if !rule.Share.IsZero() {
 			tree.add(leaves.Parent, root, least[slot], ceiling)
-		default:
+		} else {
 			tree.add(leaves.Parent, target.Parent, borrowsAll, ceiling)
 			if ceiling.bytesPerSecond <= spare {
 				standing.prio, spare = standing.prio-1, spare-ceiling.bytesPerSecond

@@ -92,6 +92,7 @@ type Report struct {
 	Fault string
 	Drops uint32
 	// Delays holds, by slot, each queue delay that the qdisc knows better than the bucket's clock.
+	// For a share it holds the time that its backlog would take at the target's rate.
 	Delays map[uint32]time.Duration
 }
 
