@@ -22,7 +22,7 @@ func Config(rev *record.Revision) (datapath.Config, error) {
 		NoEthernet: rev.NoEthernet, InsideIPsec: rev.InsideIPsec, AtIngress: isAtIngress(rev),
 	}
 	for _, slot := range rev.Slots {
-		config.Rules = append(config.Rules, datapath.RuleConfig{Slot: slot.Number, Since: slot.Since, CgroupID: slot.CgroupID})
+		config.Rules = append(config.Rules, datapath.RuleConfig{Slot: slot.Number, Since: slot.Since, CgroupID: slot.CgroupID, Tags: slot.Tags})
 	}
 	if err == nil {
 		config.Routes = queue.Routes(config)

@@ -18,6 +18,7 @@ func List() []Part {
 		ifbDevice{},
 		&waiting{},
 		redirect{},
+		&tag{},
 		&guard{},
 		&limiter{},
 		passage{},

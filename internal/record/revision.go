@@ -43,6 +43,12 @@ type Slot struct {
 	Since uint32 `json:"since"`
 	// CgroupID is that of the rule's cgroup, or 0 if that did not exist.
 	CgroupID uint64 `json:"cgroup_id,omitempty"`
+	// Tags are those of the interfaces of the rule's sources.
+	Tags []uint16 `json:"tags,omitempty"`
+}
+
+func (s Slot) equal(other Slot) bool {
+	return s.Number == other.Number && s.Since == other.Since && s.CgroupID == other.CgroupID && slices.Equal(s.Tags, other.Tags)
 }
 
 // Place is where a target was found.
@@ -134,7 +140,7 @@ func (r *Revision) Attached() (hooks []hook.Hook) {
 
 // NeedsTheSame reports whether two revisions of one limit ask the same of the kernel.
 func (r *Revision) NeedsTheSame(other *Revision) bool {
-	return r.Limit.Equal(other.Limit) && r.Site == other.Site && slices.Equal(r.Slots, other.Slots) &&
+	return r.Limit.Equal(other.Limit) && r.Site == other.Site && slices.EqualFunc(r.Slots, other.Slots, Slot.equal) &&
 		maps.EqualFunc(r.Parts, other.Parts, func(a, b *Part) bool { return hook.Same(a.Hooks, b.Hooks) })
 }
 

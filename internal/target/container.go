@@ -42,6 +42,11 @@ func (container) locate(l *Locator, target policy.Target, direction policy.Direc
 	})
 }
 
+func (c container) entrances(l *Locator, source policy.Source, _ *netdev.Namespace) ([]Side, error) {
+	found, err := c.locate(l, policy.Target(source), policy.Egress)
+	return outsideOf(found), err
+}
+
 // aliases does not ask about a container that is known by name, so it can be cleared with its engine down.
 func (container) aliases(l *Locator, target policy.Target, records []record.Record, hasNamed bool) (ids []record.ID, err error) {
 	if hasNamed || l.Engine == nil || len(records) == 0 {

@@ -52,6 +52,19 @@ func matchInterfaces(ns *netdev.Namespace, pattern policy.Target, direction poli
 	return found, nil
 }
 
+func (interfaces) entrances(_ *Locator, source policy.Source, ns *netdev.Namespace) (sides []Side, err error) {
+	devices, err := ns.Devices()
+	for _, device := range devices {
+		if source.Covers(policy.Target{Interface: device.Attrs().Name}) {
+			sides = append(sides, Side{device, policy.Ingress})
+		}
+	}
+	if err == nil && len(sides) == 0 {
+		err = fmt.Errorf("interface %s %w", source, ErrAbsent)
+	}
+	return sides, err
+}
+
 func atInterface(target policy.Target, device netdev.Device, direction policy.Direction) Location {
 	target.Interface = device.Attrs().Name
 	return Location{

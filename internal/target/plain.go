@@ -30,6 +30,8 @@ func (plain) aliases(l *Locator, target policy.Target, _ []record.Record, _ bool
 	return ids, nil
 }
 
+func (plain) entrances(*Locator, policy.Source, *netdev.Namespace) ([]Side, error) { return nil, nil }
+
 func (plain) mayReturn(*Locator, *record.Revision) bool { return false }
 
 func (plain) whyGone(cause error) string {

@@ -32,6 +32,18 @@ func (pod) locate(l *Locator, target policy.Target, direction policy.Direction) 
 	return nil, fmt.Errorf("%s %w, or did not go through nettb-cni", target, ErrAbsent)
 }
 
+// entrances passes over a pod that is on its way out.
+func (pod) entrances(l *Locator, source policy.Source, _ *netdev.Namespace) (sides []Side, err error) {
+	pods, err := l.Store.Pods()
+	for _, p := range pods {
+		if source.Covers(p.Target()) {
+			found, _ := l.inPod(p, policy.Egress)
+			sides = append(sides, outsideOf(found)...)
+		}
+	}
+	return sides, err
+}
+
 // LocatePod is Locate for the very pod, as two may have one name for a while.
 func (l *Locator) LocatePod(p record.Pod, direction policy.Direction) ([]Location, error) {
 	found, err := l.inPod(p, direction)

@@ -32,6 +32,8 @@ type kind interface {
 	locate(l *Locator, target policy.Target, direction policy.Direction) ([]Location, error)
 	// aliases returns the limits that a target names, though they are not listed under that name.
 	aliases(l *Locator, target policy.Target, records []record.Record, hasNamed bool) ([]record.ID, error)
+	// entrances finds the sides by which a source's traffic comes into a namespace.
+	entrances(l *Locator, source policy.Source, ns *netdev.Namespace) ([]Side, error)
 	// mayReturn reports whether a limit is worth keeping although its interfaces are gone.
 	mayReturn(l *Locator, rev *record.Revision) bool
 	// whyGone explains to the user why none of a limit's interfaces can be found.
