@@ -135,7 +135,7 @@ func (a Attachment) clsactPosition(device netdev.Device, program ebpf.ProgramID)
 	if own == nil || own.Id != int(program) {
 		return -1, err
 	}
-	return slices.Index(filters, netlink.Filter(own)), err
+	return len(slices.DeleteFunc(filters[:slices.Index(filters, netlink.Filter(own))], isOwnFilter)), err
 }
 
 func (a Attachment) detachClsact(device netdev.Device) error {

@@ -110,8 +110,8 @@ func (a Attachment) Attach(device netdev.Device, program *ebpf.Program) error {
 	return nil
 }
 
-// Position returns how many programs and filters run ahead of the program at the hook, or -1 if
-// the kernel does not run it there.
+// Position returns how many programs and filters that are not nettb's run ahead of the program, or
+// -1 if the kernel does not run it on the hook.
 func (a Attachment) Position(device netdev.Device, program ebpf.ProgramID) (position int, err error) {
 	position = -1
 	err = device.Namespace.Do(func() error {

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/link"
@@ -32,7 +33,22 @@ func tcxPrograms(hook Hook) ([]link.AttachedProgram, error) {
 
 func (a Attachment) tcxPosition(program ebpf.ProgramID) (int, error) {
 	attached, err := tcxPrograms(a.Hook)
-	return slices.IndexFunc(attached, func(p link.AttachedProgram) bool { return p.ID == program }), err
+	at := slices.IndexFunc(attached, func(p link.AttachedProgram) bool { return p.ID == program })
+	if at < 0 {
+		return at, err
+	}
+	return len(slices.DeleteFunc(attached[:at], isOwnProgram)), err
+}
+
+// isOwnProgram is false if the caller may not look.
+func isOwnProgram(attached link.AttachedProgram) bool {
+	program, err := ebpf.NewProgramFromID(attached.ID)
+	if err != nil {
+		return false
+	}
+	defer program.Close()
+	info, err := program.Info()
+	return err == nil && strings.HasPrefix(info.Name, filterName)
 }
 
 func (a Attachment) attachTCX(program *ebpf.Program) error {
