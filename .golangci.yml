@@ -79,6 +79,32 @@ linters:
             - github.com/nettb/nettb/internal/queue
           deny:
             - {pkg: github.com/nettb/nettb, desc: this package stands on datapath and the kernel}
+        enforce:
+          files: ["${base-path}/internal/enforce/**", "!$test"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/nettb/nettb/loader, desc: imports point down}
+        part:
+          files: ["${base-path}/internal/part/**", "!$test"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/nettb/nettb/loader, desc: imports point down}
+            - {pkg: github.com/nettb/nettb/internal/enforce, desc: imports point down}
+        target:
+          files: ["${base-path}/internal/target/**", "!$test"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/nettb/nettb/loader, desc: imports point down}
+            - {pkg: github.com/nettb/nettb/internal/enforce, desc: imports point down}
+            - {pkg: github.com/nettb/nettb/internal/part, desc: imports point down}
+        record:
+          files: ["${base-path}/internal/record/**", "!$test"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/nettb/nettb/loader, desc: imports point down}
+            - {pkg: github.com/nettb/nettb/internal/enforce, desc: imports point down}
+            - {pkg: github.com/nettb/nettb/internal/part, desc: imports point down}
+            - {pkg: github.com/nettb/nettb/internal/target, desc: imports point down}
         features:
           files: ["${base-path}/internal/**", "!${base-path}/internal/{cli,mangen}/**", "!$test"]
           list-mode: lax

@@ -34,6 +34,7 @@ func TestDocker(t *testing.T) {
 	t.Run("limits of the released build", e.testReleasedState)
 	t.Run("config file and renaming", e.testConfigFile)
 	t.Run("limit set by hand", e.testSetByHand)
+	t.Run("shares behind masquerading", e.testSharesBehindMasquerading)
 	t.Run("engine restart", e.testEngineRestart)
 }
 
