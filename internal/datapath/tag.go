@@ -5,10 +5,12 @@ import (
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
+
+	"github.com/nettb/nettb/bpf"
 )
 
 // A tag is kept in the low 15 bits of a packet's tc_index, which outlasts bridging, routing and NAT.
-const tagMask = 1<<15 - 1
+const tagMask = int(bpf.NettbScaleTAG_MASK)
 
 // TagOf returns the tag of the packets that arrive on an interface. It depends on nothing else, so
 // all limits agree on it. No interface has tag 0.
@@ -22,10 +24,10 @@ func LoadTagger() (*ebpf.Program, error) {
 		Name: "nettb_tag", Type: ebpf.SchedCLS, License: "Dual MIT/GPL",
 		Instructions: asm.Instructions{
 			asm.LoadMem(asm.R2, asm.R1, ifindex, asm.Word),
-			asm.Mod.Imm(asm.R2, tagMask),
+			asm.Mod.Imm(asm.R2, int32(tagMask)),
 			asm.Add.Imm(asm.R2, 1),
 			asm.LoadMem(asm.R3, asm.R1, tcIndex, asm.Word),
-			asm.And.Imm(asm.R3, ^tagMask),
+			asm.And.Imm(asm.R3, ^int32(tagMask)),
 			asm.Or.Reg(asm.R2, asm.R3),
 			asm.StoreMem(asm.R1, tcIndex, asm.R2, asm.Word),
 			// The kernel copies this over tc_index if a later tcx program accepts the packet.

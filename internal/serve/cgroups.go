@@ -15,13 +15,17 @@ const cgroupPoll = 100 * time.Millisecond
 type cgroupWatch struct {
 	ids    map[string]uint64 // by path; 0 if absent, or not yet looked at
 	polled time.Time
+	// hasSources is set if a rule has a `from`, for which any new interface may matter.
+	hasSources bool
 }
 
 // watch sets the cgroups to watch to those that the limits' rules name.
 func (w *cgroupWatch) watch(limits []loader.Status) {
 	ids := map[string]uint64{}
+	w.hasSources = false
 	for _, limit := range limits {
 		for _, rule := range limit.Limit.Rules {
+			w.hasSources = w.hasSources || len(rule.From) > 0
 			if rule.Cgroup != "" {
 				ids[rule.Cgroup] = w.ids[rule.Cgroup]
 			}

@@ -63,6 +63,9 @@ func (s *service) linkPass(ctx context.Context, name string) error {
 	for range len(s.links) {
 		names = append(names, <-s.links)
 	}
+	if s.cgroups.hasSources {
+		s.stale.ring()
+	}
 	s.adoptAppliedFile(ctx)
 	requests := requestsOf(s.File, func(target policy.Target) bool { return target.Kind == policy.Interface })
 	if !slices.ContainsFunc(requests, func(request loader.Request) bool { return covers(request.Target, names) }) {

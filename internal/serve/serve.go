@@ -82,9 +82,7 @@ func Run(ctx context.Context, options Options) error {
 		}
 		group.Go(answer)
 	}
-	if s.File != nil {
-		group.Go(func() error { return s.followLinks(running) })
-	}
+	group.Go(func() error { return s.followLinks(running) })
 	if s.Engine != nil {
 		group.Go(func() error { return s.followEngine(running) })
 	}
@@ -113,6 +111,7 @@ func (s *service) work(ctx context.Context) error {
 			err = s.linkPass(ctx, name)
 		case container := <-s.arrivals:
 			err = s.containerPass(ctx, container)
+			s.stale.ring() // it may be the source of another limit's rule
 		case <-s.cgroups.nextPoll():
 			if s.cgroups.haveChanged() {
 				s.urgent.ring()
