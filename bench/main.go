@@ -25,11 +25,11 @@ var (
 	selected  = regexp.MustCompile("")
 )
 
-var suites = []suite{policeSuite, shapeSuite, shareSuite, linesSuite, rulesSuite, containersSuite, viewsSuite, speedSuite, plotsSuite}
+var suites = []suite{policeSuite, shapeSuite, shareSuite, linesSuite, runSuite, rulesSuite, containersSuite, viewsSuite, speedSuite, plotsSuite}
 
 const usage = `usage: bench [flags] [SUITE...]
 
-Suites: police shape share lines rules containers views speed plots. With none named, all
+Suites: police shape share lines run rules containers views speed plots. With none named, all
 but plots run on this kernel, and then shape, share and plots under Debian's 6.12.
 Run it as root, from the checkout, on an idle machine. The exit status is 1 if
 a measurement fails, but not if it misses its target.
@@ -66,7 +66,7 @@ func run(ctx context.Context, names []string) (err error) {
 	}
 	if *kernel == "" {
 		*kernel = "6.12"
-		err = runHere(ctx, []string{"police", "shape", "share", "lines", "rules", "containers", "views", "speed"})
+		err = runHere(ctx, []string{"police", "shape", "share", "lines", "run", "rules", "containers", "views", "speed"})
 	}
 	if len(names) == 0 {
 		names = []string{"shape", "share", "plots"}

@@ -108,7 +108,7 @@ func report(steps []*step, keepGoing bool) (changes []Change, err error) {
 func describe(c *enforce.Change) Change {
 	change := Change{
 		Target: c.Target, Direction: c.Direction, Action: c.Action, After: &c.Next.Limit,
-		Plan: c.Plan, Pending: c.Next.IsPending(), Warnings: c.Warnings,
+		Plan: c.Plan, Pending: c.Next.IsPending(), Warnings: c.Warnings, Until: c.Next.Until(),
 	}
 	if c.Previous != nil {
 		change.Before = &c.Previous.Limit

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/nettb/nettb/internal/enforce"
 	"github.com/nettb/nettb/internal/record"
@@ -38,6 +39,9 @@ type Request struct {
 	Optional bool
 	// Pod, if set, is the very pod that Target names.
 	Pod *Pod
+	// For, if set, has the change undone after so long, by CatchUp or by any method that writes.
+	// A later request without it makes the limit stay, unless that has KeepEdits.
+	For time.Duration
 }
 
 func (r Request) check() error {
@@ -123,6 +127,8 @@ type Change struct {
 	Plan     policy.Plan
 	Pending  bool
 	Warnings []string
+	// Until is when the change is undone, or zero.
+	Until time.Time
 	// Err is why, under KeepGoing, the target was left as it was.
 	Err error
 }

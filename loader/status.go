@@ -37,6 +37,8 @@ type Status struct {
 	// Edited is set if the limit was changed by hand since its Source was last applied.
 	Edited   bool
 	Optional bool
+	// Until is when the limit goes back to what it was, or zero if it stays.
+	Until time.Time
 	// Limit is what was asked for, and Plan how it is enforced. Both are zero if IsUnreadable.
 	Limit        policy.Limit
 	Plan         policy.Plan
@@ -91,7 +93,7 @@ func (l *Loader) Status(ctx context.Context, targets ...policy.Target) ([]Status
 func (l *Loader) statusOf(ctx context.Context, list func(*enforce.Session) ([]record.ID, error)) (all []Status, err error) {
 	err = l.read(ctx, func(s *enforce.Session) error {
 		ids, failure := list(s)
-		for _, id := range ids {
+		for _, id := range withTemporary(s.Store, ids) {
 			report, err := s.Examine(id)
 			if failure = cmp.Or(failure, err); report != nil && err == nil {
 				all = append(all, statusFrom(report, s.NameOf(report.Record)))
@@ -117,6 +119,7 @@ func statusFrom(report *enforce.Report, name policy.Target) Status {
 	}
 	status.Sandbox, status.Source, status.Edited, status.Optional = rev.Sandbox, rev.Source, rev.Edited, rev.Optional
 	status.Limit, status.Guarded, status.Outdated = rev.Limit, part.IsGuarded(rev), part.IsOutdated(rev)
+	status.Until = rev.Until()
 	status.Plan, _ = part.PlanOf(rev) // the report has its error
 	if !rev.IsPending() {
 		status.Attach = string(rev.Hooks[0].Method)

@@ -41,6 +41,7 @@ func locateAll(s *enforce.Session, requests []Request) (wishes []wish, refused [
 		request.Source.Pattern = request.Target.IsPattern() && request.Source.Origin == FromFile
 		found, err := request.locate(s)
 		for _, at := range found {
+			at.ID = at.ID.Of(s.Store.Owner)
 			switch i, isKnown := wishFor[at.ID]; {
 			case !isKnown:
 				wishFor[at.ID], wishes = len(wishes), append(wishes, wish{request, index, at})
@@ -78,7 +79,7 @@ func (w wish) plan(s *enforce.Session, records func() ([]record.Record, error), 
 		return nil, fmt.Errorf("%s: %w", w.at.Target, err)
 	}
 	base := previous
-	if base == nil && w.Source.Origin == FromSet {
+	if base == nil && w.Source.Origin == FromSet && s.Store.Owner == "" {
 		all, _ := records()
 		base = predecessor(s, all, w.at)
 	}
@@ -86,13 +87,14 @@ func (w wish) plan(s *enforce.Session, records func() ([]record.Record, error), 
 	if err != nil {
 		return nil, err
 	}
+	wanted.Undo = w.undo(base, keepEdits)
 	change, err := s.Plan(rec, w.at, previous, wanted)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", w.at.Target, err)
 	}
 	change.Warnings = append(warnings, change.Warnings...)
 	if w.at.Absence == nil {
-		change.Replaces = s.PendingID(w.Target, w.Direction)
+		change.Replaces = s.PendingID(w.Target, w.Direction).Of(s.Store.Owner)
 	}
 	return change, nil
 }
@@ -136,6 +138,18 @@ func (w wish) revise(base *record.Revision, keepEdits bool) (wanted record.Wante
 		wanted = base.Wanted
 	}
 	return wanted, warnings, nil
+}
+
+// undo says when the wish is undone. One that only keeps a limit in force leaves its time running.
+func (w wish) undo(base *record.Revision, keepEdits bool) *record.Undo {
+	switch {
+	case w.For > 0:
+		return base.UndoAfter(w.For)
+	case base != nil && (w.yieldsTo(base, keepEdits) || keepEdits && w.Source.Origin == FromSet):
+		return base.Undo
+	default:
+		return nil
+	}
 }
 
 // yieldsTo reports whether the limit that is there beats the wish.

@@ -47,6 +47,7 @@ print what differs. An entry replaces the whole limit; its keys are the flags of
 	cmd.Flags().BoolVar(&flags.dryRun, "dry-run", false, "print what would change, and change nothing")
 	cmd.Flags().BoolVar(&flags.check, "check", false, "check only the file, which needs no privileges")
 	cmd.Flags().BoolVar(&flags.prune, "prune", false, "remove the limits that came from this file and are no longer in it")
+	a.addYesFlag(cmd)
 	return cmd
 }
 
@@ -59,6 +60,14 @@ func (a *app) apply(ctx context.Context, flags applyFlags) error {
 		return a.report(checkedEntries(file), nil, reportOptions{
 			nothing: fmt.Sprintf("%s is valid, with %s", file.Name, display.Plural(len(file.Entries), "limit")),
 		})
+	}
+	if !flags.dryRun {
+		dryRun := func() ([]loader.Change, error) {
+			return applyFile(ctx, a.loader(), file, applyFlags{dryRun: true, prune: flags.prune})
+		}
+		if err := a.confirm(ctx, dryRun); err != nil {
+			return err
+		}
 	}
 	changes, err := applyFile(ctx, a.loader(), file, flags)
 	explain := func(change loader.Change) error {

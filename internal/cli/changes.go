@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/nettb/nettb/internal/display"
 	"github.com/nettb/nettb/loader"
@@ -24,6 +25,7 @@ type changeJSON struct {
 	Direction   policy.Direction `json:"direction"`
 	Action      loader.Action    `json:"action"`
 	Pending     bool             `json:"pending,omitzero"`
+	Until       int64            `json:"until_unix_ms,omitzero"`
 	Differences []difference     `json:"differences"`
 }
 
@@ -33,10 +35,18 @@ func encodeChanges(changes []loader.Change) []changeJSON {
 	for _, change := range changes {
 		if change.Action != loader.Unchanged {
 			differences := append([]difference{}, compareLimits(change.Before, change.After)...)
-			encoded = append(encoded, changeJSON{change.Target, change.Direction, change.Action, change.Pending, differences})
+			encoded = append(encoded, changeJSON{change.Target, change.Direction, change.Action, change.Pending, unixMilli(change.Until), differences})
 		}
 	}
 	return encoded
+}
+
+// unixMilli is 0 for no time.
+func unixMilli(at time.Time) int64 {
+	if at.IsZero() {
+		return 0
+	}
+	return at.UnixMilli()
 }
 
 var outcomes = map[loader.Action]string{

@@ -49,6 +49,7 @@ Clearing what is not there is harmless. --all also removes whatever damaged stat
 	cmd.Flags().StringArrayVar(&flags.rules, "rule", nil, "remove only the rule `NAME`")
 	cmd.Flags().BoolVar(&flags.all, "all", false, "clear every target but pods")
 	cmd.Flags().BoolVar(&flags.force, "force", false, "with --all, clear pods too")
+	a.addYesFlag(cmd)
 	_ = cmd.RegisterFlagCompletionFunc("rule", a.completeRule)
 	return cmd
 }
@@ -65,7 +66,11 @@ func (a *app) clear(ctx context.Context, args []string, flags clearFlags) ([]loa
 	}
 	limits = slices.DeleteFunc(limits, func(limit loader.Status) bool { return !flags.includes(limit.Direction) })
 	if len(flags.rules) > 0 {
-		return l.Apply(ctx, withoutRules(limits, flags.rules), loader.ApplyOptions{})
+		requests := withoutRules(limits, flags.rules)
+		if err := a.confirm(ctx, dryRunOf(ctx, l, requests)); err != nil {
+			return nil, err
+		}
+		return l.Apply(ctx, requests, loader.ApplyOptions{KeepEdits: true}) // a --for goes on running
 	}
 	if flags.all && !flags.force {
 		limits = a.sparePods(limits)

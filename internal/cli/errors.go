@@ -23,6 +23,14 @@ func (e usageError) Unwrap() error { return e.error }
 
 func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
+// exitError ends nettb with a status of its own, and with no message if it holds no error.
+type exitError struct {
+	cause  error
+	status int
+}
+
+func (e exitError) Error() string { return fmt.Sprint("exit status ", e.status) }
+
 func isUsage(err error) bool {
 	return errors.As(err, new(usageError)) || errors.As(err, new(*policy.InvalidError)) || errors.Is(err, loader.ErrAbsent)
 }
@@ -32,9 +40,14 @@ func (a *app) execute(ctx context.Context, root *cobra.Command) int {
 	hasStarted := false
 	noteStart(root, &hasStarted)
 	cmd, err := root.ExecuteContextC(ctx)
-	switch {
+	switch exit, hasStatus := errors.AsType[exitError](err); {
 	case err == nil:
 		return 0
+	case hasStatus:
+		if exit.cause != nil {
+			a.printError(exit.cause)
+		}
+		return exit.status
 	case !hasStarted: // cobra refused the command line
 		err = usagef("%w; see `%s --help`", err, cmd.CommandPath())
 	case errors.Is(err, context.Canceled):

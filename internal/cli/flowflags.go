@@ -48,15 +48,16 @@ func (c *flowChoice) register(cmd *cobra.Command, limitHelp, intervalHelp string
 	}))
 }
 
-// chosenLimits is limits, after a check of the flags. A rule that no limit has is taken for a typo.
-func (a *app) chosenLimits(ctx context.Context, l *loader.Loader, args []string, choice flowChoice) ([]loader.Status, error) {
+// chosenLimits lists the limits of the targets, or all, after a check of the flags. A rule that no
+// limit has is taken for a typo.
+func chosenLimits(ctx context.Context, l *loader.Loader, targets []policy.Target, choice flowChoice) ([]loader.Status, error) {
 	if choice.count < 0 {
 		return nil, usagef("--limit %d is negative: write a number of flows, or 0 for all", choice.count)
 	}
 	if choice.interval < shortestInterval && !choice.isGlance {
 		return nil, usagef("--interval %s is too short: write %s or more", choice.interval, shortestInterval)
 	}
-	limits, err := a.limits(ctx, l, args)
+	limits, err := l.Status(ctx, targets...)
 	if err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"runtime/debug"
@@ -27,12 +28,14 @@ func (a *app) flowsCommand() *cobra.Command {
 		Use:   "flows [TARGET]",
 		Short: "List flows, with their rates and the bucket that holds them back",
 		Long: `List the flows that were seen in the last minute: what each has passed, had delayed and lost,
-its current rate, the bucket that holds it back and, for a local socket, its process.`,
-		Example: `  nettb flows eth0 --throttled
+its current rate, the bucket that holds it back and, for a local socket, its process.
+A TARGET that has no limit is watched for a second, in both directions.`,
+		Example: `  nettb flows eth0
+  nettb flows --throttled
   nettb flows --proto tcp --port 443 --sort rate --limit 10
   nettb flows container:web --by process`,
 		Args:              targetArgs(0),
-		ValidArgsFunction: a.completeLimited,
+		ValidArgsFunction: a.completeAnyTarget,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if !cmd.Flags().Changed("limit") && !a.json && display.IsTerminal(a.stdout) {
 				options.count = flowsOnTerminal
@@ -48,7 +51,7 @@ its current rate, the bucket that holds it back and, for a local socket, its pro
 	return cmd
 }
 
-func (a *app) listFlows(ctx context.Context, args []string, options flowsOptions) error {
+func (a *app) listFlows(ctx context.Context, args []string, options flowsOptions) (err error) {
 	// Nearly all that is allocated stays in use to the end, so collecting early would only take time.
 	const growthPercent = 2000
 	defer debug.SetGCPercent(debug.SetGCPercent(growthPercent))
@@ -56,9 +59,24 @@ func (a *app) listFlows(ctx context.Context, args []string, options flowsOptions
 	if !options.all {
 		sampler.SeenWithin, sampler.HeldWithin = time.Minute, time.Minute
 	}
-	limits, err := a.chosenLimits(ctx, sampler.Loader, args, options.flowChoice)
+	targets, err := parseTargets(args)
 	if err != nil {
 		return err
+	}
+	limits, err := chosenLimits(ctx, sampler.Loader, targets, options.flowChoice)
+	if err != nil {
+		return err
+	}
+	if len(limits) == 0 && len(targets) > 0 {
+		var stop func() error
+		if sampler.Loader, stop, err = flows.Count(ctx, sampler.Loader, targets[0], nil); err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, stop()) }()
+		if limits, err = sampler.Loader.Status(ctx, targets...); err != nil {
+			return err
+		}
+		options.interval, options.isGlance = cmp.Or(options.interval, time.Second), false
 	}
 	var rows []flows.Row
 	if options.isGlance {
@@ -86,7 +104,7 @@ func (a *app) listFlows(ctx context.Context, args []string, options flowsOptions
 	}
 	switch {
 	case len(limits) == 0:
-		a.notef("No limits are set. `nettb set TARGET` counts flows without limiting them.")
+		a.notef("No limits are set. Name an interface to see its flows: `nettb flows eth0`.")
 	case len(rows) == 0 && options.all:
 		a.notef("No flow matches.")
 	case len(rows) == 0:

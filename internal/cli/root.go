@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -22,6 +23,7 @@ var version string
 type app struct {
 	json     bool
 	stateDir string
+	yes      bool
 
 	stdin          io.Reader
 	stdout, stderr io.Writer
@@ -45,6 +47,9 @@ func Run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 
 // Command returns the tree of commands, to document it.
 func Command() *cobra.Command { return new(app).rootCommand() }
+
+// commandsOnLimits first catch up with what a killed nettb left undone.
+var commandsOnLimits = []string{"set", "clear", "run", "status", "stats", "flows", "top", "serve", "apply", "export", "upgrade"}
 
 func (a *app) rootCommand() *cobra.Command {
 	root := &cobra.Command{
@@ -72,6 +77,7 @@ With no command, nettb shows their status.
 	root.AddCommand(
 		a.setCommand(),
 		a.clearCommand(),
+		a.runCommand(),
 		a.statusCommand(),
 		a.statsCommand(),
 		a.flowsCommand(),
@@ -84,7 +90,13 @@ With no command, nettb shows their status.
 		a.upgradeCommand(),
 		a.demoCommand(),
 		a.versionCommand(),
+		a.waiterCommand(),
 	)
+	root.PersistentPreRun = func(cmd *cobra.Command, _ []string) {
+		if cmd == root || slices.Contains(commandsOnLimits, cmd.Name()) {
+			a.catchUp(cmd)
+		}
+	}
 	return root
 }
 

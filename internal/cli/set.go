@@ -1,7 +1,9 @@
 package cli
 
 import (
+	"context"
 	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -27,12 +29,18 @@ and its traffic also spends the target's --rate.
   nettb set eth0 --rule lan --dst 10.0.0.0/8,fd00::/8 --exempt
   nettb set eth0 --rule backup --proto tcp --dport 873 --rate 10mbit
   nettb set eth0 --flow-rate none
+  nettb set eth0 --rate 1mbit --for 10m
   nettb set container:web --ingress --rate 50mbit`,
 		Args:              targetArgs(1),
 		ValidArgsFunction: a.completeAnyTarget,
 	}
 	flags := addLimitFlags(cmd)
 	directions := addDirectionFlags(cmd, "limit what leaves the target (the default)", "limit what arrives at the target")
+	var isDryRun bool
+	var duration time.Duration
+	cmd.Flags().BoolVar(&isDryRun, "dry-run", false, "print what would change, and change nothing")
+	cmd.Flags().DurationVar(&duration, "for", 0, "put back what was there after this `TIME`, such as 10m")
+	a.addYesFlag(cmd)
 	a.completeLimitFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		targets, err := parseTargets(args)
@@ -43,12 +51,37 @@ and its traffic also spends the target's --rate.
 		if request.Edit, err = flags.editor(request.Direction); err != nil {
 			return err
 		}
-		changes, err := a.loader().Apply(cmd.Context(), []loader.Request{request}, loader.ApplyOptions{})
-		return a.report(changes, err, reportOptions{detail: func(change loader.Change) error {
-			return a.printOutcome(change, flags.rule.texts)
+		if request.For = duration; cmd.Flags().Changed("for") && duration < time.Second {
+			return usagef("--for %s is too short: write a time such as 30s, 10m or 2h", duration)
+		}
+		changes, err := a.set(cmd.Context(), request, isDryRun)
+		return a.report(changes, err, reportOptions{isDryRun: isDryRun, detail: func(change loader.Change) error {
+			err := a.printOutcome(change, flags.rule.texts)
+			if change.Action == loader.Updated && change.Until.IsZero() && change.Before.Equal(*change.After) {
+				a.printf("  It stays, and is not undone.")
+			}
+			a.printTimeLeft(change.Target, change.Direction, change.Until)
+			return err
 		}})
 	}
 	return cmd
+}
+
+func (a *app) set(ctx context.Context, request loader.Request, isDryRun bool) (changes []loader.Change, err error) {
+	l := a.loader()
+	if !isDryRun && request.For == 0 {
+		if request.For, err = a.confirmOrLimitTime(ctx, dryRunOf(ctx, l, []loader.Request{request})); err != nil {
+			return nil, err
+		}
+	}
+	if !isDryRun && request.For != 0 {
+		changed, err := startWaiter(l)
+		if err != nil {
+			return nil, err
+		}
+		defer changed()
+	}
+	return l.Apply(ctx, []loader.Request{request}, loader.ApplyOptions{DryRun: isDryRun})
 }
 
 // printOutcome shows how the target's buckets, and those of the named rules, are now enforced.

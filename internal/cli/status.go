@@ -103,6 +103,7 @@ func (a *app) printStatuses(ctx context.Context, limits []loader.Status) error {
 		if limit.State != loader.Broken {
 			a.printChoices(policy.Shape, plan) // only why a bucket is not shaped
 		}
+		a.printTimeLeft(limit.Target, limit.Direction, limit.Until)
 		for _, note := range limit.Notes {
 			a.printf("  Note: %s.", note)
 		}

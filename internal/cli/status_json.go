@@ -26,6 +26,7 @@ type limitJSON struct {
 	MaxFlows uint32          `json:"max_flows,omitzero"`
 	Observe  bool            `json:"observe,omitzero"`
 	Optional bool            `json:"optional,omitzero"`
+	Until    int64           `json:"until_unix_ms,omitzero"`
 	Guarded  bool            `json:"guarded,omitzero"`
 	Outdated bool            `json:"outdated,omitzero"`
 	Notes    []string        `json:"notes"`
@@ -86,7 +87,7 @@ func encodeStatus(limit loader.Status) limitJSON {
 		Target: limit.Target, Direction: limit.Direction, Source: limit.Source.Origin, File: limit.Source.File,
 		Attach: limit.Attach, Qdisc: qdiscOf(plan), IFB: limit.IFB, State: limit.State, Reason: limit.Reason,
 		bucketsJSON: encodeBuckets(plan.PlannedBuckets), MaxFlows: limit.Limit.MaxFlows, Observe: plan.Observe,
-		Overhead: limit.Limit.Overhead, Optional: limit.Optional, Guarded: limit.Guarded, Outdated: limit.Outdated,
+		Overhead: limit.Limit.Overhead, Optional: limit.Optional, Until: unixMilli(limit.Until), Guarded: limit.Guarded, Outdated: limit.Outdated,
 		Notes: append([]string{}, limit.Notes...), Rules: []ruleJSON{},
 	}
 	if limit.Edited {

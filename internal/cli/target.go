@@ -68,3 +68,11 @@ func (e noLimitError) Error() string {
 func limitName(target policy.Target, direction policy.Direction) string {
 	return target.String() + " " + direction.String()
 }
+
+// limitArgs names a limit on a command line.
+func limitArgs(target policy.Target, direction policy.Direction) string {
+	if direction == policy.Ingress {
+		return target.String() + " --ingress"
+	}
+	return target.String()
+}

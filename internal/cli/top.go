@@ -1,7 +1,10 @@
 package cli
 
 import (
+	"errors"
 	"os"
+	"os/signal"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -17,36 +20,59 @@ func (a *app) topCommand() *cobra.Command {
 	choice, count := flowChoice{order: flows.ByRate, interval: time.Second}, 0
 	cmd := &cobra.Command{
 		Use:   "top [TARGET]",
-		Short: "Watch limits and their flows live",
+		Short: "Watch traffic, limits and flows live",
 		Long: `Watch each target's and rule's rate against its limit, and below them the flows. Press ? for the keys.
+A TARGET needs no limit: it is watched in both directions.
 Without a terminal, or with --count or --json, print a snapshot at the end of each interval.`,
-		Example: `  nettb top
-  nettb top eth0 --by process
+		Example: `  nettb top eth0
+  nettb top --by process
   nettb top --json --interval 10s --count 6`,
 		Args:              targetArgs(0),
-		ValidArgsFunction: a.completeLimited,
+		ValidArgsFunction: a.completeAnyTarget,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if count < 0 {
 				return usagef("--count %d is negative: write a number of snapshots, or 0 for no end", count)
 			}
-			options := choice.topOptions()
-			options.Loader, options.Color = a.loader(), display.ColorFor(a.stdout)
-			if _, err := a.chosenLimits(cmd.Context(), options.Loader, args, choice); err != nil {
-				return err
-			}
-			options.Targets, _ = parseTargets(args) // chosenLimits has read them
-			if display.IsTerminal(a.stdout) && os.Getenv("TERM") != "dumb" && !a.json && !cmd.Flags().Changed("count") {
-				return top.Show(cmd.Context(), a.stdout, options)
-			}
-			if !a.json && !cmd.Flags().Changed("limit") {
-				options.Flows = flowsInSnapshot
-			}
-			return top.Print(cmd.Context(), a.stdout, options, count, a.json)
+			return a.top(cmd, args, choice, count)
 		},
 	}
 	choice.register(cmd, "show only the first `N` flows; 0 is all (default all, or 20 in a plain snapshot)", "measure rates over this `TIME`")
 	cmd.Flags().IntVar(&count, "count", 0, "print `N` snapshots and stop")
 	return cmd
+}
+
+func (a *app) top(cmd *cobra.Command, args []string, choice flowChoice, count int) (err error) {
+	// A closed terminal or pipe must not end the process before it has stopped counting.
+	ctx, cancel := signal.NotifyContext(cmd.Context(), syscall.SIGHUP, syscall.SIGPIPE)
+	defer cancel()
+	options := choice.topOptions()
+	options.Loader, options.Color = a.loader(), display.ColorFor(a.stdout)
+	if options.Targets, err = parseTargets(args); err != nil {
+		return err
+	}
+	limits, err := chosenLimits(ctx, options.Loader, options.Targets, choice)
+	if err != nil {
+		return err
+	}
+	if len(options.Targets) > 0 {
+		// A caller who may only read still sees the limits that there are.
+		if counting, stop, failure := flows.Count(ctx, options.Loader, options.Targets[0], limits); failure == nil {
+			options.Loader = counting
+			defer func() { err = errors.Join(err, stop()) }()
+		} else if len(limits) == 0 {
+			return failure
+		}
+	}
+	if display.IsTerminal(a.stdout) && os.Getenv("TERM") != "dumb" && !a.json && !cmd.Flags().Changed("count") {
+		return top.Show(ctx, a.stdout, options)
+	}
+	if !a.json && !cmd.Flags().Changed("limit") {
+		options.Flows = flowsInSnapshot
+	}
+	if err := top.Print(ctx, a.stdout, options, count, a.json); !errors.Is(err, syscall.EPIPE) {
+		return err
+	}
+	return nil
 }
 
 func (c flowChoice) topOptions() top.Options {

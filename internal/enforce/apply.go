@@ -23,6 +23,9 @@ func (s *Session) Apply(changes []*Change, keepGoing bool) ([]error, error) {
 	if err := s.getReady(changes...); err != nil {
 		return nil, err
 	}
+	if err := s.makeWay(changes); err != nil {
+		return nil, err
+	}
 	outcomes := make([]error, len(changes))
 	var hasFailed atomic.Bool
 	var group errgroup.Group
@@ -50,6 +53,9 @@ func (s *Session) getReady(changes ...*Change) error {
 	}
 	if err := NeedLoading(); err != nil {
 		return err
+	}
+	if s.Store.Owner != "" && changes[i].ID.Owner() != "" {
+		return s.Store.MountForNow()
 	}
 	warning, err := s.Store.Mount()
 	if warning != "" {

@@ -2,6 +2,7 @@ package enforce
 
 import (
 	"maps"
+	"slices"
 	"sync"
 
 	"github.com/nettb/nettb/internal/record"
@@ -24,7 +25,7 @@ func (c *claims) rival(id record.ID, wanted []record.Claim, isInUse bool) (polic
 	defer c.mu.Unlock()
 	if isInUse && !c.hasStored {
 		c.hasStored = true
-		records, _ := c.store.All()
+		records, _ := c.store.Everything()
 		for _, rec := range records {
 			for _, rev := range rec.Revisions() {
 				c.enter(rec, rev)
@@ -33,12 +34,35 @@ func (c *claims) rival(id record.ID, wanted []record.Claim, isInUse bool) (polic
 	}
 	for _, claim := range wanted {
 		for holder, name := range c.holders[claim] {
-			if holder != id {
+			if holder != id && !yields(holder, id) {
 				return name, true
 			}
 		}
 	}
 	return policy.Target{}, false
+}
+
+// yields reports whether one limit gives up its claims to another: a temporary one to a lasting one.
+func yields(holder, to record.ID) bool { return holder.Owner() != "" && to.Owner() == "" }
+
+// yielding lists the limits that must give up one of the claims. It follows a call of rival.
+func (c *claims) yielding(to record.ID, wanted []record.Claim) (ids []record.ID) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, claim := range wanted {
+		for holder := range c.holders[claim] {
+			if yields(holder, to) && !slices.Contains(ids, holder) {
+				ids = append(ids, holder)
+			}
+		}
+	}
+	return ids
+}
+
+// isTaken reports whether any other limit holds a claim.
+func (c *claims) isTaken(id record.ID, claim record.Claim) bool {
+	_, hasRival := c.rival(id, []record.Claim{claim}, true)
+	return hasRival || c.yielding(id, []record.Claim{claim}) != nil
 }
 
 // add gives a limit the claims of a revision that is planned.

@@ -47,10 +47,7 @@ func Write(ctx context.Context, store record.Store, engine target.Engine, work f
 func (s *Session) limit(rec record.Record) *part.Limit {
 	return &part.Limit{
 		Record: rec, Pins: s.Store.PinsOf(rec.ID), Locator: s.Locator,
-		IsTaken: func(claim record.Claim) bool {
-			_, isTaken := s.claims.rival(rec.ID, []record.Claim{claim}, true)
-			return isTaken
-		},
+		IsTaken: func(claim record.Claim) bool { return s.claims.isTaken(rec.ID, claim) },
 	}
 }
 

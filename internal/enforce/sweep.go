@@ -9,7 +9,7 @@ import (
 // Sweep finishes what killed commands have left, and removes the limits of targets that are gone.
 // It does not fail over one limit, which its status reports, as that would block work on the others.
 func (s *Session) Sweep() error {
-	ids, err := s.Store.IDs()
+	ids, err := s.Store.EveryID()
 	for _, id := range ids {
 		_ = s.recover(s.Store.Load(id))
 	}
@@ -17,11 +17,11 @@ func (s *Session) Sweep() error {
 }
 
 // RecoverUnfinished is the part of Sweep that must come before new changes, which would take a
-// half-made qdisc for someone else's.
+// half-made qdisc for someone else's, and make a limit stay whose time is up.
 func (s *Session) RecoverUnfinished() {
-	records, _ := s.Store.All()
+	records, _ := s.Store.Everything()
 	for _, rec := range records {
-		if rec.IsUnfinished() {
+		if rec.IsUnfinished() || IsDue(s.Store, rec) {
 			_ = s.recover(rec)
 		}
 	}
@@ -29,6 +29,9 @@ func (s *Session) RecoverUnfinished() {
 
 // recover makes a limit's record and the kernel agree on whichever revision is in force.
 func (s *Session) recover(rec record.Record) error {
+	if s.Store.IsAbandoned(rec.ID) {
+		return s.Remove(rec)
+	}
 	if rec.Damage != nil {
 		return nil
 	}
@@ -42,6 +45,8 @@ func (s *Session) recover(rec record.Record) error {
 		return err
 	case rev == nil:
 		return s.Remove(rec)
+	case rev.IsOverdue():
+		return s.undo(rec, rev)
 	case l.IsGone(rev):
 		return s.retire(rec, rev)
 	case rec.Next == nil:

@@ -136,10 +136,28 @@ func (l *Limit) examineHooks(what string, part *record.Part, found *Findings) (m
 			return nil, err
 		case position < 0:
 			found.Fail(fmt.Sprintf("%s is not attached to %s%s", what, device.Attrs().Name, RepairAdvice))
-		case position > 0:
+		case position > 0 && position > l.temporaryAhead(device, at, position):
 			found.Notes = append(found.Notes, fmt.Sprintf(
 				"another program runs first on %s, and packets that it accepts or redirects are not limited", device.Attrs().Name))
 		}
 	}
 	return missing, nil
+}
+
+// temporaryAhead counts the programs of temporary limits before a position. They hide no packet that passes.
+func (l *Limit) temporaryAhead(device netdev.Device, at hook.Hook, position int) (count int) {
+	store := l.Locator.Store
+	ids, _ := store.EveryID()
+	for _, id := range ids {
+		if id.Owner() == "" {
+			continue
+		}
+		if main := store.Load(id).Latest().Part(record.ProgramPart); main != nil && at.IsIn(main.Hooks) {
+			theirs, _ := hook.Attachment{Hook: at, Pins: store.PinsOf(id)}.Position(device, main.Program.ID)
+			if 0 <= theirs && theirs < position {
+				count++
+			}
+		}
+	}
+	return count
 }

@@ -16,7 +16,7 @@ type ID string
 // Directions are the two in which a target can have a limit.
 var Directions = []policy.Direction{policy.Egress, policy.Ingress}
 
-var idPattern = regexp.MustCompile(`^(if|container|pod)-[0-9a-f-]+-(egress|ingress)$`)
+var idPattern = regexp.MustCompile(`^(tmp-[0-9a-f]+-)?(if|container|pod)-[0-9a-f-]+-(egress|ingress)$`)
 
 func idOf(key string, direction policy.Direction) ID { return ID(key + "-" + direction.String()) }
 
@@ -52,7 +52,7 @@ func PendingID(own netdev.NamespaceID, target policy.Target, direction policy.Di
 
 // Interface is the reverse of InterfaceID. The address has only the namespace's cookie.
 func (id ID) Interface() (at netdev.Address, isInterface bool) {
-	_, err := fmt.Sscanf(string(id), "if-%d-%d-", &at.Namespace.Cookie, &at.Index)
+	_, err := fmt.Sscanf(string(id.Lasting()), "if-%d-%d-", &at.Namespace.Cookie, &at.Index)
 	return at, err == nil
 }
 

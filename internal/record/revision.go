@@ -34,6 +34,8 @@ type Wanted struct {
 	// Optional lets the target be absent.
 	Optional bool         `json:"optional,omitempty"`
 	Limit    policy.Limit `json:"limit"`
+	// Undo is set if it was asked for only for a time.
+	Undo *Undo `json:"undo,omitempty"`
 }
 
 // Slot ties a rule to its counters and its bucket in the kernel.
@@ -172,6 +174,9 @@ func (r *Revision) isWhole(direction policy.Direction) bool {
 		if part == nil || len(part.Hooks) > 0 && part.Program == nil {
 			return false
 		}
+	}
+	if r.Undo != nil && r.Undo.To != nil && r.Undo.To.Limit.Validate(direction) != nil {
+		return false
 	}
 	main := r.Part(ProgramPart)
 	isPlaced := main == nil && r.IsPending() || main != nil && len(main.Hooks) > 0 && !r.IsPending()

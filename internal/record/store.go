@@ -18,13 +18,15 @@ var errDamaged = errors.New("its record is damaged")
 // Store is the records of one state folder.
 type Store struct {
 	state.Dir
+	// Owner is the one whose temporary limits IDs and All list, beside the lasting ones.
+	Owner  Owner
 	limits state.Shelf[stored]
 	pods   state.Shelf[Pod]
 }
 
 // NewStore returns the store in a folder. It touches nothing yet.
 func NewStore(dir state.Dir) Store {
-	return Store{dir, state.ShelfIn[stored](dir, "limits"), state.ShelfIn[Pod](dir, "pods")}
+	return Store{dir, "", state.ShelfIn[stored](dir, "limits"), state.ShelfIn[Pod](dir, "pods")}
 }
 
 // PinsOf returns a limit's folder on the bpffs.
@@ -65,8 +67,14 @@ func (s Store) Load(id ID) Record {
 	return Record{Header: Header{rec.Layout, name, id.direction()}, ID: id, Damage: rec.Damage}
 }
 
-// IDs lists the limits that have a record or pins. Anything else on the bpffs is not nettb's.
-func (s Store) IDs() (ids []ID, err error) {
+// IDs is EveryID without the temporary limits of other owners.
+func (s Store) IDs() ([]ID, error) {
+	ids, err := s.EveryID()
+	return slices.DeleteFunc(ids, func(id ID) bool { return id.Owner() != "" && id.Owner() != s.Owner }), err
+}
+
+// EveryID lists the limits that have a record or pins. Anything else on the bpffs is not nettb's.
+func (s Store) EveryID() (ids []ID, err error) {
 	recorded, err := s.limits.IDs()
 	if err != nil {
 		return nil, err
@@ -79,9 +87,13 @@ func (s Store) IDs() (ids []ID, err error) {
 	return slices.Compact(ids), err
 }
 
-// All reads every record. It fails only if it cannot list them.
-func (s Store) All() (records []Record, err error) {
-	ids, err := s.IDs()
+// All reads the records that IDs lists. It fails only if it cannot list them.
+func (s Store) All() ([]Record, error) { return s.loadEach(s.IDs()) }
+
+// Everything is All with the temporary limits of every owner.
+func (s Store) Everything() ([]Record, error) { return s.loadEach(s.EveryID()) }
+
+func (s Store) loadEach(ids []ID, err error) (records []Record, _ error) {
 	for _, id := range ids {
 		if rec := s.Load(id); rec.Exists() {
 			records = append(records, rec)

@@ -41,7 +41,7 @@ func (s *service) fullPass(ctx context.Context, edits edits) error {
 	if err := s.applyLabels(ctx, sound, options); err != nil {
 		return err
 	}
-	if err := s.apply(ctx, restoring(due), loader.ApplyOptions{}); err != nil {
+	if err := s.apply(ctx, restoring(due), loader.ApplyOptions{KeepEdits: true}); err != nil {
 		return err
 	}
 	if err := s.Loader.Sweep(ctx); err != nil {

@@ -19,14 +19,31 @@ func (d Dir) IsMounted() bool {
 }
 
 // Mount mounts the bpffs, unless one is there or CheckMount refuses. It needs the lock.
-func (d Dir) Mount() (warning string, err error) {
+func (d Dir) Mount() (warning string, err error) { return d.mount(d.CheckMount) }
+
+// MountForNow is Mount for limits that end with this process, which any mount outlasts.
+func (d Dir) MountForNow() error {
+	_, err := d.mount(func() (string, error) { return "", nil })
+	return err
+}
+
+// UnmountIfPrivate takes back a MountForNow that Mount would have refused or warned of, so that it
+// still does. It needs the lock, and no limit may be left.
+func (d Dir) UnmountIfPrivate() error {
+	if warning, refusal := d.CheckMount(); !d.IsMounted() || warning == "" && refusal == nil {
+		return nil
+	}
+	return unix.Unmount(d.Pins(), unix.MNT_DETACH)
+}
+
+func (d Dir) mount(check func() (string, error)) (warning string, err error) {
 	if d.IsMounted() {
 		return "", nil
 	}
 	if err := os.MkdirAll(d.Pins(), 0o700); err != nil {
 		return "", explain(err)
 	}
-	if warning, err = d.CheckMount(); err != nil {
+	if warning, err = check(); err != nil {
 		return "", err
 	}
 	if err := unix.Mount("bpf", d.Pins(), "bpf", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, "mode=700"); err != nil {

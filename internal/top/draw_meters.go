@@ -60,7 +60,7 @@ func (s *screen) absence() string {
 	case len(s.Targets) > 0:
 		return display.Clean(s.Targets[0].String()) + " has no limit any more; waiting for one."
 	default:
-		return "No limits are set. `nettb set TARGET` counts flows without limiting them."
+		return "No limits are set. Name an interface to see its flows: `nettb top eth0`."
 	}
 }
 

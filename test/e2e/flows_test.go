@@ -99,7 +99,7 @@ func TestFlowsRefusesBadFlags(t *testing.T) {
 	t.Parallel()
 	nettb, _ := onPair(t)
 	assert.JSONEq(t, `{"flows":[]}`, nettb.Must("flows", "--json").Stdout)
-	assertRefused(t, nettb.Run("flows", "eth0"), 1, "has no limit")
+	assertRefused(t, nettb.Run("flows", "eth9"), 2, "does not exist")
 	for line, phrase := range map[string]string{
 		"flows --sort size": "bytes, drops", "flows --limit -1": "negative", "flows --host 10.0.0": "not an address",
 		"flows --rule typo": "names no rule", "top --interval 0s": "too short", "top --count -1": "negative",

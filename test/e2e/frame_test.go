@@ -67,7 +67,8 @@ func TestCompletionOffersTargetsAndRules(t *testing.T) {
 	nettb, _ := onPair(t)
 	nettb.Must(words("set eth0 --rule web --dport 80")...)
 	for line, want := range map[string]string{
-		"set": "eth0\nlo\n", "stats": "eth0\n", "flows": "eth0\n", "top": "eth0\n", "clear eth0 --rule": "web\n", "set eth0 --before": "web\n",
+		"set": "eth0\nlo\n", "stats": "eth0\n", "flows": "eth0\nlo\n", "top": "eth0\nlo\n",
+		"clear eth0 --rule": "web\n", "set eth0 --before": "web\n",
 	} {
 		assert.Equal(t, want+":4\n", nettb.Must(append(words("__complete "+line), "")...).Stdout, line)
 	}

@@ -1,6 +1,8 @@
 package e2e
 
 import (
+	"bufio"
+	"fmt"
 	"io"
 	"net/netip"
 	"os"
@@ -103,4 +105,46 @@ func TestApplyReadsTheServicesFileByDefault(t *testing.T) {
 	nettb, _ := onPair(t)
 	checked := nettb.Run("apply", "--check")
 	assert.Contains(t, checked.Stdout+checked.Stderr, "/etc/nettb/nettb.yaml")
+}
+
+func TestTopAndFlowsNeedNoLimitAndLeaveNothing(t *testing.T) {
+	t.Parallel()
+	nettb, n := onPair(t)
+	before := labtest.Snapshot(t, n.Sender, nettb.StateDir)
+	for from, port := range map[*lab.End]uint16{n.Sender: 1, n.Receiver: 2} {
+		to := labtest.Sink(t, from.Peer).Addr
+		go lab.UDP{Rate: 400e3, SourcePort: port}.Send(t.Context(), from, to) //nolint:errcheck // ends with the test
+	}
+	assertBothWays := func(line string) {
+		t.Helper()
+		var seen []string
+		for _, flow := range labtest.JSON[struct{ Flows []listedFlow }](nettb, words(line)...).Flows {
+			assert.NotZero(t, flow.Rate, line)
+			seen = append(seen, fmt.Sprint(flow.Direction, " ", flow.Sport))
+		}
+		assert.ElementsMatch(t, []string{"egress 1", "ingress 2"}, seen, line)
+	}
+	assertBothWays("flows eth0")
+	assertBothWays("top eth0 --count 1")
+	assert.Equal(t, before, labtest.Snapshot(t, n.Sender, nettb.StateDir))
+
+	nettb.Must(words("set eth0 --mode police --rate 1gbit")...)
+	limited := labtest.Snapshot(t, n.Sender, nettb.StateDir)
+	assertBothWays("top eth0 --count 1")
+	for _, end := range []syscall.Signal{syscall.SIGHUP, syscall.SIGPIPE, syscall.SIGKILL} {
+		cmd := nettb.Command(words("top eth0 --interval 50ms")...)
+		output, err := cmd.StdoutPipe()
+		require.NoError(t, err)
+		require.NoError(t, n.Sender.Start(cmd))
+		require.True(t, bufio.NewScanner(output).Scan())
+		if end == syscall.SIGPIPE {
+			require.NoError(t, output.Close())
+		} else {
+			require.NoError(t, cmd.Process.Signal(end))
+		}
+		if _ = cmd.Wait(); end == syscall.SIGKILL {
+			assert.Equal(t, []string{"eth0 egress"}, limitsListed(t, nettb))
+		}
+		assert.Equal(t, limited, labtest.Snapshot(t, n.Sender, nettb.StateDir), end)
+	}
 }

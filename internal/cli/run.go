@@ -1,0 +1,129 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/exec"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nettb/nettb/internal/run"
+	"github.com/nettb/nettb/loader"
+	"github.com/nettb/nettb/policy"
+)
+
+// A shell's exit statuses.
+const exitCannotRun, exitNotFound, exitSignal = 126, 127, 128
+
+type runFlags struct {
+	rate, ingressRate string
+	interfaces        []string
+}
+
+func (a *app) runCommand() *cobra.Command {
+	var flags runFlags
+	cmd := &cobra.Command{
+		Use:   "run [flags] -- COMMAND [ARG...]",
+		Short: "Run a command under a limit of its own",
+		Long: `Run a command, and limit what it and its children send and receive. Other traffic and other limits
+stay as they are. nettb exits as the command does, and under sudo runs it as the caller.`,
+		Example: `  sudo nettb run --ingress-rate 20mbit -- curl -O https://example.com/big.iso
+  sudo nettb run --rate 5mbit -- rsync -a photos/ backup:photos/`,
+		RunE: func(cmd *cobra.Command, args []string) error { return a.run(cmd.Context(), args, flags) },
+	}
+	cmd.Flags().SetInterspersed(false)
+	cmd.Flags().SortFlags = false
+	cmd.Flags().StringVar(&flags.rate, "rate", "", "`RATE` for what the command sends")
+	cmd.Flags().StringVar(&flags.ingressRate, "ingress-rate", "", "`RATE` for what it receives")
+	cmd.Flags().StringArrayVar(&flags.interfaces, "interface", nil, "limit it on the interface `NAME` (default: those of the default routes)")
+	_ = cmd.RegisterFlagCompletionFunc("interface", a.completeAnyTarget)
+	return cmd
+}
+
+func (a *app) run(ctx context.Context, args []string, flags runFlags) error {
+	switch {
+	case len(args) == 0:
+		return usagef("name a COMMAND, as in `nettb run --rate 5mbit -- rsync ...`")
+	case a.json:
+		return usagef("--json has no effect on run, which prints only what the command does")
+	}
+	options, err := flags.options()
+	if err != nil {
+		return err
+	}
+	options.Loader, options.Limited = a.loader(), a.noteIfPoliced
+	cmd := exec.Command(args[0], args[1:]...)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = a.stdin, a.stdout, a.stderr
+	err = run.Run(ctx, cmd, options)
+	switch {
+	case cmd.ProcessState != nil:
+		if err != nil {
+			a.printError(err)
+		}
+		return exitError{nil, exitAs(cmd.ProcessState)}
+	case !errors.As(err, new(*run.StartError)):
+		return err
+	case errors.Is(err, exec.ErrNotFound) || errors.Is(err, os.ErrNotExist):
+		return exitError{err, exitNotFound}
+	default:
+		return exitError{err, exitCannotRun}
+	}
+}
+
+func (f runFlags) options() (options run.Options, err error) {
+	options.Rates = map[policy.Direction]policy.Rate{}
+	for _, flag := range []struct {
+		name, text string
+		direction  policy.Direction
+	}{{"rate", f.rate, policy.Egress}, {"ingress-rate", f.ingressRate, policy.Ingress}} {
+		if flag.text == "" {
+			continue
+		}
+		if options.Rates[flag.direction], err = policy.ParseRate(flag.text); err != nil {
+			return options, usagef("--%s %w", flag.name, err)
+		}
+	}
+	if len(options.Rates) == 0 {
+		return options, usagef("give --rate, --ingress-rate or both, ahead of the command")
+	}
+	if options.Interfaces, err = parseTargets(f.interfaces); err != nil {
+		return options, err
+	}
+	for _, target := range options.Interfaces {
+		if target.Kind != policy.Interface {
+			return options, usagef("--interface %s is not in the command's network namespace: name one such as eth0", target)
+		}
+	}
+	if len(options.Interfaces) == 0 {
+		if options.Interfaces, err = run.DefaultInterfaces(); err == nil && len(options.Interfaces) == 0 {
+			err = usagef("there is no default route; name an interface with --interface")
+		}
+	}
+	return options, err
+}
+
+func (a *app) noteIfPoliced(change loader.Change) {
+	if reason := change.Plan.Rules[0].Shared.Reason; reason != "" {
+		a.notef("nettb: %s drops the command's excess instead of delaying it: %s", limitName(change.Target, change.Direction), reason)
+	}
+}
+
+// exitAs returns the command's exit status, or dies of the signal that it died of, as a shell's
+// loop stops only for that. The Go runtime would answer the other signals with a stack trace, or not at all.
+func exitAs(ended *os.ProcessState) int {
+	status, _ := ended.Sys().(syscall.WaitStatus)
+	if !status.Signaled() {
+		return status.ExitStatus()
+	}
+	switch fatal := status.Signal(); fatal {
+	case syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM, syscall.SIGKILL:
+		signal.Reset(fatal)
+		_ = syscall.Kill(os.Getpid(), fatal)
+		time.Sleep(time.Second) // another thread may take the signal
+	}
+	return exitSignal + int(status.Signal())
+}

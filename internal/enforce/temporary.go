@@ -1,0 +1,61 @@
+package enforce
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/nettb/nettb/internal/record"
+)
+
+// IsDue reports whether a limit has outlived its owner or its time. The next writer ends it.
+func IsDue(store record.Store, rec record.Record) bool {
+	return store.IsAbandoned(rec.ID) || rec.Latest().IsOverdue()
+}
+
+// makeWay has temporary limits do without what the changes claim, so that a command which is
+// running never decides how a lasting limit is enforced.
+func (s *Session) makeWay(changes []*Change) error {
+	for _, c := range changes {
+		for _, id := range s.claims.yielding(c.ID, c.Next.Claims()) {
+			if err := s.yield(s.Store.Load(id)); err != nil {
+				return fmt.Errorf("%s: make way for the limit: %w", c.Target, err)
+			}
+		}
+	}
+	return nil
+}
+
+func (s *Session) yield(rec record.Record) error {
+	rev, err := s.InForce(rec)
+	if err != nil || rev == nil || s.Store.IsAbandoned(rec.ID) {
+		return s.Remove(rec)
+	}
+	c, err := s.planAgain(rec, rev)
+	if err != nil {
+		return err
+	}
+	return s.apply(c)
+}
+
+// undo puts back what a limit was before the revision in force.
+func (s *Session) undo(rec record.Record, rev *record.Revision) error {
+	if rev.Undo.To == nil {
+		return s.Remove(rec)
+	}
+	at := s.Relocate(rec, rev)
+	if len(at.Sides) == 0 {
+		// Only the record is left, for when the target comes back.
+		restored := *rev
+		restored.Wanted = *rev.Undo.To
+		restored.AssignSlots(rev)
+		return s.save(rec, &restored, nil)
+	}
+	c, err := s.Plan(rec, at, rev, *rev.Undo.To)
+	if err == nil {
+		err = errors.Join(s.getReady(c), s.makeWay([]*Change{c}))
+	}
+	if err != nil {
+		return err
+	}
+	return s.commit(c)
+}

@@ -1,0 +1,31 @@
+package flows
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/nettb/nettb/loader"
+	"github.com/nettb/nettb/policy"
+)
+
+// Count counts a target's traffic, until stop, in the directions that none of its limits covers.
+// The loader that it returns lists those counters beside the limits.
+func Count(ctx context.Context, l *loader.Loader, target policy.Target, limits []loader.Status) (counting *loader.Loader, stop func() error, err error) {
+	var requests []loader.Request
+	for _, direction := range []policy.Direction{policy.Egress, policy.Ingress} {
+		if target.IsPattern() || !slices.ContainsFunc(limits, func(limit loader.Status) bool { return limit.Direction == direction }) {
+			requests = append(requests, loader.Request{Target: target, Direction: direction, Edit: loader.Replace(policy.Limit{})})
+		}
+	}
+	if requests == nil {
+		return l, func() error { return nil }, nil
+	}
+	if counting, stop, err = l.Temporary(); err != nil {
+		return nil, nil, err
+	}
+	if _, err := counting.Apply(ctx, requests, loader.ApplyOptions{}); err != nil {
+		return nil, nil, errors.Join(err, stop())
+	}
+	return counting, stop, nil
+}

@@ -1,0 +1,79 @@
+package loader
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/nettb/nettb/internal/enforce"
+	"github.com/nettb/nettb/internal/record"
+)
+
+// Temporary returns a Loader for limits that last until end is called. If the process ends first,
+// CatchUp or any method that writes removes them.
+//
+// A temporary limit works beside a target's other limits, and only its own Loader lists it, where the
+// target has no lasting one. It polices if another limit has the queue, or later needs it.
+func (l *Loader) Temporary() (temporary *Loader, end func() error, err error) {
+	if err := enforce.NeedAdmin(); err != nil {
+		return nil, nil, err
+	}
+	owner, release, err := l.store.NewOwner()
+	if err != nil {
+		return nil, nil, err
+	}
+	temporary, wasMounted := new(*l), l.store.IsMounted()
+	temporary.store.Owner = owner
+	return temporary, func() error {
+		defer release()
+		return l.write(context.Background(), func(s *enforce.Session) error {
+			records, err := s.Store.Everything()
+			own := slices.DeleteFunc(slices.Clone(records), func(rec record.Record) bool { return rec.ID.Owner() != owner })
+			if err == nil {
+				_, err = remove(s, own, false)
+			}
+			if err != nil || wasMounted || len(own) < len(records) {
+				return err
+			}
+			return s.Store.UnmountIfPrivate()
+		})
+	}, nil
+}
+
+// withTemporary puts the store's own temporary limit in the place of each lasting one that is not there.
+func withTemporary(store record.Store, ids []record.ID) (chosen []record.ID) {
+	if store.Owner == "" {
+		return ids
+	}
+	for _, id := range ids {
+		if id = id.Lasting(); !store.Load(id).Exists() {
+			id = id.Of(store.Owner)
+		}
+		if !slices.Contains(chosen, id) {
+			chosen = append(chosen, id)
+		}
+	}
+	return chosen
+}
+
+// CatchUp undoes the changes whose time is up, and removes the temporary limits of processes that have
+// ended. With nothing to do it only reads. It returns the earliest time at which a change is to be
+// undone, which is zero if there is none, and past if one could not be.
+func (l *Loader) CatchUp(ctx context.Context) (next time.Time, err error) {
+	records, err := l.store.Everything()
+	if slices.ContainsFunc(records, func(rec record.Record) bool { return enforce.IsDue(l.store, rec) }) {
+		err = l.write(ctx, func(s *enforce.Session) (err error) {
+			s.RecoverUnfinished()
+			records, err = s.Store.Everything()
+			return err
+		})
+	}
+	for _, rec := range records {
+		for _, rev := range rec.Revisions() {
+			if until := rev.Until(); !until.IsZero() && (next.IsZero() || until.Before(next)) {
+				next = until
+			}
+		}
+	}
+	return next, err
+}

@@ -1,0 +1,152 @@
+package e2e
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/prometheus/procfs"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/nettb/nettb/internal/labtest"
+	"github.com/nettb/nettb/internal/serve/servetest"
+)
+
+func TestSetDryRunChangesNothing(t *testing.T) {
+	t.Parallel()
+	nettb, n := onPair(t)
+	before := labtest.Snapshot(t, n.Sender, nettb.StateDir)
+	assert.Regexp(t, `^eth0 egress: would be created\n +rate +none -> 1mbit\n`, nettb.Must(words("set eth0 --rate 1mbit --for 1h --dry-run")...).Stdout)
+	assert.Contains(t, nettb.Must(words("set eth0 --rate 1mbit --dry-run --json")...).Stdout, `"dry_run": true`)
+	assert.Equal(t, before, labtest.Snapshot(t, n.Sender, nettb.StateDir))
+	assert.Empty(t, waiters(t, nettb))
+	assertRefused(t, nettb.Run(words("set eth0 --rate 1mbit --for 0s")...), 2, "too short")
+}
+
+// waiters lists the processes that wait to undo a change in the runner's own state folder.
+func waiters(t *testing.T, nettb *labtest.Runner) (pids []int) {
+	t.Helper()
+	all, err := procfs.AllProcs()
+	require.NoError(t, err)
+	for _, proc := range all {
+		if args, _ := proc.CmdLine(); slices.Equal(args, []string{"nettb", "wait-to-undo", "--state-dir", nettb.StateDir}) {
+			pids = append(pids, proc.PID)
+		}
+	}
+	return pids
+}
+
+// awaitNoWaiter runs no nettb, which would itself undo what is due.
+func awaitNoWaiter(t *testing.T, nettb *labtest.Runner) {
+	t.Helper()
+	servetest.Await(t, "the waiting processes to end", func() bool {
+		time.Sleep(100 * time.Millisecond)
+		return waiters(t, nettb) == nil
+	})
+}
+
+func TestSetForUndoesItselfWithTheTerminalGone(t *testing.T) {
+	t.Parallel()
+	nettb, n := onPair(t)
+	before := labtest.Snapshot(t, n.Sender, nettb.StateDir)
+	assert.Contains(t, onTerminal(t, nettb, 80, "", words("set eth0 --rate 1kbit --for 1s")...).Stdout, "It is undone in")
+	awaitNoWaiter(t, nettb)
+	assert.Equal(t, before, labtest.Snapshot(t, n.Sender, nettb.StateDir))
+}
+
+func TestSetForGoesBackToTheLastLimitThatStayed(t *testing.T) {
+	t.Parallel()
+	nettb, _ := onPair(t)
+	nettb.Must("apply", "-f", configFile(t, "{target: eth0, mode: police, rate: 8mbit}"))
+	before := nettb.Must("status", "--json").Stdout
+	nettb.Must(words("set eth0 --rate 2mbit --for 1h")...)
+	assert.Regexp(t, "It is undone in (59m|1h0m)", nettb.Must("status").Stdout)
+	until := labtest.JSON[struct {
+		Targets []struct {
+			Until int64 `json:"until_unix_ms"`
+		}
+	}](nettb, "status").Targets[0].Until
+	assert.WithinDuration(t, time.Now().Add(time.Hour), time.UnixMilli(until), time.Minute)
+
+	nettb.Must(words("set eth0 --rate 1mbit --for 1s")...)
+	awaitNoWaiter(t, nettb)
+	assert.JSONEq(t, before, nettb.Must("status", "--json").Stdout)
+}
+
+func TestALaterSetMakesALimitStay(t *testing.T) {
+	t.Parallel()
+	nettb, _ := onPair(t)
+	nettb.Must(words("set eth0 --mode police --rate 2mbit --for 1h")...)
+	assert.Len(t, waiters(t, nettb), 1)
+	assert.True(t, labtest.JSON[changeReport](nettb, "set", "eth0").Changed)
+	awaitNoWaiter(t, nettb)
+	assert.EqualValues(t, 2e6, onlyStatus(t, nettb).Rate)
+	assert.NotContains(t, nettb.Must("status").Stdout, "undone")
+}
+
+func TestOthersUndoAChangeWhoseWaiterWasKilled(t *testing.T) {
+	t.Parallel()
+	for _, other := range []string{"status", "serve"} {
+		t.Run(other, func(t *testing.T) {
+			t.Parallel()
+			nettb, n := onPair(t)
+			before := labtest.Snapshot(t, n.Sender, nettb.StateDir)
+			if other == "serve" {
+				servetest.Serve(t, nettb, "--config", configFile(t))
+			}
+			nettb.Must(words("set eth0 --mode police --rate 2mbit --for 2s")...)
+			for _, pid := range waiters(t, nettb) {
+				_ = syscall.Kill(pid, syscall.SIGKILL)
+			}
+			time.Sleep(2 * time.Second)
+			if other == "status" {
+				assert.Empty(t, limitsListed(t, nettb))
+			}
+			servetest.Await(t, "the limit to go", func() bool {
+				_, err := os.Stat(filepath.Join(nettb.StateDir, "limits"))
+				records, _ := filepath.Glob(filepath.Join(nettb.StateDir, "limits", "*.json"))
+				return err == nil && records == nil
+			})
+			assert.Equal(t, before, labtest.Snapshot(t, n.Sender, nettb.StateDir))
+		})
+	}
+}
+
+func TestAsksBeforeChokingTheCallersSSH(t *testing.T) {
+	t.Parallel()
+	nettb, _ := onPair(t)
+	nettb.Env = []string{"SSH_CONNECTION=10.0.1.2 50000 10.0.1.1 22"}
+	const question = "would hold your SSH connection to 1kbit"
+	for _, step := range []struct {
+		line, answer string
+		code         int
+	}{
+		{"set eth0 --rate 1kbit", "\n", 1},
+		{"set eth0 --ingress --rule ssh --dport 22 --flow-rate 1kbit", "n\n", 1},
+		{"apply -f " + configFile(t, "{target: 'eth*', rate: 1kbit}"), "f\n", 1},
+		{"set eth0 --mode police --rule ssh --proto tcp --sport 22 --exempt", "", 0},
+		{"set eth0 --rate 1kbit", "", 0},
+		{"clear eth0 --rule ssh", "n\n", 1},
+		{"clear eth0 --rule ssh", "Y\n", 0},
+		{"set eth0 --rate 2kbit", "", 0},
+		{"set eth0 --rate 1kbit --yes", "", 0},
+		{"set eth0 --rate 8mbit", "", 0},
+		{"set eth0 --rate 1kbit", "f\n", 0},
+	} {
+		before := nettb.Must("export").Stdout
+		result := onTerminal(t, nettb, 80, cmp.Or(step.answer, "n\n"), words(step.line)...)
+		assert.Equal(t, step.answer != "", strings.Contains(result.Stdout, question), "%s\n%s", step.line, result.Stdout)
+		assert.Equal(t, step.code, result.Code, step.line)
+		assert.Equal(t, step.code == 1, before == nettb.Must("export").Stdout, step.line)
+	}
+	assert.Contains(t, nettb.Must("status").Stdout, "It is undone in")
+	nettb.Must("clear", "eth0")
+	nettb.Must(words("set eth0 --mode police --rate 1kbit")...) // with no terminal
+	awaitNoWaiter(t, nettb)
+}
