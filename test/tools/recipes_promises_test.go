@@ -1,0 +1,103 @@
+//go:build tools
+
+package tools
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"syscall"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/nettb/nettb/internal/lab"
+	"github.com/nettb/nettb/internal/labtest"
+)
+
+// promises checks what the text of a recipe says, beyond the rates that all of them are checked for.
+var promises = map[string]func(*reader){
+	"A slow line lags when it is busy":           (*reader).pingsStayQuick,
+	"A download or an upload hogs the line":      (*reader).transfersAreSlow,
+	"A backup hogs the line":                     (*reader).backupYields,
+	"Limit a remote machine and keep SSH usable": (*reader).sshGoesFirst,
+	"Stay under a monthly bill":                  (*reader).budgetAddsUp,
+	"Cap each client of a router":                (*reader).clientsAreCapped,
+}
+
+func (r *reader) pingsStayQuick() {
+	for _, limit := range r.limits() {
+		labtest.AwaitFloor(r, limit.Rate, r.send(r.Context(), limit, 0))
+	}
+	pings, err := r.nettb.Namespace.Ping(r.Context(), r.ends["eth0"].Peer.IPv4, 21, 20*time.Millisecond)
+	require.NoError(r, err)
+	assert.Less(r, pings.Median(), 15*time.Millisecond, "the bulk flows' own queue is over 20 ms each way")
+}
+
+func (r *reader) transfersAreSlow() {
+	require.Len(r, r.took, 2)
+	for i, rate := range []float64{8e6, 2e6} {
+		assert.Greater(r, r.took[i].Seconds(), 8*isoBytes/rate-0.25)
+	}
+	assert.Empty(r, r.limits())
+}
+
+// assertAhead waits until one flow gets four times what another gets.
+func (r *reader) assertAhead(ahead, behind *lab.Meter) {
+	assert.Eventually(r, func() bool {
+		from, to := time.Now().Add(-time.Second), time.Now()
+		return behind.Total() > 0 && ahead.Bytes(from, to) > 4*behind.Bytes(from, to) && ahead.Bytes(from.Add(-time.Second), from) > 0
+	}, 30*time.Second, 50*time.Millisecond)
+}
+
+func (r *reader) backupYields() {
+	ctx, stop := context.WithCancel(r.Context())
+	backup, err := lab.NewScript(ctx, r.ends["eth0"].Peer, false)
+	require.NoError(r, err)
+	slice, err := os.Open(r.slice)
+	require.NoError(r, err)
+	defer slice.Close()
+	cmd := exec.Command(backup.Args[0], backup.Args[1:]...)
+	cmd.SysProcAttr = &syscall.SysProcAttr{UseCgroupFD: true, CgroupFD: int(slice.Fd())}
+	require.NoError(r, r.nettb.Namespace.Start(cmd))
+	defer func() { stop(); assert.NoError(r, cmd.Wait()) }()
+
+	limit := r.limits()[0]
+	labtest.AwaitFloor(r, limit.Rate, backup.Meter)
+	r.assertAhead(r.send(ctx, limit, 0), backup.Meter)
+}
+
+func (r *reader) sshGoesFirst() {
+	require.Len(r, r.limits(), 2)
+	for i, limit := range r.limits() {
+		ctx, stop := context.WithCancel(r.Context())
+		start := time.Now()
+		other, ssh := r.send(ctx, limit, uint16(80+i)), r.send(ctx, limit, 22)
+		r.assertAhead(ssh, other)
+		assert.LessOrEqual(r, float64(ssh.Total()), limit.Rate/8*time.Since(start).Seconds()+limit.Burst+128<<10, "rsync is not free")
+		stop()
+		time.Sleep(100 * time.Millisecond) // for port 22 to be free again
+	}
+}
+
+func (r *reader) budgetAddsUp() {
+	limit := r.limits()[0]
+	page, err := os.ReadFile("../../docs/recipes.md")
+	require.NoError(r, err)
+	assert.Contains(r, string(page), fmt.Sprintf("at most %.0f GB", (limit.Rate/8*31*24*3600+limit.Burst)/1e9))
+	ctx, stop := context.WithTimeout(r.Context(), 10*time.Second)
+	defer stop()
+	flow, err := lab.TCP{Bytes: int64(limit.Rate / 8 * 60)}.Start(ctx, r.ends["eth0"], r.ends["eth0"].Peer)
+	require.NoError(r, err)
+	require.NoError(r, flow.Wait())
+	assert.NoError(r, ctx.Err(), "a minute's worth passes at full speed")
+}
+
+func (r *reader) clientsAreCapped() {
+	require.Len(r, r.limits(), 2)
+	for _, limit := range r.limits() {
+		r.assertShare(limit, limit.FlowRate, limit.FlowBurst)
+	}
+}
