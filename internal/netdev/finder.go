@@ -4,13 +4,15 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 
 	"github.com/nettb/nettb/policy"
 )
 
-const namedDir = "/run/netns"
+// The folders in which `ip netns` and Docker name their namespaces.
+const namedDir, dockerDir = "/run/netns", "/run/docker/netns"
 
 // ErrUnreachable means that no path leads to a namespace: it is gone, or hidden from this process.
 var ErrUnreachable = errors.New("its network namespace is gone or out of reach")
@@ -64,7 +66,7 @@ func (f *Finder) Open(path string) (*Namespace, error) {
 func (f *Finder) OpenFor(target policy.Target) (*Namespace, error) {
 	switch target.Kind {
 	case policy.Netns:
-		return f.Open(filepath.Join(namedDir, target.Owner))
+		return f.Open(pathOfNamed(target.Owner))
 	case policy.Pid:
 		return f.Open(filepath.Join("/proc", target.Owner, "ns/net"))
 	default:
@@ -72,12 +74,21 @@ func (f *Finder) OpenFor(target policy.Target) (*Namespace, error) {
 	}
 }
 
+// pathOfNamed prefers the namespace of `ip netns` to one of Docker's with the same name.
+func pathOfNamed(name string) string {
+	named, ofDocker := filepath.Join(namedDir, name), filepath.Join(dockerDir, name)
+	if inodeOf(named) == 0 && inodeOf(ofDocker) != 0 {
+		return ofDocker
+	}
+	return named
+}
+
 // TargetFor names an interface of the namespace as the caller would.
 func (ns *Namespace) TargetFor(name string) (policy.Target, bool) {
 	if ns.IsOwn() {
 		return policy.Target{Interface: name}, true
 	}
-	if dir, owner := filepath.Split(ns.Path); strings.HasSuffix(dir, namedDir+"/") {
+	if dir, owner := filepath.Split(ns.Path); strings.HasSuffix(dir, namedDir+"/") || strings.HasSuffix(dir, dockerDir+"/") {
 		return policy.Target{Kind: policy.Netns, Owner: owner, Interface: name}, true
 	}
 	pid, ok := strings.CutSuffix(strings.TrimPrefix(ns.Path, "/proc/"), "/ns/net")
@@ -121,8 +132,9 @@ func (f *Finder) inSight() []string {
 	}
 	named, _ := filepath.Glob(namedDir + "/*")
 	ofProcesses, _ := filepath.Glob("/proc/[0-9]*/ns/net")
+	ofDocker, _ := filepath.Glob(dockerDir + "/*")
 	seen := map[uint64]bool{0: true}
-	for _, path := range append(named, ofProcesses...) {
+	for _, path := range slices.Concat(named, ofProcesses, ofDocker) {
 		if inode := inodeOf(path); !seen[inode] {
 			seen[inode] = true
 			f.paths = append(f.paths, path)

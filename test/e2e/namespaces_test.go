@@ -14,13 +14,17 @@ import (
 )
 
 // runInPrivateMounts runs nettb in a mount namespace of its own, as `ip netns exec` does. There
-// /run is empty, but for the network namespace "blue".
+// /run is empty, but for a network namespace that `ip netns` calls "blue".
 func runInPrivateMounts(t *testing.T, nettb *labtest.Runner, blue *lab.Namespace, args ...string) labtest.Result {
 	t.Helper()
-	const script = `mount -n -t tmpfs tmpfs /run && mkdir /run/netns && : >/run/netns/blue &&
-		mount -n --no-canonicalize --bind "$0" /run/netns/blue && exec "$@"`
+	return runWithNamespaceIn(nettb, "/run/netns", blue, args...)
+}
+
+func runWithNamespaceIn(nettb *labtest.Runner, folder string, blue *lab.Namespace, args ...string) labtest.Result {
+	const script = `mount -n -t tmpfs tmpfs /run && mkdir -p "$1" && : >"$1/blue" &&
+		mount -n --no-canonicalize --bind "$0" "$1/blue" && shift && exec "$@"`
 	cmd := nettb.Command(args...)
-	cmd.Path, cmd.Args = "/bin/sh", append([]string{"sh", "-c", script, blue.Path()}, cmd.Args...)
+	cmd.Path, cmd.Args = "/bin/sh", append([]string{"sh", "-c", script, blue.Path(), folder}, cmd.Args...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNS} // Go also makes every mount private
 	return nettb.Exec(cmd)
 }
@@ -39,10 +43,16 @@ func TestALimitThatWouldVanishIsRefused(t *testing.T) {
 }
 
 func TestATargetInANamedNamespace(t *testing.T) {
+	for maker, folder := range map[string]string{"ip": "/run/netns", "docker": "/run/docker/netns"} {
+		t.Run(maker, func(t *testing.T) { testNamedNamespace(t, folder) })
+	}
+}
+
+func testNamedNamespace(t *testing.T, folder string) {
 	t.Parallel()
 	nettb, network := onPair(t)
 	run := func(line string) labtest.Result {
-		return runInPrivateMounts(t, nettb, network.Receiver.Namespace, words(line)...)
+		return runWithNamespaceIn(nettb, folder, network.Receiver.Namespace, words(line)...)
 	}
 	nettb.Must("set", "lo") // mounts the bpffs outside
 
