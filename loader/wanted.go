@@ -14,8 +14,9 @@ import (
 // wish is a request at one of the locations that it names.
 type wish struct {
 	Request
-	index int
-	at    target.Location
+	index     int
+	isPattern bool
+	at        target.Location
 }
 
 // plan turns the requests into one step for each limit. It changes nothing.
@@ -38,16 +39,17 @@ func locateAll(s *enforce.Session, requests []Request) (wishes []wish, refused [
 	wishFor := map[record.ID]int{}
 	for index, request := range requests {
 		request.Source.Origin = cmp.Or(request.Source.Origin, FromSet)
-		request.Source.Pattern = request.Target.IsPattern() && request.Source.Origin == FromFile
+		isPattern := s.IsPattern(request.Target)
+		request.Source.Pattern = isPattern && request.Source.Origin == FromFile
 		found, err := request.locate(s)
 		for _, at := range found {
 			at.ID = at.ID.Of(s.Store.Owner)
 			switch i, isKnown := wishFor[at.ID]; {
 			case !isKnown:
-				wishFor[at.ID], wishes = len(wishes), append(wishes, wish{request, index, at})
-			case request.Target.IsPattern():
-			case wishes[i].Target.IsPattern():
-				wishes[i] = wish{request, index, at}
+				wishFor[at.ID], wishes = len(wishes), append(wishes, wish{request, index, isPattern, at})
+			case isPattern:
+			case wishes[i].isPattern:
+				wishes[i] = wish{request, index, isPattern, at}
 			default:
 				err = &policy.InvalidError{Key: "target", Err: fmt.Errorf("%s is the same as %s; keep one", request.Target, wishes[i].Target)}
 			}

@@ -91,7 +91,7 @@ func withInterface(text string, target Target) (Target, error) {
 	}
 	if target.IsPattern() {
 		if _, err := path.Match(name, ""); err != nil || len(name) > longestPattern {
-			return Target{}, refuse(text, "is not a pattern: write one such as wg*, eth? or eth[0-3]")
+			return Target{}, refuse(text, "is not a pattern: write one such as wg*, eth? or eth[0-3], and a backslash before a bracket that is part of a name")
 		}
 	}
 	return target, nil

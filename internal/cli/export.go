@@ -4,11 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/nettb/nettb/internal/config"
 	"github.com/nettb/nettb/loader"
+	"github.com/nettb/nettb/policy"
 )
 
 func (a *app) exportCommand() *cobra.Command {
@@ -37,19 +39,35 @@ A limit that waits for its target, or has lost it, is marked optional.`,
 func (a *app) entriesOf(limits []loader.Status) (entries []config.Entry, omissions error) {
 	for _, limit := range limits {
 		name := limitName(limit.Target, limit.Direction)
+		target, err := typeable(limit.Target)
 		switch {
 		case limit.IsUnreadable:
 			omissions = errors.Join(omissions, fmt.Errorf("%s is left out: %s", name, limit.Reason))
 			continue
-		case slices.ContainsFunc(entries, func(e config.Entry) bool { return e.Target == limit.Target && e.Direction == limit.Direction }):
+		case err != nil:
+			omissions = errors.Join(omissions, fmt.Errorf("%s is left out, as a file cannot hold its name; write a pattern for it", name))
+			continue
+		case slices.ContainsFunc(entries, func(e config.Entry) bool { return e.Target == target && e.Direction == limit.Direction }):
 			omissions = errors.Join(omissions, fmt.Errorf("a second limit named %s is left out; `nettb status` shows both", name))
 			continue
 		case limit.State == loader.Broken:
 			a.warnf("%s is broken: %s", name, limit.Reason)
 		}
 		entries = append(entries, config.Entry{
-			Target: limit.Target, Direction: limit.Direction, Optional: limit.Optional || limit.IsGone(), Limit: limit.Limit,
+			Target: target, Direction: limit.Direction, Optional: limit.Optional || limit.IsGone(), Limit: limit.Limit,
 		})
 	}
 	return entries, omissions
+}
+
+var escapeWildcards = strings.NewReplacer(`\`, `\\`, "[", `\[`, "*", `\*`, "?", `\?`)
+
+// typeable turns an interface's name that would be refused as a broken pattern, such as v[, into
+// the pattern that matches it alone.
+func typeable(target policy.Target) (policy.Target, error) {
+	if _, err := policy.ParseTarget(target.String()); err == nil {
+		return target, nil
+	}
+	target.Interface = escapeWildcards.Replace(target.Interface)
+	return policy.ParseTarget(target.String())
 }

@@ -20,10 +20,10 @@ func (interfaces) locate(l *Locator, target policy.Target, direction policy.Dire
 	case errors.Is(err, os.ErrNotExist) && target.Kind == policy.Pid:
 		return nil, fmt.Errorf("process %s %w", target.Owner, ErrAbsent)
 	case errors.Is(err, os.ErrNotExist):
-		return nil, fmt.Errorf("network namespace %s %w; `ip netns` lists them", target.Owner, ErrAbsent)
+		return nil, fmt.Errorf("network namespace %s %w; `ip netns` lists them, and Docker's are in /run/docker/netns", target.Owner, ErrAbsent)
 	case err != nil:
 		return nil, fmt.Errorf("%s: %w", target, err)
-	case target.IsPattern():
+	case l.IsPattern(target):
 		return matchInterfaces(ns, target, direction)
 	}
 	device, err := ns.Device(target.Interface)
@@ -33,6 +33,19 @@ func (interfaces) locate(l *Locator, target policy.Target, direction policy.Dire
 		return nil, fmt.Errorf("%s: %w", target, err)
 	}
 	return []Location{atInterface(target, device, direction)}, nil
+}
+
+// IsPattern reports whether a target stands for several interfaces. A name such as a[0] does not,
+// while an interface has it.
+func (l *Locator) IsPattern(target policy.Target) bool {
+	if !target.IsPattern() {
+		return false
+	}
+	ns, err := l.OpenFor(target)
+	if err == nil {
+		_, err = ns.Device(target.Interface)
+	}
+	return err != nil
 }
 
 func matchInterfaces(ns *netdev.Namespace, pattern policy.Target, direction policy.Direction) ([]Location, error) {

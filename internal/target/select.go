@@ -17,11 +17,14 @@ func (l *Locator) Select(targets []policy.Target) ([]record.ID, error) {
 	}
 	var ids []record.ID
 	for _, target := range targets {
-		before := len(ids)
+		before, isExact := len(ids), l.isExactName(target, records)
 		for _, rec := range records {
-			if name := l.NameOf(rec); Covers(target, name) && !l.IsForeign(rec, name) {
+			if name := l.NameOf(rec); (name == target || !isExact && Covers(target, name)) && !l.IsForeign(rec, name) {
 				ids = append(ids, rec.ID)
 			}
+		}
+		if isExact && len(ids) > before {
+			continue
 		}
 		aliases, err := kindOf(target).aliases(l, target, records, len(ids) > before)
 		if err != nil {
@@ -31,6 +34,18 @@ func (l *Locator) Select(targets []policy.Target) ([]record.ID, error) {
 	}
 	slices.Sort(ids)
 	return slices.Compact(ids), nil
+}
+
+// isExactName reports whether what looks like a pattern is the name of an interface, or of one that
+// is gone and has left its limit.
+func (l *Locator) isExactName(target policy.Target, records []record.Record) bool {
+	if !target.IsPattern() {
+		return false
+	}
+	return !l.IsPattern(target) || slices.ContainsFunc(records, func(rec record.Record) bool {
+		_, isInterface := rec.ID.Interface()
+		return isInterface && l.NameOf(rec) == target && !l.IsForeign(rec, target)
+	})
 }
 
 // Covers reports whether a target, which may be a pattern or a whole pod, names another.
