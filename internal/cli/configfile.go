@@ -16,20 +16,9 @@ func addFileFlag(cmd *cobra.Command, name *string, usage string) {
 
 // loadConfig reads a config file, or standard input for "-". Waiting for input ends with ctx.
 func (a *app) loadConfig(ctx context.Context, name string) (*config.File, error) {
-	var file *config.File
-	loaded := make(chan error, 1)
-	go func() {
-		var err error
-		file, err = config.Load(name, a.stdin)
-		loaded <- err
-	}()
-	select {
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	case err := <-loaded:
-		if err != nil {
-			return nil, usageError{err}
-		}
-		return file, nil
+	file, err := await(ctx, func() (*config.File, error) { return config.Load(name, a.stdin) })
+	if err != nil && ctx.Err() == nil {
+		return nil, usageError{err}
 	}
+	return file, err
 }

@@ -111,13 +111,15 @@ func (f *replayFlags) check(name string) error {
 }
 
 func (a *app) replayFile(ctx context.Context, name string, f *replayFlags) (replay.Report, error) {
-	progress := &replay.Progress{Reader: a.stdin, Out: a.stderr, InPlace: display.IsTerminal(a.stderr)}
+	progress := &replay.Progress{Reader: interruptible{ctx, a.stdin}, Out: a.stderr, InPlace: display.IsTerminal(a.stderr)}
 	if f.packets && display.IsTerminal(a.stdout) {
 		progress.Out = io.Discard
 	}
 	if name != "-" {
-		file, err := os.Open(name)
-		if err != nil {
+		file, err := await(ctx, func() (*os.File, error) { return os.Open(name) }) // a FIFO waits for its writer
+		if errors.Is(err, context.Canceled) {
+			return replay.Report{}, err
+		} else if err != nil {
 			return replay.Report{}, usageError{err}
 		}
 		defer file.Close()
@@ -127,7 +129,7 @@ func (a *app) replayFile(ctx context.Context, name string, f *replayFlags) (repl
 		} else if info.IsDir() {
 			return replay.Report{}, replay.FormatError("is a folder: name a capture in it")
 		}
-		progress.Reader, progress.Size = file, info.Size()
+		progress.Reader, progress.Size = interruptible{ctx, file}, info.Size()
 	}
 	defer progress.Clear()
 	return replay.Run(ctx, progress, f.Options)

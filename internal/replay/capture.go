@@ -50,6 +50,7 @@ const (
 type record struct {
 	at        time.Time
 	link      layers.LinkType
+	device    int // tells the capture's interfaces apart
 	data      []byte
 	length    int // before the snap length cut it
 	checksum  int // the bytes of the link's frame check sequence, which length includes
@@ -106,7 +107,7 @@ func (c capture) next() (record, error) {
 	if err != nil {
 		return record{}, err
 	}
-	if r.length > longestPacket || r.length < len(r.data) {
+	if r.length > longestPacket {
 		return record{}, fmt.Errorf("a record of %d bytes claims a packet of %d", len(r.data), r.length)
 	}
 	r.length = max(r.length-r.checksum, 0)

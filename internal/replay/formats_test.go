@@ -102,7 +102,7 @@ func TestPcapngBlocks(t *testing.T) {
 	require.NoError(t, err)
 	require.Len(t, records, 3)
 	for i, r := range records {
-		assert.Equal(t, record{at: time.Unix(int64(i+1), 0), link: layers.LinkTypeRaw, length: 100}, r)
+		assert.Equal(t, record{at: time.Unix(int64(i+1), 0), link: layers.LinkTypeRaw, device: i / 2, length: 100}, r)
 	}
 }
 
@@ -133,7 +133,7 @@ func TestDamagedPcapngEndsEarly(t *testing.T) {
 		"a block claims 8 bytes":              changed(4, 8),
 		"a block claims 16777276 bytes":       changed(7, 1),
 		"claims to hold 200":                  changed(20, 200),
-		"claims a packet of 2":                changed(24, 2),
+		"claims a packet of 16777316":         changed(27, 1),
 		"two lengths":                         changed(-1, 1),
 		"unit of time is too small":           little.rawInterface(little.option(resolutionOption, 20)),
 		"more than 65536 interfaces":          bytes.Repeat(little.rawInterface(), mostInterfaces),
@@ -174,4 +174,24 @@ func TestPcapngTellsOfBothDirections(t *testing.T) {
 	going := func(way direction) []byte { return big.packet(0, 0, big.option(flagsOption, 0, 0, 0, byte(way))) }
 	report, _ := run(t, optionsOf(t, policer), slices.Concat(big.start(), going(1), going(2)))
 	assertWarns(t, report, "both sent and received")
+}
+
+func TestOriginalLengthBelowTheCapturedOneIsRaised(t *testing.T) {
+	short := little.block(packetBlock, encode(little, 0, 0, 0, uint32(len(udp4)), 2), udp4)
+	records, err := readAll(slices.Concat(little.start(), short, little.packet(0, 1)))
+	require.NoError(t, err)
+	require.Len(t, records, 2)
+	assert.Equal(t, len(udp4), records[0].length)
+}
+
+func TestCaptureOfSeveralInterfacesGetsAWarning(t *testing.T) {
+	cooked := asCooked2.everyTenthOfASecond(2)
+	report, _ := run(t, optionsOf(t, policer), pcap(t, cooked...))
+	assertWarns(t, report)
+
+	cooked[1].data[cooked2IndexAt+3] = 7
+	for _, file := range [][]byte{pcap(t, cooked...), slices.Concat(big.start(), big.rawInterface(), big.packet(0, 0), big.packet(1, 0))} {
+		report, _ = run(t, optionsOf(t, policer), file)
+		assertWarns(t, report, "of several interfaces")
+	}
 }

@@ -11,6 +11,7 @@ const (
 	macLength = 6
 
 	loopbackHeader = 4
+	cooked2IndexAt = 4 // the first version does not record the interface
 	// PPP may start with an address and a control byte. Cisco's HDLC has them before an EtherType.
 	hdlcHeader, pppAddress, ciscoAddress, ciscoKeepAlive, ciscoDiscovery = 2, 0xff, 0x0f, 0x8035, 0x2000
 
@@ -37,6 +38,7 @@ type frame struct {
 	length      int
 	hasEthernet bool
 	direction   direction
+	device      int
 	isCooked    bool // so it lacks the destination's MAC address
 	// isBelowDevice is set for a serial link's own messages, which never reach a limit.
 	isBelowDevice bool
@@ -85,11 +87,13 @@ func unwrap(r record, buffer []byte) (f frame, isKnown bool) {
 	case layers.LinkTypeLinuxSLL:
 		return cooked1.frame(data, r.length, buffer), true
 	case layers.LinkTypeLinuxSLL2:
-		return cooked2.frame(data, r.length, buffer), true
+		f = cooked2.frame(data, r.length, buffer)
+		f.device = data.wordAt(cooked2IndexAt)<<16 | data.wordAt(cooked2IndexAt+2)
+		return f, true
 	default:
 		return f, false
 	}
-	f.direction = r.direction
+	f.direction, f.device = r.direction, r.device
 	return f, true
 }
 

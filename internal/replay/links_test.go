@@ -66,7 +66,7 @@ func TestInnerFlowOfEveryLink(t *testing.T) {
 	}
 	assert.Len(t, report.Flows, 2)
 	assert.EqualValues(t, len(records), report.Rules[0].Passed.Packets)
-	assertWarns(t, report)
+	assertWarns(t, report, "of several interfaces")
 }
 
 func TestOffloadedPacketInATunnelCountsAsItsSegments(t *testing.T) {

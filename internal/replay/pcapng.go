@@ -188,7 +188,9 @@ func (p *pcapngFile) packet(index uint32, body []byte) (record, error) {
 	}
 	r := record{
 		at:   source.timeOf(uint64(p.order.Uint32(body[4:]))<<32 | uint64(p.order.Uint32(body[8:]))),
-		link: source.link, data: rest[:captured], length: int(p.order.Uint32(body[16:])), checksum: source.checksum,
+		link: source.link, device: int(index), data: rest[:captured], checksum: source.checksum,
+		// Some programs give less than they captured. The block's two lengths show that this is no damage.
+		length: int(max(p.order.Uint32(body[16:]), captured)),
 	}
 	for code, value := range p.options(rest[aligned(int(captured)):]) {
 		if code == flagsOption && len(value) == 4 {

@@ -3,6 +3,7 @@
 package replay
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -77,7 +78,7 @@ type replayer struct {
 func Run(ctx context.Context, file io.Reader, options Options) (report Report, err error) {
 	source, err := openCapture(file)
 	if err != nil {
-		return report, err
+		return report, cmp.Or(ctx.Err(), err)
 	}
 	r := replayer{Options: options, buffer: make([]byte, 0, ethernetHeader+longestHeaders)}
 	if r.kernel, err = loadKernel(options.Plan, options.MaxFlows); err != nil {

@@ -106,7 +106,7 @@ func TestPacketsAreChargedAsOnTheirDevice(t *testing.T) {
 	}
 	assert.Len(t, report.Flows, 3)
 	assert.Equal(t, [2]uint64{4, 3}, [2]uint64{report.Rules[0].Passed.Packets, report.Rules[0].Dropped.Packets}, "one bucket for all link types")
-	assertWarns(t, report, "both sent and received", "14 offloaded packets above the MTU of 1500")
+	assertWarns(t, report, "both sent and received", "of several interfaces", "14 offloaded packets above the MTU of 1500")
 }
 
 func TestJumboFrames(t *testing.T) {

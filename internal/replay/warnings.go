@@ -26,12 +26,16 @@ type oddities struct {
 	offloaded, cutShort  int
 	hasSent, hasReceived bool
 	hasCooked            bool
+	device               int // of the last packet
+	hasSeveralDevices    bool
 	disorder             time.Duration
 	evicted              int
 	end                  error // why there were no more records
 }
 
 func (o *oddities) note(f frame, h headers, segments int) {
+	o.hasSeveralDevices = o.hasSeveralDevices || o.played > 0 && f.device != o.device
+	o.device = f.device
 	o.played++
 	o.hasCooked = o.hasCooked || f.isCooked
 	o.hasSent, o.hasReceived = o.hasSent || f.direction == sent, o.hasReceived || f.direction == received
@@ -70,6 +74,8 @@ func (o *oddities) warnings(options Options) (warnings []string) {
 	warn(o.unknown > 0, "skipped %s of link type %s, which replay does not read", display.Plural(o.unknown, "packet"), o.describeUnknown())
 	warn(o.hasSent && o.hasReceived, "the capture holds both sent and received packets, and all are charged; "+
 		"pick a direction with --only-src or --only-dst, or capture with `tcpdump -Q out`")
+	warn(o.hasSeveralDevices, "the capture is of several interfaces, and a packet is charged once for each that it crossed; "+
+		"capture on the one that the limit is for")
 	warn(o.hasCooked && usesDstMAC(options.Plan), "a capture of `-i any` does not record the destination's MAC address, so dst-mac sees all zeros; "+
 		"capture on one interface")
 	warn(o.disorder > usualDisorder, "packets are out of order by up to %s, and a late one is replayed at the time of the one before it; "+

@@ -2,13 +2,17 @@ package e2e
 
 import (
 	"bytes"
+	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 
 	"github.com/nettb/nettb/internal/labtest"
 )
@@ -116,5 +120,46 @@ func TestReplayRefusesBadInput(t *testing.T) {
 		"CAPTURE --only-src=here":         "--only-src",
 	} {
 		assertRefused(t, nettb.Run(append([]string{"replay"}, strings.Fields(words.Replace(args))...)...), 2, want)
+	}
+}
+
+// isAsleep reports whether no thread of a process is at work.
+func isAsleep(pid int) bool {
+	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/stat", pid))
+	return !slices.ContainsFunc(threads, func(thread string) bool {
+		stat, _ := os.ReadFile(thread)
+		return !bytes.Contains(stat, []byte(") S "))
+	})
+}
+
+func TestCtrlCEndsAReplayThatWaitsForInput(t *testing.T) {
+	nettb := replayer(t)
+	capture, err := os.ReadFile(twentyPackets)
+	require.NoError(t, err)
+	for _, input := range [][]byte{capture, capture[:10]} {
+		cmd := nettb.Command("replay", "-")
+		stdin, feed, err := os.Pipe()
+		require.NoError(t, err)
+		t.Cleanup(func() { _, _ = stdin.Close(), feed.Close() })
+		var output strings.Builder
+		cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, &output, &output
+		_, err = feed.Write(input)
+		require.NoError(t, err)
+		require.NoError(t, nettb.Namespace.Start(cmd))
+		quietPolls := 0
+		require.Eventually(t, func() bool {
+			unread, err := unix.IoctlGetInt(int(stdin.Fd()), unix.TIOCINQ)
+			if quietPolls++; err != nil || unread > 0 || !isAsleep(cmd.Process.Pid) {
+				quietPolls = 0
+			}
+			return quietPolls == 10
+		}, time.Minute, 30*time.Millisecond)
+
+		require.NoError(t, cmd.Process.Signal(os.Interrupt))
+		defer time.AfterFunc(30*time.Second, func() { _ = cmd.Process.Kill() }).Stop()
+		_ = cmd.Wait()
+		assert.Equal(t, 1, cmd.ProcessState.ExitCode(), output.String())
+		assert.Equal(t, len(input) == len(capture), strings.Contains(output.String(), "stopped after 20 packets"), output.String())
+		assert.NotContains(t, output.String(), "not a pcap")
 	}
 }
