@@ -72,6 +72,9 @@ func (h Hook) Gaps() (gaps []string, err error) {
 	if (attrs.PhysSwitchID != 0 || h.Device.Type() == "dsa") && attrs.MasterIndex != 0 && attrs.Slave == nil {
 		gaps = append(gaps, fmt.Sprintf("%s is a port of a hardware switch, and what that forwards by itself is not limited", attrs.Name))
 	}
+	if len(attrs.Vfs) > 0 {
+		gaps = append(gaps, fmt.Sprintf("the virtual functions of %s share its link and do not pass it; limit each where it is used", attrs.Name))
+	}
 	shortcuts, err := flowtableGaps(h.Device)
 	return append(gaps, shortcuts...), err
 }

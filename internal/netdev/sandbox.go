@@ -10,16 +10,26 @@ import (
 // has built on top of them, such as a tunnel or a bridge with its ports, would count twice.
 func (f *Finder) Uplinks(ns *Namespace) ([]Device, error) {
 	devices, err := ns.Devices()
-	return slices.DeleteFunc(devices, func(d Device) bool {
-		if !d.IsEthernet() {
+	devices = slices.DeleteFunc(devices, func(d Device) bool {
+		switch {
+		case !d.IsEthernet():
 			return true
-		}
-		if d.Attrs().MasterIndex != 0 {
+		case d.Type() == "device": // a real card, which a bond may hold
+			return false
+		case d.Attrs().MasterIndex != 0:
 			return !d.leadsTo(f.Own)
 		}
-		return d.Attrs().NetNsID < 0 && d.Type() != "device" && d.Type() != "tuntap"
-	}), err
+		return d.Attrs().NetNsID < 0 && !isTap(d)
+	})
+	// A tap is the way out of a rootless container. Beside a link to the host it leads to a VPN or a
+	// virtual machine inside, whose traffic crosses that link as well.
+	if slices.ContainsFunc(devices, isTap) && slices.ContainsFunc(devices, func(d Device) bool { return d.leadsTo(f.Own) }) {
+		devices = slices.DeleteFunc(devices, isTap)
+	}
+	return devices, err
 }
+
+func isTap(d Device) bool { return d.Type() == "tuntap" }
 
 // OuterEnd returns the other end of a veth that leads out of its namespace.
 func (f *Finder) OuterEnd(inner Device) (Device, bool) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/vishvananda/netlink"
 
 	"github.com/nettb/nettb/internal/coverage"
 	"github.com/nettb/nettb/internal/lab"
@@ -153,4 +154,26 @@ func TestTunnelThatWasMovedInIsNoted(t *testing.T) {
 	require.NoError(t, err)
 	require.Len(t, gaps, 1)
 	assert.Contains(t, gaps[0], "its tunnel outside leaves from another namespace")
+}
+
+// A tap is a rootless container's way out. Beside a veth it is a VPN's, whose traffic would count twice.
+func TestATapIsAnUplinkOnlyWithNoLinkToTheHost(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	openTuntap(s, s.remote.Namespace, netlink.TUNTAP_MODE_TAP, 0)
+	var finder *netdev.Finder
+	require.NoError(t, s.host.Do(func() (err error) {
+		finder, err = netdev.NewFinder()
+		return err
+	}))
+	defer finder.Close()
+	container, err := finder.Open(s.remote.Path())
+	require.NoError(t, err)
+	for _, want := range []string{"eth0", "dev0"} {
+		uplinks, err := finder.Uplinks(container)
+		require.NoError(t, err)
+		require.Len(t, uplinks, 1)
+		assert.Equal(t, want, uplinks[0].Attrs().Name)
+		require.NoError(t, s.remote.Netlink.LinkDel(uplinks[0].Link))
+	}
 }
