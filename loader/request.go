@@ -21,6 +21,8 @@ const (
 	FromFile  = record.FromFile
 	FromLabel = record.FromLabel
 	FromCNI   = record.FromCNI
+	// FromAnnotation is a pod's or its namespace's, as nettb-agent follows them.
+	FromAnnotation = record.FromAnnotation
 )
 
 // Source is what asked for a limit: its Origin and, for FromFile, the File's absolute path or "-"

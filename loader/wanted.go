@@ -162,7 +162,7 @@ func (w wish) yieldsTo(base *record.Revision, keepEdits bool) bool {
 		return false
 	case keepEdits && (base.Edited || held.Origin == FromSet):
 		return true
-	case w.Source.Origin == FromLabel:
+	case w.Source.Origin == FromLabel || w.Source.Origin == FromAnnotation:
 		return held.Origin == FromFile
 	default:
 		return w.Source.Pattern && !held.Pattern && (held.Origin != FromFile || held.File != w.Source.File)

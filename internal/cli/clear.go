@@ -88,8 +88,11 @@ func (a *app) clear(ctx context.Context, args []string, flags clearFlags) ([]loa
 // returnWarning is for a cleared limit that a running service wants.
 func returnWarning(limit loader.Status) string {
 	way := "remove it from " + limit.Source.File + " and reload the service"
-	if limit.Source.Origin == loader.FromLabel {
+	switch limit.Source.Origin {
+	case loader.FromLabel:
 		way = "start the container without its labels"
+	case loader.FromAnnotation:
+		return "nettb-agent will put it back; to keep it away, remove the annotations from the pod and its namespace"
 	}
 	return fmt.Sprintf("`nettb serve` will put it back within %s; to keep it away, %s", serve.RestoresWithin, way)
 }

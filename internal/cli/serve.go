@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
 	"os"
 	"os/signal"
 	"syscall"
@@ -16,7 +15,6 @@ import (
 	"github.com/nettb/nettb/internal/docker"
 	"github.com/nettb/nettb/internal/serve"
 	"github.com/nettb/nettb/loader"
-	"github.com/nettb/nettb/policy"
 )
 
 const serviceConfig = "/etc/nettb/nettb.yaml"
@@ -66,13 +64,13 @@ func (a *app) serve(ctx context.Context, flags serveFlags) (err error) {
 		options.Log = slog.New(slog.NewJSONHandler(a.stderr, nil))
 	}
 	if flags.docker {
-		options.Engine = engine
+		options.Source = serve.Containers{Engine: engine}
 	}
 	if options.File, err = flags.file(); err != nil {
 		return usageError{err}
 	}
-	if err := checkAddress(flags.listen); err != nil {
-		return err
+	if err := serve.CheckAddress(flags.listen); err != nil {
+		return usageError{err}
 	}
 	return serve.Run(ctx, options)
 }
@@ -87,16 +85,4 @@ func (f serveFlags) file() (*config.File, error) {
 		return nil, nil
 	}
 	return config.Load(f.config, nil)
-}
-
-// checkAddress refuses only what can never become an address.
-func checkAddress(address string) error {
-	_, port, err := net.SplitHostPort(address)
-	if err == nil {
-		_, err = net.LookupPort("tcp", port)
-	}
-	if err != nil && address != "" {
-		return usagef("--listen %s is not an address: write one such as 127.0.0.1:9847", policy.Quote(address))
-	}
-	return nil
 }

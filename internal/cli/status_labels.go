@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/nettb/nettb/internal/docker"
+	"github.com/nettb/nettb/internal/label"
 	"github.com/nettb/nettb/internal/serve"
 	"github.com/nettb/nettb/loader"
 	"github.com/nettb/nettb/policy"
@@ -20,11 +21,11 @@ func (a *app) refusedLabels(ctx context.Context, targets []policy.Target, limits
 	}
 	running, _ := docker.NewEngine().Running(ctx) // the limits in the kernel are worth showing without it
 	for _, container := range running {
-		_, err := docker.Limits(container.Labels)
+		_, err := label.Read(container.Labels)
 		if err == nil || len(targets) > 0 && !container.IsNamed(targets[0].Owner) {
 			continue
 		}
-		for _, direction := range docker.Directions(container.Labels) {
+		for _, direction := range label.Directions(container.Labels) {
 			if !slices.ContainsFunc(limits, func(limit loader.Status) bool {
 				return limit.Sandbox.ID == container.ID && limit.Direction == direction
 			}) {

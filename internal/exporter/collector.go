@@ -2,6 +2,7 @@ package exporter
 
 import (
 	"context"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -40,7 +41,7 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 		if remainders[limit.ID] = c.remainders[limit.ID]; remainders[limit.ID] == nil {
 			remainders[limit.ID] = &remainder{}
 		}
-		s := series{name, out}
+		s := series{name, podLabels(limit.Target), out}
 		s.settings(limit)
 		s.put(readable, oneIf(c.counters(s, limit, remainders[limit.ID]) == nil))
 	}
@@ -93,11 +94,25 @@ func labelValue(text string) string {
 // series writes the series of one limit.
 type series struct {
 	name
+	pod []string
 	out chan<- prometheus.Metric
 }
 
 func (s series) put(m metric, value float64, labels ...string) {
-	s.out <- prometheus.MustNewConstMetric(m.desc, m.kind, value, append([]string{s.target, s.direction}, labels...)...)
+	desc := m.desc
+	if s.pod != nil {
+		desc = m.ofPod
+	}
+	s.out <- prometheus.MustNewConstMetric(desc, m.kind, value, slices.Concat([]string{s.target, s.direction}, labels, s.pod)...)
+}
+
+// podLabels returns the namespace and the name of a pod, and nil for any other target.
+func podLabels(target policy.Target) []string {
+	if target.Kind != policy.Pod {
+		return nil
+	}
+	namespace, name, _ := strings.Cut(labelValue(target.Owner), "/")
+	return []string{namespace, name}
 }
 
 func (s series) settings(limit loader.Status) {

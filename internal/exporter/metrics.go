@@ -1,20 +1,28 @@
 package exporter
 
-import "github.com/prometheus/client_golang/prometheus"
+import (
+	"slices"
 
-// metric is a family of series. Each has the labels target and direction before its own.
+	"github.com/prometheus/client_golang/prometheus"
+)
+
+// metric is a family of series. Each has the labels target and direction before its own, and
+// those of a pod's limit end with namespace and pod, as the rest of a cluster's metrics have them.
 type metric struct {
-	desc *prometheus.Desc
-	kind prometheus.ValueType
+	desc, ofPod *prometheus.Desc
+	kind        prometheus.ValueType
 }
 
 func counter(name, help string, labels ...string) metric {
-	return metric{gauge(name, help, labels...).desc, prometheus.CounterValue}
+	m := gauge(name, help, labels...)
+	m.kind = prometheus.CounterValue
+	return m
 }
 
 func gauge(name, help string, labels ...string) metric {
 	labels = append([]string{"target", "direction"}, labels...)
-	return metric{prometheus.NewDesc("nettb_"+name, help, labels, nil), prometheus.GaugeValue}
+	describe := func(labels []string) *prometheus.Desc { return prometheus.NewDesc("nettb_"+name, help, labels, nil) }
+	return metric{describe(labels), describe(slices.Concat(labels, []string{"namespace", "pod"})), prometheus.GaugeValue}
 }
 
 const verdictHelp = " Passed includes delayed. An empty rule is the traffic that matches none."

@@ -24,9 +24,10 @@ const (
 )
 
 // Serve answers /metrics and /healthz on the listener until ctx ends, which is no error. It closes the listener.
-func Serve(ctx context.Context, listener net.Listener, l *loader.Loader) error {
+// /readyz fails with the error of ready, if that is given and has one.
+func Serve(ctx context.Context, listener net.Listener, l *loader.Loader, ready func() error) error {
 	server := &http.Server{
-		Handler:     handler(ctx, l),
+		Handler:     handler(ctx, l, ready),
 		ReadTimeout: readTimeout, WriteTimeout: scrapeTimeout + readTimeout, IdleTimeout: idleTimeout,
 		MaxHeaderBytes: maxHeaderBytes,
 	}
@@ -37,11 +38,20 @@ func Serve(ctx context.Context, listener net.Listener, l *loader.Loader) error {
 	return nil
 }
 
-func handler(ctx context.Context, l *loader.Loader) http.Handler {
+func handler(ctx context.Context, l *loader.Loader, ready func() error) http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(&collector{ctx: ctx, loader: l})
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{Timeout: scrapeTimeout, MaxRequestsInFlight: maxScrapes}))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
+		if ready != nil {
+			if err := ready(); err != nil {
+				http.Error(w, err.Error(), http.StatusServiceUnavailable)
+				return
+			}
+		}
+		fmt.Fprintln(w, "ok")
+	})
 	return mux
 }

@@ -9,6 +9,8 @@ const (
 	FromFile  Origin = "file"
 	FromLabel Origin = "label"
 	FromCNI   Origin = "cni"
+	// FromAnnotation is a pod's or its namespace's, as nettb-agent follows them.
+	FromAnnotation Origin = "annotation"
 )
 
 // Source is what asked for a limit.

@@ -10,10 +10,23 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/nettb/nettb/internal/exporter"
+	"github.com/nettb/nettb/policy"
 )
 
 // listenPatience bounds the look-up of a host name, which the first limits wait for.
 const listenPatience = time.Second
+
+// CheckAddress refuses only what can never become an address to listen at.
+func CheckAddress(address string) error {
+	_, port, err := net.SplitHostPort(address)
+	if err == nil {
+		_, err = net.LookupPort("tcp", port)
+	}
+	if err != nil && address != "" {
+		return fmt.Errorf("--listen %s is not an address: write one such as 127.0.0.1:9847", policy.Quote(address))
+	}
+	return nil
+}
 
 func (s *service) listen(ctx context.Context) (net.Listener, error) {
 	ctx, cancel := context.WithTimeout(ctx, listenPatience)
@@ -30,7 +43,7 @@ func (s *service) listen(ctx context.Context) (net.Listener, error) {
 // So only a service with nothing else to do gives up, and only on a fault that is not of that kind.
 func (s *service) openMetrics(ctx context.Context) (work func() error, err error) {
 	listener, err := s.listen(ctx)
-	if err != nil && s.File == nil && s.Engine == nil && !errors.Is(err, unix.EADDRNOTAVAIL) {
+	if err != nil && s.File == nil && s.Source == nil && !errors.Is(err, unix.EADDRNOTAVAIL) {
 		return nil, fmt.Errorf("--listen: %w; choose another address", err)
 	}
 	answer := func() (err error) {
@@ -40,7 +53,7 @@ func (s *service) openMetrics(ctx context.Context) (work func() error, err error
 			}
 		}
 		defer func() { listener = nil }()
-		return exporter.Serve(ctx, listener, s.Loader)
+		return exporter.Serve(ctx, listener, s.Loader, s.Ready)
 	}
 	lastFault := ""
 	return func() error {

@@ -30,15 +30,16 @@ func (s *service) fullPass(ctx context.Context, edits edits) error {
 	}
 	s.cgroups.watch(limits)
 	// Between reloads, a container whose limit holds needs no word with the engine.
-	var sound, due []loader.Status
+	var due []loader.Status
 	for _, limit := range limits {
 		if edits == keepEdits && limit.State != loader.Broken {
-			sound = append(sound, limit)
-		} else if hasNewCgroup(limit) || limit.IFB != "" || s.Engine != nil && isSetOnContainer(limit) {
+			continue
+		}
+		if hasNewCgroup(limit) || limit.IFB != "" || s.Source != nil && isSetOnContainer(limit) {
 			due = append(due, limit)
 		}
 	}
-	if err := s.applyLabels(ctx, sound, options); err != nil {
+	if err := s.applySource(ctx, limits, edits); err != nil {
 		return err
 	}
 	if err := s.apply(ctx, restoring(due), loader.ApplyOptions{KeepEdits: true}); err != nil {
@@ -61,8 +62,11 @@ func (s *service) apply(ctx context.Context, requests []loader.Request, options 
 	for _, change := range changes {
 		isMoot := errors.Is(change.Err, loader.ErrStopped) || errors.Is(change.Err, loader.ErrAbsent) ||
 			errors.Is(change.Err, errSuperseded) || errors.Is(change.Err, context.Canceled)
-		if !isMoot {
-			s.journal.record(change)
+		if isMoot {
+			continue
+		}
+		if s.journal.record(change); s.Tried != nil {
+			s.Tried(change)
 		}
 	}
 	return err

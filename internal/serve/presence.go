@@ -21,8 +21,8 @@ func (s *service) announce() (withdraw func()) {
 	if s.File != nil {
 		sources = append(sources, *sourceOf(s.File))
 	}
-	if s.Engine != nil {
-		sources = append(sources, loader.Source{Origin: loader.FromLabel})
+	if s.Source != nil {
+		sources = append(sources, loader.Source{Origin: s.Source.Origin()})
 	}
 	var releases []func()
 	for _, source := range sources {

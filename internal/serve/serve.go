@@ -1,4 +1,4 @@
-// Package serve keeps limits in force while interfaces, cgroups and containers come and go.
+// Package serve keeps limits in force while interfaces, cgroups, containers and pods come and go.
 //
 // An event leads to a quick pass over what it concerns. A full pass follows whatever has gone, and
 // also runs at intervals, so that a lost event costs only time. The limits live in the kernel:
@@ -15,7 +15,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/nettb/nettb/internal/config"
-	"github.com/nettb/nettb/internal/docker"
 	"github.com/nettb/nettb/loader"
 )
 
@@ -36,10 +35,14 @@ type Options struct {
 	// File is applied first, and read again for each value from Reload.
 	File   *config.File
 	Reload <-chan os.Signal
-	// Engine is the one whose containers are followed. It must be the Loader's too.
-	Engine *docker.Engine
+	// Source has the containers or pods to follow.
+	Source Source
 	// Metrics is the address at which to answer Prometheus, if any.
 	Metrics string
+	// Ready is what /readyz answers there.
+	Ready func() error
+	// Tried is told what has become of each limit that the service set, or failed to.
+	Tried func(loader.Change)
 }
 
 type service struct {
@@ -48,11 +51,13 @@ type service struct {
 	cgroups cgroupWatch
 	// fileCheckedAt is the file's time of change when it was last found to hold nothing new.
 	fileCheckedAt time.Time
-	// links has the names of interfaces that have come or gone, and arrivals the containers that have come.
+	// links has the names of interfaces that have come or gone, and arrivals the workloads that have come.
 	links    chan string
-	arrivals chan docker.Container
+	arrivals chan arrival
 	// stale asks for a full pass soon, and urgent for one at once.
 	stale, urgent alarm
+	// started is closed after the first pass.
+	started chan struct{}
 }
 
 // alarm wakes the service once, however often it has rung.
@@ -71,8 +76,8 @@ func Run(ctx context.Context, options Options) error {
 	const backlog = 1024
 	s := &service{
 		Options: options, journal: journal{log: options.Log},
-		links: make(chan string, backlog), arrivals: make(chan docker.Container, backlog),
-		stale: make(alarm, 1), urgent: make(alarm, 1),
+		links: make(chan string, backlog), arrivals: make(chan arrival, backlog),
+		stale: make(alarm, 1), urgent: make(alarm, 1), started: make(chan struct{}),
 	}
 	group, running := errgroup.WithContext(ctx)
 	if s.Metrics != "" {
@@ -83,8 +88,8 @@ func Run(ctx context.Context, options Options) error {
 		group.Go(answer)
 	}
 	group.Go(func() error { return s.followLinks(running) })
-	if s.Engine != nil {
-		group.Go(func() error { return s.followEngine(running) })
+	if s.Source != nil {
+		group.Go(func() error { return s.followSource(running) })
 	}
 	group.Go(func() error { return s.work(running) })
 	if err := group.Wait(); ctx.Err() == nil {
@@ -99,6 +104,7 @@ func (s *service) work(ctx context.Context) error {
 	if err := s.fullPass(ctx, dropEdits); err != nil {
 		return err
 	}
+	close(s.started)
 	defer s.announce()()
 	s.Log.Info("ready")
 	s.journal.report(notifyReady())
@@ -109,8 +115,8 @@ func (s *service) work(ctx context.Context) error {
 		case <-ctx.Done():
 		case name := <-s.links:
 			err = s.linkPass(ctx, name)
-		case container := <-s.arrivals:
-			err = s.containerPass(ctx, container)
+		case workload := <-s.arrivals:
+			err = s.workloadPass(ctx, workload)
 			s.stale.ring() // it may be the source of another limit's rule
 		case <-s.cgroups.nextPoll():
 			if s.cgroups.haveChanged() {

@@ -1,4 +1,4 @@
-package docker
+package label
 
 import (
 	"strings"
@@ -47,7 +47,7 @@ func TestLabels(t *testing.T) {
 		both:                                "egress rate=1mbit dst=10.0.0.0/8 exempt=true ingress rate=2mbit src=10.0.0.0/8 exempt=true",
 		both + ";nettb.ingress.exempt=none": "egress rate=1mbit dst=10.0.0.0/8 exempt=true ingress rate=2mbit",
 	} {
-		limits, err := Limits(labelsOf(labels))
+		limits, err := Read(labelsOf(labels))
 		require.NoError(t, err, labels)
 		assert.Equal(t, strings.ToLower(want), strings.ToLower(strings.Join(describe(limits), " ")), labels)
 	}
@@ -66,7 +66,7 @@ func TestBadLabels(t *testing.T) {
 		"nettb.exempt=10.0.0.0/8":                "no limit to exempt from",
 		"nettb.rate=1mbit;nettb.exempt=intranet": "label nettb.exempt intranet",
 	} {
-		limits, err := Limits(labelsOf(labels))
+		limits, err := Read(labelsOf(labels))
 		assert.ErrorContains(t, err, want)
 		assert.Empty(t, limits)
 	}

@@ -1,0 +1,109 @@
+package label
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/nettb/nettb/policy"
+)
+
+// Annotate takes the limits as a default and a ceiling, and returns what annotations make of them.
+// It also names the annotations that it has passed over, as they could lift the ceiling.
+func (l Limits) Annotate(annotations map[string]string) (limits Limits, passedOver []string, err error) {
+	r, defaults := reader{"annotation", annotations}, maps.Clone(l)
+	// A default that only observes must not switch off a limit that is asked for below it.
+	for _, direction := range Directions(annotations) {
+		if defaults[direction].Observe {
+			defaults[direction] = policy.Limit{Rules: defaults[direction].Rules}
+		}
+	}
+	asked, err := r.over(defaults)
+	if err != nil {
+		return nil, nil, err
+	}
+	limits = l.Tighten(asked)
+	for direction, limit := range asked {
+		for _, key := range policy.LimitKeys() {
+			_, isGiven := annotations[Name(direction, key)]
+			if isGiven && !slices.Equal(valuesOf(limit, key), valuesOf(limits[direction], key)) {
+				passedOver = append(passedOver, Name(direction, key))
+			}
+		}
+		if name, isGiven := r.exemption(direction); isGiven && !slices.EqualFunc(limit.Rules, limits[direction].Rules, policy.Rule.Equal) {
+			passedOver = append(passedOver, name)
+		}
+	}
+	slices.Sort(passedOver)
+	return limits, slices.Compact(passedOver), nil
+}
+
+func valuesOf(limit policy.Limit, key string) []string {
+	for _, setting := range limit.Settings() {
+		if setting.Key == key {
+			return setting.Values
+		}
+	}
+	return nil
+}
+
+// Tighten takes the limits as a ceiling, and lowers them by as much of asked as cannot let more
+// through. A direction whose ceiling is absent, or only observes, gets what is asked.
+func (l Limits) Tighten(asked Limits) Limits {
+	limits := Limits{}
+	maps.Copy(limits, l)
+	for direction, limit := range asked {
+		ceiling := l[direction]
+		if !hasSettings(ceiling) || ceiling.Observe {
+			limits[direction] = limit
+		} else if limit = tighten(ceiling, limit); limit.Validate(direction) == nil {
+			limits[direction] = limit
+		}
+	}
+	return limits
+}
+
+// tighten names what may change, so that every other setting, and each new one, stays the ceiling's.
+func tighten(ceiling, asked policy.Limit) policy.Limit {
+	limit := ceiling.Clone()
+	limit.Shared, limit.Flow = tightenBucket(ceiling.Shared, asked.Shared), tightenBucket(ceiling.Flow, asked.Flow)
+	// Finer groups, or a table that forgets flows, would get more out of a ceiling on each flow.
+	if ceiling.Flow.Rate.IsZero() {
+		limit.Per, limit.MaxFlows = cmp.Or(asked.Per, ceiling.Per), cmp.Or(asked.MaxFlows, ceiling.MaxFlows)
+	}
+	return limit
+}
+
+func tightenBucket(ceiling, asked policy.Bucket) policy.Bucket {
+	if ceiling.Rate.IsZero() {
+		return asked
+	}
+	bucket := ceiling
+	if isWithin(asked.Rate, ceiling.Rate) {
+		bucket.Rate = asked.Rate
+	}
+	if ceiling.Peak.IsZero() || isWithin(asked.Peak, ceiling.Peak) {
+		bucket.Peak = asked.Peak
+	}
+	smaller := func(most, size policy.Size) policy.Size {
+		if most.IsZero() || size.IsZero() || size.Tokens(bucket.Rate) > most.Tokens(ceiling.Rate) {
+			return most
+		}
+		return size
+	}
+	bucket.Burst, bucket.Queue = smaller(ceiling.Burst, asked.Burst), smaller(ceiling.Queue, asked.Queue)
+	return bucket
+}
+
+func isWithin(rate, most policy.Rate) bool {
+	return !rate.IsZero() && rate.Packets == most.Packets && rate.PerSecond <= most.PerSecond
+}
+
+// Effective leaves out the directions that have nothing but exemptions.
+func (l Limits) Effective() Limits {
+	limits := maps.Clone(l)
+	maps.DeleteFunc(limits, func(_ policy.Direction, limit policy.Limit) bool { return !hasSettings(limit) })
+	return limits
+}
+
+func hasSettings(limit policy.Limit) bool { return len(limit.Settings()) > 0 }

@@ -1,0 +1,198 @@
+package serve
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/nettb/nettb/internal/label"
+	"github.com/nettb/nettb/loader"
+	"github.com/nettb/nettb/policy"
+)
+
+// Source is an engine or a cluster, whose containers or pods ask for limits of their own.
+type Source interface {
+	// String names the source in the log.
+	fmt.Stringer
+	// Origin marks the limits that come from the source.
+	Origin() loader.Origin
+	// Follow reports events until ctx or the connection ends, and returns why.
+	Follow(ctx context.Context, events Events) error
+	// Workloads lists those that run.
+	Workloads(ctx context.Context) ([]Workload, error)
+}
+
+// Events are how a source tells the service what happens. They may be called from several goroutines.
+type Events struct {
+	// Connected says that no event is missed from now on.
+	Connected func()
+	// Arrived says that a workload has a new interface or a new name.
+	Arrived func(Workload)
+	// Revised says that a workload asks for other limits, which replace any that were set by hand.
+	Revised func(Workload)
+	// Stale says that something has gone, or could not be described.
+	Stale func()
+}
+
+// Workload is a container or a pod, with the limits that it asks for.
+type Workload struct {
+	// Target leads to this very workload, with the help of Pod if it is one.
+	Target policy.Target
+	Pod    *loader.Pod
+	// IsNamed reports whether an entry of the config file means this workload.
+	IsNamed func(policy.Target) bool
+	Limits  label.Limits
+	// Err is why it is not known what the workload asks for. Its limits then stay as they are.
+	Err error
+}
+
+// holdings finds the limits of workloads.
+type holdings map[holder][]loader.Status
+
+type holder struct{ id, podInterface string }
+
+func holdingsOf(limits []loader.Status) holdings {
+	found := holdings{}
+	for _, limit := range limits {
+		key := holder{limit.Sandbox.ID, limit.Sandbox.Interface}
+		found[key] = append(found[key], limit)
+	}
+	return found
+}
+
+func (h holdings) of(w Workload) []loader.Status {
+	if w.Pod != nil {
+		return h[holder{w.Pod.ID, w.Pod.Interface}]
+	}
+	return h[holder{id: w.Target.Owner}]
+}
+
+// arrival is a workload that waits for its pass.
+type arrival struct {
+	Workload
+	edits edits
+}
+
+func (s *service) followSource(ctx context.Context) error {
+	// The first pass drops changes made by hand, but not those to workloads that are only learnt by following.
+	select {
+	case <-s.started:
+	case <-ctx.Done():
+	}
+	lastFault := ""
+	events := Events{
+		Connected: func() {
+			lastFault = ""
+			s.Log.Info("following " + s.Source.String())
+			s.urgent.ring()
+		},
+		Arrived: func(w Workload) { send(ctx, s.arrivals, arrival{w, keepEdits}) },
+		Revised: func(w Workload) { send(ctx, s.arrivals, arrival{w, dropEdits}) },
+		Stale:   s.stale.ring,
+	}
+	return persist(ctx, func() error { return s.Source.Follow(ctx, events) }, func(err error) {
+		if err.Error() != lastFault {
+			lastFault = err.Error()
+			s.Log.Warn("waiting for "+s.Source.String(), "error", err)
+		}
+	})
+}
+
+// workloadPass gives one workload its limits: from the file, from its source, and those set by hand.
+func (s *service) workloadPass(ctx context.Context, w arrival) error {
+	s.adoptAppliedFile(ctx)
+	options := loader.ApplyOptions{KeepEdits: true}
+	if err := s.apply(ctx, requestsOf(s.File, w.IsNamed), options); err != nil {
+		return err
+	}
+	if err := s.apply(ctx, s.requestsFor(w.Workload), loader.ApplyOptions{KeepEdits: bool(w.edits)}); err != nil {
+		return err
+	}
+	limits, err := s.limitsOf(ctx, w.Workload)
+	if err != nil {
+		return err
+	}
+	if err := s.clear(ctx, s.unwanted(w.Workload, limits, w.edits)); err != nil {
+		return err
+	}
+	limits = slices.DeleteFunc(limits, func(limit loader.Status) bool { return !isSetOnContainer(limit) })
+	return s.apply(ctx, restoring(limits), options)
+}
+
+func (s *service) limitsOf(ctx context.Context, w Workload) ([]loader.Status, error) {
+	if w.Pod != nil {
+		return s.Loader.PodStatus(ctx, *w.Pod)
+	}
+	return s.Loader.Status(ctx, w.Target)
+}
+
+// applySource brings the limits of all workloads in line. Between reloads it leaves out those that hold already.
+func (s *service) applySource(ctx context.Context, limits []loader.Status, edits edits) error {
+	if s.Source == nil {
+		return nil
+	}
+	workloads, err := s.Source.Workloads(ctx)
+	if err != nil {
+		s.journal.report(err)
+		return nil
+	}
+	var requests []loader.Request
+	var unwanted []loader.Status
+	held := holdingsOf(limits)
+	for _, w := range workloads {
+		for _, request := range s.requestsFor(w) {
+			if edits == dropEdits || !slices.ContainsFunc(held.of(w), func(limit loader.Status) bool {
+				return limit.Direction == request.Direction && s.isSettled(limit, w)
+			}) {
+				requests = append(requests, request)
+			}
+		}
+		unwanted = append(unwanted, s.unwanted(w, held.of(w), edits)...)
+	}
+	if err := s.apply(ctx, requests, loader.ApplyOptions{KeepEdits: bool(edits)}); err != nil {
+		return err
+	}
+	return s.clear(ctx, unwanted)
+}
+
+// isSettled reports whether a limit holds, and is either what its workload asks for or one that beats that.
+func (s *service) isSettled(limit loader.Status, w Workload) bool {
+	isAsked := limit.Source.Origin == s.Source.Origin() && limit.Limit.Equal(w.Limits[limit.Direction])
+	return limit.State != loader.Broken && (isAsked || limit.Edited || !s.isFromWorkload(limit))
+}
+
+// isFromWorkload counts in what nettb-cni has set, as the runtime took that from the pod's annotations.
+func (s *service) isFromWorkload(limit loader.Status) bool {
+	return limit.Source.Origin == s.Source.Origin() || limit.Source.Origin == loader.FromCNI
+}
+
+func (s *service) requestsFor(w Workload) (requests []loader.Request) {
+	s.journal.report(w.Err)
+	for _, direction := range slices.Sorted(maps.Keys(w.Limits)) {
+		requests = append(requests, loader.Request{
+			Target: w.Target, Pod: w.Pod, Direction: direction,
+			Edit: loader.Replace(w.Limits[direction]), Source: loader.Source{Origin: s.Source.Origin()},
+		})
+	}
+	return requests
+}
+
+// unwanted picks, from a workload's limits, those that it no longer asks for.
+func (s *service) unwanted(w Workload, limits []loader.Status, edits edits) []loader.Status {
+	return slices.DeleteFunc(slices.Clone(limits), func(limit loader.Status) bool {
+		_, isAsked := w.Limits[limit.Direction]
+		return isAsked || w.Err != nil || !s.isFromWorkload(limit) || limit.Edited && edits == keepEdits
+	})
+}
+
+func (s *service) clear(ctx context.Context, limits []loader.Status) error {
+	if len(limits) == 0 {
+		return nil
+	}
+	changes, err := s.Loader.Clear(ctx, limits...)
+	for _, change := range changes {
+		s.journal.record(change)
+	}
+	return err
+}
