@@ -38,7 +38,7 @@ func add(args *skel.CmdArgs) error {
 		return types.NewError(types.ErrInvalidNetNS, "CNI_NETNS is the host's own network namespace; name the pod's", "")
 	}
 	pod := podOf(args, conf.network)
-	if len(conf.limits) == 0 {
+	if conf.limits = conf.limitsFor(pod); len(conf.limits) == 0 {
 		register(conf.loader(), pod)
 	} else if err := limit(conf, pod); err != nil {
 		return err

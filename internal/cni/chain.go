@@ -1,6 +1,7 @@
 package cni
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -20,9 +21,9 @@ const (
 // object keeps the values that it does not change exactly as they are.
 type object map[string]json.RawMessage
 
-// chain puts the plugin into the list at conf, or into the first one in that folder.
-func chain(conf string) error {
-	path, err := findList(conf)
+// chain puts the plugin into the list at Conf, or into the first one in that folder.
+func (i *Installer) chain() error {
+	path, err := findList(i.Conf)
 	if err != nil {
 		return err
 	}
@@ -34,8 +35,8 @@ func chain(conf string) error {
 	if err != nil {
 		return err
 	}
-	if data, err = chained(data); data != nil {
-		if err = replaceFile(path, data, info.Mode().Perm()); err == nil {
+	if data, err = i.chained(data); data != nil {
+		if err = replaceFile(path, bytes.NewReader(data), info.Mode().Perm()); err == nil {
 			log.Printf("chained in %s", path)
 		}
 	}
@@ -60,7 +61,7 @@ func findList(conf string) (string, error) {
 }
 
 // chained returns the list with the plugin in it, or nil if it is there already.
-func chained(data []byte) ([]byte, error) {
+func (i *Installer) chained(data []byte) ([]byte, error) {
 	parsed, err := libcni.NetworkConfFromBytes(data)
 	switch {
 	case err != nil:
@@ -70,20 +71,23 @@ func chained(data []byte) ([]byte, error) {
 	case !slices.Contains(supportedVersions.SupportedVersions(), parsed.CNIVersion):
 		return nil, fmt.Errorf("its cniVersion is %q, and nettb-cni needs one of %v", parsed.CNIVersion, supportedVersions.SupportedVersions())
 	}
+	if err := i.checkBinDir(parsed); err != nil {
+		return nil, err
+	}
 	var list object
 	var entries []json.RawMessage
 	if err := errors.Join(json.Unmarshal(data, &list), json.Unmarshal(list["plugins"], &entries)); err != nil {
 		return nil, err
 	}
-	switch i := slices.IndexFunc(parsed.Plugins, isLimiter); {
-	case i < 0:
+	switch at := slices.IndexFunc(parsed.Plugins, isLimiter); {
+	case at < 0:
 		entries = append(entries, json.RawMessage(newEntry))
-	case slices.ContainsFunc(parsed.Plugins[i+1:], isLimiter):
+	case slices.ContainsFunc(parsed.Plugins[at+1:], isLimiter):
 		return nil, errors.New("it has two bandwidth or nettb-cni entries; keep one")
-	case parsed.Plugins[i].Network.Type == pluginType:
+	case parsed.Plugins[at].Network.Type == pluginType:
 		return nil, nil
 	default:
-		if entries[i], err = retyped(entries[i]); err != nil {
+		if entries[at], err = retyped(entries[at]); err != nil {
 			return nil, err
 		}
 	}

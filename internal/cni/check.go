@@ -28,18 +28,22 @@ func check(args *skel.CmdArgs) error {
 	if err != nil {
 		return err
 	}
+	_, isFollowed := conf.ceilings()
 	for direction, wanted := range conf.limits {
-		if fault := faultIn(found, direction, wanted); fault != "" {
+		if fault := faultIn(found, direction, wanted, isFollowed); fault != "" {
 			return types.NewError(errNotInForce, fmt.Sprintf("%s %s: %s", pod.Target(), direction, fault), "")
 		}
 	}
 	return nil
 }
 
-// faultIn accepts a limit that an operator has changed, as long as the kernel holds it.
-func faultIn(found []loader.Status, direction policy.Direction, wanted policy.Limit) string {
+// faultIn accepts a limit that an operator has changed, as long as the kernel holds it. Where an
+// agent follows the annotations, those that the runtime passes may be out of date.
+func faultIn(found []loader.Status, direction policy.Direction, wanted policy.Limit, isFollowed bool) string {
 	i := slices.IndexFunc(found, func(s loader.Status) bool { return s.Direction == direction })
 	switch {
+	case isFollowed && (i < 0 || found[i].State != loader.Broken):
+		return ""
 	case i < 0:
 		return "it has no limit; set one, or recreate the pod"
 	case found[i].State == loader.Broken:
@@ -55,15 +59,20 @@ func faultIn(found []loader.Status, direction policy.Direction, wanted policy.Li
 func status(args *skel.CmdArgs) error {
 	conf, err := readConfig(args.StdinData)
 	if err == nil {
-		err = tryMounting(state.Dir(conf.loader().StateDir()))
-	}
-	if err == nil {
-		err = tryLoading()
+		err = Probe(conf.loader())
 	}
 	if err != nil {
 		return types.NewError(types.ErrPluginNotAvailable, "cannot limit pods: "+err.Error(), "")
 	}
 	return nil
+}
+
+// Probe mounts the state folder's bpffs and loads the program, as an ADD with a limit would.
+func Probe(l *loader.Loader) error {
+	if err := tryMounting(state.Dir(l.StateDir())); err != nil {
+		return err
+	}
+	return tryLoading()
 }
 
 // tryMounting takes the lock only the first time, so that a node which is busy adding pods stays ready.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/containernetworking/cni/pkg/types"
 
+	"github.com/nettb/nettb/internal/label"
 	"github.com/nettb/nettb/loader"
 	"github.com/nettb/nettb/policy"
 )
@@ -38,7 +39,7 @@ type config struct {
 		Bandwidth settings `json:"bandwidth"`
 	} `json:"runtimeConfig"`
 
-	limits map[policy.Direction]policy.Limit
+	limits label.Limits
 }
 
 // settings may stand at the top level, or come from the runtime.
@@ -76,9 +77,11 @@ func readConfig(data []byte) (conf config, err error) {
 	if err := conf.validate(); err != nil {
 		return conf, err
 	}
-	if conf.limits, err = conf.over(conf.RuntimeConfig.Bandwidth).toLimits(); err != nil {
+	limits, err := conf.over(conf.RuntimeConfig.Bandwidth).toLimits()
+	if err != nil {
 		return conf, invalidConfig(err)
 	}
+	conf.limits = limits.Effective()
 	return conf, nil
 }
 

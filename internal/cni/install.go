@@ -1,7 +1,6 @@
 package cni
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"flag"
@@ -9,7 +8,6 @@ import (
 	"log"
 	"os"
 	"os/signal"
-	"path/filepath"
 	"syscall"
 	"time"
 )
@@ -23,8 +21,10 @@ network, in place of the standard bandwidth plugin if that is there.
 
 func runInstall(args []string) int {
 	flags := flag.NewFlagSet("nettb-cni install", flag.ContinueOnError)
-	binDir := flags.String("bin-dir", "/opt/cni/bin", "the runtime's `folder` of plugins")
-	conf := flags.String("conf", "/etc/cni/net.d", "`path` of a network's list, or of a folder whose first network is meant")
+	installer := &Installer{Program: "/proc/self/exe"}
+	flags.StringVar(&installer.BinDir, "bin-dir", DefaultBinDir, "the runtime's `folder` of plugins")
+	flags.StringVar(&installer.Conf, "conf", DefaultConf, "`path` of a network's list, or of a folder whose first network is meant")
+	flags.BoolVar(&installer.Force, "force", false, "chain the plugin although none of the network's others is in --bin-dir")
 	every := flags.Duration("every", 0, "keep running, and chain the plugin again at this `interval` if the list is rewritten")
 	flags.Usage = func() {
 		fmt.Fprint(flags.Output(), installUsage)
@@ -39,12 +39,11 @@ func runInstall(args []string) int {
 		flags.Usage()
 		return exitUsage
 	}
-	// The program comes first: a list that names a missing plugin stops every pod from starting.
-	err := copySelf(filepath.Join(*binDir, pluginType))
+	err := installer.copyProgram()
 	if err == nil && *every > 0 {
-		keepChained(*conf, *every)
+		keepChained(installer, *every)
 	} else if err == nil {
-		err = chain(*conf)
+		err = installer.chain()
 	}
 	if err != nil {
 		log.Print(err)
@@ -53,27 +52,12 @@ func runInstall(args []string) int {
 	return 0
 }
 
-func copySelf(path string) error {
-	program, err := os.ReadFile("/proc/self/exe")
-	if err != nil {
-		return err
-	}
-	if installed, _ := os.ReadFile(path); bytes.Equal(installed, program) {
-		return nil
-	}
-	if err := replaceFile(path, program, 0o755); err != nil {
-		return fmt.Errorf("install %s: %w; name the runtime's plugin folder with --bin-dir, and run as root", path, err)
-	}
-	log.Printf("installed %s", path)
-	return nil
-}
-
 // keepChained outlasts a network that is not there yet, or whose own agent rewrites its list.
-func keepChained(conf string, every time.Duration) {
+func keepChained(installer *Installer, every time.Duration) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	for reported := ""; ctx.Err() == nil; {
-		if err := chain(conf); err == nil {
+		if err := installer.chain(); err == nil {
 			reported = ""
 		} else if err.Error() != reported {
 			reported = err.Error()
@@ -84,18 +68,4 @@ func keepChained(conf string, every time.Duration) {
 		case <-time.After(every):
 		}
 	}
-}
-
-// replaceFile shows a reader the old file or the new. No runtime takes the draft for a network.
-func replaceFile(path string, data []byte, mode os.FileMode) error {
-	draft, err := os.CreateTemp(filepath.Dir(path), ".nettb-*.draft")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(draft.Name())
-	_, err = draft.Write(data)
-	if err := errors.Join(err, draft.Chmod(mode), draft.Sync(), draft.Close()); err != nil {
-		return err
-	}
-	return os.Rename(draft.Name(), path)
 }

@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/nettb/nettb/internal/label"
 	"github.com/nettb/nettb/policy"
 )
 
@@ -15,9 +16,9 @@ const unshaped = "unshaped"
 // The standard plugin insists on a burst and an annotation has none, so runtimes make one up.
 var madeUpBursts = []uint64{math.MaxInt32, math.MaxUint32, math.MaxUint32*8 - 1}
 
-// toLimits returns a limit for each direction that has a rate.
-func (s settings) toLimits() (map[policy.Direction]policy.Limit, error) {
-	limits := map[policy.Direction]policy.Limit{}
+// toLimits returns a limit for both directions, with or without a rate.
+func (s settings) toLimits() (label.Limits, error) {
+	limits := label.Limits{}
 	for _, direction := range []policy.Direction{policy.Egress, policy.Ingress} {
 		limit := policy.Limit{Buckets: s.buckets(direction)}
 		var err error
@@ -27,9 +28,7 @@ func (s settings) toLimits() (map[policy.Direction]policy.Limit, error) {
 		if err := limit.Validate(direction); err != nil {
 			return nil, withOwnKey(err, direction)
 		}
-		if limit.Buckets != (policy.Buckets{}) {
-			limits[direction] = limit
-		}
+		limits[direction] = limit
 	}
 	return limits, nil
 }

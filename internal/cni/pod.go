@@ -13,22 +13,22 @@ import (
 const namelessPrefix, longestID = "cni/", 64
 
 func podOf(args *skel.CmdArgs, net network) loader.Pod {
-	return loader.Pod{
-		Sandbox: loader.Sandbox{ID: args.ContainerID, Name: podName(args), Netns: args.Netns, Interface: args.IfName},
-		Network: net.Name,
-	}
-}
-
-// podName reads CNI_ARGS itself, as types.LoadArgs fails over pairs that are meant for other plugins.
-func podName(args *skel.CmdArgs) string {
+	// types.LoadArgs would fail over pairs that are meant for other plugins.
 	values := map[string]string{}
 	for pair := range strings.SplitSeq(args.Args, ";") {
 		key, value, _ := strings.Cut(pair, "=")
 		values[key] = value
 	}
-	name := values["K8S_POD_NAMESPACE"] + "/" + values["K8S_POD_NAME"]
+	return loader.Pod{
+		Sandbox: loader.Sandbox{ID: args.ContainerID, Name: podName(args.ContainerID, values), Netns: args.Netns, Interface: args.IfName},
+		Network: net.Name,
+	}
+}
+
+func podName(id string, args map[string]string) string {
+	name := args["K8S_POD_NAMESPACE"] + "/" + args["K8S_POD_NAME"]
 	if target, err := policy.ParseTarget("pod:" + name); err == nil && target.Owner == name {
 		return name
 	}
-	return namelessPrefix + args.ContainerID[:min(len(args.ContainerID), longestID)]
+	return namelessPrefix + id[:min(len(id), longestID)]
 }

@@ -2,7 +2,6 @@ package cni
 
 import (
 	"context"
-	"crypto/sha512"
 	"errors"
 	"fmt"
 	"log"
@@ -10,8 +9,6 @@ import (
 
 	"github.com/containernetworking/cni/pkg/skel"
 	"github.com/containernetworking/cni/pkg/types"
-	"github.com/vishvananda/netlink"
-	"golang.org/x/sys/unix"
 
 	"github.com/nettb/nettb/loader"
 )
@@ -40,16 +37,6 @@ func removePod(l *loader.Loader, pod loader.Pod) error {
 	defer cancel()
 	if err := l.RemovePod(ctx, pod); err != nil {
 		return fmt.Errorf("remove %s: %w", pod.Target(), err)
-	}
-	return nil
-}
-
-// removeStandardDevice deletes the ifb device of a pod that the standard plugin limited before
-// nettb-cni took its place, as that plugin is never called again.
-func removeStandardDevice(pod loader.Pod) error {
-	name := fmt.Sprintf("bwp%x", sha512.Sum512([]byte(pod.Network+pod.ID)))[:unix.IFNAMSIZ-1]
-	if link, err := netlink.LinkByName(name); err == nil && link.Type() == "ifb" {
-		return netlink.LinkDel(link)
 	}
 	return nil
 }

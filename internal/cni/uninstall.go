@@ -26,7 +26,7 @@ plugin goes back to it. Running pods keep their limits.
 
 func runUninstall(args []string) int {
 	flags := flag.NewFlagSet("nettb-cni uninstall", flag.ContinueOnError)
-	conf := flags.String("conf", "/etc/cni/net.d", "`path` of a network's list, or of a folder of them")
+	conf := flags.String("conf", DefaultConf, "`path` of a network's list, or of a folder of them")
 	flags.Usage = func() {
 		fmt.Fprint(flags.Output(), uninstallUsage)
 		flags.PrintDefaults()
@@ -82,7 +82,7 @@ func unchain(path string) error {
 	if data, err = unchained(data); data == nil {
 		return err
 	}
-	if err := replaceFile(path, data, info.Mode().Perm()); err != nil {
+	if err := replaceFile(path, bytes.NewReader(data), info.Mode().Perm()); err != nil {
 		return err
 	}
 	log.Printf("unchained in %s", path)

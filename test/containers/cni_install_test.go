@@ -15,7 +15,6 @@ import (
 	"github.com/containernetworking/cni/libcni"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"go.yaml.in/yaml/v3"
 
 	"github.com/nettb/nettb/internal/labtest"
 )
@@ -28,9 +27,21 @@ func cniListText(entries ...string) string {
 
 func cniInstall(t *testing.T, dir string) (output string, err error) {
 	t.Helper()
-	cmd := exec.CommandContext(t.Context(), labtest.Binary(t, "nettb-cni"), "install", "--bin-dir", t.TempDir(), "--conf", dir)
-	data, err := cmd.CombinedOutput()
+	data, err := cniInstaller(t, cniPluginFolder(t), dir).CombinedOutput()
 	return string(data), err
+}
+
+func cniInstaller(t *testing.T, binDir, conf string, flags ...string) *exec.Cmd {
+	return exec.CommandContext(t.Context(), labtest.Binary(t, "nettb-cni"), append([]string{"install", "--bin-dir", binDir, "--conf", conf}, flags...)...)
+}
+
+// cniPluginFolder is a runtime's folder of plugins, with some of the standard ones.
+func cniPluginFolder(t *testing.T) string {
+	dir := t.TempDir()
+	for _, name := range []string{"bridge", "ptp", "portmap"} {
+		require.NoError(t, os.Symlink(filepath.Join(cniStandardPlugins, name), filepath.Join(dir, name)))
+	}
+	return dir
 }
 
 func cniReadFile(t *testing.T, path string) string {
@@ -99,43 +110,28 @@ func TestCNIInstallLeavesAListThatItWouldBreak(t *testing.T) {
 	}
 }
 
-// cniDaemonSetInstaller is the DaemonSet's own command, with a new folder for each of its volumes.
-func cniDaemonSetInstaller(t *testing.T) (cmd *exec.Cmd, volumes map[string]string) {
-	t.Helper()
-	type container struct {
-		Command []string
-		Mounts  []struct {
-			Name string
-			Path string `yaml:"mountPath"`
-		} `yaml:"volumeMounts"`
-	}
-	var manifest struct {
-		Spec struct {
-			Template struct {
-				Spec struct{ Containers []container }
-			}
-		}
-	}
-	require.NoError(t, yaml.Unmarshal([]byte(cniReadFile(t, "../../packaging/daemonset.yaml")), &manifest))
-	installer := manifest.Spec.Template.Spec.Containers[0]
-	args, volumes := strings.Join(installer.Command[1:], "\n"), map[string]string{}
-	for _, mount := range installer.Mounts {
-		require.Contains(t, args, mount.Path)
-		volumes[mount.Name] = t.TempDir()
-		args = strings.ReplaceAll(args, mount.Path, volumes[mount.Name])
-	}
-	return exec.CommandContext(t.Context(), labtest.Binary(t, installer.Command[0]), strings.Split(args, "\n")...), volumes
+func TestCNIInstallRefusesAFolderThatTheRuntimeDoesNotUse(t *testing.T) {
+	t.Parallel()
+	path, list := filepath.Join(t.TempDir(), "10-pods.conflist"), cniListText(`{"type": "ptp"}`)
+	require.NoError(t, os.WriteFile(path, []byte(list), 0o600))
+	output, err := cniInstaller(t, t.TempDir(), path).CombinedOutput()
+	assert.Error(t, err)
+	assert.Contains(t, string(output), "the runtime looks elsewhere")
+	assert.Equal(t, list, cniReadFile(t, path))
+
+	require.NoError(t, cniInstaller(t, t.TempDir(), path, "--force").Run())
+	assert.Contains(t, cniReadFile(t, path), "nettb-cni")
 }
 
-func TestCNIDaemonSetMakesAnnotationsWork(t *testing.T) {
+func TestCNIInstallEveryMakesAnnotationsWork(t *testing.T) {
 	n := newCNINode(t)
 	t.Setenv("NETTB_STATE_DIR", n.nettb.StateDir)
-	installer, volumes := cniDaemonSetInstaller(t)
-	installer.Args = append(installer.Args, "--every=20ms")
+	plugins, networks := cniPluginFolder(t), t.TempDir()
+	installer := cniInstaller(t, plugins, networks, "--every=20ms")
 	require.NoError(t, n.host.Start(installer))
 
 	// The network's own agent writes its list late, and again when it restarts.
-	path := filepath.Join(volumes["networks"], "10-pods.conflist")
+	path := filepath.Join(networks, "10-pods.conflist")
 	for range 2 {
 		require.NoError(t, os.WriteFile(path, []byte(cniListText(n.maker("bridge"))), 0o600))
 		require.Eventually(t, func() bool {
@@ -148,7 +144,7 @@ func TestCNIDaemonSetMakesAnnotationsWork(t *testing.T) {
 
 	list, err := libcni.NetworkConfFromFile(path)
 	require.NoError(t, err)
-	n.runtime.Path = []string{volumes["plugins"], cniStandardPlugins}
+	n.runtime.Path = []string{plugins, cniStandardPlugins}
 	pod := n.pod("web", list).annotated(cniBandwidth{EgressRate: 10e6, EgressBurst: 4294967295}).start()
 	assertCNIHeld(t, pod.End, n.outside, 10e6)
 }
