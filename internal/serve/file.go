@@ -60,7 +60,7 @@ func (s *service) reload(ctx context.Context) error {
 // adoptAppliedFile takes up a new version of the file that `nettb apply` has put in force, which
 // the service would otherwise undo. A version that has only been saved waits for a reload.
 func (s *service) adoptAppliedFile(ctx context.Context) {
-	if s.File == nil {
+	if s.hasSavedVersion = false; s.File == nil {
 		return
 	}
 	info, err := os.Stat(s.File.Name)
@@ -77,6 +77,8 @@ func (s *service) adoptAppliedFile(ctx context.Context) {
 	if showsChange(ifKept, ifAdopted) || showsPruning(ifKept, ifAdopted) {
 		s.Log.Info("took up the new version of the file, which was applied by hand", "file", saved.Path)
 		s.File = saved
+	} else {
+		s.hasSavedVersion = true
 	}
 }
 

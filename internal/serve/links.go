@@ -63,7 +63,7 @@ func (s *service) linkPass(ctx context.Context, name string) error {
 	for range len(s.links) {
 		names = append(names, <-s.links)
 	}
-	if s.cgroups.hasSources {
+	if s.rules.hasSources {
 		s.stale.ring()
 	}
 	s.adoptAppliedFile(ctx)

@@ -28,14 +28,14 @@ func (s *service) fullPass(ctx context.Context, edits edits) error {
 	if err != nil {
 		return err
 	}
-	s.cgroups.watch(limits)
+	s.rules.watch(limits)
 	// Between reloads, a container whose limit holds needs no word with the engine.
 	var due []loader.Status
 	for _, limit := range limits {
 		if edits == keepEdits && limit.State != loader.Broken {
 			continue
 		}
-		if hasNewCgroup(limit) || limit.IFB != "" || s.Source != nil && isSetOnContainer(limit) {
+		if hasStaleRule(limit) || limit.IFB != "" || s.Source != nil && isSetOnContainer(limit) {
 			due = append(due, limit)
 		}
 	}
@@ -47,6 +47,13 @@ func (s *service) fullPass(ctx context.Context, edits edits) error {
 	}
 	if err := s.Loader.Sweep(ctx); err != nil {
 		return err
+	}
+	if s.hasSavedVersion {
+		// The sweep takes the limit of an interface that went during this pass. Unless the limit
+		// is put back as pending, the next pass would conclude that it was pruned by hand.
+		if err := s.applyFile(ctx, options); err != nil {
+			return err
+		}
 	}
 	s.journal.endRound()
 	return nil

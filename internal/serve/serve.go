@@ -48,9 +48,10 @@ type Options struct {
 type service struct {
 	Options
 	journal journal
-	cgroups cgroupWatch
+	rules   ruleWatch
 	// fileCheckedAt is the file's time of change when it was last found to hold nothing new.
-	fileCheckedAt time.Time
+	fileCheckedAt   time.Time
+	hasSavedVersion bool // the file has a new version that waits for a reload
 	// links has the names of interfaces that have come or gone, and arrivals the workloads that have come.
 	links    chan string
 	arrivals chan arrival
@@ -118,8 +119,8 @@ func (s *service) work(ctx context.Context) error {
 		case workload := <-s.arrivals:
 			err = s.workloadPass(ctx, workload)
 			s.stale.ring() // it may be the source of another limit's rule
-		case <-s.cgroups.nextPoll():
-			if s.cgroups.haveChanged() {
+		case <-s.rules.nextPoll():
+			if s.rules.haveChanged() {
 				s.urgent.ring()
 			}
 		case <-s.Reload:

@@ -10,9 +10,9 @@ import (
 
 const cgroupPoll = 100 * time.Millisecond
 
-// cgroupWatch notices that the cgroup of a rule has been made, as it is anew each time that a
-// service starts.
-type cgroupWatch struct {
+// ruleWatch follows what rules name outside their limit. A rule's cgroup is made anew each time
+// that its service starts, and so is the interface of a container that it has for a source.
+type ruleWatch struct {
 	ids    map[string]uint64 // by path; 0 if absent, or not yet looked at
 	polled time.Time
 	// hasSources is set if a rule has a `from`, for which any new interface may matter.
@@ -20,7 +20,7 @@ type cgroupWatch struct {
 }
 
 // watch sets the cgroups to watch to those that the limits' rules name.
-func (w *cgroupWatch) watch(limits []loader.Status) {
+func (w *ruleWatch) watch(limits []loader.Status) {
 	ids := map[string]uint64{}
 	w.hasSources = false
 	for _, limit := range limits {
@@ -35,14 +35,14 @@ func (w *cgroupWatch) watch(limits []loader.Status) {
 }
 
 // nextPoll never fires if there is nothing to watch.
-func (w *cgroupWatch) nextPoll() <-chan time.Time {
+func (w *ruleWatch) nextPoll() <-chan time.Time {
 	if len(w.ids) == 0 {
 		return nil
 	}
 	return time.After(cgroupPoll - time.Since(w.polled))
 }
 
-func (w *cgroupWatch) haveChanged() (changed bool) {
+func (w *ruleWatch) haveChanged() (changed bool) {
 	w.polled = time.Now()
 	for path, was := range w.ids {
 		w.ids[path], _ = cgroup.ID(path) // a pass reports a cgroup that cannot be read
@@ -51,8 +51,8 @@ func (w *cgroupWatch) haveChanged() (changed bool) {
 	return changed
 }
 
-// hasNewCgroup reports whether a rule is broken for a reason of its own, which is always its cgroup.
-func hasNewCgroup(limit loader.Status) bool {
+// hasStaleRule reports whether a rule is broken for a reason of its own: a new cgroup or source.
+func hasStaleRule(limit loader.Status) bool {
 	return slices.ContainsFunc(limit.Rules, func(rule loader.RuleStatus) bool {
 		return rule.State == loader.Broken && rule.Reason != ""
 	})
