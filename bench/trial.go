@@ -128,7 +128,7 @@ func (t *trial) stateDir() string { return filepath.Join(t.dir, "state") }
 // command prepares a program, for the Start or Output of a namespace.
 func (t *trial) command(program string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(t.ctx, program, args...)
-	cmd.Env = append(os.Environ(), "NETTB_STATE_DIR="+t.stateDir())
+	cmd.Env = append(os.Environ(), "NETTB_STATE_DIR="+t.stateDir(), "NETTB_DATA_DIR="+filepath.Join(t.dir, "data"))
 	return cmd
 }
 

@@ -56,6 +56,16 @@ MAP(rule_sets, ARRAY, 0, __u32, struct rule_set);
 MAP(conditions, ARRAY, 0, __u32, struct condition);
 MAP(cgroups, CGROUP_ARRAY, 0, __u32, __u32);
 
+/* All limits with a quota share these two. */
+MAP(calendar, ARRAY, 0, __u32, struct calendar);
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__uint(max_entries, MOST_METERS);
+	__type(key, __u64);
+	__type(value, struct meter);
+} meters SEC(".maps");
+
 static __always_inline void *map_at(void *map, __u32 index)
 {
 	return bpf_map_lookup_elem(map, &index);

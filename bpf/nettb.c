@@ -10,6 +10,7 @@
 #include "flow.h"
 #include "match.h"
 #include "parse.h"
+#include "quota.h"
 #include "renew.h"
 
 /* Lets later programs on the hook see the packet, which TC_ACT_OK would not. */
@@ -25,6 +26,8 @@ struct {
 	enum level level;
 	enum family family;
 	enum field field;
+	enum over over;
+	enum quota_scale quota_scale;
 } exported;
 
 static __always_inline void decide(struct packet *packet, const struct terms *terms,
@@ -36,10 +39,18 @@ static __always_inline void decide(struct packet *packet, const struct terms *te
 	}
 	if (setup.slow_rules)
 		slow_round(packet->now_ns << TICK_BITS);
-	if (setup.shares)
-		share_divide(terms, state, packet->now_ns << TICK_BITS);
 	packet->slot = slot;
-	admit(packet, terms, flow);
+
+	const struct terms *left = setup.has_quotas ? quota_terms(terms, packet) : terms;
+
+	if (left && setup.shares)
+		share_divide(left, state, packet->now_ns << TICK_BITS);
+	if (left)
+		admit(packet, left, flow);
+	if (setup.has_quotas && (!packet->verdict.dropped || setup.observes)) {
+		quota_spend(&terms->rule_quota, packet);
+		quota_spend(&terms->target_quota, packet);
+	}
 }
 
 /* The verdict starts as "dropped", so no path that gives up lets a packet through. */

@@ -53,6 +53,17 @@ type NettbBucket struct {
 	PerPacket   uint64
 }
 
+type NettbCalendar struct {
+	_            structs.HostLayout
+	WallOffsetNs int64
+	SaveErrno    uint64
+	Days         [8192]struct {
+		_      structs.HostLayout
+		Starts uint32
+		Resets uint32
+	}
+}
+
 type NettbClock struct {
 	_       structs.HostLayout
 	EmptyAt uint64
@@ -206,6 +217,24 @@ const (
 	NettbLevelLEVEL_TARGET NettbLevel = 3
 )
 
+type NettbMeter struct {
+	_        structs.HostLayout
+	Window   NettbWindow
+	Usage    NettbUsage
+	Ring     NettbRing
+	PeriodNs int64
+	LostNs   int64
+	Name     [208]uint8
+}
+
+type NettbOver uint32
+
+const (
+	NettbOverOVER_RULE_SLOWS   NettbOver = 1
+	NettbOverOVER_TARGET_SLOWS NettbOver = 2
+	NettbOverOVER_BLOCKS       NettbOver = 4
+)
+
 type NettbPer uint32
 
 const (
@@ -246,6 +275,29 @@ type NettbPool struct {
 	Unpaid uint64
 }
 
+type NettbQuota struct {
+	_         structs.HostLayout
+	Meter     uint64
+	Amount    uint64
+	PerPacket uint32
+	Over      uint32
+}
+
+type NettbQuotaScale uint32
+
+const (
+	NettbQuotaScaleRING_STEPS       NettbQuotaScale = 32
+	NettbQuotaScaleCALENDAR_DAYS    NettbQuotaScale = 8192
+	NettbQuotaScaleMOST_METERS      NettbQuotaScale = 16384
+	NettbQuotaScaleMETER_NAME_BYTES NettbQuotaScale = 208
+)
+
+type NettbRing struct {
+	_      structs.HostLayout
+	Newest uint64
+	Totals [32]uint64
+}
+
 type NettbRuleSet struct {
 	_     structs.HostLayout
 	Words [16]uint64
@@ -277,6 +329,7 @@ type NettbSetup struct {
 	Waiter     uint32
 	Shares     uint32
 	SlowRules  uint32
+	Slots      uint32
 	Line       struct {
 		_        structs.HostLayout
 		Framing  uint32
@@ -308,6 +361,8 @@ type NettbSetup struct {
 	HasTags        uint8
 	HasShareBy     uint8
 	HasLeases      uint8
+	HasQuotas      uint8
+	Pad            [3]uint8
 }
 
 type NettbShareTerms struct {
@@ -341,6 +396,8 @@ type NettbTerms struct {
 	RuleBy         NettbGrouping
 	TargetBy       NettbGrouping
 	Share          NettbShareTerms
+	RuleQuota      NettbQuota
+	TargetQuota    NettbQuota
 	InForceNs      uint64
 	Rates          uint32
 	BulkPriority   uint32
@@ -348,6 +405,14 @@ type NettbTerms struct {
 	HasLanes       uint32
 	IsSlow         uint32
 	NextSlow       uint32
+}
+
+type NettbUsage struct {
+	_      structs.HostLayout
+	Total  uint64
+	Base   uint64
+	EndsNs int64
+	LeftNs int64
 }
 
 type NettbWaiter uint32
@@ -358,16 +423,33 @@ const (
 	NettbWaiterWAITER_HTB  NettbWaiter = 2
 )
 
+type NettbWindow struct {
+	_      structs.HostLayout
+	StepNs uint64
+	Kind   NettbWindowKind
+	Resets uint32
+}
+
+type NettbWindowKind uint32
+
+const (
+	NettbWindowKindWINDOW_FIXED    NettbWindowKind = 0
+	NettbWindowKindWINDOW_SLIDING  NettbWindowKind = 1
+	NettbWindowKindWINDOW_CALENDAR NettbWindowKind = 2
+)
+
 // Names of all BPF objects in the ELF.
 //
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
 	NettbMapAddresses  = "addresses"
+	NettbMapCalendar   = "calendar"
 	NettbMapCgroups    = "cgroups"
 	NettbMapCommon     = "common"
 	NettbMapConditions = "conditions"
 	NettbMapEdges      = "edges"
 	NettbMapFlows      = "flows"
+	NettbMapMeters     = "meters"
 	NettbMapPolicy     = "policy"
 	NettbMapRulePools  = "rule_pools"
 	NettbMapRuleSets   = "rule_sets"
@@ -429,11 +511,13 @@ type NettbProgramSpecs struct {
 // It can be passed ebpf.CollectionSpec.Assign.
 type NettbMapSpecs struct {
 	Addresses  *ebpf.MapSpec `ebpf:"addresses"`
+	Calendar   *ebpf.MapSpec `ebpf:"calendar"`
 	Cgroups    *ebpf.MapSpec `ebpf:"cgroups"`
 	Common     *ebpf.MapSpec `ebpf:"common"`
 	Conditions *ebpf.MapSpec `ebpf:"conditions"`
 	Edges      *ebpf.MapSpec `ebpf:"edges"`
 	Flows      *ebpf.MapSpec `ebpf:"flows"`
+	Meters     *ebpf.MapSpec `ebpf:"meters"`
 	Policy     *ebpf.MapSpec `ebpf:"policy"`
 	RulePools  *ebpf.MapSpec `ebpf:"rule_pools"`
 	RuleSets   *ebpf.MapSpec `ebpf:"rule_sets"`
@@ -471,11 +555,13 @@ func (o *NettbObjects) Close() error {
 // It can be passed to LoadNettbObjects or ebpf.CollectionSpec.LoadAndAssign.
 type NettbMaps struct {
 	Addresses  *ebpf.Map `ebpf:"addresses"`
+	Calendar   *ebpf.Map `ebpf:"calendar"`
 	Cgroups    *ebpf.Map `ebpf:"cgroups"`
 	Common     *ebpf.Map `ebpf:"common"`
 	Conditions *ebpf.Map `ebpf:"conditions"`
 	Edges      *ebpf.Map `ebpf:"edges"`
 	Flows      *ebpf.Map `ebpf:"flows"`
+	Meters     *ebpf.Map `ebpf:"meters"`
 	Policy     *ebpf.Map `ebpf:"policy"`
 	RulePools  *ebpf.Map `ebpf:"rule_pools"`
 	RuleSets   *ebpf.Map `ebpf:"rule_sets"`
@@ -486,11 +572,13 @@ type NettbMaps struct {
 func (m *NettbMaps) Close() error {
 	return _NettbClose(
 		m.Addresses,
+		m.Calendar,
 		m.Cgroups,
 		m.Common,
 		m.Conditions,
 		m.Edges,
 		m.Flows,
+		m.Meters,
 		m.Policy,
 		m.RulePools,
 		m.RuleSets,

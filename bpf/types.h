@@ -98,6 +98,7 @@ struct setup {
 	enum waiter waiter;
 	__u32 shares;     /* how many divide the target's rate, if any */
 	__u32 slow_rules; /* how many rules pay the target as their packets leave */
+	__u32 slots;      /* of the policy, if it has a quota */
 	struct line line;
 	struct sockets sockets;
 	__u8 link_header;
@@ -116,6 +117,8 @@ struct setup {
 	__u8 has_tags;
 	__u8 has_share_by;
 	__u8 has_leases;
+	__u8 has_quotas;
+	__u8 pad[3];
 };
 
 /* A bucket's state: when its credit is, or was, zero, and the terms on which that was reckoned. */

@@ -1,7 +1,7 @@
 /* What a limit asks of packets, and the state of the buckets that flows share. */
 #pragma once
 
-#include "types.h"
+#include "types_quota.h"
 
 /* A bucket's settings. All are in ticks but the units; a bucket with no unit is off. */
 struct bucket {
@@ -41,6 +41,7 @@ struct terms {
 	struct grouping per;                /* for the address bucket */
 	struct grouping rule_by, target_by; /* for share-by */
 	struct share_terms share;
+	struct quota rule_quota, target_quota;
 	__u64 in_force_ns;   /* by when this policy is taken to have come into force */
 	__u32 rates;         /* a digest of the buckets, never 0 */
 	__u32 bulk_priority; /* the HTB leaf, or the first of its lanes */

@@ -42,7 +42,7 @@ func apply(s *enforce.Session, requests []Request, options ApplyOptions) ([]Chan
 	if sweeps {
 		s.RecoverUnfinished()
 	}
-	steps := plan(s, requests, options.KeepEdits)
+	steps, idle := plan(s, requests, options)
 	if i := slices.IndexFunc(steps, func(s *step) bool { return s.err != nil }); i >= 0 && !options.KeepGoing {
 		return nil, steps[i].err
 	}
@@ -57,7 +57,7 @@ func apply(s *enforce.Session, requests []Request, options ApplyOptions) ([]Chan
 	if err != nil {
 		return changes, err
 	}
-	removed, err := remove(s, unwanted, options.DryRun)
+	removed, err := remove(s, withIdle(unwanted, idle), options.DryRun)
 	if err == nil && sweeps {
 		err = s.Sweep()
 	}
@@ -133,12 +133,16 @@ func obsolete(s *enforce.Session, steps []*step, prune *Source) ([]record.Record
 	records, err := s.Store.All()
 	return slices.DeleteFunc(records, func(rec record.Record) bool {
 		rev := rec.Latest()
-		return wanted[rec.ID] || rev == nil || rev.Source.Origin != prune.Origin || rev.Source.File != prune.File ||
+		return wanted[rec.ID] || rev == nil || !isFrom(rev, *prune) ||
 			slices.ContainsFunc(failed, func(s *step) bool { return s.mayMean(rec) })
 	}), err
 }
 
+func isFrom(rev *record.Revision, source Source) bool {
+	return rev.Source.Origin == source.Origin && rev.Source.File == source.File
+}
+
 func (s *step) mayMean(rec record.Record) bool {
 	isByID := s.target.Kind == policy.Container && strings.HasPrefix(rec.Latest().Sandbox.ID, s.target.Owner)
-	return s.direction == rec.Direction && (target.Covers(s.target, rec.Target) || isByID)
+	return (s.direction == rec.Direction || rec.Latest().Follows) && (target.Covers(s.target, rec.Target) || isByID)
 }

@@ -20,7 +20,7 @@ func (l *Loader) Clear(ctx context.Context, limits ...Status) (changes []Change,
 				records = append(records, rec)
 			}
 		}
-		changes, err = remove(s, records, false)
+		changes, err = remove(s, withFollowers(s, records), false)
 		return errors.Join(err, s.Sweep())
 	})
 	return changes, err
@@ -29,7 +29,7 @@ func (l *Loader) Clear(ctx context.Context, limits ...Status) (changes []Change,
 // remove goes on after a failure, so that one limit cannot keep the others in place.
 func remove(s *enforce.Session, records []record.Record, isDryRun bool) (changes []Change, err error) {
 	for _, rec := range records {
-		change := Change{Target: s.NameOf(rec), Direction: rec.Direction, Action: Removed, Warnings: s.RemovalWarnings(rec)}
+		change := Change{Target: s.NameOf(rec), Direction: rec.Direction, Action: Removed, Warnings: removalWarnings(s, rec, records)}
 		if rev := rec.Latest(); rev != nil {
 			change.Before = &rev.Limit
 		}

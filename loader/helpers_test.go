@@ -35,7 +35,7 @@ type subject struct {
 
 func egressOf(t *testing.T, end *lab.End) subject {
 	return subject{
-		Loader: loader.New(loader.Options{StateDir: labtest.StateDir(t)}),
+		Loader: loader.New(loader.Options{StateDir: labtest.StateDir(t), DataDir: labtest.DataDir(t)}),
 		t:      t, from: end.Namespace, target: policy.Target{Interface: end.Name}, direction: policy.Egress,
 	}
 }

@@ -42,6 +42,8 @@ type Engine interface {
 // Options configure a Loader.
 type Options struct {
 	StateDir string
+	// DataDir is where the usage of quotas outlasts a reboot. It is made with the first quota.
+	DataDir string
 	// Engine is needed for container targets.
 	Engine Engine
 }
@@ -50,12 +52,16 @@ type Options struct {
 type Loader struct {
 	store  record.Store
 	engine Engine
+	// savesOnRequest leaves it to SaveUsage to save.
+	savesOnRequest bool
 }
 
 // New returns a Loader. It touches nothing yet.
 func New(options Options) *Loader {
 	dir := state.Dir(cmp.Or(options.StateDir, os.Getenv("NETTB_STATE_DIR"), DefaultStateDir))
-	return &Loader{store: record.NewStore(dir), engine: options.Engine}
+	store := record.NewStore(dir)
+	store.DataDir = cmp.Or(options.DataDir, os.Getenv("NETTB_DATA_DIR"))
+	return &Loader{store: store, engine: options.Engine}
 }
 
 // StateDir returns the state folder in use.
@@ -70,5 +76,10 @@ func (l *Loader) read(ctx context.Context, work func(*enforce.Session) error) er
 }
 
 func (l *Loader) write(ctx context.Context, work func(*enforce.Session) error) error {
-	return enforce.Write(ctx, l.store, l.engine, work)
+	return enforce.Write(ctx, l.store, l.engine, func(s *enforce.Session) error {
+		if !l.savesOnRequest {
+			defer l.saveUsage() //nolint:errcheck // the change stands all the same, and Status reports the failure
+		}
+		return work(s)
+	})
 }

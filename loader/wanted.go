@@ -17,25 +17,48 @@ type wish struct {
 	index     int
 	isPattern bool
 	at        target.Location
+
+	rec record.Record
+	// previous is the revision in force, and base the one that the request starts from. Both may be nil.
+	previous, base *record.Revision
+	wanted         record.Wanted
+	warnings       []string
+	err            error
 }
 
-// plan turns the requests into one step for each limit. It changes nothing.
-func plan(s *enforce.Session, requests []Request, keepEdits bool) []*step {
+type planner struct {
+	*enforce.Session
+	ApplyOptions
+	records func() ([]record.Record, error)
+}
+
+// plan turns the requests into one step for each limit, and lists the followers that are left idle.
+// It changes nothing.
+func plan(s *enforce.Session, requests []Request, options ApplyOptions) (steps []*step, idle []record.Record) {
 	wishes, steps := locateAll(s, requests)
-	records := sync.OnceValues(s.Store.All)
+	p := &planner{s, options, sync.OnceValues(s.Store.All)}
 	for _, w := range wishes {
-		change, err := w.plan(s, records, keepEdits)
+		w.err = p.want(w)
+	}
+	for _, w := range p.couple(wishes) {
+		if w.isIdle() {
+			if w.rec.Exists() {
+				idle = append(idle, w.rec)
+			}
+			continue
+		}
+		change, err := p.change(w)
 		if err != nil {
 			err = &RequestError{w.index, err}
 		}
 		steps = append(steps, &step{w.at.Target, w.Direction, w.at.ID, change, err})
 	}
-	return steps
+	return steps, idle
 }
 
 // locateAll returns one wish for each limit, and a failed step for each request that is refused.
 // An exact name beats a pattern, and an earlier pattern a later one.
-func locateAll(s *enforce.Session, requests []Request) (wishes []wish, refused []*step) {
+func locateAll(s *enforce.Session, requests []Request) (wishes []*wish, refused []*step) {
 	wishFor := map[record.ID]int{}
 	for index, request := range requests {
 		request.Source.Origin = cmp.Or(request.Source.Origin, FromSet)
@@ -46,10 +69,10 @@ func locateAll(s *enforce.Session, requests []Request) (wishes []wish, refused [
 			at.ID = at.ID.Of(s.Store.Owner)
 			switch i, isKnown := wishFor[at.ID]; {
 			case !isKnown:
-				wishFor[at.ID], wishes = len(wishes), append(wishes, wish{request, index, isPattern, at})
+				wishFor[at.ID], wishes = len(wishes), append(wishes, &wish{Request: request, index: index, isPattern: isPattern, at: at})
 			case isPattern:
 			case wishes[i].isPattern:
-				wishes[i] = wish{request, index, isPattern, at}
+				wishes[i] = &wish{Request: request, index: index, isPattern: isPattern, at: at}
 			default:
 				err = &policy.InvalidError{Key: "target", Err: fmt.Errorf("%s is the same as %s; keep one", request.Target, wishes[i].Target)}
 			}
@@ -71,32 +94,46 @@ func (r Request) locate(s *enforce.Session) ([]target.Location, error) {
 	return s.Locate(r.Target, r.Direction)
 }
 
-func (w wish) plan(s *enforce.Session, records func() ([]record.Record, error), keepEdits bool) (*enforce.Change, error) {
+// load finds what the wish starts from.
+func (p *planner) load(w *wish) (err error) {
 	if w.at.Absence != nil && !w.Optional && !w.Source.Pattern {
-		return nil, w.at.Absence
+		return w.at.Absence
 	}
-	rec := s.Store.Load(w.at.ID)
-	previous, err := s.InForce(rec)
+	w.rec = p.Store.Load(w.at.ID)
+	if w.previous, err = p.InForce(w.rec); err != nil {
+		return fmt.Errorf("%s: %w", w.at.Target, err)
+	}
+	if w.base = w.previous; w.base == nil && w.Source.Origin == FromSet && p.Store.Owner == "" {
+		all, _ := p.records()
+		w.base = predecessor(p.Session, all, w.at)
+	}
+	return nil
+}
+
+// want works out the limit that the wish leads to.
+func (p *planner) want(w *wish) (err error) {
+	if err := p.load(w); err != nil {
+		return err
+	}
+	w.wanted, w.warnings, err = w.revise(w.base, p.KeepEdits)
+	w.wanted.Undo = w.undo(w.base, p.KeepEdits)
+	if w.base != nil && w.Source.Origin == FromSet && w.wanted.Limit.Equal(w.base.Limit) {
+		w.wanted.Follows = w.base.Follows
+	}
+	return err
+}
+
+func (p *planner) change(w *wish) (*enforce.Change, error) {
+	if w.err != nil {
+		return nil, w.err
+	}
+	change, err := p.Plan(w.rec, w.at, w.previous, w.wanted)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", w.at.Target, err)
 	}
-	base := previous
-	if base == nil && w.Source.Origin == FromSet && s.Store.Owner == "" {
-		all, _ := records()
-		base = predecessor(s, all, w.at)
-	}
-	wanted, warnings, err := w.revise(base, keepEdits)
-	if err != nil {
-		return nil, err
-	}
-	wanted.Undo = w.undo(base, keepEdits)
-	change, err := s.Plan(rec, w.at, previous, wanted)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", w.at.Target, err)
-	}
-	change.Warnings = append(warnings, change.Warnings...)
+	change.Warnings = append(w.warnings, change.Warnings...)
 	if w.at.Absence == nil {
-		change.Replaces = s.PendingID(w.Target, w.Direction).Of(s.Store.Owner)
+		change.Replaces = p.PendingID(w.Target, w.Direction).Of(p.Store.Owner)
 	}
 	return change, nil
 }
@@ -114,7 +151,7 @@ func predecessor(s *enforce.Session, records []record.Record, at target.Location
 }
 
 // revise works out the limit and its source, given the revision that it starts from, if any.
-func (w wish) revise(base *record.Revision, keepEdits bool) (wanted record.Wanted, warnings []string, err error) {
+func (w *wish) revise(base *record.Revision, keepEdits bool) (wanted record.Wanted, warnings []string, err error) {
 	wanted = record.Wanted{Source: w.Source, Optional: w.Optional || w.Source.Pattern}
 	if base != nil {
 		if w.yieldsTo(base, keepEdits) {
@@ -143,7 +180,7 @@ func (w wish) revise(base *record.Revision, keepEdits bool) (wanted record.Wante
 }
 
 // undo says when the wish is undone. One that only keeps a limit in force leaves its time running.
-func (w wish) undo(base *record.Revision, keepEdits bool) *record.Undo {
+func (w *wish) undo(base *record.Revision, keepEdits bool) *record.Undo {
 	switch {
 	case w.For > 0:
 		return base.UndoAfter(w.For)
@@ -155,7 +192,7 @@ func (w wish) undo(base *record.Revision, keepEdits bool) *record.Undo {
 }
 
 // yieldsTo reports whether the limit that is there beats the wish.
-func (w wish) yieldsTo(base *record.Revision, keepEdits bool) bool {
+func (w *wish) yieldsTo(base *record.Revision, keepEdits bool) bool {
 	held := base.Source
 	switch {
 	case w.Source.Origin == FromSet:

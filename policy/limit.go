@@ -21,6 +21,8 @@ type Buckets struct {
 	// ShareBy gives each address an equal part of the shared rate, or of the share, and only then
 	// each of its flows.
 	ShareBy Per `json:"share-by,omitzero"`
+	// Quota is spent by all the traffic that spends the shared bucket.
+	Quota Quota `json:"quota,omitzero"`
 }
 
 // A Limit is the whole policy for one direction of a target. The zero Limit

@@ -44,6 +44,9 @@ type PlannedBuckets struct {
 	Share Share
 	// ShareBy is zero where flows get equal parts, and where nothing is shaped.
 	ShareBy Per
+	Quota   Quota
+	// Slowed takes the place of Shared once the quota is used up, if that slows to a rate.
+	Slowed PlannedBucket
 }
 
 // PlannedRule is a rule of a Plan. With neither a flow bucket nor Exempt, its flows use the target's.
@@ -119,6 +122,8 @@ func (p *planner) buckets(rule string, buckets Buckets, per Per) PlannedBuckets 
 		Shared: p.bucket(rule, "", buckets.Shared),
 		Flow:   p.bucket(rule, "flow-", buckets.Flow),
 		Per:    cmp.Or(buckets.Per, per),
+		Quota:  buckets.Quota,
+		Slowed: p.bucket(rule, "", Bucket{Rate: buckets.Quota.Over.Rate()}),
 	}
 }
 

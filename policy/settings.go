@@ -45,7 +45,7 @@ func (b *Buckets) fields() []field {
 		valueField("flow-queue", &b.Flow.Queue, ParseSize),
 		valueField("per", &b.Per, parsePer),
 	}
-	return append(slices.Concat(own, b.Share.fields()), valueField("share-by", &b.ShareBy, parsePer))
+	return slices.Concat(own, b.Share.fields(), []field{valueField("share-by", &b.ShareBy, parsePer)}, b.Quota.fields())
 }
 
 func (l *Limit) fields() []field {

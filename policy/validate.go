@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -83,7 +84,7 @@ func (l Limit) check(direction Direction) *InvalidError {
 			return err
 		}
 	}
-	return l.checkShares()
+	return cmp.Or(l.checkShares(), l.checkSlowedNesting())
 }
 
 func (l Limit) checkCounts() *InvalidError {

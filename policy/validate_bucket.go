@@ -13,6 +13,9 @@ func (b Buckets) checkBuckets(mode Mode) *InvalidError {
 	if err := b.Shared.check("", mode); err != nil {
 		return err
 	}
+	if err := b.checkQuota(); err != nil {
+		return err
+	}
 	if !b.Flow.Peak.IsZero() {
 		return invalid("peak", "%s is set on the flow bucket: only a shared bucket has one", b.Flow.Peak)
 	}

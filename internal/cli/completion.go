@@ -64,7 +64,7 @@ func (a *app) completeLimitFlags(cmd *cobra.Command) {
 	words := map[string][]string{
 		"mode": {"auto", "police", "shape", "leaky"}, "per": keys, "share-by": keys, "priority": {"high", "normal", "low"},
 		"proto": {"tcp", "udp", "icmp"}, "dscp": {"ef", "af41", "af31", "af21", "af11", "cs1", "le"},
-		"overhead": policy.OverheadNames(),
+		"overhead": policy.OverheadNames(), "window": {"fixed", "sliding"}, "over-quota": {"block", "count"},
 	}
 	for _, setting := range settingFlags {
 		_ = cmd.RegisterFlagCompletionFunc(setting.key, cobra.FixedCompletions(words[setting.key], cobra.ShellCompDirectiveNoFileComp))

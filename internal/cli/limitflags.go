@@ -25,6 +25,11 @@ var settingFlags = []struct{ key, usage string }{
 	{"weight", "`NUMBER` from 1 (default) to 1000: the part of what the guarantees leave over"},
 	{"priority", "`PRIORITY` for what the guarantees leave over: high, normal (default) or low"},
 	{"share-by", "`KEY` by which the rate is divided equally, as for --per"},
+	{"quota", "`AMOUNT` for a period, such as 500GB/month, 10GiB/day, 1GB/6h or 100p/1s"},
+	{"window", "`KIND` of the quota's window: fixed (default) or sliding"},
+	{"reset-day", "`DAY` from 1 (default) to 31 on which the quota's month starts"},
+	{"over-quota", "`ACTION` once the quota is used up: block (default), count, or a rate to slow down to"},
+	{"quota-both", "let both directions spend the quota, and hold both"},
 	{"overhead", "what the `LINE` adds to each packet: docsis, pppoe-ptm, or bytes as in 44,atm"},
 	{"mode", "`MODE` of the whole target: auto (default), police, shape or leaky"},
 	{"observe", "count what would be dropped or delayed, and let it all through"},
@@ -82,7 +87,7 @@ func addLimitFlags(cmd *cobra.Command) *limitFlags {
 			flags.Var(&f.rule, "rule", "create or change the rule `NAME`, instead of the target's own buckets")
 			flags.Var(&f.before, "before", "put the rule before the rule `NAME` (a new one goes last)")
 		}
-		values := &flagValues{isBool: setting.key == "observe" || setting.key == "exempt"}
+		values := &flagValues{isBool: slices.Contains([]string{"quota-both", "observe", "exempt"}, setting.key)}
 		f.values[setting.key] = values
 		if flag := flags.VarPF(values, setting.key, "", setting.usage); values.isBool {
 			flag.NoOptDefVal = "true"

@@ -23,6 +23,7 @@ var version string
 type app struct {
 	json     bool
 	stateDir string
+	dataDir  string
 	yes      bool
 
 	stdin          io.Reader
@@ -73,6 +74,8 @@ With no command, nettb shows their status.
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print JSON")
 	root.PersistentFlags().StringVar(&a.stateDir, "state-dir", "",
 		"keep state in `DIR` (default $NETTB_STATE_DIR, or "+loader.DefaultStateDir+")")
+	root.PersistentFlags().StringVar(&a.dataDir, "data-dir", "",
+		"keep the usage of quotas in `DIR` (default $NETTB_DATA_DIR, or "+loader.DefaultDataDir+")")
 	cobra.EnableCommandSorting = false
 	root.AddCommand(
 		a.setCommand(),
@@ -113,5 +116,5 @@ func suggestCommand(root *cobra.Command, args []string) error {
 }
 
 func (a *app) loader() *loader.Loader {
-	return loader.New(loader.Options{StateDir: a.stateDir, Engine: docker.NewEngine()})
+	return loader.New(loader.Options{StateDir: a.stateDir, DataDir: a.dataDir, Engine: docker.NewEngine()})
 }

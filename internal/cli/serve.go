@@ -57,7 +57,7 @@ func (a *app) serve(ctx context.Context, flags serveFlags) (err error) {
 
 	engine := docker.NewEngine()
 	options := serve.Options{
-		Loader: loader.New(loader.Options{StateDir: a.stateDir, Engine: engine}),
+		Loader: loader.New(loader.Options{StateDir: a.stateDir, DataDir: a.dataDir, Engine: engine}),
 		Log:    slog.New(slog.NewTextHandler(a.stderr, nil)), Reload: reload, Metrics: flags.listen,
 	}
 	if a.json {

@@ -40,6 +40,9 @@ type Config struct {
 	AtIngress bool
 	// Exact turns off the fast path and its leases, which trade a little of the burst for speed.
 	Exact bool
+	// Ledger holds what the quotas of Owner have used. Only a config that NeedsLedger has to have one.
+	Ledger *Ledger
+	Owner  Owner
 
 	simulates bool
 }
@@ -63,6 +66,8 @@ type RuleConfig struct {
 type Route struct {
 	Sparse, Bulk uint32
 	HasLanes     bool
+	// These take their place beyond a quota that slows.
+	SlowedSparse, SlowedBulk uint32
 }
 
 // MaxSlot leaves room for the rules of an old and a new policy side by side.
@@ -90,14 +95,14 @@ func (c Config) Variant() string {
 	digest := sha256.New()
 	setup := c.setup()
 	setup.Generation = 0
-	fmt.Fprintln(digest, bpf.Build(), setup, c.hasLeases(), c.MaxFlows, c.AtIngress)
+	fmt.Fprintln(digest, bpf.Build(), setup, c.hasLeases(), c.MaxFlows, c.AtIngress, c.policyLength())
 	for i, rule := range c.Plan.Rules {
 		fmt.Fprintln(digest, rule.Match, c.Rules[i].Slot, c.Rules[i].Since, c.Rules[i].CgroupID, c.Rules[i].Tags)
 	}
 	return hex.EncodeToString(digest.Sum(nil)[:12])
 }
 
-// slots is the length of the policy, which is indexed by slot.
+// slots is one more than the highest slot.
 func (c Config) slots() uint32 {
 	var last uint32
 	for _, rule := range c.Rules {
@@ -129,6 +134,9 @@ func (c Config) setup() bpf.NettbSetup {
 		setup.HasShareBy |= bit(!buckets.ShareBy.IsZero())
 		setup.HasMacs |= bit(buckets.ShareBy.IsMAC() || hasAddresses(buckets) && buckets.Per.IsMAC())
 		setup.Shares += uint32(bit(!buckets.Share.IsZero()))
+	}
+	if c.Plan.HasQuota() {
+		setup.HasQuotas, setup.Slots = 1, c.slots()
 	}
 	setup.Line.Framing = uint32(framings[c.Plan.Line.Framing])
 	setup.Line.Overhead, setup.Line.Mpu = int16(c.Plan.Line.Bytes), uint16(c.Plan.Line.MPU)

@@ -81,10 +81,14 @@ func (s *Set) load(config Config, previous *Set) (*ebpf.Program, error) {
 	if err := s.prepareRules(config); err != nil {
 		return nil, err
 	}
+	used, err := s.withLedger(spec, config)
+	if err != nil {
+		return nil, err
+	}
 	// Publishing mostly waits for the kernel, so it runs beside the verifier.
 	var publishing errgroup.Group
 	publishing.Go(func() error { return s.Publish(config) })
-	collection, err := ebpf.NewCollectionWithOptions(spec, ebpf.CollectionOptions{MapReplacements: s.maps})
+	collection, err := ebpf.NewCollectionWithOptions(spec, ebpf.CollectionOptions{MapReplacements: used})
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("load the BPF program: %w", err), publishing.Wait())
 	}
@@ -107,7 +111,7 @@ func (o object) specFor(config Config, matchers matchers) *ebpf.CollectionSpec {
 			spec.Maps[name].MaxEntries = entries
 		}
 	}
-	spec.Maps[bpf.NettbMapPolicy].InnerMap.MaxEntries = config.slots()
+	spec.Maps[bpf.NettbMapPolicy].InnerMap.MaxEntries = config.policyLength()
 	size(bpf.NettbMapFlows, setup.KeepsFlows, flows)
 	size(bpf.NettbMapAddresses, setup.HasAddresses|setup.HasShareBy, flows)
 	size(bpf.NettbMapRulePools, setup.HasRules, MaxSlot)

@@ -18,6 +18,9 @@ import (
 
 // load returns the program that is attached in earnest, which reads the real clock.
 func load(t *testing.T, config datapath.Config) (*datapath.Set, *ebpf.Program) {
+	if config.NeedsLedger() && config.Ledger == nil {
+		config.Ledger = newLedger(t)
+	}
 	set, program, err := datapath.Load(config, nil)
 	require.NoError(t, err)
 	t.Cleanup(func() {
@@ -41,6 +44,7 @@ func TestVerifierStaysUnderItsCeiling(t *testing.T) {
 	variants := []variant{
 		{"everything", everything, nil},
 		{"divided", divided, nil},
+		{"with quotas", "quota: 1GB/day, over-quota: 1mbit, " + divided, nil},
 		{"plain", "rate: 1mbit", nil},
 		{"rules", "rate: 1mbit, rules: [{name: r, dport: 1}]", nil},
 		{"no flows", everything, []option{func(c *datapath.Config) { c.MaxFlows = 0 }}},

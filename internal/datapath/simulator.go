@@ -21,6 +21,9 @@ type Simulator struct {
 	*Set
 	program *ebpf.Program
 	padded  [shortestFrame]byte
+	// Ledger is nil unless the config has a quota. Use its StartQuotas before the first packet.
+	Ledger     *Ledger
+	ownsLedger bool
 }
 
 // Packet is what a Simulator is offered.
@@ -53,13 +56,19 @@ const (
 )
 
 // NewSimulator loads the program for config. It takes over the state of previous, if not nil.
-func NewSimulator(config Config, previous *Set) (*Simulator, error) {
+func NewSimulator(config Config, previous *Set) (_ *Simulator, err error) {
 	config.simulates = true
-	set, program, err := Load(config, previous)
-	if err != nil {
-		return nil, err
+	s := &Simulator{ownsLedger: config.Ledger == nil && config.NeedsLedger()}
+	if s.ownsLedger {
+		if config.Ledger, err = NewLedger(); err != nil {
+			return nil, err
+		}
 	}
-	return &Simulator{Set: set, program: program}, nil
+	s.Ledger = config.Ledger
+	if s.Set, s.program, err = Load(config, previous); err != nil {
+		return nil, errors.Join(err, s.closeLedger())
+	}
+	return s, nil
 }
 
 // Offer runs one packet through the program.
@@ -84,4 +93,6 @@ func (s *Simulator) Offer(packet Packet) (Verdict, error) {
 }
 
 // Close unloads the program and its maps.
-func (s *Simulator) Close() error { return errors.Join(s.program.Close(), s.Set.Close()) }
+func (s *Simulator) Close() error {
+	return errors.Join(s.program.Close(), s.Set.Close(), s.closeLedger())
+}

@@ -55,7 +55,7 @@ func encodeTerms(config Config) []bpf.NettbTerms {
 		all[i].Rates = digestRates(&all[i])
 	}
 	linkSlowRules(all, config.slowRules())
-	return all
+	return withQuotas(config, all)
 }
 
 func setFlowBucket(terms *bpf.NettbTerms, buckets policy.PlannedBuckets, slot uint32) {

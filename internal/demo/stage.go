@@ -37,7 +37,7 @@ func newStage() (*stage, error) {
 		network.Close()
 		return nil, fmt.Errorf("make a state folder: %w; set TMPDIR to a folder that exists", err)
 	}
-	s := &stage{network: network, target: policy.Target{Interface: network.RouterOut.Name}, loader: loader.New(loader.Options{StateDir: dir})}
+	s := &stage{network: network, target: policy.Target{Interface: network.RouterOut.Name}, loader: loader.New(loader.Options{StateDir: dir, DataDir: dir})}
 	if s.bpffs, err = newBPFFS(); err == nil {
 		err = os.Symlink(fmt.Sprint("/proc/self/fd/", s.bpffs.Fd()), state.Dir(dir).Pins())
 	}

@@ -73,7 +73,7 @@ func (s *Session) apply(c *Change) (err error) {
 		}
 	case c.Action != Unchanged:
 		err = s.save(c.Record, now, nil)
-	case was.Source != now.Source || was.Edited != now.Edited || was.Optional != now.Optional || c.isRenamed:
+	case was.Source != now.Source || was.Edited != now.Edited || was.Optional != now.Optional || was.Follows != now.Follows || c.isRenamed:
 		kept := *was
 		kept.Wanted = now.Wanted
 		err = s.save(c.Record, &kept, nil)

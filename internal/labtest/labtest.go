@@ -94,3 +94,6 @@ func StateDir(tb testing.TB) string {
 	tb.Cleanup(func() { _ = unix.Unmount(filepath.Join(dir, "bpf"), unix.MNT_DETACH) })
 	return dir
 }
+
+// DataDir names a data folder that does not exist yet.
+func DataDir(tb testing.TB) string { return filepath.Join(tb.TempDir(), "data") }

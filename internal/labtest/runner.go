@@ -17,6 +17,8 @@ import (
 type Runner struct {
 	Namespace *lab.Namespace
 	StateDir  string
+	// DataDir does not exist until a limit has a quota.
+	DataDir string
 	// Env holds more variables, as NAME=VALUE.
 	Env []string
 
@@ -33,7 +35,7 @@ type Result struct {
 // Nettb makes a runner for a namespace, with a new state folder.
 func Nettb(tb testing.TB, ns *lab.Namespace) *Runner {
 	tb.Helper()
-	return &Runner{Namespace: ns, StateDir: StateDir(tb), tb: tb}
+	return &Runner{Namespace: ns, StateDir: StateDir(tb), DataDir: DataDir(tb), tb: tb}
 }
 
 // In returns a runner with the same state folder in another namespace.
@@ -64,7 +66,7 @@ func (r *Runner) Binary(name string) string {
 func (r *Runner) Command(args ...string) *exec.Cmd {
 	r.tb.Helper()
 	cmd := exec.CommandContext(r.tb.Context(), r.Binary("nettb"), args...)
-	cmd.Env = append(append(os.Environ(), "NETTB_STATE_DIR="+r.StateDir), r.Env...)
+	cmd.Env = append(append(os.Environ(), "NETTB_STATE_DIR="+r.StateDir, "NETTB_DATA_DIR="+r.DataDir), r.Env...)
 	return cmd
 }
 

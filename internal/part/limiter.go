@@ -48,6 +48,11 @@ func (p *limiter) Build(c *Change) error {
 	if err != nil {
 		return err
 	}
+	closeLedger, err := openLedger(c, &config)
+	defer closeLedger()
+	if err != nil {
+		return err
+	}
 	return p.build(c, record.ProgramPart, config)
 }
 

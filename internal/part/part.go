@@ -19,6 +19,7 @@ func List() []Part {
 		&waiting{},
 		redirect{},
 		&tag{},
+		meters{},
 		&guard{},
 		&limiter{},
 		passage{},

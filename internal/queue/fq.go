@@ -44,6 +44,7 @@ func sizeFQ(config datapath.Config) fq {
 	}
 	for buckets := range config.Plan.AllBuckets() {
 		add(buckets.Shared, 1)
+		add(buckets.Slowed, 1)
 		add(buckets.Flow, config.MaxFlows)
 	}
 	return fq{uint32(min(packets+leastPackets, mostPackets)), max(longest, horizonMargin) + horizonMargin}

@@ -49,9 +49,12 @@ func Routes(config datapath.Config) (routes []datapath.Route) {
 		return nil
 	}
 	target, rules := LeavesOf(config)
-	for _, own := range append([]Leaves{target}, rules...) {
+	slowed := slowedLeavesOf(config)
+	for i, own := range append([]Leaves{target}, rules...) {
 		leaves := cmp.Or(own, target)
-		routes = append(routes, datapath.Route{Sparse: leaves.Sparse, Bulk: leaves.Bulk, HasLanes: leaves.Lanes > 1})
+		routes = append(routes, datapath.Route{
+			Sparse: leaves.Sparse, Bulk: leaves.Bulk, HasLanes: leaves.Lanes > 1, SlowedSparse: slowed[i].Sparse, SlowedBulk: slowed[i].Bulk,
+		})
 	}
 	return routes
 }

@@ -132,6 +132,7 @@ func layOutHTB(config datapath.Config) *htb {
 		}
 		tree.addLeaves(leaves, peakOf(leaves.Bucket), roomOf(target.Bucket), standing)
 	}
+	tree.addSlowed(config, root, target.Parent)
 	return tree
 }
 

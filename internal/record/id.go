@@ -62,3 +62,17 @@ func (id ID) direction() policy.Direction {
 	}
 	return policy.Egress
 }
+
+// Opposite is the id of the same target's limit in the other direction.
+func (id ID) Opposite() ID {
+	direction := id.direction()
+	return idOf(strings.TrimSuffix(string(id), "-"+direction.String()), Opposite(direction))
+}
+
+// Opposite returns the other direction.
+func Opposite(direction policy.Direction) policy.Direction {
+	if direction == policy.Egress {
+		return policy.Ingress
+	}
+	return policy.Egress
+}

@@ -24,6 +24,16 @@ type Revision struct {
 	Parts map[PartName]*Part `json:"parts,omitempty"`
 	// LostPackets corrects the qdiscs' drop counts for qdiscs that were replaced or are not nettb's.
 	LostPackets int64 `json:"lost_packets,omitempty"`
+	Usage       Usage `json:"usage,omitzero"`
+}
+
+// Usage says where a limit's quotas are counted.
+type Usage struct {
+	// Owner is the name under which the target's usage is kept. It is empty if there is no quota.
+	Owner     string           `json:"owner"`
+	Direction policy.Direction `json:"direction"`
+	// Table is the kernel's id of the table that the program counts in.
+	Table uint32 `json:"table,omitempty"`
 }
 
 // Wanted is what was asked for, and by whom.
@@ -36,6 +46,8 @@ type Wanted struct {
 	Limit    policy.Limit `json:"limit"`
 	// Undo is set if it was asked for only for a time.
 	Undo *Undo `json:"undo,omitempty"`
+	// Follows is set if the limit is there only for a quota that the other direction has for both.
+	Follows bool `json:"follows,omitempty"`
 }
 
 // Slot ties a rule to its counters and its bucket in the kernel.

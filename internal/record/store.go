@@ -18,6 +18,9 @@ var errDamaged = errors.New("its record is damaged")
 // Store is the records of one state folder.
 type Store struct {
 	state.Dir
+	// DataDir is the folder for what outlasts a reboot, if one was named.
+	DataDir string
+
 	// Owner is the one whose temporary limits IDs and All list, beside the lasting ones.
 	Owner  Owner
 	limits state.Shelf[stored]
@@ -26,7 +29,7 @@ type Store struct {
 
 // NewStore returns the store in a folder. It touches nothing yet.
 func NewStore(dir state.Dir) Store {
-	return Store{dir, "", state.ShelfIn[stored](dir, "limits"), state.ShelfIn[Pod](dir, "pods")}
+	return Store{Dir: dir, limits: state.ShelfIn[stored](dir, "limits"), pods: state.ShelfIn[Pod](dir, "pods")}
 }
 
 // PinsOf returns a limit's folder on the bpffs.

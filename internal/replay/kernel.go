@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"os"
+	"time"
 
 	"github.com/nettb/nettb/internal/datapath"
 	"github.com/nettb/nettb/policy"
@@ -29,7 +30,18 @@ func loadKernel(plan policy.Plan, maxFlows uint32) (*kernel, error) {
 	if k.ethernet, err = datapath.NewSimulator(k.config, nil); errors.Is(err, os.ErrPermission) {
 		err = errors.New("replay runs the kernel program, which needs CAP_BPF, CAP_PERFMON and CAP_NET_ADMIN; run as root, for example with sudo")
 	}
+	if err == nil {
+		k.config.Ledger = k.ethernet.Ledger
+	}
 	return k, err
+}
+
+// start gives the quotas their first window, which for the calendar goes by the capture's own date.
+func (k *kernel) start(firstPacket time.Time) error {
+	if k.config.Ledger == nil {
+		return nil
+	}
+	return k.config.Ledger.StartQuotas(k.config, datapath.SimulatedMoment(origin, firstPacket.Local()))
 }
 
 func (k *kernel) offer(packet datapath.Packet, hasEthernet bool) (verdict datapath.Verdict, err error) {

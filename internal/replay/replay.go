@@ -126,6 +126,11 @@ func (r *replayer) play(next record) error {
 		r.unchosen++
 		return nil
 	}
+	if r.played == 0 {
+		if err := r.kernel.start(next.at); err != nil {
+			return err
+		}
+	}
 	at := r.advance(next.at)
 	segmentSize, segments, wireBytes := h.segment(f.length, r.MTU)
 	r.note(f, h, segments)

@@ -1,0 +1,64 @@
+/* The quotas of a packet's rule and of the target. A packet passes while any of the amount is left,
+ * so CPUs that race overdraw it by one packet each. */
+#pragma once
+
+#include "packet.h"
+#include "window.h"
+
+/* Linux 6.1 takes no key from a function's argument, so it is copied. */
+static __always_inline struct meter *quota_meter(const struct quota *quota)
+{
+	__u64 key = quota->meter;
+
+	return bpf_map_lookup_elem(&meters, &key);
+}
+
+/* Returns the quota's enum over if it is used up, or if its meter is missing. */
+__noinline __u32 quota_check(const struct quota *quota, __u64 now_ns)
+{
+	if (!quota || !quota->amount)
+		return 0;
+
+	struct meter *meter = quota_meter(quota);
+
+	if (meter &&
+	    window_used(&meter->window, &meter->usage, &meter->ring, now_ns) < quota->amount)
+		return 0;
+	return quota->over;
+}
+
+/* Returns a sum of enum over. */
+__noinline __u32 quota_over(const struct terms *terms, struct packet *packet)
+{
+	if (!terms || !packet)
+		return OVER_BLOCKS;
+
+	__u32 by_rule = quota_check(&terms->rule_quota, packet->now_ns);
+	__u32 over = by_rule | quota_check(&terms->target_quota, packet->now_ns);
+
+	if (over & OVER_BLOCKS)
+		packet->verdict.limited_by = by_rule & OVER_BLOCKS ? LEVEL_RULE : LEVEL_TARGET;
+	return over;
+}
+
+/* Returns the terms that the quotas leave a packet, or NULL if they block it. Beyond a quota that
+ * slows, these are the slot's usual terms with a slower bucket in the place of its owner's. */
+static __always_inline const struct terms *quota_terms(const struct terms *terms,
+						       struct packet *packet)
+{
+	__u32 over = quota_over(terms, packet);
+
+	return over & OVER_BLOCKS ? NULL : terms_at(packet->slot + over * setup.slots);
+}
+
+__noinline int quota_spend(const struct quota *quota, const struct packet *packet)
+{
+	if (!quota || !packet || !quota->amount)
+		return 0;
+
+	struct meter *meter = quota_meter(quota);
+
+	if (meter)
+		window_spend(&meter->usage, quota->per_packet ? packet->segments : packet->bytes);
+	return 0;
+}

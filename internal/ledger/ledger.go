@@ -1,0 +1,242 @@
+// Package ledger keeps what quotas have used. The kernel counts in a table that is pinned in the
+// state folder, and a file in the data folder carries the counts across a reboot. Neither exists
+// until a limit has a quota. Whatever becomes of the file, the kernel goes on counting.
+package ledger
+
+import (
+	"cmp"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/nettb/nettb/internal/datapath"
+	"github.com/nettb/nettb/internal/record"
+	"github.com/nettb/nettb/internal/usage"
+)
+
+// Keeper is the ledger of one state folder. Only Read and IsInUse may go without the writers' lock.
+type Keeper struct{ pins, namedDir string }
+
+// DefaultDir is the data folder unless another is named.
+const DefaultDir = "/var/lib/nettb"
+
+// changing keeps apart the limits that one writer changes side by side.
+var changing sync.Mutex
+
+// Of returns a store's keeper. It touches nothing yet.
+func Of(store record.Store) Keeper {
+	return Keeper{pins: store.Pins("usage"), namedDir: store.DataDir}
+}
+
+// Dir is the data folder. The table has a link to the one that it was made with, so that a writer
+// which names none, such as the CNI plugin, saves to the same place.
+func (k Keeper) Dir() string {
+	linked, _ := os.Readlink(k.link())
+	return cmp.Or(k.namedDir, linked, DefaultDir)
+}
+
+func (k Keeper) link() string { return filepath.Join(k.pins, "data") }
+
+// File is the path of the usage file.
+func (k Keeper) File() string { return filepath.Join(k.Dir(), "usage") }
+
+func (k Keeper) pin(table *datapath.Ledger) error {
+	dir, err := filepath.Abs(k.Dir())
+	if err == nil {
+		err = table.Pin(k.pins)
+	}
+	if err != nil {
+		return err
+	}
+	return os.Symlink(dir, k.link())
+}
+
+// IsInUse reports whether the kernel counts for any quota.
+func (k Keeper) IsInUse() bool {
+	_, err := os.Stat(k.pins)
+	return err == nil
+}
+
+// Open opens the kernel's table, and makes it if need be. It brings the calendar up to date with
+// the local time zone.
+func (k Keeper) Open() (*datapath.Ledger, error) {
+	changing.Lock()
+	defer changing.Unlock()
+	table, err := datapath.OpenLedger(k.pins)
+	isNew := errors.Is(err, os.ErrNotExist)
+	if isNew {
+		table, err = datapath.NewLedger()
+	}
+	if err != nil {
+		return nil, err
+	}
+	now := datapath.ThisMoment()
+	common, err := table.Common()
+	if common.Calendar, common.WallOffset = calendarFor(now.Wall), now.WallOffset; err == nil {
+		err = table.SetCommon(common)
+	}
+	if err == nil && isNew {
+		err = k.pin(table)
+	}
+	if err != nil {
+		return nil, errors.Join(err, table.Close())
+	}
+	return table, nil
+}
+
+// A machine with no battery starts in 1970, and its calendar must still hold once the clock is set.
+var earliestToday = time.Date(2026, time.January, 1, 0, 0, 0, 0, time.UTC)
+
+func today(now time.Time) time.Time {
+	if now.Before(earliestToday) {
+		return earliestToday.Local()
+	}
+	return now
+}
+
+func calendarFor(now time.Time) usage.Calendar { return usage.NewCalendar(today(now)) }
+
+// view is the ledger at one moment. Its table is nil if the kernel has none.
+type view struct {
+	datapath.Common
+	table *datapath.Ledger
+	now   datapath.Moment
+	file  func() (usage.File, error)
+}
+
+func (k Keeper) with(work func(*view) error) error {
+	v := &view{now: datapath.ThisMoment(), file: sync.OnceValues(func() (usage.File, error) { return usage.ReadFile(k.File()) })}
+	table, err := datapath.OpenLedger(k.pins)
+	if errors.Is(err, os.ErrNotExist) {
+		v.Calendar = calendarFor(v.now.Wall)
+		return work(v)
+	} else if err != nil {
+		return err
+	}
+	defer table.Close()
+	if v.Common, err = table.Common(); err != nil {
+		return err
+	}
+	v.table = table
+	return work(v)
+}
+
+// meter returns a quota's meter: the kernel's, or else the file's, or else a new one. IsInForce
+// says that the kernel counts in that very meter.
+func (v *view) meter(quota datapath.Quota) (_ usage.Meter, isInForce bool, _ error) {
+	window, now := usage.WindowOf(quota.Quota), v.now.Wall
+	if v.table != nil {
+		if meter, err := v.table.Meter(quota.Meter, v.now); err == nil {
+			return meter.In(window, now, v.Calendar), meter.Window == window, nil
+		} else if !errors.Is(err, os.ErrNotExist) {
+			return meter, false, err
+		}
+	}
+	file, err := v.file()
+	if i := slices.IndexFunc(file.Meters, func(meter usage.Meter) bool { return meter.Name == quota.Meter }); i >= 0 {
+		return file.Meters[i].In(window, now, v.Calendar), false, nil
+	}
+	meter := usage.NewMeter(quota.Meter, window, now, v.Calendar)
+	if err != nil {
+		meter.Lost = now
+	} else if !file.Lost.IsZero() {
+		// The lost file may have held this meter, which matters until the window of that time is over.
+		then := usage.NewMeter(quota.Meter, window, file.Lost, v.Calendar)
+		then.Lost = file.Lost
+		meter.Lost = then.At(now, v.Calendar).Lost
+	}
+	return meter, false, nil
+}
+
+// Reading is what some quotas have used.
+type Reading struct {
+	// Meters has one for each quota.
+	Meters []usage.Meter
+	// Table is the kernel's id of its table, or 0 if there is none.
+	Table uint32
+	// SaveError is why the last attempt to save has failed, or 0.
+	SaveError syscall.Errno
+}
+
+// Read returns what the quotas have used by now.
+func (k Keeper) Read(quotas []datapath.Quota) (reading Reading, err error) {
+	err = k.with(func(v *view) error {
+		reading.SaveError = v.SaveError
+		for _, quota := range quotas {
+			meter, _, err := v.meter(quota)
+			if err != nil {
+				return err
+			}
+			reading.Meters = append(reading.Meters, meter)
+		}
+		if v.table != nil {
+			reading.Table, err = v.table.ID()
+		}
+		return err
+	})
+	return reading, err
+}
+
+// Provide gives each quota a meter in the kernel, after Open. One that follows a previous quota
+// under another name starts with what that has used.
+func (k Keeper) Provide(quotas, previous []datapath.Quota) error {
+	changing.Lock()
+	defer changing.Unlock()
+	return k.with(func(v *view) error {
+		for _, quota := range quotas {
+			if err := v.provide(quota, previous); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func (v *view) provide(quota datapath.Quota, previous []datapath.Quota) error {
+	meter, isInForce, err := v.meter(quota)
+	if err != nil {
+		return err
+	}
+	for _, old := range previous {
+		if old.Rule != quota.Rule || old.Meter == quota.Meter || old.Allowance.Amount.Unit != quota.Allowance.Amount.Unit {
+			continue
+		}
+		if before, _, err := v.meter(old); err != nil {
+			return err
+		} else if !isInForce || before.Used() > meter.Used() {
+			meter, isInForce = before.In(meter.Window, v.now.Wall, v.Calendar), false
+			meter.Name = quota.Meter
+		}
+	}
+	if isInForce {
+		return nil
+	}
+	return v.put(meter)
+}
+
+func (v *view) put(meter usage.Meter) error {
+	if v.table == nil {
+		return errors.New("the pins of the quotas' usage are gone; try again")
+	}
+	return v.table.Put(meter, v.now)
+}
+
+// Enter puts a reading in place of a quota's own count.
+func (k Keeper) Enter(quota datapath.Quota, used uint64) error {
+	table, err := k.Open()
+	if err != nil {
+		return err
+	}
+	defer table.Close()
+	return k.with(func(v *view) error {
+		meter, _, err := v.meter(quota)
+		if err != nil {
+			return err
+		}
+		return v.put(meter.Reading(used))
+	})
+}

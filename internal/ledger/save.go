@@ -1,0 +1,93 @@
+package ledger
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/nettb/nettb/internal/usage"
+)
+
+// The file keeps a meter that no limit uses for so long after all of its use has come back, so that
+// a target which returns finds its window where it was.
+const keptFor = 35 * 24 * time.Hour
+
+// Save writes the kernel's meters to the file, and then takes those out of the kernel that are no
+// longer needed. A failure to write is also kept in the kernel, for Read to report.
+func (k Keeper) Save(isNeeded func(meter string) bool) error {
+	return k.with(func(v *view) error {
+		if v.table == nil {
+			return nil
+		}
+		meters, err := v.table.Meters(v.now)
+		if err != nil {
+			return err
+		}
+		failure := k.write(v, meters)
+		if err := v.refresh(failure); err != nil || failure != nil {
+			return errors.Join(failure, err)
+		}
+		unneeded := slices.DeleteFunc(slices.Clone(meters), func(meter usage.Meter) bool { return isNeeded(meter.Name) })
+		if len(unneeded) == len(meters) {
+			return os.RemoveAll(k.pins)
+		}
+		for _, meter := range unneeded {
+			err = errors.Join(err, v.table.Delete(meter.Name))
+		}
+		return err
+	})
+}
+
+func (k Keeper) write(v *view, meters []usage.Meter) error {
+	file, err := v.file()
+	if errors.Is(err, usage.ErrDamaged) {
+		file.Lost, err = v.now.Wall, k.keepDamaged()
+	}
+	if err != nil {
+		return err
+	}
+	isInKernel, longAgo := map[string]bool{}, v.now.Wall.Add(-keptFor)
+	for _, meter := range meters {
+		isInKernel[meter.Name] = true
+	}
+	file.Meters = append(slices.DeleteFunc(file.Meters, func(meter usage.Meter) bool {
+		return isInKernel[meter.Name] || meter.Ends.Before(longAgo) && meter.At(longAgo, v.Calendar).Used() == 0
+	}), meters...)
+	slices.SortFunc(file.Meters, func(a, b usage.Meter) int { return cmp.Compare(a.Name, b.Name) })
+	return file.Write(k.File())
+}
+
+// keepDamaged copies the file aside. The copy is named by the file's time, so trying again makes no second one.
+func (k Keeper) keepDamaged() error {
+	info, err := os.Stat(k.File())
+	if err != nil {
+		return err
+	}
+	data, err := os.ReadFile(k.File())
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(fmt.Sprintf("%s.damaged-%s", k.File(), info.ModTime().UTC().Format("20060102T150405.000Z")), data, 0o600)
+}
+
+// refresh notes the outcome of a save, and follows the clock: a time daemon sets the offset of TAI
+// some time after boot.
+func (v *view) refresh(failure error) error {
+	errno, isErrno := errors.AsType[syscall.Errno](failure)
+	if failure != nil && !isErrno {
+		errno = syscall.EIO
+	}
+	covers := v.Calendar.Covers(today(v.now.Wall))
+	if covers && errno == v.SaveError && v.now.WallOffset == v.WallOffset {
+		return nil
+	}
+	if !covers {
+		v.Calendar = calendarFor(v.now.Wall)
+	}
+	v.SaveError, v.WallOffset = errno, v.now.WallOffset
+	return v.table.SetCommon(v.Common)
+}

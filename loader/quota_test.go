@@ -1,0 +1,129 @@
+package loader_test
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/nettb/nettb/internal/lab"
+	"github.com/nettb/nettb/internal/labtest"
+	"github.com/nettb/nettb/loader"
+)
+
+func (s subject) usage() loader.Usage {
+	s.t.Helper()
+	all, err := s.Usage(s.status())
+	require.NoError(s.t, err)
+	require.Len(s.t, all, 1)
+	return all[0]
+}
+
+func TestAQuotaStopsTCPAtItsAmount(t *testing.T) {
+	t.Parallel()
+	const senders = 2
+	amount, quota := 20_000_000, "quota=20MB/1h"
+	if labtest.Emulated() {
+		amount, quota = 2_000_000, "quota=2MB/1h"
+	}
+	n := labtest.Pair(t)
+	eth0, free := egressOf(t, n.Sender), listen(t, n.Receiver, n.Receiver.IPv4)
+	eth0.set(quota + " rule=free proto=udp exempt=true")
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	flows, err := lab.TCP{}.StartMany(ctx, n.Sender, n.Receiver, senders)
+	require.NoError(t, err)
+	await(t, "traffic is dropped", func() bool { return eth0.stats().Dropped.Packets > 0 })
+	stop()
+	var ended errgroup.Group
+	for _, flow := range flows {
+		ended.Go(flow.Wait)
+	}
+	require.NoError(t, ended.Wait())
+	passed := eth0.stats().Passed.Bytes
+	assert.GreaterOrEqual(t, eth0.usage().Used, uint64(amount))
+	assert.Less(t, eth0.usage().Used, uint64(amount+senders*largestPacket))
+	assert.InDelta(t, passed, eth0.usage().Used, 2000, "all but the link's own messages")
+	assert.Greater(t, flows[0].Total()+flows[1].Total(), int64(amount*3/4))
+
+	used := eth0.usage().Used
+	neighbours, err := n.Sender.Netlink.NeighList(n.Sender.Index, 0)
+	require.NoError(t, err)
+	for _, neighbour := range neighbours {
+		require.NoError(t, n.Sender.Netlink.NeighDel(&neighbour))
+	}
+	send(t, lab.UDP{Count: 3}, n.Sender, free)
+	await(t, "exempt traffic arrives, after ARP", func() bool { return free.Count() == 3 })
+	assert.Equal(t, used, eth0.usage().Used)
+}
+
+func TestBeyondAQuotaTrafficIsShapedToItsRate(t *testing.T) {
+	t.Parallel()
+	const quota = " quota=1GB/1h over-quota=2mbit"
+	for _, settings := range []string{quota, "rate=50mbit rule=r proto=tcp weight=2" + quota} {
+		n := labtest.Pair(t, labtest.Silent)
+		eth0 := egressOf(t, n.Sender)
+		plan := eth0.set(settings).Plan
+		slowed := plan.Slowed
+		if len(plan.Rules) > 0 {
+			slowed = plan.Rules[0].Slowed
+		}
+		require.NoError(t, eth0.SetUsage(t.Context(), eth0.usage(), 1e9))
+		assertTCPKeepsTo(t, slowed, lab.TCP{}, n.Sender, n.Receiver)
+		assert.Positive(t, eth0.stats().Delayed.Packets)
+		eth0.requireState(loader.Enforced)
+	}
+}
+
+func TestTheKernelStartsTheNextWindowByItself(t *testing.T) {
+	t.Parallel()
+	n := labtest.Pair(t, labtest.Silent)
+	eth0, sink, start := egressOf(t, n.Sender), listen(t, n.Receiver, n.Receiver.IPv4), time.Now()
+	eth0.set("quota=5p/200ms")
+	defer stream(t, lab.UDP{Rate: 2e6}, n.Sender, sink)()
+	await(t, "three windows have passed", func() bool { return sink.Count() >= 15 })
+	assert.LessOrEqual(t, sink.Count(), 5*int(time.Since(start)/(200*time.Millisecond)+1))
+	assert.Positive(t, eth0.stats().Dropped.Packets)
+}
+
+func TestBothDirectionsSpendAQuotaOfBoth(t *testing.T) {
+	t.Parallel()
+	n := labtest.Pair(t, labtest.Silent)
+	out := egressOf(t, n.Sender)
+	in, there, here := out.ingress(), listen(t, n.Receiver, n.Receiver.IPv4), listen(t, n.Sender, n.Sender.IPv4)
+	out.set("quota=10kB/1h")
+	send(t, lab.UDP{Count: 6}, n.Sender, there)
+
+	const both = "quota=10kB/1h quota-both=true rule=ssh sport=22 exempt=true"
+	changes, err := out.try(both)
+	require.NoError(t, err)
+	require.Len(t, changes, 2)
+	assert.Equal(t, limitOf(t, "quota=10kB/1h quota-both=true rule=ssh dport=22 exempt=true"), in.requireState(loader.Enforced).Limit)
+	send(t, lab.UDP{Count: 6}, n.Receiver, here)
+	await(t, "the download is held", func() bool { return in.stats().Dropped.Packets == 2 })
+	send(t, lab.UDP{Count: 1}, n.Sender, there)
+	assert.EqualValues(t, 1, out.stats().Dropped.Packets)
+	assert.EqualValues(t, 10_000, out.usage().Used)
+
+	in.clear()
+	assert.Contains(t, out.requireState(loader.Broken).Reason, "the other direction no longer spends")
+	_, err = out.try(both)
+	require.NoError(t, err)
+	out.requireState(loader.Enforced)
+
+	changes, err = out.try("quota=10kB/1h")
+	require.NoError(t, err)
+	assert.Equal(t, loader.Removed, changes[1].Action)
+	assert.EqualValues(t, 10_000, out.usage().Used)
+
+	in.set("mode=police rate=1mbit")
+	changes, err = out.try(both)
+	require.NoError(t, err)
+	assert.Contains(t, changes[0].Warnings[0], "rule ssh is exempt in this direction only")
+	_, err = out.try("")
+	require.NoError(t, err)
+	assert.Equal(t, limitOf(t, "mode=police rate=1mbit"), in.status().Limit, "a limit of its own stays")
+}

@@ -1,0 +1,118 @@
+package loader
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/nettb/nettb/internal/datapath"
+	"github.com/nettb/nettb/internal/enforce"
+	"github.com/nettb/nettb/internal/ledger"
+	"github.com/nettb/nettb/internal/part"
+	"github.com/nettb/nettb/internal/record"
+	"github.com/nettb/nettb/policy"
+)
+
+// DefaultDataDir is the data folder unless Options or $NETTB_DATA_DIR name another.
+const DefaultDataDir = ledger.DefaultDir
+
+// Usage is what one quota has used.
+type Usage struct {
+	Target    policy.Target
+	Direction policy.Direction
+	// Rule is empty for the target's own quota.
+	Rule  string
+	Quota policy.Quota
+	// Used is in the quota's unit, bytes or packets. It can be more than the amount.
+	Used uint64
+	// Resets is when a fixed window ends. For a sliding one it is when use next comes back or, once the
+	// amount is used up, when enough has for traffic to pass again.
+	Resets time.Time
+	// UnknownBefore is set if Used counts only from then on, because the usage file was damaged.
+	UnknownBefore time.Time
+
+	limit record.ID
+	quota datapath.Quota
+}
+
+// Left is what remains of the amount.
+func (u Usage) Left() uint64 { return max(u.Quota.Allowance.Amount.Amount, u.Used) - u.Used }
+
+// IsExhausted reports whether the amount is used up.
+func (u Usage) IsExhausted() bool { return u.Left() == 0 }
+
+// IsSame reports whether two readings are of one quota, as those of both its directions are.
+func (u Usage) IsSame(other Usage) bool { return u.quota.Meter == other.quota.Meter }
+
+// Usage reads the quotas of limits that Status has listed, in their order and each target's own first.
+func (l *Loader) Usage(limits ...Status) (all []Usage, err error) {
+	var quotas []datapath.Quota
+	for _, limit := range limits {
+		if limit.report == nil {
+			continue
+		}
+		for _, quota := range part.Quotas(limit.report.Revision) {
+			quotas = append(quotas, quota)
+			all = append(all, Usage{
+				Target: limit.Target, Direction: limit.Direction, Rule: quota.Rule, Quota: quota.Quota, limit: record.ID(limit.ID), quota: quota,
+			})
+		}
+	}
+	if all == nil {
+		return nil, nil
+	}
+	reading, err := ledger.Of(l.store).Read(quotas)
+	if err != nil {
+		return nil, err
+	}
+	for i, meter := range reading.Meters {
+		all[i].Used, all[i].Resets, all[i].UnknownBefore = meter.Used(), meter.Resets(quotas[i].Allowance.Amount.Amount), meter.Lost
+	}
+	return all, nil
+}
+
+// SetUsage enters a reading, in the quota's unit, in place of what a quota has counted. If only
+// saving it fails, the reading is in force all the same.
+func (l *Loader) SetUsage(ctx context.Context, of Usage, used uint64) error {
+	return enforce.Write(ctx, l.store, l.engine, func(s *enforce.Session) error {
+		if !slices.Contains(part.Quotas(s.Store.Load(of.limit).Latest()), of.quota) {
+			return fmt.Errorf("the quota of %s has just changed; try again", of.Target)
+		}
+		if _, err := s.Store.Mount(); err != nil {
+			return err
+		}
+		if err := ledger.Of(l.store).Enter(of.quota, used); err != nil {
+			return err
+		}
+		return l.saveUsage()
+	})
+}
+
+// SaveUsage writes what all quotas have used to the data folder, as every method that writes does
+// too. With no quota it does nothing.
+func (l *Loader) SaveUsage(ctx context.Context) error {
+	if !ledger.Of(l.store).IsInUse() {
+		return nil
+	}
+	return enforce.Write(ctx, l.store, l.engine, func(*enforce.Session) error { return l.saveUsage() })
+}
+
+// SavingOnRequest returns a Loader that saves usage only in SaveUsage and SetUsage. It spares the
+// disk in a service that writes every few seconds.
+func (l *Loader) SavingOnRequest() *Loader {
+	sparing := *l
+	sparing.savesOnRequest = true
+	return &sparing
+}
+
+func (l *Loader) saveUsage() error {
+	keeper := ledger.Of(l.store)
+	if !keeper.IsInUse() {
+		return nil
+	}
+	if err := part.SaveUsage(l.store); err != nil {
+		return fmt.Errorf("save usage in %s: %w", keeper.Dir(), err)
+	}
+	return nil
+}

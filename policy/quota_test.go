@@ -1,0 +1,68 @@
+package policy_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/nettb/nettb/policy"
+)
+
+func TestQuotasAsTheyAreTyped(t *testing.T) {
+	for typed, want := range map[string]string{
+		"500GB/month": "500GB/month", " 2 TB / Month ": "2TB/month", "10GiB/day": "10GiB/day", "1.5GB/1week": "1500MB/week",
+		"1GB/6h": "1GB/6h", "1GB/hour": "1GB/1h", "1GB/30 days": "1GB/30d", "1GB/d": "1GB/day", "100p/1s": "100p/1s", "5p/s": "5p/1s",
+	} {
+		allowance, err := policy.ParseAllowance(typed)
+		assert.NoError(t, err, typed)
+		assert.Equal(t, want, allowance.String())
+	}
+	for typed, want := range map[string]string{
+		"500GB": "write an amount and a period", "500/month": "has no unit", "500G/month": "is ambiguous", "500gb/month": "is ambiguous",
+		"0GB/day": "allows nothing", "1h/day": "is not an amount", "1GB/year": "is not a period", "1GB/5": "is not a period",
+		"1GB/367d": "out of range", "1GB/0s": "out of range", "9999999TB/day": "too large", "-1GB/day": "-1GB",
+	} {
+		_, err := policy.ParseAllowance(typed)
+		assert.ErrorContains(t, err, want, typed)
+	}
+}
+
+func FuzzAllowance(f *testing.F) {
+	fuzzParser(f, policy.ParseAllowance, "500GB/month", "1.5GiB/90min", "100p/1s", "8Gbit/1.5ms")
+}
+
+func TestQuotaSettingsThatWouldBeIgnoredAreRefused(t *testing.T) {
+	for text, want := range map[string]string{
+		"window=sliding":                                            "window sliding has no quota",
+		"quota-both=true":                                           "quota-both true has no quota",
+		"quota=1GB/day reset-day=3":                                 "reset-day 3 is for a fixed month",
+		"quota=1GB/month window=sliding reset-day=3":                "reset-day 3 is for a fixed month",
+		"quota=1GB/day rate=1mbit over-quota=1mbit":                 "is not below rate",
+		"quota=1GB/day rate=1mbit over-quota=5pps":                  "count different things",
+		"quota=1GB/day mode=leaky flow-rate=2mbit over-quota=1mbit": "may not nest",
+		"; r dport=1 exempt=true quota=1GB/day":                     "no effect on an exempt rule",
+	} {
+		assert.ErrorContains(t, limitFrom(t, text).Validate(policy.Egress), want, text)
+	}
+	assert.Zero(t, limitFrom(t, "quota=1GB/month reset-day=3 over-quota=1mbit quota-both=true quota=none"))
+}
+
+func TestTheOtherDirectionFollowsAQuotaOfBoth(t *testing.T) {
+	const day, week = " quota=1GB/day quota-both=true", " quota=1GB/week quota-both=true"
+	for _, c := range []struct{ before, after, other, want string }{
+		{"", day, "rate=1mbit", "rate=1mbit" + day},
+		{day, week, day, week},
+		{day, "quota=1GB/day", "rate=1mbit" + day, "rate=1mbit"},
+		{"", "; r dport=80 rate=1mbit" + day, "", "; r sport=80" + day},
+		{"; r dport=80" + day, "; r dport=81" + day, "; r sport=80" + day, "; r sport=81" + day},
+		{"", "; r mark=1" + day, "; r sport=9", "; r sport=9" + day},
+		{"; r dport=80" + day, "", "; r sport=80" + day + "; s sport=1", "; s sport=1"},
+	} {
+		other := limitFrom(t, c.other)
+		require.NoError(t, other.FollowQuotas(limitFrom(t, c.before), limitFrom(t, c.after)))
+		assert.Equal(t, limitFrom(t, c.want), other, "%+v", c)
+	}
+	assert.ErrorContains(t, new(limitFrom(t, "quota=2GB/day")).FollowQuotas(policy.Limit{}, limitFrom(t, day)), "meets another quota")
+	assert.ErrorContains(t, new(policy.Limit).FollowQuotas(policy.Limit{}, limitFrom(t, "; r mark=1"+day)), "cannot tell the answers")
+}
