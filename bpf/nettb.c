@@ -71,11 +71,11 @@ static __always_inline void limit(struct __sk_buff *skb, struct packet *packet)
 	if (terms)
 		decide(packet, terms, flow, state, slot);
 	count_verdict(&total->counters, packet, 0);
-	if (slot && (rule_total = map_at(&rule_totals, slot)))
+	if (slot && setup.has_rules && (rule_total = map_at(&rule_totals, slot)))
 		count_verdict(&rule_total->counters, packet, 0);
 	if (setup.keeps_flows)
 		count_flow(flow, packet);
-	if (setup.has_leases && terms)
+	if (terms && setup.has_leases)
 		renew(packet, terms, flow, slot, rule_total, total, state);
 }
 

@@ -80,6 +80,6 @@ static __always_inline void renew(const struct packet *packet, const struct term
 	if (setup.keeps_flows)
 		renew_flow(flow, &terms->flow, packet);
 	renew_cpu(&total->lease, &state->target.clock, &terms->target, packet);
-	if (rule && terms->rule.lease && (pool = map_at(&rule_pools, slot)))
+	if (rule && setup.has_rules && terms->rule.lease && (pool = map_at(&rule_pools, slot)))
 		renew_cpu(&rule->lease, &pool->clock, &terms->rule, packet);
 }

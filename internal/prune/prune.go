@@ -24,6 +24,7 @@ func Program(original asm.Instructions, constants Constants) asm.Instructions {
 	p := newProgram(original)
 	p.fold(constants)
 	p.dropUnused()
+	p.dropIdleJumps()
 	return p.assemble()
 }
 

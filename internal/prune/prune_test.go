@@ -38,7 +38,7 @@ func TestAFeatureThatIsOffLeavesNothing(t *testing.T) {
 		}
 	}
 	off, on := program(0), program(4)
-	assert.Equal(t, asm.Instructions{off[0], jump(asm.Ja, 0, 0, 0), off[5]}, prune.Program(off, constants))
+	assert.Equal(t, asm.Instructions{off[0], off[5]}, prune.Program(off, constants))
 	assert.Equal(t, slices.Concat(on[:1], on[4:]), prune.Program(on, constants))
 }
 

@@ -96,3 +96,18 @@ func (p program) dropUnused() {
 		}
 	}
 }
+
+// dropIdleJumps drops the jumps that now lead to the next step. The kernel would take them out one
+// at a time, and move the rest of the program for each.
+func (p program) dropIdleJumps() {
+	next := int32(len(p)) // the first step after this one that is kept
+	for i := range slices.Backward(p) {
+		s := &p[i]
+		if s.isKept && s.isJump() && !s.goesOn() && s.Symbol() == "" && int(s.target) > i && s.target <= next {
+			s.isKept = false
+		}
+		if s.isKept {
+			next = int32(i)
+		}
+	}
+}
