@@ -3,8 +3,11 @@ package loader
 import (
 	"cmp"
 	"context"
+	"runtime"
 	"slices"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/nettb/nettb/internal/enforce"
 	"github.com/nettb/nettb/internal/part"
@@ -65,6 +68,15 @@ type Status struct {
 // IsGone reports whether the limit is broken because the interfaces that it was on are no longer there.
 func (s *Status) IsGone() bool { return s.report != nil && s.report.IsGone }
 
+// Memory returns the bytes of kernel memory that the limit's programs and maps take now. It needs
+// CAP_SYS_ADMIN.
+func (s *Status) Memory() (uint64, error) {
+	if s.report == nil || s.report.Revision == nil {
+		return 0, nil
+	}
+	return part.Memory(s.report.Revision)
+}
+
 // RuleStatus says whether one rule is in force.
 type RuleStatus struct {
 	State  State
@@ -93,14 +105,22 @@ func (l *Loader) Status(ctx context.Context, targets ...policy.Target) ([]Status
 func (l *Loader) statusOf(ctx context.Context, list func(*enforce.Session) ([]record.ID, error)) (all []Status, err error) {
 	err = l.read(ctx, func(s *enforce.Session) error {
 		ids, failure := list(s)
-		for _, id := range withTemporary(s.Store, ids) {
-			report, err := s.Examine(id)
-			if failure = cmp.Or(failure, err); report != nil && err == nil {
-				all = append(all, statusFrom(report, s.NameOf(report.Record)))
-			}
+		ids = withTemporary(s.Store, ids)
+		all = make([]Status, len(ids))
+		var group errgroup.Group
+		group.SetLimit(runtime.GOMAXPROCS(0))
+		for i, id := range ids {
+			group.Go(func() error {
+				report, err := s.Examine(id)
+				if report != nil && err == nil {
+					all[i] = statusFrom(report, s.NameOf(report.Record))
+				}
+				return err
+			})
 		}
-		return failure
+		return cmp.Or(failure, group.Wait())
 	})
+	all = slices.DeleteFunc(all, func(status Status) bool { return status.report == nil })
 	slices.SortStableFunc(all, func(a, b Status) int {
 		return cmp.Or(cmp.Compare(a.Target.Kind, b.Target.Kind), cmp.Compare(a.Target.String(), b.Target.String()),
 			cmp.Compare(a.Direction, b.Direction))

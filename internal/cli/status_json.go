@@ -24,6 +24,7 @@ type limitJSON struct {
 	bucketsJSON
 	Overhead policy.Overhead `json:"overhead,omitzero"`
 	MaxFlows uint32          `json:"max_flows,omitzero"`
+	Memory   uint64          `json:"memory_bytes,omitzero"`
 	Observe  bool            `json:"observe,omitzero"`
 	Optional bool            `json:"optional,omitzero"`
 	Until    int64           `json:"until_unix_ms,omitzero"`
@@ -90,6 +91,7 @@ func encodeStatus(limit loader.Status) limitJSON {
 		Overhead: limit.Limit.Overhead, Optional: limit.Optional, Until: unixMilli(limit.Until), Guarded: limit.Guarded, Outdated: limit.Outdated,
 		Notes: append([]string{}, limit.Notes...), Rules: []ruleJSON{},
 	}
+	encoded.Memory, _ = limit.Memory() // left out for a caller who may not measure it
 	if limit.Edited {
 		encoded.Source, encoded.Overrides = loader.FromSet, limit.Source.Origin
 	}

@@ -2,6 +2,7 @@ package datapath
 
 import (
 	"errors"
+	"fmt"
 
 	"github.com/cilium/ebpf"
 
@@ -54,4 +55,28 @@ func (s *Set) WindOdometers(by Count) error {
 		_, err := table.BatchUpdate(ids, flows, nil)
 		return err
 	})
+}
+
+// Memory returns the bytes that the pinned maps take, by the kernel's own account.
+func (s *Set) Memory() (bytes uint64, err error) {
+	for name, m := range s.maps {
+		info, err := m.Info()
+		if err != nil {
+			return 0, fmt.Errorf("measure map %s: %w", name, err)
+		}
+		locked, _ := info.Memlock()
+		bytes += locked
+	}
+	return bytes, nil
+}
+
+// PrunedLength is the number of instructions that the kernel is given for a config.
+func PrunedLength(config Config) (int, error) {
+	compiled, err := embedded()
+	if err != nil {
+		return 0, err
+	}
+	spec := compiled.specFor(config, compileMatchers(config))
+	err = compiled.specialize(spec, config, new(flowSeeds))
+	return len(spec.Programs[bpf.NettbProgNettb].Instructions), err
 }

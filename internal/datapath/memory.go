@@ -70,16 +70,3 @@ func availableMemory() (bytes uint64, err error) {
 	_, err = fmt.Fscanf(bufio.NewReader(file), "MemTotal: %d kB\nMemFree: %d kB\nMemAvailable: %d kB\n", &total, &free, &available)
 	return available << 10, err
 }
-
-// Memory returns the bytes that the pinned maps take, by the kernel's own account.
-func (s *Set) Memory() (bytes uint64, err error) {
-	for name, m := range s.maps {
-		info, err := m.Info()
-		if err != nil {
-			return 0, fmt.Errorf("measure map %s: %w", name, err)
-		}
-		locked, _ := info.Memlock()
-		bytes += locked
-	}
-	return bytes, nil
-}

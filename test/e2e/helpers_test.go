@@ -77,6 +77,7 @@ type targetStatus struct {
 	Source    string `json:"source"`
 	File      string `json:"file"`
 	Attach    string `json:"attach"`
+	Memory    int    `json:"memory_bytes"`
 	State     string `json:"state"`
 	Reason    string `json:"reason"`
 	Qdisc     string `json:"qdisc"`

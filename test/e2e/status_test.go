@@ -42,7 +42,7 @@ func TestStatusJSONHoldsWhatIsSetAndNoMore(t *testing.T) {
 		{"target": "eth0", "direction": "ingress", "source": "file", "file": %[1]q, "attach": %[2]q, "state": "enforced",
 		 "rate_bits_per_second": 8000000, "burst_bytes": 250000, "mode": "police",
 		 "flow_rate_packets_per_second": 200, "flow_burst_packets": 0, "flow_mode": "police",
-		 "per": "src/24", "max_flows": 512,
+		 "per": "src/24", "max_flows": 512, "memory_bytes": %[4]d,
 		 "notes": ["rule web: arriving packets have not met the firewall yet, so they lack its marks"], "rules": [
 			{"name": "lan", "state": "enforced", "src": ["10.0.0.0/8", "fd00::/8"], "exempt": true},
 			{"name": "web", "state": "enforced", "proto": ["tcp"], "dport": ["80-90"], "mark": "0x1",
@@ -50,8 +50,19 @@ func TestStatusJSONHoldsWhatIsSetAndNoMore(t *testing.T) {
 		{"target": "wg0", "direction": "egress", "source": "file", "file": %[1]q, "optional": true, "state": "pending",
 		 "reason": %[3]q, "rate_bits_per_second": 1000000, "peak_bits_per_second": 2000000, "queue_bytes": 125000,
 		 "mode": "auto", "notes": [], "rules": []}]}`,
-		file, attach, onlyStatus(t, nettb, "wg0").Reason), nettb.Must("status", "--json").Stdout)
+		file, attach, onlyStatus(t, nettb, "wg0").Reason, onlyStatus(t, nettb, "eth0").Memory), nettb.Must("status", "--json").Stdout)
 	assert.Equal(t, nettb.Must("status"), nettb.Must(), "the bare command is status")
+}
+
+// Before Linux 6.4 the kernel's account leaves out its own headers, which are up to a quarter.
+func TestStatusShowsTheMemoryOfAFlowTable(t *testing.T) {
+	t.Parallel()
+	const flows, bytesPerFlow = 65536, 368 // as docs/performance.md has it
+	nettb, _ := onPair(t)
+	nettb.Must(words("set eth0 --mode police --rate 1mbit --max-flows 65536")...)
+	memory := onlyStatus(t, nettb, "eth0").Memory
+	assert.Greater(t, memory, flows*bytesPerFlow*3/4)
+	assert.Less(t, memory, flows*bytesPerFlow+200_000)
 }
 
 func TestStatusFailsForABrokenLimitUntilSetRepairsIt(t *testing.T) {
