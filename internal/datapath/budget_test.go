@@ -8,7 +8,45 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/nettb/nettb/bpf"
+	"github.com/nettb/nettb/internal/datapath"
+	"github.com/nettb/nettb/policy"
 )
+
+// A limit pays nothing for a feature that it does not use. If this fails after you have added one,
+// put its code behind a constant of struct setup. Test that constant last in a condition: the
+// compiler may merge it with what follows, which hides it from package prune.
+func TestThePlainProgramStaysWithinItsBudget(t *testing.T) {
+	// Each kernel's verifier takes other paths, so its count gets more room than the length does.
+	const verifiedForEach = 5
+	for _, plain := range []struct {
+		name, limit string
+		waiter      policy.Waiter
+		maxFlows    uint32
+		budget      int
+	}{
+		{"policer", "mode: police, rate: 10mbit", policy.NoWaiter, 512, 1600},
+		{"policer with the fast path", "mode: police, rate: 100gbit, flow-rate: 100gbit", policy.NoWaiter, 512, 2250},
+		{"shaper with fq", "mode: shape, rate: 10mbit", policy.FQ, 512, 2200},
+		{"shaper with HTB", "mode: shape, rate: 10mbit", policy.HTB, 512, 2200},
+		{"guard", "mode: police, rate: 10mbit", policy.NoWaiter, 0, 1400},
+	} {
+		t.Run(plain.name, func(t *testing.T) {
+			t.Parallel()
+			config := configOf(t, plain.limit, withLeases)
+			config.Plan.Waiter, config.MaxFlows = plain.waiter, plain.maxFlows
+			length, err := datapath.PrunedLength(config)
+			require.NoError(t, err)
+			_, program := load(t, config)
+			info, err := program.Info()
+			require.NoError(t, err)
+			verified, isKnown := info.VerifiedInstructions()
+			require.True(t, isKnown)
+			t.Log(length, "instructions,", verified, "verified")
+			assert.LessOrEqual(t, length, plain.budget, "instructions after pruning")
+			assert.LessOrEqual(t, int(verified), verifiedForEach*plain.budget, "instructions verified")
+		})
+	}
+}
 
 // Linux 6.1 rounds each function's frame up to 32 bytes, and allows a chain of calls 512. Later
 // kernels are more generous, so this works the old sum out from the object.

@@ -93,5 +93,6 @@ func TestLongIdleBucketHasNoQueue(t *testing.T) {
 		r.offer(frameOf(udp4), 1000)
 		assert.Zero(t, r.total().Debt, "after %v", idle)
 		assert.Zero(t, r.rule("r").Debt, "after %v", idle)
+		assert.InDelta(t, idle, datapath.Now()-r.flows()[udp4].SeenAt, float64(time.Hour), "the flow's idle time")
 	}
 }
