@@ -2,12 +2,14 @@ package exporter
 
 import (
 	"context"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/nettb/nettb/loader"
 	"github.com/nettb/nettb/maps"
@@ -37,14 +39,20 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 		return
 	}
 	remainders := map[string]*remainder{}
+	var group errgroup.Group
+	group.SetLimit(runtime.GOMAXPROCS(0))
 	for name, limit := range onePerName(limits) {
 		if remainders[limit.ID] = c.remainders[limit.ID]; remainders[limit.ID] == nil {
 			remainders[limit.ID] = &remainder{}
 		}
-		s := series{name, podLabels(limit.Target), out}
-		s.settings(limit)
-		s.put(readable, oneIf(c.counters(s, limit, remainders[limit.ID]) == nil))
+		s, rest := series{name, podLabels(limit.Target), out}, remainders[limit.ID]
+		group.Go(func() error {
+			s.settings(limit)
+			s.put(readable, oneIf(c.counters(s, limit, rest) == nil))
+			return nil
+		})
 	}
+	_ = group.Wait() // a limit's failure is a metric
 	c.remainders = remainders
 }
 
