@@ -14,22 +14,32 @@ import (
 )
 
 func addTimeRow() row {
+	stub := entry{name: stubbedName, peer: true, measure: func(t *trial) sample {
+		with := nettbPlugin()
+		with.path = t.stubbed("nettb-cni")
+		return addTime(t, with)
+	}}
 	return row{
-		name: "CNI ADD with both limits",
-		entries: againstStandard(containerdBurst, func(t *trial, with plugin) sample {
-			// A node's first pod also mounts the bpffs, so the second is timed.
-			host := t.namespace()
-			first, second := t.newPod(host, 0), t.newPod(host, 1)
-			t.chain(first, "ADD", with, 10*mbit)
-			return sample{timed(func() { t.chain(second, "ADD", with, 10*mbit) })}
-		}),
+		name: "CNI ADD with both limits", entries: append(againstStandard(containerdBurst, addTime), stub),
 		rounds: 9, show: showMilliseconds, summary: ratios, targets: []target{atMost(3, "bandwidth plugin")},
 	}
 }
 
+// addTime times a node's second pod, as the first also mounts the bpffs.
+func addTime(t *trial, with plugin) sample {
+	host := t.namespace()
+	first, second := t.newPod(host, 0), t.newPod(host, 1)
+	t.chain(first, "ADD", with, 10*mbit)
+	return sample{timed(func() { t.chain(second, "ADD", with, 10*mbit) })}
+}
+
 func manyInterfacesRow() row {
 	return row{
-		name: "`serve` with 500 interfaces", entries: []entry{{name: "nettb", measure: manyInterfaces}},
+		name: "`serve` with 500 interfaces",
+		entries: []entry{
+			{name: "nettb", measure: func(t *trial) sample { return manyInterfaces(t, filepath.Join(*binDir, "nettb")) }},
+			{name: stubbedName, peer: true, measure: func(t *trial) sample { return manyInterfaces(t, t.stubbed("nettb")) }},
+		},
 		show: func(s sample) string {
 			return fmt.Sprintf("ready in %.1f s; a scrape takes %.2f s", s[0]/1000, s[1]/1000)
 		},
@@ -41,7 +51,7 @@ func manyInterfacesRow() row {
 }
 
 // manyInterfaces times `serve` until it tells systemd that it is ready, and then its metrics.
-func manyInterfaces(t *trial) sample {
+func manyInterfaces(t *trial, program string) sample {
 	const address = "127.0.0.1:9847"
 	host, count := t.namespace(), shortened(500, 20)
 	for i := range count {
@@ -51,7 +61,7 @@ func manyInterfaces(t *trial) sample {
 	}
 	systemd := must(net.ListenPacket("unixgram", filepath.Join(t.dir, "notify")))
 	defer systemd.Close()
-	serve := t.nettbCommand("serve", "--listen", address, "--config", t.config("policy", "near*", "rate: 100mbit"))
+	serve := t.command(program, "serve", "--listen", address, "--config", t.config("policy", "near*", "rate: 100mbit"))
 	serve.Env = append(serve.Env, "NOTIFY_SOCKET="+systemd.LocalAddr().String())
 	ready := timed(func() {
 		t.daemon(host, serve)
