@@ -3,22 +3,32 @@ package main
 import (
 	"context"
 	"errors"
+	"syscall"
 	"time"
 
 	"github.com/nettb/nettb/internal/lab"
 )
 
+const runWindow = 30 * time.Second
+
+// What else is on the interface while a command is measured.
+const (
+	runAlone       = ""
+	runBesideRun   = ", beside another run"
+	runBesideLimit = ", beside a limit"
+)
+
 var runSuite = suite{
 	name: "run",
-	method: "`nettb run` limits a shell whose child makes one TCP transfer. The rate is taken over 10 s from the first byte, so it includes the burst. " +
-		"Beside a limit that shapes the interface at 1 Gbit/s, the command is policed.",
+	method: "`nettb run` limits a shell whose child makes one TCP transfer. The rate is taken over 30 s from the first byte, so it includes the burst. " +
+		"The other run is idle. Beside a limit that shapes the interface at 1 Gbit/s, the command is policed.",
 	rows: func() (rows []row) {
-		for _, isBeside := range []bool{false, true} {
+		for _, beside := range []string{runAlone, runBesideRun, runBesideLimit} {
 			for _, flag := range []string{"--rate", "--ingress-rate"} {
 				for _, rate := range []float64{2e6, 50e6} {
-					name := "`" + flag + "` " + rateName(rate) + map[bool]string{true: ", beside a limit"}[isBeside]
 					rows = append(rows, row{
-						name: name, entries: []entry{runEntry(flag, rate, isBeside)}, load: 0.25, show: showShare, targets: []target{within(3, 0)},
+						name: "`" + flag + "` " + rateName(rate) + beside, entries: []entry{runEntry(flag, rate, beside)},
+						load: 0.08, show: showShare, targets: []target{within(3, 0)},
 					})
 				}
 			}
@@ -27,10 +37,17 @@ var runSuite = suite{
 	},
 }
 
-func runEntry(flag string, rate float64, isBeside bool) entry {
+func runEntry(flag string, rate float64, beside string) entry {
 	return entry{name: "nettb", measure: func(t *trial) sample {
 		n, _ := t.network(false)
-		if isBeside {
+		switch beside {
+		case runBesideRun:
+			other := t.nettbCommand("run", flag, "1mbit", "--", "sh", "-c", "echo; exec sleep 600")
+			other.Cancel = func() error { return other.Process.Signal(syscall.SIGTERM) }
+			started := must(other.StdoutPipe())
+			t.daemon(n.Sender.Namespace, other)
+			must(started.Read(make([]byte, 1)))
+		case runBesideLimit:
 			t.nettb(n.Sender.Namespace, "set", "eth0", "--rate", "1gbit")
 			t.nettb(n.Sender.Namespace, "set", "eth0", "--rate", "1gbit", "--ingress")
 		}
@@ -47,10 +64,10 @@ func runEntry(flag string, rate float64, isBeside bool) entry {
 				check(errors.New("the command sent nothing"))
 			}
 		}
-		end := time.Now().Add(10 * time.Second)
+		end := time.Now().Add(runWindow)
 		t.sleep(time.Until(end))
 		stop()
 		check(cmd.Wait())
-		return sample{8 * float64(script.Bytes(start, end)) / 10 / rate}
+		return sample{8 * float64(script.Bytes(start, end)) / runWindow.Seconds() / rate}
 	}}
 }

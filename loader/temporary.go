@@ -12,32 +12,41 @@ import (
 // Temporary returns a Loader for limits that last until end is called. If the process ends first,
 // CatchUp or any method that writes removes them.
 //
+// Processes that give the same name share their limits, and so a queue. Each then keeps rules of its
+// own there, and a limit lasts until it has no rules or the last process has ended.
+//
 // A temporary limit works beside a target's other limits, and only its own Loader lists it, where the
 // target has no lasting one. It polices if another limit has the queue, or later needs it.
-func (l *Loader) Temporary() (temporary *Loader, end func() error, err error) {
+func (l *Loader) Temporary(name string) (temporary *Loader, end func() error, err error) {
 	if err := enforce.NeedAdmin(); err != nil {
 		return nil, nil, err
 	}
-	owner, release, err := l.store.NewOwner()
+	owner, release, err := l.store.Join(name)
 	if err != nil {
 		return nil, nil, err
 	}
 	temporary, wasMounted := new(*l), l.store.IsMounted()
 	temporary.store.Owner = owner
 	return temporary, func() error {
-		defer release()
+		release()
 		return l.write(context.Background(), func(s *enforce.Session) error {
 			records, err := s.Store.Everything()
-			own := slices.DeleteFunc(slices.Clone(records), func(rec record.Record) bool { return rec.ID.Owner() != owner })
+			unused := slices.DeleteFunc(slices.Clone(records), func(rec record.Record) bool {
+				return rec.ID.Owner() != owner || hasRules(rec) && !s.Store.IsAbandoned(rec.ID)
+			})
 			if err == nil {
-				_, err = remove(s, own, false)
+				_, err = remove(s, unused, false)
 			}
-			if err != nil || wasMounted || len(own) < len(records) {
+			if err != nil || wasMounted || len(unused) < len(records) {
 				return err
 			}
 			return s.Store.UnmountIfPrivate()
 		})
 	}, nil
+}
+
+func hasRules(rec record.Record) bool {
+	return rec.Latest() != nil && len(rec.Latest().Limit.Rules) > 0
 }
 
 // withTemporary puts the store's own temporary limit in the place of each lasting one that is not there.

@@ -8,6 +8,9 @@ const (
 	// cannot make up for the pause.
 	tcpPause = 200 * time.Millisecond
 
+	// A local socket whose packet is refused once more after tcpPause then waits this long.
+	localPause = 500 * time.Millisecond
+
 	policeBurst = 250 * time.Millisecond
 	shapeBurst  = 10 * time.Millisecond
 
@@ -19,7 +22,8 @@ const (
 	flowShare        = 20 * time.Millisecond
 	flowSharePackets = 10
 
-	frameBytes = 1514
+	frameBytes     = 1514
+	offloadedBytes = 68 << 10 // 64 KB, and each segment's headers
 )
 
 func sizeOfTime(d time.Duration) Size { return Size{Amount: uint64(d), Unit: Nanoseconds} }
@@ -48,6 +52,17 @@ func defaultBurst(mode Mode, rate Rate) Size {
 	default:
 		return Size{}
 	}
+}
+
+// suitLocalSockets lengthens the default burst of a policed cgroup at a rate so low that one
+// offloaded packet's debt outlasts tcpPause.
+func suitLocalSockets(rule Rule, planned PlannedBuckets) PlannedBuckets {
+	shared := &planned.Shared
+	if rule.Match.Cgroup != "" && shared.Mode == Police && rule.Shared.Burst.IsZero() && !shared.Rate.Packets &&
+		(Size{Amount: offloadedBytes, Unit: Bytes}).Duration(shared.Rate) > tcpPause {
+		shared.Burst = larger(shared.Burst, sizeOfTime(localPause), shared.Rate)
+	}
+	return planned
 }
 
 func defaultQueue(mode Mode, rate Rate) Size {

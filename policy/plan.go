@@ -98,7 +98,7 @@ func (l Limit) Plan(site Site) (Plan, error) {
 			buckets.Flow = l.Flow
 		}
 		plan.Rules = append(plan.Rules, PlannedRule{
-			PlannedBuckets: planner.buckets(rule.Name, buckets, plan.Per),
+			PlannedBuckets: suitLocalSockets(rule, planner.buckets(rule.Name, buckets, plan.Per)),
 			Name:           rule.Name, Match: rule.Match, Exempt: rule.Exempt,
 		})
 	}

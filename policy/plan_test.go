@@ -133,3 +133,23 @@ func TestPlanWarnsOfAPolicerThatStallsTCP(t *testing.T) {
 	assert.Contains(t, warnings[0], "burst 5KiB is under 200ms")
 	assert.Contains(t, warnings[1], "rule r: flow-burst 199ms is under 200ms")
 }
+
+func TestASlowPolicedCgroupGetsABurstForItsSocketsPause(t *testing.T) {
+	for _, c := range []struct {
+		cgroup string
+		bits   uint64
+		site   policy.Site
+		want   time.Duration
+	}{
+		{"a.slice", 2e6, withOther, 500 * time.Millisecond},
+		{"a.slice", 3e6, withOther, 250 * time.Millisecond},
+		{"a.slice", 2e6, withFQ, 10 * time.Millisecond},
+		{"", 2e6, withOther, 250 * time.Millisecond},
+	} {
+		rule := policy.Rule{Name: "a", Match: policy.Match{Cgroup: c.cgroup}}
+		rule.Shared.Rate.PerSecond = c.bits
+		plan, err := policy.Limit{Rules: []policy.Rule{rule}}.Plan(c.site)
+		require.NoError(t, err)
+		assert.Equal(t, c.want, plan.Rules[0].Shared.Burst.Duration(rule.Shared.Rate), c)
+	}
+}

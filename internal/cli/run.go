@@ -107,7 +107,7 @@ func (f runFlags) options() (options run.Options, err error) {
 }
 
 func (a *app) noteIfPoliced(change loader.Change) {
-	if reason := change.Plan.Rules[0].Shared.Reason; reason != "" {
+	if reason := change.Plan.Rules[len(change.Plan.Rules)-1].Shared.Reason; reason != "" {
 		a.notef("nettb: %s drops the command's excess instead of delaying it: %s", limitName(change.Target, change.Direction), reason)
 	}
 }

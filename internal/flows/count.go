@@ -2,6 +2,7 @@ package flows
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"slices"
 
@@ -21,7 +22,7 @@ func Count(ctx context.Context, l *loader.Loader, target policy.Target, limits [
 	if requests == nil {
 		return l, func() error { return nil }, nil
 	}
-	if counting, stop, err = l.Temporary(); err != nil {
+	if counting, stop, err = l.Temporary(rand.Text()); err != nil {
 		return nil, nil, err
 	}
 	if _, err := counting.Apply(ctx, requests, loader.ApplyOptions{}); err != nil {

@@ -1,22 +1,21 @@
 package record
 
 import (
-	"crypto/rand"
+	"crypto/sha256"
 	"encoding/hex"
 	"strings"
 )
 
 const temporaryPrefix = "tmp-"
 
-// Owner is a process that has temporary limits. They are beside the lasting limits of their targets,
-// and end with it. The empty Owner stands for the lasting ones.
+// Owner stands for the processes that share some temporary limits. Those are beside the lasting limits
+// of their targets, and end with the last of the processes. The empty Owner has the lasting ones.
 type Owner string
 
-// NewOwner makes an owner that lives until release, or the end of the process.
-func (s Store) NewOwner() (owner Owner, release func(), err error) {
-	var name [6]byte
-	_, _ = rand.Read(name[:])
-	owner = Owner(hex.EncodeToString(name[:]))
+// Join makes this process part of the owner of that name, until release or its own end.
+func (s Store) Join(name string) (owner Owner, release func(), err error) {
+	sum := sha256.Sum256([]byte(name))
+	owner = Owner(hex.EncodeToString(sum[:6]))
 	release, err = s.Hold(temporaryPrefix + string(owner))
 	return owner, release, err
 }

@@ -86,6 +86,14 @@ func ownCgroup() (string, error) {
 	return cgroups[i].Path, nil
 }
 
+func (r record) name() string { return path.Base(r.Cgroup) }
+
+// hasCompany reports whether another command is running under a limit.
+func (g *group) hasCompany() bool {
+	names, _ := shelfOf(g.dir).IDs()
+	return slices.ContainsFunc(names, func(name string) bool { return name != g.name() && g.dir.IsHeld(name) })
+}
+
 func (g *group) close() error {
 	defer g.release()
 	_ = g.folder.Close()
@@ -97,7 +105,7 @@ func Sweep(dir state.Dir) error {
 	names, err := shelfOf(dir).IDs()
 	for _, name := range names {
 		found, unread := shelfOf(dir).Read(name)
-		isKnown := found.Version == recordVersion && path.Base(found.Cgroup) == name && strings.HasPrefix(name, namePrefix)
+		isKnown := found.Version == recordVersion && found.name() == name && strings.HasPrefix(name, namePrefix)
 		if unread == nil && isKnown && !dir.IsHeld(name) {
 			err = errors.Join(err, found.remove(dir))
 		}
@@ -121,7 +129,7 @@ func (r record) remove(dir state.Dir) error {
 	if err != nil {
 		return fmt.Errorf("remove the command's cgroup: %w", err)
 	}
-	return shelfOf(dir).Delete(path.Base(r.Cgroup))
+	return shelfOf(dir).Delete(r.name())
 }
 
 // dissolve removes a cgroup and those below it, and moves their processes to another.

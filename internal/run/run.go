@@ -1,6 +1,7 @@
 // Package run limits the traffic of one command and its children.
 //
-// The command gets a cgroup of its own, and each interface a temporary limit with one rule for it.
+// The command gets a cgroup of its own, and a rule for it in a temporary limit on each interface.
+// Commands share that limit, as an interface has only one queue to wait in.
 package run
 
 import (
@@ -9,6 +10,8 @@ import (
 	"fmt"
 	"os/exec"
 	"os/signal"
+	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/nettb/nettb/internal/state"
@@ -36,7 +39,9 @@ func Run(ctx context.Context, cmd *exec.Cmd, options Options) (err error) {
 	signals := catchSignals()
 	defer signal.Stop(signals)
 
-	limits, end, err := options.Loader.Temporary()
+	// Only one rule of a limit applies to a packet, so a run inside another needs a second limit.
+	parent, _ := ownCgroup() // newGroup reports the error
+	limits, end, err := options.Loader.Temporary(fmt.Sprint("run ", strings.Count(parent, namePrefix)))
 	if err != nil {
 		return err
 	}
@@ -44,9 +49,15 @@ func Run(ctx context.Context, cmd *exec.Cmd, options Options) (err error) {
 	if err != nil {
 		return errors.Join(err, end())
 	}
-	defer func() { err = errors.Join(err, end(), group.close()) }()
+	defer func() {
+		if group.hasCompany() {
+			// An interface may be gone by now. A rule that stays goes with the next change.
+			_, _ = limits.Apply(context.Background(), options.requests(group.leave), loader.ApplyOptions{KeepGoing: true})
+		}
+		err = errors.Join(err, end(), group.close())
+	}()
 
-	changes, err := limits.Apply(ctx, options.requests(group.Cgroup), loader.ApplyOptions{})
+	changes, err := limits.Apply(ctx, options.requests(group.enter), loader.ApplyOptions{})
 	if err != nil {
 		return err
 	}
@@ -59,15 +70,29 @@ func Run(ctx context.Context, cmd *exec.Cmd, options Options) (err error) {
 	return supervise(cmd, group.folder, signals)
 }
 
-func (o Options) requests(cgroup string) (requests []loader.Request) {
+func (o Options) requests(edit func(*policy.Limit, policy.Rate)) (requests []loader.Request) {
 	for _, target := range o.Interfaces {
 		for _, direction := range []policy.Direction{policy.Egress, policy.Ingress} {
-			rule := policy.Rule{Name: "run", Match: policy.Match{Cgroup: cgroup}}
-			if rule.Shared.Rate = o.Rates[direction]; !rule.Shared.Rate.IsZero() {
-				limit := policy.Limit{Rules: []policy.Rule{rule}}
-				requests = append(requests, loader.Request{Target: target, Direction: direction, Edit: loader.Replace(limit)})
+			if rate := o.Rates[direction]; !rate.IsZero() {
+				requests = append(requests, loader.Request{Target: target, Direction: direction, Edit: func(limit *policy.Limit) error {
+					edit(limit, rate)
+					return nil
+				}})
 			}
 		}
 	}
 	return requests
+}
+
+// enter adds the group's rule to the end of a limit.
+func (g *group) enter(limit *policy.Limit, rate policy.Rate) {
+	g.leave(limit, rate)
+	rule := policy.Rule{Name: g.name(), Match: policy.Match{Cgroup: g.Cgroup}}
+	rule.Shared.Rate = rate
+	limit.Rules = append(limit.Rules, rule)
+}
+
+// leave removes the group's rule, and those of killed runs.
+func (g *group) leave(limit *policy.Limit, _ policy.Rate) {
+	limit.Rules = slices.DeleteFunc(limit.Rules, func(rule policy.Rule) bool { return rule.Name == g.name() || !g.dir.IsHeld(rule.Name) })
 }

@@ -24,6 +24,7 @@ func TestDocker(t *testing.T) {
 	e := startDocker(t)
 	t.Run("directions and neighbours", func(t *testing.T) { testDirections(t, e, "bridge") })
 	t.Run("one budget on several networks", e.testSeveralNetworks)
+	t.Run("recipe", e.testRecipe)
 	t.Run("macvlan", e.testMacvlan)
 	t.Run("guard", e.testGuard)
 	t.Run("refusals", e.testRefusals)

@@ -16,7 +16,6 @@ import (
 	"github.com/creack/pty"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"github.com/vishvananda/netlink"
 
 	"github.com/nettb/nettb/internal/cgroup"
 	"github.com/nettb/nettb/internal/lab"
@@ -29,33 +28,35 @@ const runRate = 1e6
 // limitedRun is a transfer under `nettb run`.
 type limitedRun struct {
 	*lab.Script
-	started time.Time
-	end     func()
+	started  time.Time
+	end      func()
+	messages *strings.Builder
 }
 
-func startRun(t *testing.T, nettb *labtest.Runner, n *lab.Network, flag string) limitedRun {
+// startRun limits a transfer to runRate. Any outer words come between `run` and the flag.
+func startRun(t *testing.T, nettb *labtest.Runner, n *lab.Network, flag string, outer ...string) limitedRun {
 	t.Helper()
 	ctx, stop := context.WithCancel(t.Context())
 	script, err := lab.NewScript(ctx, n.Receiver, flag == "--ingress-rate")
 	require.NoError(t, err)
-	cmd := nettb.Command(append([]string{"run", flag, "1mbit", "--"}, script.Args...)...)
+	cmd := nettb.Command(slices.Concat([]string{"run"}, outer, []string{flag, "1mbit", "--"}, script.Args)...)
 	var messages strings.Builder
 	cmd.Stdout, cmd.Stderr, cmd.Cancel = script, &messages, nil
 	run := limitedRun{script, time.Now(), sync.OnceFunc(func() {
 		stop()
 		assert.NoError(t, cmd.Wait(), "%s", &messages)
-	})}
+	}), &messages}
 	require.NoError(t, n.Sender.Start(cmd))
 	t.Cleanup(run.end)
 	servetest.Await(t, "the first byte", func() bool { return script.Total() > 0 })
 	return run
 }
 
-// assertHeld checks all that has passed since the first packet. A policer's burst is 250 ms.
+// assertHeld checks all that has passed since the first packet. A policer's burst is 500 ms.
 func (r limitedRun) assertHeld(t *testing.T) {
 	t.Helper()
 	labtest.AwaitFloor(t, runRate, r.Meter)
-	assert.LessOrEqual(t, float64(r.Total()), runRate/8*(time.Since(r.started).Seconds()+0.25)+64<<10)
+	assert.LessOrEqual(t, float64(r.Total()), runRate/8*(time.Since(r.started).Seconds()+0.5)+64<<10)
 }
 
 // assertFree sends each way what the limit of a run would need 20 seconds for.
@@ -71,21 +72,12 @@ func assertFree(t *testing.T, n *lab.Network) {
 	assert.NoError(t, ctx.Err())
 }
 
-// assertNothingLeft compares an interface with what it was, and looks for a device that nettb made.
-func assertNothingLeft(t *testing.T, nettb *labtest.Runner, end *lab.End, before labtest.Traces) {
-	t.Helper()
-	assert.Equal(t, before, labtest.Snapshot(t, end, nettb.StateDir))
-	links, err := end.Netlink.LinkList()
-	require.NoError(t, err)
-	assert.False(t, slices.ContainsFunc(links, func(link netlink.Link) bool { return link.Type() == "ifb" }))
-}
-
 func TestRunHoldsOnlyItsCommands(t *testing.T) {
 	t.Parallel()
 	nettb, n := onPair(t)
 	before := labtest.Snapshot(t, n.Sender, nettb.StateDir)
 	var runs []limitedRun
-	for _, flag := range []string{"--rate", "--ingress-rate", "--rate"} {
+	for _, flag := range []string{"--rate", "--ingress-rate", "--rate", "--ingress-rate"} {
 		runs = append(runs, startRun(t, nettb, n, flag))
 	}
 	assertFree(t, n)
@@ -93,8 +85,32 @@ func TestRunHoldsOnlyItsCommands(t *testing.T) {
 	for _, run := range runs {
 		run.assertHeld(t)
 		run.end()
+		assert.Empty(t, run.messages.String(), "each is shaped")
 	}
-	assertNothingLeft(t, nettb, n.Sender, before)
+	assert.Equal(t, before, labtest.Snapshot(t, n.Sender, nettb.StateDir))
+}
+
+func TestRunsComeAndGoBesideOneThatLasts(t *testing.T) {
+	t.Parallel()
+	nettb, n := onPair(t)
+	lasting := startRun(t, nettb, n, "--rate")
+	alone := labtest.Snapshot(t, n.Sender, nettb.StateDir)
+	killed, _, _ := startShell(t, nettb, "--rate 2mbit", "READY; exec sleep 600")
+	require.NoError(t, killed.Process.Kill())
+	_ = killed.Wait()
+	nettb.Must(words("run --rate 3mbit --ingress-rate 3mbit true")...)
+	after := labtest.Snapshot(t, n.Sender, nettb.StateDir)
+	assert.Len(t, after.Files, len(alone.Files))
+	after.Files = alone.Files // their names count the changes
+	assert.Equal(t, alone, after)
+	lasting.assertHeld(t)
+}
+
+func TestARunInsideAnotherKeepsToBoth(t *testing.T) {
+	t.Parallel()
+	nettb, n := onPair(t)
+	inner := startRun(t, nettb, n, "--rate", "--rate", "1gbit", labtest.Binary(t, "nettb"), "run")
+	inner.assertHeld(t)
 }
 
 func TestRunLeavesOtherLimitsAlone(t *testing.T) {
@@ -200,7 +216,7 @@ func TestTheNextCommandSweepsUpAfterAKilledRun(t *testing.T) {
 	assert.False(t, output.Scan(), "the command is killed too")
 	_ = cmd.Wait()
 	nettb.Must("status")
-	assertNothingLeft(t, nettb, n.Sender, before)
+	assert.Equal(t, before, labtest.Snapshot(t, n.Sender, nettb.StateDir))
 	assert.NoDirExists(t, cgroupDir)
 }
 
@@ -217,5 +233,5 @@ func TestRunRefusesBadInput(t *testing.T) {
 	assertRefused(t, nettb.Run(words("run --rate 1mbit no-such-command")...), 127, "no-such-command")
 	assertRefused(t, nettb.Run(words("run --rate 1mbit /dev/null")...), 126, "permission denied")
 	assertRefused(t, nettb.In(labtest.Namespace(t)).Run(words("run --rate 1mbit true")...), 2, "no default route")
-	assertNothingLeft(t, nettb, n.Sender, before)
+	assert.Equal(t, before, labtest.Snapshot(t, n.Sender, nettb.StateDir))
 }
