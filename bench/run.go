@@ -23,21 +23,29 @@ var runSuite = suite{
 	method: "`nettb run` limits a shell whose child makes one TCP transfer. The rate is taken over 30 s from the first byte, so it includes the burst. " +
 		"The other run is idle. Beside a limit that shapes the interface at 1 Gbit/s, the command is policed.",
 	rows: func() (rows []row) {
+		add := func(flag string, rate float64, beside, congestion string) {
+			name := "`" + flag + "` " + rateName(rate) + beside
+			if flag == "--ingress-rate" {
+				name += ", from " + congestion
+			}
+			rows = append(rows, row{
+				name: name, entries: []entry{runEntry(flag, rate, beside, congestion)}, load: 0.07, show: showShare, targets: []target{within(3, 0)},
+			})
+		}
 		for _, beside := range []string{runAlone, runBesideRun, runBesideLimit} {
 			for _, flag := range []string{"--rate", "--ingress-rate"} {
 				for _, rate := range []float64{2e6, 50e6} {
-					rows = append(rows, row{
-						name: "`" + flag + "` " + rateName(rate) + beside, entries: []entry{runEntry(flag, rate, beside)},
-						load: 0.08, show: showShare, targets: []target{within(3, 0)},
-					})
+					add(flag, rate, beside, "cubic")
 				}
 			}
 		}
+		add("--ingress-rate", 2e6, runAlone, "bbr")
+		add("--ingress-rate", 50e6, runAlone, "bbr")
 		return rows
 	},
 }
 
-func runEntry(flag string, rate float64, beside string) entry {
+func runEntry(flag string, rate float64, beside, congestion string) entry {
 	return entry{name: "nettb", measure: func(t *trial) sample {
 		n, _ := t.network(false)
 		switch beside {
@@ -53,7 +61,7 @@ func runEntry(flag string, rate float64, beside string) entry {
 		}
 		transfer, stop := context.WithCancel(t.ctx)
 		defer stop()
-		script := must(lab.NewScript(transfer, n.Receiver, flag == "--ingress-rate"))
+		script := must(lab.TCP{Congestion: congestion}.NewScript(transfer, n.Receiver, flag == "--ingress-rate"))
 		cmd := t.nettbCommand(append([]string{"run", flag, bits(rate), "--"}, script.Args...)...)
 		cmd.Stdout = script
 		t.ready()

@@ -17,10 +17,11 @@ type Script struct {
 }
 
 // NewScript starts a server on the far end, for a script that uploads to it or downloads from it.
-func NewScript(ctx context.Context, far *End, isDownload bool) (*Script, error) {
-	var listener *net.TCPListener
+// The server has the congestion control of t, and the script that of the machine.
+func (t TCP) NewScript(ctx context.Context, far *End, isDownload bool) (*Script, error) {
+	var listener net.Listener
 	err := far.Do(func() (err error) {
-		listener, err = net.ListenTCP("tcp", net.TCPAddrFromAddrPort(netip.AddrPortFrom(far.IPv4, 0)))
+		listener, err = (&net.ListenConfig{Control: t.setCongestion}).Listen(ctx, "tcp", netip.AddrPortFrom(far.IPv4, 0).String())
 		return err
 	})
 	if err != nil {
@@ -31,10 +32,11 @@ func NewScript(ctx context.Context, far *End, isDownload bool) (*Script, error) 
 	socket := fmt.Sprintf("/dev/tcp/%s/%d", far.IPv4, listener.Addr().(*net.TCPAddr).Port)
 	script := &Script{NewMeter(), []string{"bash", "-c", command + socket + " 2>/dev/null; exit 0"}}
 	go func() {
-		conn, err := listener.AcceptTCP()
+		accepted, err := listener.Accept()
 		if err != nil {
 			return
 		}
+		conn := accepted.(*net.TCPConn)
 		context.AfterFunc(ctx, func() { _, _ = conn.SetLinger(0), conn.Close() })
 		if isDownload {
 			_ = write(conn, math.MaxInt64)

@@ -37,7 +37,7 @@ type limitedRun struct {
 func startRun(t *testing.T, nettb *labtest.Runner, n *lab.Network, flag string, outer ...string) limitedRun {
 	t.Helper()
 	ctx, stop := context.WithCancel(t.Context())
-	script, err := lab.NewScript(ctx, n.Receiver, flag == "--ingress-rate")
+	script, err := lab.TCP{}.NewScript(ctx, n.Receiver, flag == "--ingress-rate")
 	require.NoError(t, err)
 	cmd := nettb.Command(slices.Concat([]string{"run"}, outer, []string{flag, "1mbit", "--"}, script.Args)...)
 	var messages strings.Builder

@@ -54,7 +54,7 @@ func (r *reader) assertAhead(ahead, behind *lab.Meter) {
 
 func (r *reader) backupYields() {
 	ctx, stop := context.WithCancel(r.Context())
-	backup, err := lab.NewScript(ctx, r.ends["eth0"].Peer, false)
+	backup, err := lab.TCP{}.NewScript(ctx, r.ends["eth0"].Peer, false)
 	require.NoError(r, err)
 	slice, err := os.Open(r.slice)
 	require.NoError(r, err)
