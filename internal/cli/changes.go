@@ -143,5 +143,5 @@ func (a *app) printWarnings(change loader.Change) {
 // printHeading starts the lines about one limit.
 func (a *app) printHeading(name, state string, style display.Style, rest string) {
 	color := display.ColorFor(a.stdout)
-	fmt.Fprintf(a.stdout, "%s: %s%s\n", color.Paint(display.Bold, name), color.Paint(style, state), color.Paint(display.Faint, rest))
+	writeWrapped(a.stdout, color.Paint(display.Bold, name)+": "+color.Paint(style, state)+color.Paint(display.Faint, rest), 4)
 }

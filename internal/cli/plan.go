@@ -26,7 +26,7 @@ func (a *app) printPlan(plan policy.Plan, states []loader.RuleStatus) error {
 	table := planTable{waiter: qdiscOf(plan)}
 	table.Columns = []display.Column{{}, {Title: "TRAFFIC"}}
 	for _, title := range []string{"RATE", "MODE", "BURST", "QUEUE", "PEAK", "STATE", "MATCH"} {
-		table.Columns = append(table.Columns, display.Column{Title: title, Optional: true})
+		table.Columns = append(table.Columns, display.Column{Title: title, Optional: true, Spare: title == "BURST" || title == "QUEUE"})
 	}
 	if plan.Shared.IsOn() {
 		table.add("all", plan.Shared, "", "")

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"io"
+	"strings"
 
 	"github.com/nettb/nettb/internal/display"
 )
@@ -22,16 +24,21 @@ func (a *app) printJSON(value any) error {
 
 // printf prints one cleaned line of data.
 func (a *app) printf(format string, args ...any) {
-	fmt.Fprintln(a.stdout, display.Clean(fmt.Sprintf(format, args...)))
+	writeWrapped(a.stdout, display.Clean(fmt.Sprintf(format, args...)), 2)
 }
 
 // notef prints one cleaned line of a message.
 func (a *app) notef(format string, args ...any) {
-	fmt.Fprintln(a.stderr, display.Clean(fmt.Sprintf(format, args...)))
+	writeWrapped(a.stderr, display.Clean(fmt.Sprintf(format, args...)), 2)
 }
 
 // warnf is notef for something that needs attention.
 func (a *app) warnf(format string, args ...any) {
 	label := display.ColorFor(a.stderr).Paint(display.Yellow, "warning:")
-	fmt.Fprintln(a.stderr, "nettb:", label, display.Clean(fmt.Sprintf(format, args...)))
+	writeWrapped(a.stderr, "nettb: "+label+" "+display.Clean(fmt.Sprintf(format, args...)), 2)
+}
+
+// writeWrapped prints one line, which a terminal gets broken between words.
+func writeWrapped(w io.Writer, line string, hang int) {
+	fmt.Fprintln(w, strings.Join(display.Wrap(line, display.Width(w), hang), "\n"))
 }

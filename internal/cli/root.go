@@ -43,6 +43,7 @@ func Run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	root.SetOut(stdout)
 	root.SetErr(stderr)
 	refuseUnknownShell(root)
+	a.fitHelp(root)
 	return a.execute(ctx, root)
 }
 
@@ -56,13 +57,14 @@ func (a *app) rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "nettb",
 		Short: "Limit the bandwidth of interfaces, containers and pods with eBPF",
-		Long: `nettb limits the bandwidth of interfaces, containers and pods with eBPF.
+		Long: `nettb limits the bandwidth of interfaces, containers, pods and commands with eBPF.
 Limits live in the kernel: they hold without a daemon, until they are cleared or the machine reboots.
 With no command, nettb shows their status.
 
 ` + targetHelp,
-		Example: `  nettb set eth0 --rate 100mbit
-  nettb stats
+		Example: `  nettb top eth0
+  nettb set eth0 --rate 100mbit
+  nettb status
   nettb clear eth0`,
 		Version:           currentVersion(),
 		Args:              suggestCommand,

@@ -28,7 +28,7 @@ func (a *app) serveCommand() *cobra.Command {
 	var flags serveFlags
 	cmd := &cobra.Command{
 		Use:   "serve",
-		Short: "Keep limits in force as interfaces, services and containers come and go",
+		Short: "Keep limits in force as their targets come and go",
 		Long: `Apply a config file, and keep it applied: an interface that appears, a service that restarts
 and, with --docker, a container that starts each get their limit. SIGHUP reads the file again.
 Stopping the service leaves every limit in force.`,

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/nettb/nettb/internal/display"
@@ -14,7 +15,8 @@ func statsTable(all []limitStats) *display.Table {
 	for _, title := range []string{
 		"PACKETS PASSED", "DELAYED", "DROPPED", "WOULD DELAY", "WOULD DROP", "MARKED", "QUEUE", "DROPPED LATER", "FLOWS", "EVICTED",
 	} {
-		table.Columns = append(table.Columns, display.Column{Title: title, Right: true, Optional: true})
+		isSpare := slices.Contains([]string{"MARKED", "QUEUE", "FLOWS", "EVICTED"}, title)
+		table.Columns = append(table.Columns, display.Column{Title: title, Right: true, Optional: true, Spare: isSpare})
 	}
 	for _, limit := range all {
 		flows := limit.FlowTable

@@ -37,3 +37,31 @@ func TestTableAlignsByWidthOnScreen(t *testing.T) {
 	require.NoError(t, table.Write(&text))
 	assert.Equal(t, "NAME      N\n日本語    1\na\\tb    100\nshort\n", text.String())
 }
+
+func TestWrapKeepsFlagsAndCommandsWhole(t *testing.T) {
+	for text, want := range map[string]string{
+		"  short":                            "  short",
+		"  give it --ingress-rate or --rate": "  give it\n    --ingress-rate\n    or --rate",
+		"then run `nettb set eth0`.":         "then run\n  `nettb set eth0`.",
+		"to 10.0.0.0/8,fd00::/8,::1/128":     "to 10.0.0.0/8,\n  fd00::/8,::1/128",
+		"日本語 日本語 日本語 日本語":                    "日本語 日本語\n  日本語 日本語",
+	} {
+		assert.Equal(t, want, strings.Join(display.Wrap(text, 19, 2), "\n"))
+		assert.Equal(t, []string{text}, display.Wrap(text, 0, 2))
+	}
+}
+
+func TestATableGivesUpTheLeastToFit(t *testing.T) {
+	table := display.Table{Columns: []display.Column{{Title: "NAME"}, {Title: "BURST", Spare: true}, {Title: "MATCH"}}}
+	table.Add("a", "10ms (5 kB)", "proto tcp, dport 873 (rsync)")
+	table.Add("b")
+	for width, want := range map[int]string{
+		47: "NAME  BURST        MATCH\na     10ms (5 kB)  proto tcp, dport 873 (rsync)\nb\n",
+		46: "NAME  BURST  MATCH\na     10ms   proto tcp, dport 873 (rsync)\nb\n",
+		33: "NAME  BURST  MATCH\na     10ms   proto tcp, dport 873\n             (rsync)\nb\n",
+		32: "NAME  MATCH\na     proto tcp, dport 873\n      (rsync)\nb\n",
+		1:  "NAME  MATCH\na     proto tcp, dport 873 (rsync)\nb\n",
+	} {
+		assert.Equal(t, want, table.Text(false, width), width)
+	}
+}

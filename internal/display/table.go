@@ -8,6 +8,8 @@ import (
 	"github.com/charmbracelet/x/ansi"
 )
 
+const gap = "  "
+
 // A Column heads a table's column.
 type Column struct {
 	Title string
@@ -15,6 +17,8 @@ type Column struct {
 	Right bool
 	// Optional hides the column if all its cells are empty.
 	Optional bool
+	// Spare lets a terminal that is too narrow leave the column out.
+	Spare bool
 }
 
 // A Cell is text, which the table cleans, and its style.
@@ -45,46 +49,55 @@ func (t *Table) AddCells(cells ...Cell) {
 	t.rows = append(t.rows, row)
 }
 
-// Write prints the titles, if there are any, and the rows, in colour on a terminal.
+// Write prints the titles, if there are any, and the rows. A terminal gets them in colour, and
+// fitted to its width.
 func (t *Table) Write(w io.Writer) error {
-	rows, color := t.rows, ColorFor(w)
-	if slices.ContainsFunc(t.Columns, func(column Column) bool { return column.Title != "" }) {
-		var titles []Cell
-		for _, column := range t.Columns {
-			titles = append(titles, Cell{column.Title, Bold})
-		}
-		rows = append([][]Cell{titles}, rows...)
+	_, err := io.WriteString(w, t.Text(ColorFor(w), Width(w)))
+	return err
+}
+
+// Text is what Write prints on a line of that width, or of any with 0.
+func (t *Table) Text(color Color, width int) string {
+	columns := t.sheet()
+	if len(columns) == 0 {
+		return ""
 	}
-	lines := make([]string, len(rows))
-	for i, column := range t.Columns {
-		if column.Optional && !slices.ContainsFunc(t.rows, func(row []Cell) bool { return row[i].Text != "" }) {
-			continue
-		}
-		for j, text := range column.align(rows, i, color) {
-			lines[j] += text + "  "
+	if width > 0 {
+		columns = columns.fit(width)
+	}
+	lines := make([]string, len(columns[0].cells))
+	for _, column := range columns {
+		room := column.width()
+		for i, cell := range column.cells {
+			text, padding := color.Paint(cell.Style, cell.Text), strings.Repeat(" ", room-ansi.StringWidth(cell.Text))
+			if column.Right {
+				lines[i] += padding + text + gap
+			} else {
+				lines[i] += text + padding + gap
+			}
 		}
 	}
 	var text strings.Builder
 	for _, line := range lines {
 		text.WriteString(strings.TrimRight(line, " ") + "\n")
 	}
-	_, err := io.WriteString(w, text.String())
-	return err
+	return text.String()
 }
 
-// align returns the cells at an index of the rows, painted and padded to one width.
-func (c Column) align(rows [][]Cell, index int, color Color) []string {
-	texts, width := make([]string, len(rows)), 0
-	for i, row := range rows {
-		texts[i] = color.Paint(row[index].Style, row[index].Text)
-		width = max(width, ansi.StringWidth(texts[i]))
-	}
-	for i, text := range texts {
-		if padding := strings.Repeat(" ", width-ansi.StringWidth(text)); c.Right {
-			texts[i] = padding + text
-		} else {
-			texts[i] = text + padding
+func (t *Table) sheet() (columns sheet) {
+	hasTitles := slices.ContainsFunc(t.Columns, func(column Column) bool { return column.Title != "" })
+	for i, column := range t.Columns {
+		if column.Optional && !slices.ContainsFunc(t.rows, func(row []Cell) bool { return row[i].Text != "" }) {
+			continue
 		}
+		var cells []Cell
+		if hasTitles {
+			cells = append(cells, Cell{Clean(column.Title), Bold})
+		}
+		for _, row := range t.rows {
+			cells = append(cells, Cell{Clean(row[i].Text), row[i].Style})
+		}
+		columns = append(columns, sheetColumn{column, cells})
 	}
-	return texts
+	return columns
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/nettb/nettb/internal/cli"
 	"github.com/nettb/nettb/internal/lab"
 	"github.com/nettb/nettb/internal/labtest"
 	"github.com/nettb/nettb/internal/serve/servetest"
@@ -55,6 +56,34 @@ func TestFlowsTakesOneLineForEachOnATerminal(t *testing.T) {
 		for line := range strings.Lines(shown) {
 			assert.LessOrEqual(t, ansi.StringWidth(line), int(columns), line)
 		}
+	}
+}
+
+func TestEverythingFitsEightyColumns(t *testing.T) {
+	t.Parallel()
+	nettb, n := onPair(t)
+	example := regexp.MustCompile(`^  (sudo |.* \| )?nettb `) // stays whole, to be copied
+	assertFits := func(line, phrase string) {
+		t.Helper()
+		shown := onTerminal(t, nettb, 80, "", words(line)...).Stdout
+		assert.Contains(t, strings.Join(strings.Fields(shown), " "), phrase, line)
+		for row := range strings.Lines(shown) {
+			if !example.MatchString(row) {
+				assert.LessOrEqual(t, ansi.StringWidth(row), 80, "%s\n%s", line, shown)
+			}
+		}
+	}
+	assertFits("set eth0 --rate 1mbit --flow-rate 500kbit --overhead pppoe-ptm --max-flows 4096", "each flow")
+	assertFits("set eth0 --rule backup --proto tcp,udp --dport 873,8000-8100 --dst 10.0.0.0/8,2001:db8:1234:5678::/64,fd00::/8 --rate 100kbit", "fd00::/8")
+	sendDatagrams(t, n.Sender, lab.UDP{Count: 500}, n.Receiver.IPv4, 873)
+	assertFits("status", "873,8000-8100")
+	assertFits("stats", "DROPPED")
+	assertFits("top eth0 --count 1 --interval 10ms", "backup")
+	assertFits("doctor", "privileges")
+	assertFits("set eth0 --rate 100mbps", "write 100mbit (bits) or 100MB/s (bytes)")
+	assertFits("--help", "until they are cleared or the machine reboots")
+	for _, command := range cli.Command().Commands() {
+		assertFits(command.Name()+" --help", "--state-dir DIR")
 	}
 }
 
