@@ -1,12 +1,14 @@
 package main
 
 import (
+	"encoding/binary"
 	"slices"
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
 	"github.com/cilium/ebpf/link"
 
+	"github.com/nettb/nettb/bpf"
 	"github.com/nettb/nettb/internal/lab"
 )
 
@@ -40,9 +42,16 @@ var onlyReturns = assembled("a bare return", func(*trial) asm.Instructions { ret
 
 // onlyLooksUp is the least that exact counters for each flow cost: one lookup in an LRU table with
 // the shortest key and value, and one atomic addition. The key is an IPv4 frame's ports.
-var onlyLooksUp = assembled("a lookup and a count", func(t *trial) asm.Instructions {
+var onlyLooksUp = assembled("a lookup and a count", func(t *trial) asm.Instructions { return t.lookUpAndCount(8) })
+
+// onlyLooksUpFlows does the same in a table that takes as much memory as nettb's.
+var onlyLooksUpFlows = assembled(onlyLooksUp.name, func(t *trial) asm.Instructions {
+	return t.lookUpAndCount(int32(binary.Size(bpf.NettbFlow{})))
+})
+
+func (t *trial) lookUpAndCount(valueSize int32) asm.Instructions {
 	const dataAt, dataEndAt = 76, 80 // in struct __sk_buff
-	table := must(ebpf.NewMap(&ebpf.MapSpec{Type: ebpf.LRUHash, KeySize: 8, ValueSize: 8, MaxEntries: manyFlowsTable}))
+	table := must(ebpf.NewMap(&ebpf.MapSpec{Type: ebpf.LRUHash, KeySize: 8, ValueSize: uint32(valueSize), MaxEntries: manyFlowsTable}))
 	t.cleanup(func() { _ = table.Close() })
 	tableAndKey := asm.Instructions{asm.LoadMapPtr(asm.R1, table.FD()), asm.Mov.Reg(asm.R2, asm.RFP), asm.Add.Imm(asm.R2, -8)}
 	return slices.Concat(asm.Instructions{
@@ -60,7 +69,7 @@ var onlyLooksUp = assembled("a lookup and a count", func(t *trial) asm.Instructi
 		asm.Mov.Imm(asm.R0, -1).WithSymbol("pass"),
 		asm.Return(),
 		asm.Mov.Reg(asm.R3, asm.RFP).WithSymbol("new"),
-		asm.Add.Imm(asm.R3, -8),
+		asm.Add.Imm(asm.R3, -valueSize),
 		asm.Mov.Imm(asm.R4, 0),
 	}, tableAndKey, asm.Instructions{asm.FnMapUpdateElem.Call()}, returnPass)
-})
+}

@@ -46,7 +46,7 @@ func packetRateRows() []row {
 		return append(against(packetRate(100_000), l), against(packetRate(1000), l.named("1,000 flows"))...)
 	}
 	rows := []row{{
-		name: "packet rate, `police`, 1,000 flows", rounds: 9, entries: against(packetRate(1000), contenders...),
+		name: "packet rate, `police`, 1,000 flows", rounds: 9, entries: against(packetRate(1000), append(contenders, onlyLooksUp)...),
 		targets: []target{
 			atLeast(0.92, unlimited.name), atLeast(0.97, onlyReturns.name), atLeast(1.2, "tbf"), atLeast(1.45, "htb"), atLeast(1, "nftables meter"),
 		},
@@ -56,7 +56,9 @@ func packetRateRows() []row {
 		name: "packet rate, `police`, 100,000 flows", rounds: 9, entries: manyAgainstFew(large),
 		targets: []target{atLeast(0.9, "1,000 flows")},
 	}, {
-		name: "packet rate, 100,000 flows, only a lookup and a count", rounds: 9, entries: manyAgainstFew(onlyLooksUp),
+		name: "packet rate, 100,000 flows, only a lookup and a count, in entries of nettb's size", rounds: 7, entries: manyAgainstFew(onlyLooksUpFlows),
+	}, {
+		name: "packet rate, 100,000 flows, only a lookup and a count, in entries of 8 bytes", rounds: 7, entries: manyAgainstFew(onlyLooksUp),
 	}, {
 		name: "packet rate, `shape`, 1,000 flows", rounds: 9, entries: against(packetRate(1000), shapeAboveLoad, bare),
 		targets: []target{atLeast(0.93, bare.name)},
@@ -72,6 +74,7 @@ func packetRate(flows int) func(*trial, limiter) sample {
 	return func(t *trial, l limiter) sample {
 		n := t.limited(l, false)
 		t.flood(n, smallFrame, 2, flows)
+		t.sleep(time.Duration(flows) * 2 * time.Microsecond) // until every flow has had its first packet
 		return t.steadyPacketRate(n)
 	}
 }
