@@ -113,7 +113,7 @@ func (l *Loader) statusOf(ctx context.Context, list func(*enforce.Session) ([]re
 			group.Go(func() error {
 				report, err := s.Examine(id)
 				if report != nil && err == nil {
-					all[i] = statusFrom(report, s.NameOf(report.Record))
+					all[i] = statusFrom(report, report.Name)
 				}
 				return err
 			})

@@ -11,6 +11,7 @@ import (
 	"github.com/nettb/nettb/internal/datapath"
 	"github.com/nettb/nettb/internal/part"
 	"github.com/nettb/nettb/internal/record"
+	"github.com/nettb/nettb/policy"
 )
 
 // A limit that looks broken while a writer is at work is looked at again, for so long.
@@ -19,6 +20,8 @@ const patience, patiencePoll = 10 * time.Second, 5 * time.Millisecond
 // Report is a limit, and what the kernel holds of it.
 type Report struct {
 	Record record.Record
+	// Name is what the limit's target is called now.
+	Name policy.Target
 	// Revision is the one in force. It is nil if the record is damaged.
 	Revision *record.Revision
 	part.Findings
@@ -52,14 +55,15 @@ func progressOf(rec record.Record) string {
 // report returns nil for a limit that never came into force.
 func (s *Session) report(rec record.Record) (*Report, error) {
 	rev, err := s.InForce(rec)
-	report := &Report{Record: rec, Revision: rev}
+	l := s.limit(rec)
+	l.Locator = s.Glance()
+	report := &Report{Record: rec, Name: l.Locator.NameOf(rec), Revision: rev}
 	if err != nil {
 		report.Fault = err.Error()
 		return report, nil
 	} else if rev == nil {
 		return nil, nil
 	}
-	l := s.limit(rec)
 	// With CAP_NET_ADMIN other limits may be within reach, and this one must not hide them.
 	if report.Findings, err = examine(l, rev); err != nil && NeedAdmin() == nil {
 		report.Fault, err = "nettb may not "+err.Error(), nil

@@ -56,6 +56,28 @@ type Locator struct {
 	Store   record.Store
 	// Engine is needed for containers.
 	Engine Engine
+
+	seen map[netdev.Address]netdev.Device // nil but in a glance
+}
+
+// Glance returns a locator that asks the kernel only once for each interface that it finds. It is
+// for one goroutine, and for a short look that changes nothing.
+func (l *Locator) Glance() *Locator {
+	glance := *l
+	glance.seen = map[netdev.Address]netdev.Device{}
+	return &glance
+}
+
+// Device finds the interface at an address. It fails with ErrUnreachable or ErrNoDevice of netdev.
+func (l *Locator) Device(address netdev.Address) (netdev.Device, error) {
+	if device, isSeen := l.seen[address]; isSeen {
+		return device, nil
+	}
+	device, err := l.Finder.Device(address)
+	if err == nil && l.seen != nil {
+		l.seen[address] = device
+	}
+	return device, err
 }
 
 // Locate finds what a target names. An absent target gives one location, with its Absence set.
