@@ -15,9 +15,6 @@ const (
 	labelPrefix   = "nettb."
 	ingressPrefix = labelPrefix + "ingress."
 	exemptKey     = "exempt"
-
-	// Whoever starts a container chooses its labels, but the host's kernel pays for its flow table.
-	mostFlows = 65536
 )
 
 // Limits has a limit for some of the directions.
@@ -120,17 +117,13 @@ func (r reader) limit(limit policy.Limit, direction policy.Direction) (policy.Li
 			}
 		}
 	}
-	if limit.MaxFlows > mostFlows {
-		return limit, fmt.Errorf("%s %smax-flows %d is over the %d that %[1]ss may ask for: lower it, or set it in the host's config file",
-			r.noun, prefix, limit.MaxFlows, mostFlows)
-	}
 	if err := r.exemptPeers(&limit, direction); err != nil {
 		return limit, err
 	}
 	if err := limit.Validate(direction); err != nil {
 		return limit, fmt.Errorf("%ss %s*: %w", r.noun, prefix, err)
 	}
-	return limit, nil
+	return limit, r.checkCaps(limit, prefix)
 }
 
 // exemption finds nettb.exempt, which holds for both directions unless nettb.ingress.exempt is there.
