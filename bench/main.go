@@ -25,7 +25,7 @@ var (
 	selected  = regexp.MustCompile("")
 )
 
-var suites = []suite{policeSuite, shapeSuite, shareSuite, linesSuite, runSuite, rulesSuite, containersSuite, viewsSuite, speedSuite, plotsSuite}
+var suites = []suite{policeSuite, shapeSuite, shareSuite, linesSuite, quotasSuite, runSuite, rulesSuite, containersSuite, viewsSuite, speedSuite, plotsSuite}
 
 const usage = `usage: bench [flags] [SUITE...]
 

@@ -51,6 +51,8 @@ var panels = []struct{ title, flags string }{
 	{"token bucket with a queue", "--mode shape --rate 4mbit --burst 150kB --queue 400kB"},
 	{"token and leaky bucket", "--mode shape --rate 4mbit --burst 150kB --queue 400kB --peak 8mbit"},
 	{"leaky bucket", "--mode leaky --rate 4mbit --queue 400kB"},
+	{"fixed window", "--quota 120kB/240ms"},
+	{"sliding window", "--quota 120kB/240ms --window sliding"},
 }
 
 // burstyInput is what the sender offers, in order.
@@ -68,7 +70,7 @@ func burstyOutput(t *trial, l limiter) sample {
 	n := t.limited(l, false)
 	sink := t.sink(n.Receiver, 0)
 	frame := n.Sender.UDPFrame(netip.AddrPortFrom(n.Sender.IPv4, 9), sink.Addr, make([]byte, size-payloadAt))
-	start := time.Now()
+	start := t.nextWindow(n.Sender)
 	for _, part := range burstyInput {
 		t.sleep(time.Until(start.Add(part.start)))
 		perSecond := part.rate / (8 * size)

@@ -51,6 +51,8 @@ type Status struct {
 	Reason string
 	// Rules has one entry for each rule of Limit.
 	Rules []RuleStatus
+	// Usage has one entry for each quota, as of the listing.
+	Usage []Usage
 	// Attach is "tcx" or "clsact", or empty while the target is absent.
 	Attach string
 	// IFB names the device in which an interface's arriving packets wait, if they do.
@@ -156,6 +158,9 @@ func statusFrom(report *enforce.Report, name policy.Target) Status {
 		status.State = Counting
 	}
 	status.addRules(report.Rules)
+	if report.Meters != nil {
+		status.Usage = withMeters(status.unread(), report.Meters)
+	}
 	return status
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/nettb/nettb/internal/ledger"
 	"github.com/nettb/nettb/internal/part"
 	"github.com/nettb/nettb/internal/record"
+	"github.com/nettb/nettb/internal/usage"
 	"github.com/nettb/nettb/policy"
 )
 
@@ -24,6 +25,8 @@ type Usage struct {
 	// Rule is empty for the target's own quota.
 	Rule  string
 	Quota policy.Quota
+	// IsObserved is set if the limit only observes, so that the quota holds nothing back.
+	IsObserved bool
 	// Used is in the quota's unit, bytes or packets. It can be more than the amount.
 	Used uint64
 	// Resets is when a fixed window ends. For a sliding one it is when use next comes back or, once the
@@ -45,31 +48,44 @@ func (u Usage) IsExhausted() bool { return u.Left() == 0 }
 // IsSame reports whether two readings are of one quota, as those of both its directions are.
 func (u Usage) IsSame(other Usage) bool { return u.quota.Meter == other.quota.Meter }
 
-// Usage reads the quotas of limits that Status has listed, in their order and each target's own first.
+// Usage reads the quotas of limits that Status has listed anew, in their order and each target's own first.
 func (l *Loader) Usage(limits ...Status) (all []Usage, err error) {
-	var quotas []datapath.Quota
 	for _, limit := range limits {
-		if limit.report == nil {
-			continue
-		}
-		for _, quota := range part.Quotas(limit.report.Revision) {
-			quotas = append(quotas, quota)
-			all = append(all, Usage{
-				Target: limit.Target, Direction: limit.Direction, Rule: quota.Rule, Quota: quota.Quota, limit: record.ID(limit.ID), quota: quota,
-			})
-		}
+		all = append(all, limit.unread()...)
 	}
 	if all == nil {
 		return nil, nil
+	}
+	quotas := make([]datapath.Quota, len(all))
+	for i := range all {
+		quotas[i] = all[i].quota
 	}
 	reading, err := ledger.Of(l.store).Read(quotas)
 	if err != nil {
 		return nil, err
 	}
-	for i, meter := range reading.Meters {
-		all[i].Used, all[i].Resets, all[i].UnknownBefore = meter.Used(), meter.Resets(quotas[i].Allowance.Amount.Amount), meter.Lost
+	return withMeters(all, reading.Meters), nil
+}
+
+// unread lists the limit's quotas with nothing used.
+func (s *Status) unread() (all []Usage) {
+	if s.report == nil {
+		return nil
 	}
-	return all, nil
+	for _, quota := range part.Quotas(s.report.Revision) {
+		all = append(all, Usage{
+			Target: s.Target, Direction: s.Direction, Rule: quota.Rule, Quota: quota.Quota, IsObserved: s.Limit.Observe,
+			limit: record.ID(s.ID), quota: quota,
+		})
+	}
+	return all
+}
+
+func withMeters(all []Usage, meters []usage.Meter) []Usage {
+	for i, meter := range meters {
+		all[i].Used, all[i].Resets, all[i].UnknownBefore = meter.Used(), meter.Resets(all[i].Quota.Allowance.Amount.Amount), meter.Lost
+	}
+	return all
 }
 
 // SetUsage enters a reading, in the quota's unit, in place of what a quota has counted. If only

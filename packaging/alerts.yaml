@@ -41,6 +41,13 @@ groups:
         annotations:
           summary: "Packets of {{ $labels.target }} {{ $labels.direction }} wait {{ $value | humanizeDuration }}"
 
+      - alert: NettbQuotaNearlyUsed
+        expr: nettb_quota_used_bytes / nettb_quota_bytes >= 0.8 or nettb_quota_used_packets / nettb_quota_packets >= 0.8
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.target }} {{ $labels.direction }}{{ with $labels.rule }} rule {{ . }}{{ end }} has used {{ $value | humanizePercentage }} of its quota"
+
       # A full table is normal, since idle flows stay until their entry is needed. One that is
       # replaced within seconds also loses active flows, which then start with a full bucket.
       - alert: NettbFlowTableChurning

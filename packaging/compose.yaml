@@ -17,6 +17,7 @@ services:
     security_opt: ["apparmor=unconfined", "label=disable"]
     volumes:
       - /run/nettb:/run/nettb
+      - /var/lib/nettb:/var/lib/nettb
       - /var/run/docker.sock:/var/run/docker.sock
 
   web:

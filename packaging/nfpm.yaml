@@ -21,6 +21,7 @@ contents:
   # Debian's zsh looks here, and not in /usr/share/zsh/site-functions.
   - {src: ../site-functions/_nettb, dst: /usr/share/zsh/vendor-completions/_nettb, type: symlink, packager: deb}
   - {dst: /etc/nettb, type: dir}
+  - {dst: /var/lib/nettb, type: dir, file_info: {mode: 0700}}
   - {dst: /usr/share/nettb, type: dir}
   - {dst: /usr/share/doc/nettb, type: dir}
 

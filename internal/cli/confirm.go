@@ -44,6 +44,8 @@ func (a *app) lockOut(dryRun func() ([]loader.Change, error)) string {
 	for _, change := range changes {
 		if rate, chokes := connection.Chokes(change); chokes {
 			return fmt.Sprintf("%s would hold your SSH connection to %s, too slow to type in", limitName(change.Target, change.Direction), rate)
+		} else if connection.ChokesOverQuota(change) {
+			return limitName(change.Target, change.Direction) + " would cut your SSH connection off once its quota is used up; exempt it with a rule first"
 		}
 	}
 	return ""

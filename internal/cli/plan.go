@@ -104,7 +104,7 @@ func (a *app) printChoices(asked policy.Mode, plan policy.Plan) {
 	}
 	var reasons []string
 	for buckets := range plan.AllBuckets() {
-		for _, reason := range []string{buckets.Shared.Reason, buckets.Flow.Reason} {
+		for _, reason := range []string{buckets.Shared.Reason, buckets.Flow.Reason, buckets.Slowed.Reason} {
 			if reason != "" && !slices.Contains(reasons, reason) {
 				reasons = append(reasons, reason)
 				a.printf("  Mode police %s the excess: %s.", fate, reason)

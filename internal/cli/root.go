@@ -85,6 +85,7 @@ With no command, nettb shows their status.
 		a.runCommand(),
 		a.statusCommand(),
 		a.statsCommand(),
+		a.usageCommand(),
 		a.flowsCommand(),
 		a.topCommand(),
 		a.serveCommand(),

@@ -29,6 +29,7 @@ and its traffic also spends the target's --rate.
   nettb set eth0 --rule lan --dst 10.0.0.0/8,fd00::/8 --exempt
   nettb set eth0 --rule backup --proto tcp --dport 873 --rate 10mbit
   nettb set eth0 --flow-rate none
+  nettb set eth0 --quota 2TB/month --over-quota 1mbit
   nettb set eth0 --rate 1mbit --for 10m
   nettb set container:web --ingress --rate 50mbit`,
 		Args:              targetArgs(1),
@@ -86,11 +87,14 @@ func (a *app) set(ctx context.Context, request loader.Request, isDryRun bool) (c
 
 // printOutcome shows how the target's buckets, and those of the named rules, are now enforced.
 func (a *app) printOutcome(change loader.Change, rules []string) error {
+	if change.After == nil {
+		return nil // the other direction's limit has gone with the quota that it followed
+	}
 	plan := change.Plan
 	plan.Rules = slices.DeleteFunc(slices.Clone(plan.Rules), func(rule policy.PlannedRule) bool {
 		return !slices.Contains(rules, rule.Name)
 	})
-	if len(change.After.Rules) == 0 && !plan.Shared.IsOn() && !plan.Flow.IsOn() {
+	if len(change.After.Rules) == 0 && !plan.Shared.IsOn() && !plan.Flow.IsOn() && plan.Quota.IsZero() {
 		a.printf("  It has no rate, so it only counts traffic; add one with --rate or --flow-rate.")
 		return nil
 	}
@@ -98,6 +102,7 @@ func (a *app) printOutcome(change loader.Change, rules []string) error {
 		a.printf("")
 	}
 	err := a.printPlan(plan, nil)
+	a.printQuotas(plan)
 	a.printChoices(change.After.Mode, plan)
 	return err
 }

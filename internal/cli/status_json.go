@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"github.com/nettb/nettb/internal/quotas"
 	"github.com/nettb/nettb/loader"
 	"github.com/nettb/nettb/policy"
 )
@@ -32,6 +33,7 @@ type limitJSON struct {
 	Outdated bool            `json:"outdated,omitzero"`
 	Notes    []string        `json:"notes"`
 	Rules    []ruleJSON      `json:"rules"`
+	Usage    []quotas.Row    `json:"usage,omitempty"`
 }
 
 type ruleJSON struct {
@@ -89,7 +91,7 @@ func encodeStatus(limit loader.Status) limitJSON {
 		Attach: limit.Attach, Qdisc: qdiscOf(plan), IFB: limit.IFB, State: limit.State, Reason: limit.Reason,
 		bucketsJSON: encodeBuckets(plan.PlannedBuckets), MaxFlows: limit.Limit.MaxFlows, Observe: plan.Observe,
 		Overhead: limit.Limit.Overhead, Optional: limit.Optional, Until: unixMilli(limit.Until), Guarded: limit.Guarded, Outdated: limit.Outdated,
-		Notes: append([]string{}, limit.Notes...), Rules: []ruleJSON{},
+		Notes: append([]string{}, limit.Notes...), Rules: []ruleJSON{}, Usage: quotas.Rows(limit.Usage),
 	}
 	encoded.Memory, _ = limit.Memory() // left out for a caller who may not measure it
 	if limit.Edited {

@@ -48,6 +48,7 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 		s, rest := series{name, podLabels(limit.Target), out}, remainders[limit.ID]
 		group.Go(func() error {
 			s.settings(limit)
+			s.quotas(limit.Usage)
 			s.put(readable, oneIf(c.counters(s, limit, rest) == nil))
 			return nil
 		})

@@ -71,7 +71,18 @@ func tighten(ceiling, asked policy.Limit) policy.Limit {
 	if ceiling.Flow.Rate.IsZero() {
 		limit.Per, limit.MaxFlows = cmp.Or(asked.Per, ceiling.Per), cmp.Or(asked.MaxFlows, ceiling.MaxFlows)
 	}
+	limit.Quota = tightenQuota(ceiling.Quota, asked.Quota)
 	return limit
+}
+
+// tightenQuota lets only the amount of a ceiling's quota change.
+func tightenQuota(ceiling, asked policy.Quota) policy.Quota {
+	lowered := ceiling
+	lowered.Allowance.Amount.Amount = min(ceiling.Allowance.Amount.Amount, asked.Allowance.Amount.Amount)
+	if ceiling.IsZero() || asked == lowered {
+		return asked
+	}
+	return ceiling
 }
 
 func tightenBucket(ceiling, asked policy.Bucket) policy.Bucket {

@@ -10,11 +10,13 @@ import (
 
 func TestAnnotationsOnlyTightenACeiling(t *testing.T) {
 	const (
-		rate   = "nettb.rate=10mbit"
-		burst  = rate + ";nettb.burst=100kB"
-		flows  = "nettb.flow-rate=1mbit;nettb.per=dst"
-		exempt = rate + ";nettb.exempt=10.0.0.0/8"
-		trial  = rate + ";nettb.observe=true"
+		rate     = "nettb.rate=10mbit"
+		burst    = rate + ";nettb.burst=100kB"
+		flows    = "nettb.flow-rate=1mbit;nettb.per=dst"
+		exempt   = rate + ";nettb.exempt=10.0.0.0/8"
+		trial    = rate + ";nettb.observe=true"
+		quota    = "nettb.quota=1GB/day;nettb.quota-both=true"
+		bothWays = "egress quota=1GB/day quota-both=true ingress quota=1GB/day quota-both=true"
 	)
 	for _, c := range []struct{ ceiling, pod, want, passedOver string }{
 		{"", "nettb.rate=1gbit;nettb.observe=true", "egress rate=1gbit observe=true", ""},
@@ -36,6 +38,12 @@ func TestAnnotationsOnlyTightenACeiling(t *testing.T) {
 		{flows, "nettb.per=flow;nettb.max-flows=1024", "egress flow-rate=1mbit per=dst", "nettb.max-flows nettb.per"},
 		{exempt, "nettb.rate=5mbit", "egress rate=5mbit dst=10.0.0.0/8 exempt=true", ""},
 		{exempt, "nettb.exempt=0.0.0.0/0", "egress rate=10mbit dst=10.0.0.0/8 exempt=true", "nettb.exempt"},
+		{rate, "nettb.quota=1GB/day", "egress rate=10mbit quota=1GB/day", ""},
+		{quota, "nettb.quota=1MB/day", "egress quota=1MB/day quota-both=true ingress quota=1MB/day quota-both=true", ""},
+		{quota, "nettb.quota=2GB/day", bothWays, "nettb.quota"},
+		{quota, "nettb.quota=1GB/1h", bothWays, "nettb.quota"},
+		{quota, "nettb.over-quota=count", bothWays, "nettb.over-quota"},
+		{quota, "nettb.quota-both=false", bothWays, "nettb.quota-both"},
 		{trial, "", "egress rate=10mbit observe=true", ""},
 		{trial, "nettb.rate=20mbit", "egress rate=20mbit", ""},
 	} {

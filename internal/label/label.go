@@ -44,7 +44,7 @@ func (r reader) over(defaults Limits) (Limits, error) {
 			return nil, err
 		}
 	}
-	return limits, nil
+	return r.withQuotasOfBoth(limits, defaults)
 }
 
 // directions checks the labels' names. An exemption alone asks for no limit, but changes a default.

@@ -41,6 +41,22 @@ func TestWhichLimitsChoke(t *testing.T) {
 	}
 }
 
+func TestWhichQuotasChoke(t *testing.T) {
+	c := Connection{netip.MustParseAddrPort("192.0.2.7:50000"), netip.MustParseAddrPort("10.0.0.1:22"), []string{"eth0"}}
+	for settings, want := range map[string]bool{
+		"quota: 1TB/month":                                              true,
+		"quota: 1TB/month, over-quota: 8kbit":                           true,
+		"quota: 1TB/month, over-quota: 1mbit":                           false,
+		"quota: 1TB/month, over-quota: count":                           false,
+		"quota: 1TB/month, rules: [{name: a, sport: 22, exempt: true}]": false,
+		"rules: [{name: a, proto: tcp, quota: 1GB/day}]":                true,
+	} {
+		file, err := config.Load("-", strings.NewReader("{version: 1, limits: [{target: eth0, "+settings+"}]}"))
+		require.NoError(t, err)
+		assert.Equal(t, want, c.ChokesOverQuota(loader.Change{Target: file.Entries[0].Target, After: &file.Entries[0].Limit}), settings)
+	}
+}
+
 func TestAConnectionPassesThePortsOfABridge(t *testing.T) {
 	n := labtest.Pair(t)
 	bridge := &netlink.Bridge{LinkAttrs: netlink.LinkAttrs{Name: "br0"}}

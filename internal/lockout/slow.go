@@ -28,6 +28,31 @@ func (c Connection) Chokes(change loader.Change) (policy.Rate, bool) {
 	return after, ease(after) < min(1, ease(c.slowest(change.Before, change.Direction)))
 }
 
+// ChokesOverQuota is Chokes for when all quotas are used up.
+func (c Connection) ChokesOverQuota(change loader.Change) bool {
+	change.Before, change.After = usedUp(change.Before), usedUp(change.After)
+	_, chokes := c.Chokes(change)
+	return chokes
+}
+
+// usedUp gives a limit the rates that its quotas would leave, with the lowest there is for one that blocks.
+func usedUp(limit *policy.Limit) *policy.Limit {
+	if limit == nil {
+		return nil
+	}
+	slow := func(buckets *policy.Buckets) {
+		if buckets.Quota.Holds() {
+			buckets.Shared.Rate = cmp.Or(buckets.Quota.Over.Rate(), policy.Rate{PerSecond: 1})
+		}
+	}
+	limit = new(limit.Clone())
+	slow(&limit.Buckets)
+	for i := range limit.Rules {
+		slow(&limit.Rules[i].Buckets)
+	}
+	return limit
+}
+
 // ease is a rate over the lowest that will do.
 func ease(rate policy.Rate) float64 {
 	switch {

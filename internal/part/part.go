@@ -9,6 +9,7 @@ import (
 	"github.com/nettb/nettb/internal/datapath"
 	"github.com/nettb/nettb/internal/record"
 	"github.com/nettb/nettb/internal/target"
+	"github.com/nettb/nettb/internal/usage"
 	"github.com/nettb/nettb/policy"
 )
 
@@ -100,6 +101,9 @@ type Findings struct {
 	IFB string
 	// Delays holds, by slot, each queue delay that is known better than from the bucket's clock.
 	Delays map[uint32]time.Duration
+
+	// Meters has one for each of the limit's Quotas, unless they cannot be read.
+	Meters []usage.Meter
 
 	qdiscDrops int64
 }

@@ -106,6 +106,7 @@ func (meters) Examine(l *Limit, rev *record.Revision, found *Findings) error {
 	if !isSpentByBoth(l, quotas) && !l.Locator.Store.IsLocked() {
 		found.Fail("the other direction no longer spends its quota" + RepairAdvice + ", or set quota-both to none")
 	}
+	found.Meters = reading.Meters
 	found.Notes = append(found.Notes, usageNotes(keeper, quotas, reading)...)
 	return nil
 }

@@ -75,6 +75,14 @@ func (w wrapping) everyTenthOfASecond(count int) (records []record) {
 	return records
 }
 
+func (w wrapping) atMilliseconds(times ...int) []record {
+	records := w.everyTenthOfASecond(len(times))
+	for i, at := range times {
+		records[i].at = captureStart.Add(time.Duration(at) * time.Millisecond)
+	}
+	return records
+}
+
 func (r record) info() gopacket.CaptureInfo {
 	return gopacket.CaptureInfo{Timestamp: r.at, CaptureLength: len(r.data), Length: r.length}
 }
@@ -120,6 +128,7 @@ func pcapng(tb testing.TB, records ...record) []byte {
 func TestExampleCapturesAreCurrent(t *testing.T) {
 	for name, want := range map[string][]byte{
 		"twenty-packets.pcap":  pcap(t, asEthernet.everyTenthOfASecond(20)...),
+		"eleven-packets.pcap":  pcap(t, asEthernet.atMilliseconds(0, 600, 700, 800, 900, 1100, 1200, 1300, 1400, 1500, 1950)...),
 		"eight-packets.pcapng": pcapng(t, asEthernet.everyTenthOfASecond(8)...),
 	} {
 		path := "../../testdata/captures/" + name

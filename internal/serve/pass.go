@@ -29,6 +29,7 @@ func (s *service) fullPass(ctx context.Context, edits edits) error {
 		return err
 	}
 	s.rules.watch(limits)
+	s.quotas.watch(limits)
 	// Between reloads, a container whose limit holds needs no word with the engine.
 	var due []loader.Status
 	for _, limit := range limits {

@@ -49,6 +49,7 @@ type service struct {
 	Options
 	journal journal
 	rules   ruleWatch
+	quotas  quotaWatch
 	// fileCheckedAt is the file's time of change when it was last found to hold nothing new.
 	fileCheckedAt   time.Time
 	hasSavedVersion bool // the file has a new version that waits for a reload
@@ -75,6 +76,7 @@ func (a alarm) ring() {
 // as for want of privileges. Later faults, and those of a single target, are logged.
 func Run(ctx context.Context, options Options) error {
 	const backlog = 1024
+	options.Loader = options.Loader.SavingOnRequest()
 	s := &service{
 		Options: options, journal: journal{log: options.Log},
 		links: make(chan string, backlog), arrivals: make(chan arrival, backlog),
@@ -92,6 +94,7 @@ func Run(ctx context.Context, options Options) error {
 	if s.Source != nil {
 		group.Go(func() error { return s.followSource(running) })
 	}
+	group.Go(func() error { return s.followQuotas(running) })
 	group.Go(func() error { return s.work(running) })
 	if err := group.Wait(); ctx.Err() == nil {
 		return err
@@ -106,6 +109,8 @@ func (s *service) work(ctx context.Context) error {
 		return err
 	}
 	close(s.started)
+	s.saveUsage(ctx)
+	defer s.saveUsage(ctx)
 	defer s.announce()()
 	s.Log.Info("ready")
 	s.journal.report(notifyReady())

@@ -22,7 +22,7 @@ func (s *screen) draw() string {
 	if s.showsHelp {
 		lines = append(lines, strings.Split(help, "\n")...)
 	} else {
-		lines = append(append(lines, s.drawMeters(max(2, (s.height-3)/2))...), "")
+		lines = slices.Concat(lines, s.drawMeters(max(2, (s.height-3)/2)), s.drawQuotas(s.height/6), []string{""})
 		lines = append(lines, s.drawFlows(s.height-len(lines)-1)...)
 	}
 	lines = append(lines, make([]string, max(0, s.height-len(lines)))...)

@@ -39,6 +39,7 @@ type snapshot struct {
 	at     time.Time
 	meters []meter // each target, followed by its rules
 	rows   []flows.Row
+	usage  []loader.Usage
 }
 
 // meter is the traffic of a target or, if it has a rule's name, of that rule.
@@ -86,6 +87,7 @@ func (m *monitor) snapshot(ctx context.Context) (snapshot, error) {
 	rows := flows.Keep(m.sampler.Sample(limits), m.filter.Matches)
 	taken, byKey := snapshot{at: time.Now(), rows: rows}, map[meterKey]meter{}
 	for _, limit := range limits {
+		taken.usage = append(taken.usage, limit.Usage...)
 		stats, err := m.sampler.Loader.Stats(limit)
 		if err = cmp.Or(err, m.sampler.Failures[limit.ID]); err != nil && !errors.Is(err, loader.ErrNoCounters) {
 			limit.State, limit.Reason = loader.Broken, err.Error()

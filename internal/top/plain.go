@@ -10,6 +10,7 @@ import (
 
 	"github.com/nettb/nettb/internal/display"
 	"github.com/nettb/nettb/internal/flows"
+	"github.com/nettb/nettb/internal/quotas"
 	"github.com/nettb/nettb/loader"
 	"github.com/nettb/nettb/policy"
 )
@@ -63,7 +64,11 @@ func writeText(w io.Writer, taken snapshot, order flows.Order) error {
 	if len(taken.meters) == 0 {
 		return line(taken.at.Format(time.DateTime) + "  no limit is set\n")
 	}
-	return errors.Join(line(taken.at.Format(time.DateTime)), table.Write(w), line(""), order.WriteTable(w, taken.rows), line(""))
+	err := errors.Join(line(taken.at.Format(time.DateTime)), table.Write(w), line(""))
+	if len(taken.usage) > 0 {
+		err = errors.Join(err, quotas.Table(taken.usage, taken.at).Write(w), line(""))
+	}
+	return errors.Join(err, order.WriteTable(w, taken.rows), line(""))
 }
 
 type meterJSON struct {
@@ -104,7 +109,8 @@ func writeJSON(w io.Writer, taken snapshot, _ flows.Order) error {
 		Time    int64        `json:"time_unix_ms"`
 		Targets []targetJSON `json:"targets"`
 		Flows   []flows.Row  `json:"flows"`
-	}{taken.at.UnixMilli(), targets, append([]flows.Row{}, taken.rows...)})
+		Usage   []quotas.Row `json:"usage,omitempty"`
+	}{taken.at.UnixMilli(), targets, append([]flows.Row{}, taken.rows...), quotas.Rows(taken.usage)})
 	if err == nil {
 		_, err = w.Write(append(display.CleanJSON(encoded), '\n'))
 	}

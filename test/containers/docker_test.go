@@ -36,6 +36,7 @@ func TestDocker(t *testing.T) {
 	t.Run("config file and renaming", e.testConfigFile)
 	t.Run("limit set by hand", e.testSetByHand)
 	t.Run("shares behind masquerading", e.testSharesBehindMasquerading)
+	t.Run("quota", e.testQuota)
 	t.Run("engine restart", e.testEngineRestart)
 }
 

@@ -19,6 +19,7 @@ import (
 
 const (
 	twentyPackets = "../../testdata/captures/twenty-packets.pcap"
+	elevenPackets = "../../testdata/captures/eleven-packets.pcap"
 	eightPackets  = "../../testdata/captures/eight-packets.pcapng"
 )
 
@@ -67,6 +68,27 @@ func TestReplayOfTheWorkedExamples(t *testing.T) {
 	assert.Equal(t, []int{1, 2, 3, 5, 8}, numbers)
 	assert.InDeltaSlice(t, []float64{0, 1. / 3, 2. / 3, 1, 4. / 3}, seconds, 1e-9)
 	assert.Equal(t, count{4, 400}, report.Delayed)
+}
+
+// The rows of the table in docs/algorithms.md are run as they are written.
+func TestReplayComparesTheFourAlgorithms(t *testing.T) {
+	nettb := replayer(t)
+	page, err := os.ReadFile("../../docs/algorithms.md")
+	require.NoError(t, err)
+	for flags, want := range map[string]struct {
+		numbers []int
+		text    string
+	}{
+		"--mode police --rate 5pps --burst 2p": {[]int{1, 2, 3, 4, 6, 8, 10, 11}, "1 to 4, 6, 8, 10 and 11"},
+		"--mode leaky --rate 5pps --queue 2p":  {[]int{1, 2, 3, 4, 5, 6, 7, 9, 11}, "1 to 7, 9 and 11"},
+		"--quota 5p/1s":                        {[]int{1, 2, 3, 4, 5, 6, 7, 8, 9, 10}, "1 to 10"},
+		"--quota 5p/1s --window sliding":       {[]int{1, 2, 3, 4, 5, 6, 11}, "1 to 6, and 11"},
+	} {
+		numbers, _ := labtest.JSON[replayReport](nettb, words("replay --packets "+elevenPackets+" "+flags)...).passed()
+		assert.Equal(t, want.numbers, numbers, flags)
+		assert.Contains(t, string(page), "| `"+flags+"` | "+want.text+" |")
+	}
+	assert.NoDirExists(t, nettb.DataDir)
 }
 
 func TestReplayOfStandardInputAsTablesAndAPlot(t *testing.T) {

@@ -38,8 +38,8 @@ func TestPrometheusScrapesServe(t *testing.T) {
 	t.Parallel()
 	n := labtest.Pair(t, labtest.Silent)
 	nettb := labtest.Nettb(t, n.Sender.Namespace)
-	nettb.Must(strings.Fields("set eth0 --rate 1gbit --flow-rate 100kpps")...)
-	nettb.Must(strings.Fields("set eth0 --rule dns --dport 53 --rate 100mbit")...)
+	nettb.Must(strings.Fields("set eth0 --rate 1gbit --flow-rate 100kpps --quota 1TB/month")...)
+	nettb.Must(strings.Fields("set eth0 --rule dns --dport 53 --rate 100mbit --quota 1000p/day")...)
 	nettb.Must(strings.Fields("set eth0 --ingress --rate 1mbit --observe")...)
 	servetest.Serve(t, nettb, "--listen", "127.0.0.1:9847")
 	for port, count := range map[uint16]int{53: 7, 9: 5} {

@@ -4,7 +4,6 @@ package tools
 
 import (
 	"context"
-	"fmt"
 	"os"
 	"os/exec"
 	"syscall"
@@ -15,6 +14,7 @@ import (
 
 	"github.com/nettb/nettb/internal/lab"
 	"github.com/nettb/nettb/internal/labtest"
+	"github.com/nettb/nettb/internal/serve/servetest"
 )
 
 // promises checks what the text of a recipe says, beyond the rates that all of them are checked for.
@@ -23,7 +23,7 @@ var promises = map[string]func(*reader){
 	"A download or an upload hogs the line":      (*reader).transfersAreSlow,
 	"A backup hogs the line":                     (*reader).backupYields,
 	"Limit a remote machine and keep SSH usable": (*reader).sshGoesFirst,
-	"Stay under a monthly bill":                  (*reader).budgetAddsUp,
+	"Keep a VPS under its monthly allowance":     (*reader).onlySSHOutlastsTheAllowance,
 	"Cap each client of a router":                (*reader).clientsAreCapped,
 }
 
@@ -82,17 +82,28 @@ func (r *reader) sshGoesFirst() {
 	}
 }
 
-func (r *reader) budgetAddsUp() {
-	limit := r.limits()[0]
-	page, err := os.ReadFile("../../docs/recipes.md")
-	require.NoError(r, err)
-	assert.Contains(r, string(page), fmt.Sprintf("at most %.0f GB", (limit.Rate/8*31*24*3600+limit.Burst)/1e9))
-	ctx, stop := context.WithTimeout(r.Context(), 10*time.Second)
+func (r *reader) onlySSHOutlastsTheAllowance() {
+	used := func() float64 {
+		return labtest.JSON[struct {
+			Usage []struct {
+				Used float64 `json:"used_bytes"`
+			}
+		}](r.nettb, "usage").Usage[0].Used
+	}
+	require.InDelta(r, 120e9, used(), 1e6)
+	r.nettb.Must("usage", "eth0", "--set", "1899999MB")
+	eth0 := r.ends["eth0"]
+	ctx, stop := context.WithTimeout(r.Context(), 30*time.Second)
 	defer stop()
-	flow, err := lab.TCP{Bytes: int64(limit.Rate / 8 * 60)}.Start(ctx, r.ends["eth0"], r.ends["eth0"].Peer)
+	download := r.send(ctx, r.limits()[1], 80)
+	servetest.Await(r.T, "the last megabyte to be spent", func() bool { return used() >= 1.9e12 })
+
+	ssh, err := lab.TCP{Port: 22, Bytes: 5e6}.Start(ctx, eth0.Peer, eth0)
 	require.NoError(r, err)
-	require.NoError(r, flow.Wait())
-	assert.NoError(r, ctx.Err(), "a minute's worth passes at full speed")
+	require.NoError(r, ssh.Wait())
+	assert.EqualValues(r, 5e6, ssh.Total(), "a new connection to port 22 works")
+	assert.InDelta(r, 1e6, download.Total(), 0.3e6)
+	assert.Less(r, used(), 1.9e12+140e3)
 }
 
 func (r *reader) clientsAreCapped() {

@@ -61,6 +61,7 @@ mknod -m 666 /dev/tty c 5 0
 mknod -m 666 /dev/ptmx c 5 2
 mount --bind -o ro /etc /etc
 mount --bind -o ro /var /var
+mount -t tmpfs -o mode=755 tmpfs /var/lib
 if [ -e /bin/kill ]; then mount --bind /dev/null /bin/kill; fi # as on a machine without procps
 mount --make-rshared /
 exec /lib/systemd/systemd --unit=basic.target --log-target=null --default-standard-output=null`
@@ -118,7 +119,7 @@ func TestServiceWorksInItsSandbox(t *testing.T) {
 
 	inJob := "pid:" + must("systemctl", "show", "--value", "--property", "MainPID", "job") + "/lo"
 	require.NoError(t, os.WriteFile(units+"/nettb.yaml", fmt.Appendf(nil, `{version: 1, limits: [{target: %q, rate: 1mbit},
-		{target: eth0, rate: 1mbit, rules: [{name: job, cgroup: /system.slice/job.service, rate: 1mbit}]}]}`, inJob), 0o644))
+		{target: eth0, rate: 1mbit, quota: 1GB/day, rules: [{name: job, cgroup: /system.slice/job.service, rate: 1mbit}]}]}`, inJob), 0o644))
 	must("systemctl", "reload", "nettb")
 	awaitEnforced(inJob)
 	must("systemctl", "restart", "job")
@@ -128,6 +129,7 @@ func TestServiceWorksInItsSandbox(t *testing.T) {
 	assert.NotZero(t, run("systemctl", "reload", "nettb").Code)
 	assert.Equal(t, "0", must("systemctl", "show", "--value", "--property", "NRestarts", "nettb"))
 	must("systemctl", "stop", "nettb")
+	assert.Contains(t, must("cat", "/var/lib/nettb/usage"), "eth0 egress")
 	awaitEnforced("eth0")
 }
 

@@ -25,6 +25,12 @@ tests:
       - {series: 'nettb_flows_created_total{target="eth0", direction="egress"}', values: 0+9000x70}
       - {series: 'nettb_flow_table_capacity{target="eth1", direction="egress"}', values: 1000x70}
       - {series: 'nettb_flows_created_total{target="eth1", direction="egress"}', values: 0+3000x70}
+      - {series: 'nettb_quota_bytes{target="eth0", direction="egress", rule=""}', values: 1000x70}
+      - {series: 'nettb_quota_used_bytes{target="eth0", direction="egress", rule=""}', values: 800x70}
+      - {series: 'nettb_quota_bytes{target="eth1", direction="egress", rule=""}', values: 1000x70}
+      - {series: 'nettb_quota_used_bytes{target="eth1", direction="egress", rule=""}', values: 799x70}
+      - {series: 'nettb_quota_packets{target="eth0", direction="egress", rule="web"}', values: 10x70}
+      - {series: 'nettb_quota_used_packets{target="eth0", direction="egress", rule="web"}', values: 9x70}
     promql_expr_test:
       - {expr: 'count(ALERTS{alertstate="firing"})', eval_time: 1m, exp_samples: []}
       - expr: ALERTS{alertstate="firing"}
@@ -36,6 +42,8 @@ tests:
           - {value: 1, labels: 'ALERTS{alertname="NettbRateReached", alertstate="firing", severity="info", target="eth0", direction="egress"}'}
           - {value: 1, labels: 'ALERTS{alertname="NettbQueueLong", alertstate="firing", severity="warning", target="eth0", direction="egress"}'}
           - {value: 1, labels: 'ALERTS{alertname="NettbFlowTableChurning", alertstate="firing", severity="warning", target="eth0", direction="egress"}'}
+          - {value: 1, labels: 'ALERTS{alertname="NettbQuotaNearlyUsed", alertstate="firing", severity="warning", target="eth0", direction="egress"}'}
+          - {value: 1, labels: 'ALERTS{alertname="NettbQuotaNearlyUsed", alertstate="firing", severity="warning", target="eth0", direction="egress", rule="web"}'}
     alert_rule_test:
       - alertname: NettbDroppingPackets
         eval_time: 70m

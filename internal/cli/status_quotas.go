@@ -1,0 +1,49 @@
+package cli
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/nettb/nettb/internal/display"
+	"github.com/nettb/nettb/internal/quotas"
+	"github.com/nettb/nettb/loader"
+	"github.com/nettb/nettb/policy"
+)
+
+// printQuotas says what each of a plan's quotas does.
+func (a *app) printQuotas(plan policy.Plan) {
+	for _, rule := range append([]policy.PlannedRule{{PlannedBuckets: plan.PlannedBuckets}}, plan.Rules...) {
+		if !rule.Quota.IsZero() {
+			a.printQuota(rule.Name, rule.Quota)
+		}
+	}
+}
+
+// printUsed draws a bar below each quota.
+func (a *app) printUsed(all []loader.Usage) {
+	const barWidth = 20
+	for _, usage := range all {
+		a.printQuota(usage.Rule, usage.Quota)
+		bar, state := quotas.Bar(usage, barWidth), ""
+		if usage.IsExhausted() {
+			state = " (used up)"
+		}
+		fmt.Fprintf(a.stdout, "    %s  %s used, %s left%s; resets %s\n", display.ColorFor(a.stdout).Paint(bar.Style, bar.Text),
+			quotas.Amount(usage, usage.Used), quotas.Amount(usage, usage.Left()), state, quotas.Resets(usage, time.Now()))
+	}
+}
+
+func (a *app) printQuota(rule string, quota policy.Quota) {
+	words := []string{"Quota", quotas.Allowance(quota)}
+	if rule != "" {
+		words[0] = "Rule " + rule + " has quota"
+	}
+	if quota.ResetDay > 1 {
+		words = append(words, fmt.Sprint("from day ", quota.ResetDay))
+	}
+	if quota.Both {
+		words = append(words, "for both directions")
+	}
+	a.printf("  %s; beyond it, traffic is %s.", strings.Join(words, " "), quotas.Beyond(quota))
+}

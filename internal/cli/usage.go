@@ -1,0 +1,138 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nettb/nettb/internal/quotas"
+	"github.com/nettb/nettb/loader"
+	"github.com/nettb/nettb/policy"
+)
+
+type usageFlags struct {
+	*directionFlags
+	rule string
+	csv  bool
+	// reading is nil without --set.
+	reading *policy.Size
+}
+
+type usageJSON struct {
+	Usage []quotas.Row `json:"usage"`
+}
+
+func (a *app) usageCommand() *cobra.Command {
+	var flags usageFlags
+	var reading string
+	cmd := &cobra.Command{
+		Use:   "usage [TARGET]",
+		Short: "Show what each quota has used, and when it resets",
+		Long: `Show what each quota has used, what is left and when it resets. Usage outlasts a reboot.
+
+--set enters a reading, such as your provider's, for the target's quota or with --rule for a rule's.
+The window keeps its end.`,
+		Example: `  nettb usage
+  nettb usage eth0 --set 120GB
+  nettb usage eth0 --rule backup --set 0
+  nettb usage --csv`,
+		Args:              targetArgs(0),
+		ValidArgsFunction: a.completeLimited,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if cmd.Flags().Changed("set") {
+				amount, err := policy.ParseAmount(reading)
+				if err != nil {
+					return usagef("--set %w", err)
+				}
+				flags.reading = &amount
+			}
+			switch {
+			case flags.csv && a.json:
+				return usagef("--csv and --json are two formats: give one of them")
+			case flags.reading != nil && len(args) == 0:
+				return usagef("--set needs a TARGET, such as eth0")
+			}
+			return a.usage(cmd.Context(), args, flags)
+		},
+	}
+	flags.directionFlags = addDirectionFlags(cmd, "only the quotas on what leaves", "only the quotas on what arrives")
+	cmd.Flags().StringVar(&flags.rule, "rule", "", "only the quota of the rule `NAME`")
+	cmd.Flags().StringVar(&reading, "set", "", "enter the `AMOUNT` that is used, such as 120GB, or 0 to reset")
+	cmd.Flags().BoolVar(&flags.csv, "csv", false, "print CSV")
+	_ = cmd.RegisterFlagCompletionFunc("rule", a.completeRule)
+	_ = cmd.RegisterFlagCompletionFunc("set", cobra.NoFileCompletions)
+	return cmd
+}
+
+func (a *app) usage(ctx context.Context, args []string, flags usageFlags) error {
+	l := a.loader()
+	limits, err := a.limits(ctx, l, args)
+	if err != nil {
+		return err
+	}
+	all, err := flags.read(l, limits)
+	if err == nil && len(all) == 0 && (len(args) > 0 || flags.rule != "") {
+		err = errors.New("there is no such quota; `nettb usage` lists those that are set")
+	}
+	if err != nil {
+		return err
+	}
+	if flags.reading != nil {
+		if err := enterReading(ctx, l, all, *flags.reading); err != nil {
+			return err
+		}
+		if all, err = flags.read(l, limits); err != nil {
+			return err
+		}
+	}
+	for _, limit := range limits {
+		if limit.State == loader.Broken && (limit.Plan.HasQuota() || limit.IsUnreadable) {
+			a.warnf("%s is broken: %s", limitName(limit.Target, limit.Direction), limit.Reason)
+		}
+	}
+	return a.printUsage(all, flags.csv)
+}
+
+func (f usageFlags) read(l *loader.Loader, limits []loader.Status) ([]loader.Usage, error) {
+	all, err := l.Usage(limits...)
+	return slices.DeleteFunc(all, func(usage loader.Usage) bool {
+		return !f.includes(usage.Direction) || f.rule != "" && usage.Rule != f.rule
+	}), err
+}
+
+// enterReading gives each target's one quota a reading. Where it has several, its own go before its rules'.
+func enterReading(ctx context.Context, l *loader.Loader, all []loader.Usage, reading policy.Size) error {
+	chosen := slices.DeleteFunc(quotas.Distinct(all), func(usage loader.Usage) bool {
+		return usage.Rule != "" && slices.ContainsFunc(all, func(own loader.Usage) bool { return own.Target == usage.Target && own.Rule == "" })
+	})
+	for i, usage := range chosen {
+		if i > 0 && chosen[i-1].Target == usage.Target {
+			return usagef("--set could mean %s or %s: choose with --egress, --ingress or --rule NAME", quotas.Name(chosen[i-1]), quotas.Name(usage))
+		}
+		if reading.Amount != 0 && reading.Unit != usage.Quota.Allowance.Amount.Unit {
+			return usagef("--set %s and quota %s count different things: write both in bytes or both in packets", reading, usage.Quota.Allowance)
+		}
+	}
+	for _, usage := range chosen {
+		if err := l.SetUsage(ctx, usage, reading.Amount); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (a *app) printUsage(all []loader.Usage, asCSV bool) error {
+	switch {
+	case a.json:
+		return a.printJSON(usageJSON{quotas.Rows(all)})
+	case asCSV:
+		return quotas.WriteCSV(a.stdout, all)
+	case len(all) == 0:
+		a.notef("no quotas are set; try `nettb set eth0 --quota 500GB/month`")
+		return nil
+	}
+	return quotas.Table(all, time.Now()).Write(a.stdout)
+}

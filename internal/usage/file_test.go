@@ -1,0 +1,53 @@
+package usage_test
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/nettb/nettb/internal/usage"
+	"github.com/nettb/nettb/policy"
+)
+
+// version1 must open in every later build.
+const version1 = "nettb usage 1\n0\n" +
+	"\"eth0 both * bytes\"\tmonth\t15\t1800000000000000000\t1802649600000000000\t0\t0\t120000000000\n" +
+	"\"a\\tb\\n egress r packets\"\tfixed\t21600000000000\t1800000000000000000\t1800000060000000000\t0\t1799999999000000000\t7\n" +
+	"end 7ff84f24\n"
+
+func TestVersion1ReadsAndWritesBack(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "usage")
+	require.NoError(t, os.WriteFile(path, []byte(version1), 0o600))
+	file, err := usage.ReadFile(path)
+	require.NoError(t, err)
+	read := time.Unix(1_800_000_000, 0)
+	assert.Equal(t, []usage.Meter{{
+		Name: "eth0 both * bytes", Window: usage.Window{Calendar: policy.Month, ResetDay: 15},
+		Spent: []uint64{120e9}, Read: read, Ends: time.Unix(1_802_649_600, 0),
+	}, {
+		Name: "a\tb\n egress r packets", Window: usage.Window{Length: 6 * time.Hour},
+		Spent: []uint64{7}, Read: read, Ends: read.Add(time.Minute), Lost: read.Add(-time.Second),
+	}}, file.Meters)
+
+	require.NoError(t, file.Write(path))
+	written, err := os.ReadFile(path)
+	require.NoError(t, err)
+	assert.Equal(t, version1, string(written))
+}
+
+func TestEveryCutAndEveryChangedByteIsDamage(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "usage")
+	for i := range len(version1) {
+		changed := []byte(version1)
+		changed[i] ^= 1
+		for _, data := range [][]byte{changed, changed[:i]} {
+			require.NoError(t, os.WriteFile(path, data, 0o600))
+			_, err := usage.ReadFile(path)
+			require.ErrorIs(t, err, usage.ErrDamaged, "%q", data)
+		}
+	}
+}

@@ -1,0 +1,39 @@
+//go:build containers
+
+package containers
+
+import (
+	"net/netip"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/nettb/nettb/internal/lab"
+	"github.com/nettb/nettb/internal/labtest"
+	"github.com/nettb/nettb/internal/serve/servetest"
+)
+
+func (e *engine) testQuota(t *testing.T) {
+	nettb := e.nettb(t)
+	servetest.Serve(t, nettb, "--docker")
+	web := e.run(t, "web", "bridge", "nettb.quota=1GB/1h", "nettb.quota-both=true")
+	const sent = 100_000
+	for round := range 2 {
+		servetest.AwaitLimits(t, nettb, "container:web egress label enforced 0mbit", "container:web ingress label enforced 0mbit")
+		inside, host := web.ends("bridge")
+		_, err := lab.UDP{Count: sent / 1000}.Send(t.Context(), inside, netip.AddrPortFrom(host.IPv4, 9))
+		require.NoError(t, err)
+		inside.Close()
+		usage := labtest.JSON[struct {
+			Usage []struct {
+				Used float64 `json:"used_bytes"`
+			}
+		}](nettb, "usage", "container:web").Usage
+		require.Len(t, usage, 2)
+		assert.GreaterOrEqual(t, usage[1].Used, float64((round+1)*sent), "the download's quota is the upload's, and outlasts a restart")
+		web.restart()
+	}
+	web.remove()
+	servetest.AwaitLimits(t, nettb)
+}

@@ -1,0 +1,108 @@
+package faults
+
+import (
+	"bytes"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
+
+	"github.com/nettb/nettb/internal/labtest"
+)
+
+// setQuota leaves room for one probe and ten packets more.
+const setQuota = "set eth0 --quota 50p/1h"
+
+func (r *rig) assertQuotaHoldsAfterOneProbe() {
+	assert.Equal(r.t, 10, r.admitted())
+	r.requireOnly("eth0", "enforced", "")
+}
+
+func TestUsageOutlastsAnUpgrade(t *testing.T) {
+	r := newRig(t)
+	r.must(setQuota)
+	require.Equal(t, probePackets, r.admitted())
+	r.complete(r.otherBuild("upgrade")())
+	assert.True(t, r.requireOnly("eth0", "enforced", "").Outdated)
+	r.assertQuotaHoldsAfterOneProbe()
+}
+
+func TestADamagedUsageFileIsKeptAndReported(t *testing.T) {
+	r := newRig(t)
+	r.must(setQuota)
+	r.must("usage eth0 --set 45p")
+	r.must("clear eth0")
+	path := filepath.Join(r.nettb.DataDir, "usage")
+	whole, err := os.ReadFile(path)
+	require.NoError(t, err)
+	damaged := bytes.Replace(whole, []byte("\t45\n"), []byte("\t15\n"), 1)
+	require.NoError(t, os.WriteFile(path, damaged, 0o600))
+
+	r.must(setQuota)
+	require.Equal(t, probePackets, r.admitted())
+	r.assertQuotaHoldsAfterOneProbe()
+	copies, err := filepath.Glob(path + ".damaged-*")
+	require.NoError(t, err)
+	require.Len(t, copies, 1)
+	kept, err := os.ReadFile(copies[0])
+	require.NoError(t, err)
+	assert.Equal(t, damaged, kept)
+	assert.Regexp(t, `what was used before .* is unknown`, r.must("status").Stdout)
+	r.must("usage eth0 --set 45p")
+	assert.NotContains(t, r.must("status").Stdout, "unknown")
+}
+
+func TestAQuotaHoldsOnAFullDisk(t *testing.T) {
+	r := newRig(t)
+	dir := r.nettb.DataDir
+	require.NoError(t, os.Mkdir(dir, 0o700))
+	require.NoError(t, unix.Mount("tmpfs", dir, "tmpfs", 0, "size=64k"))
+	t.Cleanup(func() { assert.NoError(t, unix.Unmount(dir, unix.MNT_DETACH)) })
+	r.must(setQuota)
+	saved, err := os.ReadFile(dir + "/usage")
+	require.NoError(t, err)
+	require.ErrorIs(t, os.WriteFile(dir+"/filler", make([]byte, 1<<20), 0o600), unix.ENOSPC)
+
+	require.Equal(t, probePackets, r.admitted())
+	r.must("clear eth0")
+	r.must(setQuota)
+	r.assertQuotaHoldsAfterOneProbe()
+	assert.Regexp(t, `usage cannot be saved in .*no space left.* would be unknown`, r.must("status").Stdout)
+	after, err := os.ReadFile(dir + "/usage")
+	require.NoError(t, err)
+	assert.Equal(t, saved, after)
+
+	require.NoError(t, os.Remove(dir+"/filler"))
+	r.must("set eth0")
+	assert.NotContains(t, r.must("status").Stdout, "unknown")
+}
+
+func TestLostPinsOfUsageAreReportedAndRestoredFromTheFile(t *testing.T) {
+	r := newRig(t)
+	r.must(setQuota)
+	require.Equal(t, probePackets, r.admitted())
+	r.must("set eth0")
+	require.NoError(t, os.RemoveAll(filepath.Join(r.nettb.StateDir, "bpf", "usage")))
+	r.requireOnly("eth0", "broken", "usage are gone")
+	r.must("set eth0")
+	r.assertQuotaHoldsAfterOneProbe()
+}
+
+func TestAWriterThatNamesNoDataFolderSavesToTheSameOne(t *testing.T) {
+	r := newRig(t)
+	r.must(setQuota)
+	link, err := os.Readlink(filepath.Join(r.nettb.StateDir, "bpf", "usage", "data"))
+	require.NoError(t, err)
+	require.Equal(t, r.nettb.DataDir, link, "or the next command would write to the machine's own folder")
+	require.Equal(t, probePackets, r.admitted())
+	r.nettb.Env = []string{"NETTB_DATA_DIR="}
+	r.must("clear eth0")
+
+	dataDir := r.nettb.DataDir
+	r.nettb = labtest.Nettb(t, r.Sender.Namespace)
+	r.must(setQuota + " --data-dir " + dataDir)
+	assert.Equal(t, 10, r.admitted())
+}
