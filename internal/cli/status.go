@@ -100,7 +100,7 @@ func (a *app) printStatuses(ctx context.Context, limits []loader.Status) error {
 		if err := a.printPlan(plan, limit.Rules); err != nil {
 			return err
 		}
-		a.printUsed(limit.Usage)
+		a.printUsed(limit)
 		if limit.State != loader.Broken {
 			a.printChoices(policy.Shape, plan) // only why a bucket is not shaped
 		}

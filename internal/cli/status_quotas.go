@@ -20,17 +20,17 @@ func (a *app) printQuotas(plan policy.Plan) {
 	}
 }
 
-// printUsed draws a bar below each quota.
-func (a *app) printUsed(all []loader.Usage) {
-	const barWidth = 20
-	for _, usage := range all {
+// printUsed draws a bar below each quota that is in force.
+func (a *app) printUsed(limit loader.Status) {
+	const barWidth = 10
+	if limit.Usage == nil {
+		a.printQuotas(limit.Plan)
+	}
+	for _, usage := range limit.Usage {
 		a.printQuota(usage.Rule, usage.Quota)
-		bar, state := quotas.Bar(usage, barWidth), ""
-		if usage.IsExhausted() {
-			state = " (used up)"
-		}
-		fmt.Fprintf(a.stdout, "    %s  %s used, %s left%s; resets %s\n", display.ColorFor(a.stdout).Paint(bar.Style, bar.Text),
-			quotas.Amount(usage, usage.Used), quotas.Amount(usage, usage.Left()), state, quotas.Resets(usage, time.Now()))
+		bar := quotas.Bar(usage, barWidth)
+		fmt.Fprintf(a.stdout, "  %s  %s used; resets %s\n", display.ColorFor(a.stdout).Paint(bar.Style, bar.Text),
+			quotas.Amount(usage, usage.Used), quotas.Resets(usage, time.Now()))
 	}
 }
 

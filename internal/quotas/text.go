@@ -132,7 +132,7 @@ func State(usage loader.Usage) string {
 func Table(all []loader.Usage, now time.Time) *display.Table {
 	const barWidth = 10
 	table := &display.Table{Columns: []display.Column{
-		{Title: "LIMIT"}, {Title: "QUOTA"}, {}, {Title: "USED", Right: true}, {Title: "LEFT", Right: true}, {Title: "RESETS"},
+		{Title: "LIMIT"}, {Title: "QUOTA"}, {}, {Title: "USED", Right: true}, {Title: "LEFT", Right: true, Spare: true}, {Title: "RESETS"},
 		{Title: "STATE", Optional: true},
 	}}
 	for _, usage := range Distinct(all) {

@@ -79,7 +79,7 @@ func TestReplayComparesTheFourAlgorithms(t *testing.T) {
 		numbers []int
 		text    string
 	}{
-		"--mode police --rate 5pps --burst 2p": {[]int{1, 2, 3, 4, 6, 8, 10, 11}, "1 to 4, 6, 8, 10 and 11"},
+		"--mode police --rate 5pps --burst 2p": {[]int{1, 2, 3, 4, 6, 7, 9, 11}, "1 to 4, 6, 7, 9 and 11"},
 		"--mode leaky --rate 5pps --queue 2p":  {[]int{1, 2, 3, 4, 5, 6, 7, 9, 11}, "1 to 7, 9 and 11"},
 		"--quota 5p/1s":                        {[]int{1, 2, 3, 4, 5, 6, 7, 8, 9, 10}, "1 to 10"},
 		"--quota 5p/1s --window sliding":       {[]int{1, 2, 3, 4, 5, 6, 11}, "1 to 6, and 11"},

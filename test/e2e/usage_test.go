@@ -65,7 +65,7 @@ func TestUsageIsShownAndEntered(t *testing.T) {
 	const row = `eth0 egress +10kB/month +■■■■■·····  50% +5.00 kB +5.00 kB +\d+-\d+-15 00:00, in \d`
 	assert.Regexp(t, row, nettb.Must("usage").Stdout)
 	assert.Regexp(t, row, nettb.Must(words("top --count 1 --interval 100ms")...).Stdout)
-	assert.Regexp(t, `(?s)enforced.*■{10}·{10}  50%  5.00 kB used, 5.00 kB left; resets .*■{20} 100%`, nettb.Must("status").Stdout)
+	assert.Regexp(t, `(?s)enforced.*■{5}·{5}  50%  5.00 kB used; resets .*■{10} 100%`, nettb.Must("status").Stdout)
 	assert.Len(t, labtest.JSON[struct{ Targets []usageReport }](nettb, "status").Targets[0].Usage, 2)
 	records, err := csv.NewReader(strings.NewReader(nettb.Must("usage", "--csv").Stdout)).ReadAll()
 	require.NoError(t, err)
@@ -95,7 +95,7 @@ func TestUsageOutlastsChangesAndReboots(t *testing.T) {
 
 	var used uint64
 	spend := func(after string) {
-		sendDatagrams(t, end, lab.UDP{Count: 1}, end.Peer.IPv4, 9)
+		sendDatagrams(t, end, lab.UDP{Count: 1}, end.Peer.IPv4, labtest.Sink(t, end.Peer).Addr.Port())
 		used += 1000
 		assert.Equal(t, used, usageOf(nettb, "eth0")[0].UsedBytes, after)
 	}

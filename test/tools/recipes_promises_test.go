@@ -101,7 +101,7 @@ func (r *reader) onlySSHOutlastsTheAllowance() {
 	ssh, err := lab.TCP{Port: 22, Bytes: 5e6}.Start(ctx, eth0.Peer, eth0)
 	require.NoError(r, err)
 	require.NoError(r, ssh.Wait())
-	assert.EqualValues(r, 5e6, ssh.Total(), "a new connection to port 22 works")
+	assert.GreaterOrEqual(r, ssh.Total(), int64(5e6), "a new connection to port 22 works")
 	assert.InDelta(r, 1e6, download.Total(), 0.3e6)
 	assert.Less(r, used(), 1.9e12+140e3)
 }

@@ -31,6 +31,7 @@ const isoBytes = 1_000_000
 var pagesWithRecipes = []string{
 	"README.md",
 	"docs/lines.md",
+	"docs/quotas.md",
 	"docs/recipes.md",
 }
 
