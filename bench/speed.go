@@ -74,7 +74,7 @@ func packetRate(flows int) func(*trial, limiter) sample {
 	return func(t *trial, l limiter) sample {
 		n := t.limited(l, false)
 		t.flood(n, smallFrame, 2, flows)
-		t.sleep(time.Duration(flows) * 2 * time.Microsecond) // until every flow has had its first packet
+		t.sleep(time.Duration(min(flows, manyFlowsTable)) * 2 * time.Microsecond) // until the table has filled
 		return t.steadyPacketRate(n)
 	}
 }
