@@ -133,6 +133,7 @@ func (s *site) setAsAdvised(direction string, want outcome) (device string) {
 func TestVRFLimitsItsOwnTrafficOnlyWithAQueue(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
+	s.mirror("link set eth0 arp on") // joining a VRF makes eth0 forget its neighbours
 	s.ip(s.host.Namespace, "link add dev0 type vrf table 7;link set dev0 up;link set eth0 master dev0;route add 10.0.1.0/24 dev dev0")
 	assert.Contains(t, s.set("dev0", egress, "--mode", "police").Stderr, "dev0 is a VRF, and this traffic does not pass it")
 	require.Zero(t, s.set("dev0", egress).Code)
