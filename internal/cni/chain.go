@@ -27,6 +27,9 @@ func (i *Installer) chain() error {
 	if err != nil {
 		return err
 	}
+	if err := checkDropIns(path, standardType, pluginType); err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
 	info, err := os.Stat(path)
 	if err != nil {
 		return err

@@ -67,6 +67,9 @@ func unchainAll(conf string) error {
 }
 
 func unchain(path string) error {
+	if err := checkDropIns(path, pluginType); err != nil {
+		return err
+	}
 	path, err := filepath.EvalSymlinks(path)
 	if err != nil {
 		return err

@@ -61,3 +61,20 @@ func TestThePackageStaysWhileAListStillNamesThePlugin(t *testing.T) {
 	assert.Equal(t, 1, result.Code)
 	assert.Contains(t, result.Stderr, "10-pods.conflist: take nettb-cni out of it by hand")
 }
+
+// A runtime appends the plugins in a folder that is named after the network.
+func TestALimiterInAFileOfItsOwnIsNotOverlooked(t *testing.T) {
+	t.Parallel()
+	n, dir := newCNINode(t), t.TempDir()
+	path, list := filepath.Join(dir, "10-pods.conflist"), `{"cniVersion": "1.1.0", "name": "pods", "plugins": [{"type": "ptp"}]}`
+	require.NoError(t, os.WriteFile(path, []byte(list), 0o600))
+	require.NoError(t, os.Mkdir(filepath.Join(dir, "pods"), 0o700))
+	for plugin, removalCode := range map[string]int{"bandwidth": 0, "nettb-cni": 1} {
+		require.NoError(t, os.WriteFile(filepath.Join(dir, "pods", "limit.conf"), []byte(`{"type": "`+plugin+`"}`), 0o600))
+		output, err := cniInstall(t, path)
+		assert.Error(t, err)
+		assert.Contains(t, output, "pods adds "+plugin+" to it")
+		assert.Equal(t, list, cniReadFile(t, path))
+		assert.Equal(t, removalCode, removePackage(t, n, dir, "remove").Code, plugin)
+	}
+}
