@@ -36,7 +36,7 @@ func (s *service) fullPass(ctx context.Context, edits edits) error {
 		if edits == keepEdits && limit.State != loader.Broken {
 			continue
 		}
-		if hasStaleRule(limit) || limit.IFB != "" || s.Source != nil && isSetOnContainer(limit) {
+		if hasStaleRule(limit) || limit.IFB != "" || restsOnFQ(limit) || s.Source != nil && isSetOnContainer(limit) {
 			due = append(due, limit)
 		}
 	}
@@ -78,6 +78,12 @@ func (s *service) apply(ctx context.Context, requests []loader.Request, options 
 		}
 	}
 	return err
+}
+
+// restsOnFQ reports whether an interface's limit needs an fq on each transmit queue, which one
+// that `ethtool -L` adds does not have.
+func restsOnFQ(limit loader.Status) bool {
+	return limit.Plan.Waiter == policy.FQ && limit.Sandbox.ID == "" && !limit.IsGone()
 }
 
 // restoring returns the requests that put limits back in force as they are.

@@ -4,12 +4,14 @@ import (
 	"fmt"
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/vishvananda/netlink"
 
 	"github.com/nettb/nettb/internal/labtest"
+	"github.com/nettb/nettb/internal/serve/servetest"
 )
 
 // addQueues puts more of dev0's 256 transmit queues to use, as `ethtool -L` does on a real card.
@@ -44,6 +46,10 @@ func TestOnlyQueuesInUseGetAnFQ(t *testing.T) {
 	s.nettb.Must("set", "dev0")
 	assert.Equal(t, 6, s.countFQs())
 	assert.Equal(t, "enforced", s.onlyStatus().State)
+
+	servetest.Serve(t, s.nettb, "--listen=127.0.0.1:0")
+	s.addQueues(1)
+	assert.Eventually(t, func() bool { return s.countFQs() == 7 }, time.Minute, 10*pollInterval)
 }
 
 func TestAdministratorsMQWithIdleQueuesIsUsed(t *testing.T) {
