@@ -63,6 +63,7 @@ func TestRateSpellings(t *testing.T) {
 		bitRate(96 << 20):     {"100.663296mbit", "12MiB/s"},
 		bitRate(1_500e6):      {"1.5gbit", "1.5Gbit", "1500mbit"},
 		bitRate(4_100e6):      {"4.1gbit"}, // 4099999999 in floating point
+		bitRate(32 << 30):     {"34.359738368gbit", "4GiB/s", "32Gi"},
 		bitRate(40e9):         {"40gbit"},
 		bitRate(400e9):        {"400gbit", "50GB/s"},
 		bitRate(1e12 - 1):     {"999.999999999gbit"},

@@ -68,7 +68,9 @@ func matchInterfaces(ns *netdev.Namespace, pattern policy.Target, direction poli
 func (interfaces) entrances(_ *Locator, source policy.Source, ns *netdev.Namespace) (sides []Side, err error) {
 	devices, err := ns.Devices()
 	for _, device := range devices {
-		if source.Covers(policy.Target{Interface: device.Attrs().Name}) {
+		if device.Attrs().Name == source.Interface {
+			return []Side{{device, policy.Ingress}}, nil
+		} else if source.Covers(policy.Target{Interface: device.Attrs().Name}) {
 			sides = append(sides, Side{device, policy.Ingress})
 		}
 	}

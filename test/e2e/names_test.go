@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -43,4 +44,18 @@ func TestANameThatIsABrokenPatternIsExported(t *testing.T) {
 	nettb.Must("clear", "--all")
 	require.Zero(t, runWithInput(nettb, exported.Stdout, "apply", "-f", "-").Code)
 	assert.Equal(t, []string{"v[ egress"}, limitsListed(t, nettb))
+}
+
+func TestAnExistingNameIsNoPatternAsASource(t *testing.T) {
+	nettb := withInterfaces(t, "a[0]", "a0")
+	other, err := nettb.Namespace.Netlink.LinkByName("a0")
+	require.NoError(t, err)
+	nettb.Must(words("set lo --rule guests --from a[0]")...)
+	require.NoError(t, nettb.Namespace.Netlink.LinkSetName(other, "b0"))
+	assert.Equal(t, "lo egress: unchanged", firstLine(nettb.Must("set", "lo").Stdout), "the rule never rested on a0")
+}
+
+func firstLine(text string) string {
+	line, _, _ := strings.Cut(text, "\n")
+	return line
 }
