@@ -111,11 +111,12 @@ func describeEnd(end error) string {
 
 func planWarnings(plan policy.Plan) (warnings []string) {
 	for _, rule := range plan.Rules {
-		if rule.Match.Cgroup != "" {
+		switch {
+		case rule.Match.Cgroup != "":
 			warnings = append(warnings, "rule "+rule.Name+" needs a cgroup, which a capture does not record, so it matches nothing")
-		} else if len(rule.Match.From) > 0 {
+		case len(rule.Match.From) > 0:
 			warnings = append(warnings, "rule "+rule.Name+" needs to know where a packet is from, which a capture does not record, so it matches nothing")
-		} else if !rule.Match.Mark.IsZero() {
+		case !rule.Match.Mark.IsZero():
 			warnings = append(warnings, "rule "+rule.Name+" needs a mark, which a capture does not record, so every packet counts as unmarked")
 		}
 	}
