@@ -1,6 +1,7 @@
 package datapath
 
 import (
+	"math"
 	"slices"
 	"time"
 
@@ -28,34 +29,81 @@ type Division []Portion
 
 // Portion is one share's entry in a Division.
 type Portion struct {
-	Slot      uint32
+	// Rule is empty for the share of all other traffic.
+	Rule string
+	Slot uint32
+	// Share holds the settings, and Ceiling the rule's rate, or 1.
+	Share     policy.Share
+	Ceiling   float64
 	Guarantee float64
 	// Weight is the share's part of what the guarantees leave over, with its priority worked in.
 	Weight float64
-	// Least is what the share gets while every share is busy.
+	// Least is what the share gets while every share is busy, if ceilings are left out.
 	Least float64
 }
 
-// Division lists the share of all other traffic, and then the rules' shares. It is empty if the
-// target's rate is not divided.
-func (c Config) Division() (division Division) {
-	if !c.Plan.IsDivided() {
+// Divide lists the share of all other traffic, and then the rules' shares, all without slots. It is
+// empty if the target's rate is not divided.
+func Divide(plan policy.Plan) Division {
+	if !plan.IsDivided() {
 		return nil
 	}
-	shares, division := []policy.Share{c.Plan.Share}, Division{{}}
-	for i, rule := range c.Plan.Rules {
-		if !rule.Share.IsZero() {
-			shares, division = append(shares, rule.Share), append(division, Portion{Slot: c.Rules[i].Slot})
+	whole := plan.Shared.Rate
+	shares, division := []policy.Share{plan.Share}, Division{{Share: plan.Share, Ceiling: 1}}
+	for _, rule := range plan.Rules {
+		if rule.Share.IsZero() {
+			continue
 		}
+		portion := Portion{Rule: rule.Name, Share: rule.Share, Ceiling: 1}
+		if rate := rule.Shared.Rate; !rate.IsZero() && rate.Packets == whole.Packets {
+			portion.Ceiling = min(float64(rate.PerSecond)/float64(whole.PerSecond), 1)
+		}
+		shares, division = append(shares, rule.Share), append(division, portion)
 	}
 	left := 1.0
-	for i, guarantee := range guaranteesOf(shares, c.Plan.Shared.Rate) {
+	for i, guarantee := range guaranteesOf(shares, whole) {
 		division[i].Guarantee, left = guarantee, left-guarantee
 	}
 	for i, weight := range weightsOf(shares) {
 		division[i].Weight, division[i].Least = weight, division[i].Guarantee+left*weight
 	}
 	return division
+}
+
+// Division is Divide with the slots filled in.
+func (c Config) Division() Division {
+	division, next := Divide(c.Plan), 1
+	for i, rule := range c.Plan.Rules {
+		if next < len(division) && division[next].Rule == rule.Name {
+			division[next].Slot = c.Rules[i].Slot
+			next++
+		}
+	}
+	return division
+}
+
+// BusyRates returns what each share gets of the target's rate while all of them are busy. Unlike
+// Least, it hands on what a ceiling keeps a share from using.
+func (d Division) BusyRates(whole policy.Rate) (rates []policy.Rate) {
+	partAt := func(p Portion, level float64) float64 { return min(p.Guarantee+p.Weight*level, p.Ceiling) }
+	// The level at which the parts fill the rate spans many magnitudes, so bisect its exponent.
+	low, high := -64.0, 64.0
+	for range 64 {
+		middle, sum := (low+high)/2, 0.0
+		for _, portion := range d {
+			sum += partAt(portion, math.Exp2(middle))
+		}
+		if sum < 1 {
+			low = middle
+		} else {
+			high = middle
+		}
+	}
+	for _, portion := range d {
+		perSecond := math.Round(partAt(portion, math.Exp2(low)) * float64(whole.PerSecond))
+		rates = append(rates, policy.Rate{PerSecond: uint64(perSecond), Packets: whole.Packets})
+	}
+	return rates
 }
 
 // guaranteesOf returns each share's min-rate or trickle, as a part of the rate.
