@@ -117,7 +117,7 @@ type reportedDelays struct {
 
 // reportedDelayRow times a flow that asks for more than its part, beside 8 TCP flows.
 func reportedDelayRow(isShare bool) row {
-	const rate, readings = 10 * mbit, 9
+	const rate, readings = 4 * mbit, 9
 	name, flags := "the target", ""
 	if isShare {
 		name, flags = "a share", "--weight 1"
@@ -128,7 +128,7 @@ func reportedDelayRow(isShare bool) row {
 			n := t.limited(l, true)
 			t.ready()
 			flows(8).start(t, n, secondPort, rate)
-			stream := t.startTimed(n, firstPort, 1442, 1500*time.Microsecond)
+			stream := t.startTimed(n, firstPort, 1442, 3*time.Millisecond)
 			t.sleep(settling)
 			start, reported := time.Now(), []float64{}
 			for range readings {

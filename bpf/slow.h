@@ -20,6 +20,20 @@ static __always_inline void slow_defer(const struct packet *packet, const struct
 				     packet_cost(packet, &terms->rule, terms->rule.unit));
 }
 
+/* HTB sends a large packet in one piece, and TCP in other leaves pauses meanwhile. The target's
+ * clock would lose that time as idle, and later charge the packet as well. So what it is about to
+ * lose pays for up to one such packet in advance. Returns how much of the rule's debt that is. */
+static __always_inline __u64 slow_advance(const struct terms *terms, const struct pool *pool,
+					  const struct clock *target, __u64 now)
+{
+	__s64 lost = -clock_debt(READ_ONCE(target->empty_at), now) - terms->target.burst;
+
+	if (setup.waiter != WAITER_HTB || lost <= 0)
+		return 0;
+	return proportion(MIN((__u64)lost, pool->clock.stretch), terms->rule.unit,
+			  terms->target.unit);
+}
+
 /* Charges the target, as of the last round, for what has left this rule's queue since. Returns the
  * slot of the next slow rule. */
 __noinline int slow_pay(__u32 slot, __u64 last, __u64 now)
@@ -31,9 +45,11 @@ __noinline int slow_pay(__u32 slot, __u64 last, __u64 now)
 	if (!terms || !pool || !state)
 		return 0;
 
-	__u64 unpaid = READ_ONCE(pool->unpaid),
-	      due = unpaid - MIN(unpaid, clock_wait(&pool->clock, 0, now));
+	__u64 unpaid = READ_ONCE(pool->unpaid), waiting = clock_wait(&pool->clock, 0, now);
+	__u64 due = unpaid - MIN(unpaid, waiting);
+	__u64 payable = unpaid - MIN(unpaid, waiting - MIN(waiting, pool->clock.stretch / 2));
 
+	due = MAX(due, MIN(payable, slow_advance(terms, pool, &state->target.clock, now)));
 	if (!due)
 		return terms->next_slow;
 	__sync_fetch_and_add(&pool->unpaid, -due);

@@ -23,7 +23,7 @@ type Stats struct {
 	// DroppedLater is what passed and was then dropped by the qdisc or by a sandbox's guard.
 	// A qdisc counts no bytes, and an offloaded packet as one.
 	DroppedLater maps.Count
-	// QueueDelay is how long the target's own queue is now.
+	// QueueDelay is how long the target's own queue is now. Beside shares, it is that of all other traffic.
 	QueueDelay time.Duration
 	// FlowsCreated counts the entries ever made in the flow table.
 	FlowsCreated uint64
@@ -47,22 +47,13 @@ type Table struct {
 // Stats reads a limit's counters. The qdisc's part in them is as of when Status listed the limit.
 func (l *Loader) Stats(limit Status) (stats Stats, err error) {
 	err = l.withMaps(limit, func(set *datapath.Set, rev *record.Revision, config datapath.Config) error {
-		delay := func(slot uint32, bucket policy.PlannedBucket, tally datapath.Tally) time.Duration {
-			if !bucket.Waits() || config.Plan.Observe {
-				return 0
-			}
-			if known, isKnown := limit.report.Delays[slot]; isKnown {
-				return known
-			}
-			return tally.Debt
-		}
 		total, err := set.Total()
 		if err != nil {
 			return err
 		}
 		stats = Stats{
 			Counters: total.Counters, DroppedLater: limit.report.DroppedLater(l.store, rev),
-			QueueDelay: delay(0, config.Plan.Shared, total), FlowsCreated: total.FlowsCreated,
+			QueueDelay: queueDelay(config.Plan, config.Plan.PlannedBuckets, 0, total, total, limit.report.Delays), FlowsCreated: total.FlowsCreated,
 		}
 		for i, rule := range config.Plan.Rules {
 			slot := config.Rules[i].Slot
@@ -70,19 +61,31 @@ func (l *Loader) Stats(limit Status) (stats Stats, err error) {
 			if err != nil {
 				return err
 			}
-			own := delay(slot, rule.Shared, tally)
-			if !rule.Share.IsZero() && !config.Plan.Observe {
-				backlog, isKnown := limit.report.Delays[slot]
-				if !isKnown {
-					backlog = min(tally.ShareBacklog, total.Debt)
-				}
-				own = max(tally.Debt, tally.ShareDelay(backlog, config.Plan.Shared.Rate))
-			}
+			own := queueDelay(config.Plan, rule.PlannedBuckets, slot, tally, total, limit.report.Delays)
 			stats.Rules = append(stats.Rules, RuleStats{rule.Name, tally.Counters, own})
 		}
 		return nil
 	})
 	return stats, err
+}
+
+// queueDelay is that of the target, in slot 0, or of a rule. Where the qdisc knows it, that counts.
+func queueDelay(plan policy.Plan, own policy.PlannedBuckets, slot uint32, tally, total datapath.Tally, known map[uint32]time.Duration) time.Duration {
+	delay, isKnown := known[slot]
+	switch {
+	case plan.Observe || !own.Shared.Waits() && own.Share.IsZero():
+		return 0
+	case own.Share.IsZero() && isKnown:
+		return delay
+	case own.Share.IsZero():
+		return tally.Debt
+	case !isKnown:
+		delay = min(tally.ShareBacklog, total.Debt)
+	}
+	if delay = tally.ShareDelay(delay, plan.Shared.Rate); slot != 0 && own.Shared.Waits() {
+		return max(delay, tally.Debt)
+	}
+	return delay
 }
 
 // Flows reads a limit's flow table, in no order.

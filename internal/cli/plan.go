@@ -18,8 +18,8 @@ type planTable struct {
 	waiter policy.Waiter
 }
 
-// printPlan shows how each bucket is enforced. The rules' states may be nil.
-func (a *app) printPlan(plan policy.Plan, states []loader.RuleStatus) error {
+// printPlan shows how each bucket is enforced. The rules' states and the paces may be nil.
+func (a *app) printPlan(plan policy.Plan, states []loader.RuleStatus, now paces) error {
 	if !plan.Shared.IsOn() && !plan.Flow.IsOn() && len(plan.Rules) == 0 {
 		return nil
 	}
@@ -41,7 +41,10 @@ func (a *app) printPlan(plan policy.Plan, states []loader.RuleStatus) error {
 		}
 		table.addRule(rule, state)
 	}
-	return table.Write(a.stdout)
+	if err := table.Write(a.stdout); err != nil {
+		return err
+	}
+	return a.printShares(plan, now)
 }
 
 func (t *planTable) addRule(rule policy.PlannedRule, state loader.State) {
@@ -140,5 +143,5 @@ func planOf(status loader.Status) policy.Plan {
 			PlannedBuckets: buckets(rule.Buckets), Name: rule.Name, Match: rule.Match, Exempt: rule.Exempt,
 		})
 	}
-	return plan
+	return withShares(plan, limit)
 }

@@ -80,7 +80,7 @@ func (a *app) replay(ctx context.Context, name string, f *replayFlags) error {
 	}
 	if err = printer.Report(report); !a.json && (f.limit.isGiven() || f.config != "") {
 		a.printf("")
-		err = errors.Join(err, a.printPlan(f.Plan, nil))
+		err = errors.Join(err, a.printPlan(f.Plan, nil, nil))
 		a.printQuotas(f.Plan)
 	}
 	for _, warning := range report.Warnings {

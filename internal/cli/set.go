@@ -101,7 +101,7 @@ func (a *app) printOutcome(change loader.Change, rules []string) error {
 	if change.Action != loader.Unchanged {
 		a.printf("")
 	}
-	err := a.printPlan(plan, nil)
+	err := a.printPlan(plan, nil, nil)
 	a.printQuotas(plan)
 	a.printChoices(change.After.Mode, plan)
 	return err

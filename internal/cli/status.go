@@ -97,7 +97,7 @@ func (a *app) printStatuses(ctx context.Context, limits []loader.Status) error {
 			a.printf("  Reason: %s.", limit.Reason)
 		}
 		plan := planOf(limit)
-		if err := a.printPlan(plan, limit.Rules); err != nil {
+		if err := a.printPlan(plan, limit.Rules, measured[limit.ID]); err != nil {
 			return err
 		}
 		a.printUsed(limit)

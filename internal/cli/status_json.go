@@ -51,6 +51,7 @@ type bucketsJSON struct {
 	PeakPackets uint64 `json:"peak_packets_per_second,omitzero"`
 	flowBucketJSON
 	Per policy.Per `json:"per,omitzero"`
+	shareJSON
 }
 
 // A size is a pointer, as 0 is a size that is set.
@@ -108,6 +109,7 @@ func encodeStatus(limit loader.Status) limitJSON {
 
 func encodeBuckets(buckets policy.PlannedBuckets) bucketsJSON {
 	encoded := bucketsJSON{bucketJSON: encodeBucket(buckets.Shared), flowBucketJSON: flowBucketJSON(encodeBucket(buckets.Flow))}
+	encoded.shareJSON = encodeShare(buckets)
 	if peak := buckets.Shared.Peak; peak.Packets {
 		encoded.PeakPackets = peak.PerSecond
 	} else {

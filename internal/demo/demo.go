@@ -49,7 +49,22 @@ func scripts() []script {
 		name: "flows", title: "A rate for each flow", limit: &policy.Limit{Buckets: perFlow},
 		senders: []sender{tcp, flood, {udpRate: 2 * mbit}}, settle: time.Second, length: 4 * time.Second, showsFlows: true,
 		moral: "Each flow has a bucket of its own, so the flood costs the others nothing.",
+	}, {
+		name: "shares", title: "Divide a link", limit: &policy.Limit{Buckets: shared, Rules: []policy.Rule{
+			shareOfPort("web", firstPort, policy.Share{Weight: 3}),
+			shareOfPort("backup", firstPort+2, policy.Share{Priority: policy.Low, MinRate: policy.Rate{PerSecond: rate / 5}}),
+		}},
+		senders: []sender{tcp, flood, tcp}, settle: time.Second, length: 4 * time.Second,
+		moral: "The backup has its guarantee. Web and flood split the rest 3 to 1.",
 	}}
+}
+
+func shareOfPort(name string, port uint16, share policy.Share) policy.Rule {
+	return policy.Rule{Name: name, Match: policy.Match{Dport: []policy.PortRange{{First: port, Last: port}}}, Buckets: policy.Buckets{Share: share}}
+}
+
+func (s script) needsQueue() bool {
+	return s.limit != nil && (s.limit.Mode == policy.Shape || len(s.limit.Rules) > 0)
 }
 
 // Run plays the scenes and narrates them to w. It leaves nothing behind, even if ctx ends.
@@ -67,7 +82,7 @@ func Run(ctx context.Context, w io.Writer) (report Report, err error) {
 	narrator := newNarrator(w)
 	narrator.open(report.Kernel, s.network)
 	for _, script := range scripts() {
-		if script.limit != nil && script.limit.Mode == policy.Shape && report.Kernel.Qdisc == policy.NoWaiter {
+		if script.needsQueue() && report.Kernel.Qdisc == policy.NoWaiter {
 			continue
 		}
 		narrator.announce(len(report.Scenes)+1, script.title, s.command(script.limit))

@@ -43,8 +43,8 @@ func (n narrator) open(kernel Kernel, network *lab.Network) {
 
 func (n narrator) announce(number int, title, command string) {
 	n.say("\n%s", n.color.Paint(display.Bold, fmt.Sprintf("%d. %s", number, title)))
-	if command != "" {
-		n.prompt(command)
+	for line := range strings.Lines(command) {
+		n.prompt(strings.TrimSpace(line))
 	}
 	_ = n.Flush()
 }

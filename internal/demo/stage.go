@@ -68,16 +68,23 @@ func (s *stage) close() error {
 	return os.RemoveAll(s.loader.StateDir())
 }
 
-// command is what a user would type on the router to set the limit.
+// command is what a user would type on the router to set the limit: a line, and one for each rule.
 func (s *stage) command(limit *policy.Limit) string {
 	if limit == nil {
 		return ""
 	}
-	words := []string{"nettb set", s.target.String()}
-	for _, setting := range limit.Settings() {
-		words = append(words, "--"+setting.Key, strings.Join(setting.Values, ","))
+	line := func(settings []policy.Setting, start ...string) string {
+		words := append([]string{"nettb set", s.target.String()}, start...)
+		for _, setting := range settings {
+			words = append(words, "--"+setting.Key, strings.Join(setting.Values, ","))
+		}
+		return strings.Join(words, " ")
 	}
-	return strings.Join(words, " ")
+	lines := []string{line(limit.Settings())}
+	for _, rule := range limit.Rules {
+		lines = append(lines, line(rule.Settings(), "--rule", rule.Name))
+	}
+	return strings.Join(lines, "\n")
 }
 
 // withLimit calls work while the limit is in force, and then clears it.

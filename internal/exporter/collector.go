@@ -129,6 +129,7 @@ func (s series) settings(limit loader.Status) {
 	for _, each := range states {
 		s.put(state, oneIf(limit.State == each), string(each))
 	}
+	s.shares(limit.Plan)
 	s.buckets("", limit.Limit.Buckets)
 	for _, rule := range limit.Limit.Rules {
 		s.buckets(rule.Name, rule.Buckets)

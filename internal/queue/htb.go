@@ -155,8 +155,8 @@ func (t *htb) prune(device netdev.Device, root qdisc.Qdisc) (lost uint32, err er
 	return lost, nil
 }
 
-// delays comes from what the qdisc holds, as HTB keeps its own time. What waits for a rule's rate
-// does not delay the target's other traffic.
+// delays comes from what the qdisc holds, as HTB keeps its own time. What waits for a rule's rate,
+// or in another share, does not delay the target's other traffic.
 func (t *htb) delays(device netdev.Device, root qdisc.Qdisc) (map[uint32]time.Duration, error) {
 	timeAt := func(rate policy.Rate, bytes uint64) time.Duration {
 		return policy.Size{Amount: bytes, Unit: policy.Bytes}.Duration(rate)
@@ -172,9 +172,7 @@ func (t *htb) delays(device netdev.Device, root qdisc.Qdisc) (map[uint32]time.Du
 			if rule.isShare {
 				rate = t.target.Rate
 			}
-			if delays[rule.slot] = timeAt(rate, bytes); rule.hasCeiling {
-				rest -= min(bytes, rest)
-			}
+			delays[rule.slot], rest = timeAt(rate, bytes), rest-min(bytes, rest)
 		}
 	}
 	delays[0] = timeAt(t.target.Rate, rest)

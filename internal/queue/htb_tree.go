@@ -64,8 +64,8 @@ type htb struct {
 // ruleLeaves are those of a rule that is a share, or has a rate to wait for, or both.
 type ruleLeaves struct {
 	Leaves
-	slot                uint32
-	isShare, hasCeiling bool
+	slot    uint32
+	isShare bool
 }
 
 // standing is how a bulk leaf competes for what its parents lend.
@@ -117,7 +117,7 @@ func layOutHTB(config datapath.Config) *htb {
 			continue
 		}
 		rule, slot, ceiling := config.Plan.Rules[i], config.Rules[i].Slot, noCeiling
-		tree.rules = append(tree.rules, ruleLeaves{leaves, slot, !rule.Share.IsZero(), rule.Shared.Waits()})
+		tree.rules = append(tree.rules, ruleLeaves{leaves, slot, !rule.Share.IsZero()})
 		if rule.Shared.Waits() {
 			ceiling = rateOf(rule.Shared)
 		}

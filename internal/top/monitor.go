@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"strconv"
 	"time"
 
 	"github.com/nettb/nettb/internal/display"
@@ -92,12 +93,17 @@ func (m *monitor) snapshot(ctx context.Context) (snapshot, error) {
 		if err = cmp.Or(err, m.sampler.Failures[limit.ID]); err != nil && !errors.Is(err, loader.ErrNoCounters) {
 			limit.State, limit.Reason = loader.Broken, err.Error()
 		}
+		first := len(taken.meters)
 		for _, each := range metersOf(limit, stats) {
 			key := meterKey{limit.ID, each.rule}
 			if before, known := m.meters[key]; known {
 				each.follow(before, taken.at.Sub(m.at))
 			}
 			byKey[key], taken.meters = each, append(taken.meters, each)
+		}
+		if key := (meterKey{limit.ID, otherTraffic}); limit.Plan.IsDivided() && err == nil {
+			byKey[key] = meterOfOthers(limit.Plan, taken.meters[first:], m.meters[key])
+			taken.meters = append(taken.meters, byKey[key])
 		}
 	}
 	m.at, m.meters = taken.at, byKey
@@ -128,7 +134,11 @@ func metersOf(limit loader.Status, stats loader.Stats) []meter {
 }
 
 func (m *meter) follow(before meter, elapsed time.Duration) {
-	m.pace = flows.PaceBetween(&before.counters, &m.counters, elapsed)
+	m.record(before, flows.PaceBetween(&before.counters, &m.counters, elapsed))
+}
+
+func (m *meter) record(before meter, pace flows.Pace) {
+	m.pace = pace
 	m.history = before.history[max(0, len(before.history)+1-historyLength):]
 	m.history = append(m.history, m.pace)
 }
@@ -138,10 +148,18 @@ func (m *meter) limitText(rate func(policy.Rate) string) string {
 	switch {
 	case m.exempt:
 		return "exempt"
+	case !m.guarantee().IsZero() && m.buckets.Shared.IsOn():
+		return rate(m.guarantee()) + "–" + rate(m.buckets.Shared.Rate)
+	case !m.guarantee().IsZero():
+		return "≥" + rate(m.guarantee())
 	case m.buckets.Shared.IsOn():
 		return rate(m.buckets.Shared.Rate)
 	case m.buckets.Flow.IsOn():
 		return rate(m.buckets.Flow.Rate) + "/" + policy.Per{Key: m.buckets.Per.Key, Bits4: 32, Bits6: 128}.String()
+	case m.rule != "" && m.buckets.Share.Priority == policy.Normal:
+		return "weight " + strconv.Itoa(int(m.buckets.Share.Weight))
+	case m.rule != "" && !m.buckets.Share.IsZero():
+		return m.buckets.Share.Priority.String()
 	default:
 		return "-"
 	}

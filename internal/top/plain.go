@@ -80,6 +80,8 @@ type meterJSON struct {
 	DroppedPackets uint64       `json:"dropped_packets_per_second"`
 	LimitBits      uint64       `json:"limit_bits_per_second,omitempty"`
 	LimitPackets   uint64       `json:"limit_packets_per_second,omitempty"`
+	MinBits        uint64       `json:"min_rate_bits_per_second,omitempty"`
+	MinPackets     uint64       `json:"min_rate_packets_per_second,omitempty"`
 	QueueDelay     int64        `json:"queue_delay_ns"`
 }
 
@@ -92,15 +94,19 @@ type targetJSON struct {
 	Target    string           `json:"target"`
 	Direction policy.Direction `json:"direction"`
 	meterJSON
-	Rules []ruleJSON `json:"rules,omitempty"`
+	Rules  []ruleJSON `json:"rules,omitempty"`
+	Others *meterJSON `json:"other_traffic,omitempty"`
 }
 
 func writeJSON(w io.Writer, taken snapshot, _ flows.Order) error {
 	targets := []targetJSON{}
 	for _, m := range taken.meters {
-		if m.rule == "" {
-			targets = append(targets, targetJSON{m.target, m.direction, m.toJSON(), nil})
-		} else {
+		switch m.rule {
+		case "":
+			targets = append(targets, targetJSON{Target: m.target, Direction: m.direction, meterJSON: m.toJSON()})
+		case otherTraffic:
+			targets[len(targets)-1].Others = new(m.toJSON())
+		default:
 			last := &targets[len(targets)-1]
 			last.Rules = append(last.Rules, ruleJSON{m.rule, m.toJSON()})
 		}
@@ -126,6 +132,11 @@ func (m *meter) toJSON() meterJSON {
 		encoded.LimitPackets = limit.PerSecond
 	} else {
 		encoded.LimitBits = limit.PerSecond
+	}
+	if least := m.guarantee(); least.Packets {
+		encoded.MinPackets = least.PerSecond
+	} else {
+		encoded.MinBits = least.PerSecond
 	}
 	return encoded
 }

@@ -71,7 +71,7 @@ func TestDemoMeasuresItsLimits(t *testing.T) {
 		assert.Equal(t, string(setting) != "0\n", *report.Kernel.IsJIT)
 	}
 
-	require.Len(t, report.Scenes, 5)
+	require.Len(t, report.Scenes, 6)
 	for i, want := range []struct {
 		flags string
 		rate  float64
@@ -93,13 +93,19 @@ func TestDemoMeasuresItsLimits(t *testing.T) {
 	assert.EqualValues(t, 5002, flood.Dport)
 	assert.Equal(t, "flow", flood.LimitedBy)
 	assert.Positive(t, flood.Dropped.Packets)
+
+	divided := report.Scenes[5]
+	assert.Contains(t, divided.Command, "\nnettb set out0 --rule web --dport 5001 --weight 3\n")
+	require.Len(t, divided.Streams, 3)
+	assert.Greater(t, divided.Streams[0].Received, divided.Streams[1].Received, "the heavier share beats the flood")
+	assert.Greater(t, divided.Streams[2].Received, 4e6/2, "the guarantee")
 }
 
 func TestDemoReadsWellInANarrowTerminal(t *testing.T) {
 	t.Parallel()
 	result := demoRunner(t).Must("demo")
 	assert.Empty(t, result.Stderr)
-	for _, phrase := range []string{"attached with", "packets wait", "--mode police", "--mode shape", "█", "ping", "DROPPED"} {
+	for _, phrase := range []string{"attached with", "packets wait", "--mode police", "--mode shape", "--weight 3", "█", "ping", "DROPPED"} {
 		assert.Contains(t, result.Stdout, phrase)
 	}
 	for line := range strings.SplitSeq(result.Stdout, "\n") {
