@@ -31,6 +31,7 @@ type UDP struct {
 	Source     netip.Addr
 	SourcePort uint16
 	Mark       uint32
+	DSCP       uint8
 	// ECN sends the datagrams as ECN-capable.
 	ECN bool
 	// OnePacketFlows sends raw frames, each from a new ForgedSource. Only Size,
@@ -82,13 +83,14 @@ func (u UDP) open(from *End, source netip.Addr, flow int) (*os.File, error) {
 			unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_MARK, int(u.Mark)),
 			unix.Bind(fd, sockaddr(source, port)))
 		const ect0 = 2
-		switch {
-		case u.ECN && source.Is6():
-			return errors.Join(err, unix.SetsockoptInt(fd, unix.IPPROTO_IPV6, unix.IPV6_TCLASS, ect0))
-		case u.ECN:
-			return errors.Join(err, unix.SetsockoptInt(fd, unix.IPPROTO_IP, unix.IP_TOS, ect0))
+		class := int(u.DSCP) << 2
+		if u.ECN {
+			class |= ect0
 		}
-		return err
+		if source.Is6() {
+			return errors.Join(err, unix.SetsockoptInt(fd, unix.IPPROTO_IPV6, unix.IPV6_TCLASS, class))
+		}
+		return errors.Join(err, unix.SetsockoptInt(fd, unix.IPPROTO_IP, unix.IP_TOS, class))
 	})
 }
 

@@ -33,6 +33,7 @@ var pagesWithRecipes = []string{
 	"docs/lines.md",
 	"docs/quotas.md",
 	"docs/recipes.md",
+	"docs/sharing.md",
 }
 
 // TestRecipes runs the commands of the docs as they are written. Those for containers run in test/containers.
