@@ -17,8 +17,8 @@ var shareSuite = suite{
 	rows: func() (rows []row) {
 		for _, forwarded := range []bool{true, false} {
 			rows = append(rows,
-				equalSharesRow(forwarded), equalHostsRow(forwarded),
-				weightsRow(flows(16), forwarded), weightsRow(udpFlood, forwarded),
+				equalSharesRow(forwarded), equalHostsRow(sharedRate(), forwarded), equalHostsRow(10*mbit, forwarded),
+				weightsRow(flows(16), forwarded), weightsRow(udpFlood, forwarded), leftoverRow(forwarded),
 				guaranteeRow(flows(16), forwarded), guaranteeRow(udpFlood, forwarded),
 				loneShareRow(forwarded), priorityRow(forwarded),
 				slowRuleRow(flows(1), forwarded), slowRuleRow(udpFlood, forwarded),
@@ -145,8 +145,8 @@ func equalSharesRow(forwarded bool) row {
 		against(contest(rate, flows(30), flows(1), forwarded), withRules(rate, "--weight 1"), htbShares(rate, half, half)), halves...)
 }
 
-func equalHostsRow(forwarded bool) row {
-	rate, half, busy := sharedRate(), htbShare{0.5, 1, 0, 1}, traffic{30, netip.MustParseAddr("10.0.1.3")}
+func equalHostsRow(rate float64, forwarded bool) row {
+	half, busy := htbShare{0.5, 1, 0, 1}, traffic{30, netip.MustParseAddr("10.0.1.3")}
 	limiters := withCake(rate, "dual-srchost", nettb("--rate", bits(rate), "--share-by", "src"), htbShares(rate, half, half))
 	return shareRow("two hosts under `share-by`, 30 TCP and 1", rate, forwarded, against(contest(rate, busy, flows(1), forwarded), limiters...), halves...)
 }
@@ -155,6 +155,14 @@ func weightsRow(lighter traffic, forwarded bool) row {
 	rate := sharedRate()
 	return shareRow(fmt.Sprintf("weights 1 and 3, %s and 1 TCP", lighter), rate, forwarded,
 		against(contest(rate, lighter, flows(1), forwarded), withRules(rate, "", "--weight 3"), htbShares(rate, htbShare{0.25, 1, 0, 1}, htbShare{0.75, 1, 0, 3})),
+		between("22 to 28%", 0, 0.22, 0.28), between("72 to 78%", 1, 0.72, 0.78))
+}
+
+// leftoverRow has weights divide a rate that an idle share could claim, so that HTB lends all of it.
+func leftoverRow(forwarded bool) row {
+	const rate = 20 * mbit
+	return shareRow("weights 1 and 3 beside an idle `high` share, 16 TCP and 1", rate, forwarded,
+		against(contest(rate, flows(16), flows(1), forwarded), withRules(rate, "", "--weight 3", "--priority high")),
 		between("22 to 28%", 0, 0.22, 0.28), between("72 to 78%", 1, 0.72, 0.78))
 }
 

@@ -32,7 +32,7 @@ func (a *app) printShares(plan policy.Plan, now paces) error {
 func shareTree(plan policy.Plan, now paces) *display.Table {
 	table := &display.Table{Columns: []display.Column{
 		{}, {Title: "SHARE"}, {Title: "GUARANTEED", Right: true}, {Title: "PRIORITY"}, {Title: "WEIGHT", Right: true},
-		{Title: "IF ALL ARE BUSY", Right: true}, {Title: "NOW", Right: true, Optional: true},
+		{Title: "IF ALL ARE BUSY", Right: true, Spare: true}, {Title: "NOW", Right: true, Optional: true},
 	}}
 	whole, division := plan.Shared.Rate, datapath.Divide(plan)
 	busy := division.BusyRates(whole)

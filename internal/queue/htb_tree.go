@@ -26,12 +26,11 @@ const (
 	sparseBurst       = 250 * time.Millisecond
 	sparseBurstBytes  = 8 << 10
 
-	// Leaves take turns of this long, within these sizes. HTB gives a packet that is larger than
-	// the turn one turn all the same, so short turns favour large packets.
-	turn                      = 8 * time.Millisecond
-	leastQuantum, mostQuantum = 20 << 10, 128 << 10
-	// So shares, whose turns must follow their weights, get an offloaded packet for each unit.
-	weightQuantum = 72 << 10
+	// Leaves take turns of this long for each unit of weight, within these sizes. A leaf with one
+	// flow has little waiting, and loses the rest of a longer turn. A shorter one favours large
+	// packets, as HTB gives a packet that is larger than the turn one turn all the same.
+	turn                      = 4 * time.Millisecond
+	leastQuantum, mostQuantum = 6 << 10, 72 << 10
 
 	// A share's own rate needs only enough burst to make up for a late timer. It borrows the rest.
 	shareBurst = 10 * time.Millisecond
@@ -153,8 +152,7 @@ func leastRates(config datapath.Config) map[uint32]allowance {
 // standingOf leaves a prio free above each priority's, for its modest rules.
 func standingOf(plan policy.Plan, share policy.Share, leaves Leaves) standing {
 	if share.IsZero() {
-		rate := rateOf(leaves.Bucket).bytesPerSecond
-		return standing{2, uint32(min(max(rate/uint64(time.Second/turn), leastQuantum), mostQuantum))}
+		return standing{2, quantumAt(leaves.Bucket)}
 	}
 	lightest := share.Weight
 	for other := range plan.AllBuckets() {
@@ -162,7 +160,11 @@ func standingOf(plan policy.Plan, share policy.Share, leaves Leaves) standing {
 			lightest = min(lightest, other.Share.Weight)
 		}
 	}
-	return standing{2 * uint32(share.Priority), weightQuantum * uint32(share.Weight) / uint32(lightest)}
+	return standing{2 * uint32(share.Priority), quantumAt(plan.Shared) * uint32(share.Weight) / uint32(lightest)}
+}
+
+func quantumAt(bucket policy.PlannedBucket) uint32 {
+	return uint32(min(max(rateOf(bucket).bytesPerSecond/uint64(time.Second/turn), leastQuantum), mostQuantum))
 }
 
 func roomOf(bucket policy.PlannedBucket) uint64 {
