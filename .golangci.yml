@@ -56,9 +56,10 @@ linters:
             - github.com/nettb/nettb/bpf
             - github.com/nettb/nettb/policy
             - github.com/nettb/nettb/internal/prune
+            - github.com/nettb/nettb/internal/subscriber
             - github.com/nettb/nettb/internal/usage
           deny:
-            - {pkg: github.com/nettb/nettb, desc: "datapath stands on bpf, policy, prune and usage alone"}
+            - {pkg: github.com/nettb/nettb, desc: "datapath stands on bpf, policy, prune, subscriber and usage alone"}
         kernel:
           files: ["${base-path}/internal/{netdev,qdisc,coverage,hook,state,cgroup}/**", "!$test"]
           list-mode: lax

@@ -12,6 +12,10 @@ static __always_inline void address_key_of(struct address_key *key, const struct
 	const __u64 *mask = flow->family == FAMILY_IPV6 ? by->ipv6_mask : by->ipv4_mask;
 
 	*key = (struct address_key){.slot = by->owner, .per = by->per};
+	if (setup.subscriber_side && by->per == PER_SUBSCRIBER) {
+		key->address[0] = packet->subscriber;
+		return;
+	}
 	if (setup.has_macs && by->per >= PER_SRC_MAC) {
 		key->address[0] = by->per == PER_SRC_MAC ? packet->src_mac : packet->dst_mac;
 		return;

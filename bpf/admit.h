@@ -31,6 +31,19 @@ static __always_inline int admit_control(const struct packet *packet, struct clo
 	return 1;
 }
 
+/* In the queues that subscribers divide, a packet within its minimum is not judged by its backlog.
+ */
+__noinline int admit_minimum(struct outcomes *outcomes, const struct packet *packet)
+{
+	for (int i = GATE_RULE; outcomes && packet && i < GATES; i++) {
+		if (packet->is_within_minimum)
+			outcomes->at[i].found &= ~(IS_LONG | IS_TOO_LONG);
+		else if (outcomes->at[i].found & IS_RESERVED)
+			outcomes->at[i].found |= IS_FULL;
+	}
+	return 0;
+}
+
 /* A sparse packet skips all of its queues, or none. */
 __noinline int admit_skip(struct outcomes *outcomes, struct packet *packet, int streak)
 {
@@ -122,6 +135,8 @@ __noinline int admit(struct packet *packet, const struct terms *terms, struct fl
 			return 0;
 		}
 	}
+	if (setup.subscriber_side && setup.has_share_by)
+		admit_minimum(&outcomes, packet);
 	if (setup.waiter && packet->is_sparse)
 		admit_skip(&outcomes, packet, backlog->streak);
 

@@ -10,6 +10,7 @@
 #include "depart.h"
 #include "share.h"
 #include "sparse.h"
+#include "subscriber.h"
 
 /* HTB keeps its own time, so a packet may leave a little before the time that was estimated. */
 #define HTB_EARLY_NS (2 * NS_PER_MS)
@@ -44,7 +45,7 @@ struct gate {
 static __always_inline int gate_is_loaded(enum gate_index index)
 {
 	return index == GATE_FLOW      ? setup.has_flow_buckets
-	       : index == GATE_ADDRESS ? setup.has_addresses
+	       : index == GATE_ADDRESS ? setup.has_addresses || setup.subscriber_side
 	       : index == GATE_RULE    ? setup.has_rules
 				       : 1;
 }
@@ -93,7 +94,7 @@ static __always_inline int gate_find(struct gate *gate, enum gate_index index,
 				     struct flow *flow)
 {
 	struct common *state = map_at(&common, 0);
-	__u64 *finish = flow->backlog.finish;
+	struct subscriber *subscriber;
 	struct address *own;
 	struct pool *pool;
 
@@ -101,15 +102,22 @@ static __always_inline int gate_find(struct gate *gate, enum gate_index index,
 		return 0;
 	if (setup.has_flow_buckets && index == GATE_FLOW) {
 		*gate = (struct gate){&terms->flow, &flow->clock};
+	} else if (setup.subscriber_side && index == GATE_ADDRESS && packet->subscriber) {
+		if (!(subscriber = subscriber_of(packet)))
+			return 0;
+		*gate = (struct gate){&terms->address, &subscriber_direction(subscriber)->clock,
+				      &subscriber_direction(subscriber)->queue,
+				      &flow->backlog.finish[0]};
 	} else if (setup.has_addresses && index == GATE_ADDRESS) {
 		if (!(own = address_find(packet, &terms->per, state)))
 			return 0;
-		*gate = (struct gate){&terms->address, &own->clock, &own->queue, &finish[0]};
+		*gate = (struct gate){&terms->address, &own->clock, &own->queue,
+				      &flow->backlog.finish[0]};
 	} else if (setup.has_rules && index == GATE_RULE) {
 		if (!(pool = map_at(&rule_pools, packet->slot)))
 			return 0;
-		*gate = (struct gate){&terms->rule, &pool->clock, &pool->queue, &finish[1],
-				      &pool->peak};
+		*gate = (struct gate){&terms->rule, &pool->clock, &pool->queue,
+				      &flow->backlog.finish[1], &pool->peak};
 		if (setup.has_share_by)
 			gate->address = address_find(packet, &terms->rule_by, state);
 	} else {
@@ -263,7 +271,7 @@ __noinline int gate_pass(const struct outcome *outcome, struct packet *packet,
 
 	__u64 cost = packet_cost(packet, bucket, bucket->unit);
 
-	queue_join(gate.queue, gate.address, gate.finish, cost);
+	queue_join(gate.queue, gate.address, gate.finish, cost, packet->is_within_minimum);
 	if (setup.waiter == WAITER_HTB && setup.has_share_by)
 		depart_pick_lane(packet, gate.queue, gate.address);
 	if (setup.shares && gate.share)

@@ -6,7 +6,7 @@
 #include <bpf/bpf_endian.h>
 #include <bpf/bpf_helpers.h>
 
-#include "types_flow.h"
+#include "types_subscriber.h"
 
 #define NS_PER_MS 1000000ULL
 
@@ -65,6 +65,31 @@ struct {
 	__type(key, __u64);
 	__type(value, struct meter);
 } meters SEC(".maps");
+
+/* All limits that name one file of subscribers share these three. */
+MAP(subscriber_head, ARRAY, 0, __u32, struct subscriber_head);
+struct {
+	__uint(type, BPF_MAP_TYPE_LPM_TRIE);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__uint(max_entries, 1 << 23);
+	__type(key, struct subscriber_prefix);
+	__type(value, __u32);
+} subscriber_owners SEC(".maps");
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+	__uint(max_entries, MOST_PAGES);
+	__type(key, __u32);
+	__array(
+		values, struct {
+			__uint(type, BPF_MAP_TYPE_ARRAY);
+			__uint(map_flags, BPF_F_MMAPABLE);
+			__uint(max_entries, PAGE_ROWS);
+			__uint(key_size, sizeof(__u32));
+			__uint(value_size, sizeof(struct subscriber));
+		});
+} subscriber_pages SEC(".maps");
+/* The terms of the subscriber's packet that a CPU is working on. */
+MAP(own_terms, PERCPU_ARRAY, 0, __u32, struct terms);
 
 static __always_inline void *map_at(void *map, __u32 index)
 {

@@ -4,6 +4,7 @@
 
 #include "packet.h"
 #include "socket.h"
+#include "subscriber.h"
 
 #define MAX_EDGES (1 << 18)
 #define NO_MATCH 0
@@ -102,6 +103,8 @@ __noinline int match_rules(struct __sk_buff *skb, __u64 cgroup, const struct pac
 	}
 	if (setup.has_tags)
 		match_number(&candidates, FIELD_TAG, 1, skb->tc_index & TAG_MASK);
+	if (setup.has_sites)
+		match_number(&candidates, FIELD_SITE, 1, subscriber_site(packet));
 	for (int i = 0; i < RULE_WORDS; i++) {
 		__u64 bits = candidates.words[i];
 		int slot = bits ? match_candidates(skb, cgroup, i * 64, bits) : NO_MATCH;
@@ -130,6 +133,8 @@ static __always_inline __u64 match_inputs(struct __sk_buff *skb, const struct pa
 				    (setup.has_tags ? skb->tc_index : 0) << 8 | packet->dscp);
 	if (setup.has_macs)
 		variant = match_mix(match_mix(variant, packet->src_mac), packet->dst_mac);
+	if (setup.has_sites)
+		variant = match_mix(variant, subscriber_site(packet));
 	if (setup.sockets.word_size)
 		variant ^= cgroup ? cgroup_id(cgroup) * 0x9e3779b1 : 0;
 	else if (setup.has_cgroups)

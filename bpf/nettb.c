@@ -10,6 +10,7 @@
 #include "flow.h"
 #include "match.h"
 #include "parse.h"
+#include "plan.h"
 #include "quota.h"
 #include "renew.h"
 
@@ -28,6 +29,8 @@ struct {
 	enum field field;
 	enum over over;
 	enum quota_scale quota_scale;
+	struct subscriber subscriber;
+	enum subscriber_scale subscriber_scale;
 } exported;
 
 static __always_inline void decide(struct packet *packet, const struct terms *terms,
@@ -40,13 +43,19 @@ static __always_inline void decide(struct packet *packet, const struct terms *te
 	if (setup.slow_rules)
 		slow_round(packet->now_ns << TICK_BITS);
 	packet->slot = slot;
+	if (setup.subscriber_side && !terms->has_plans)
+		packet->subscriber = 0;
 
 	const struct terms *left = setup.has_quotas ? quota_terms(terms, packet) : terms;
 
+	if (left && setup.subscriber_side)
+		left = plan_terms(left, packet);
 	if (left && setup.shares)
 		share_divide(left, state, packet->now_ns << TICK_BITS);
 	if (left)
 		admit(packet, left, flow);
+	if (setup.subscriber_side)
+		plan_settle(packet, terms);
 	if (setup.has_quotas && (!packet->verdict.dropped || setup.observes)) {
 		quota_spend(&terms->rule_quota, packet);
 		quota_spend(&terms->target_quota, packet);
@@ -65,6 +74,10 @@ static __always_inline void limit(struct __sk_buff *skb, struct packet *packet)
 
 	struct flow *found = setup.keeps_flows ? flow_find(&packet->key, state, total) : NULL;
 	struct flow *flow = found ? found : &state->spare_flow;
+
+	if (setup.subscriber_side)
+		subscriber_find(packet, flow);
+
 	__u32 slot = match(skb, packet, flow, found != NULL);
 	const struct terms *terms = terms_at(slot);
 
@@ -111,7 +124,7 @@ int nettb(struct __sk_buff *skb)
 			skb->priority = 0; /* or its class would charge it again */
 		return PASS;
 	}
-	if (unlikely(!setup.has_leases || !fast_pass(skb)))
+	if (unlikely(!setup.has_leases || setup.subscriber_side || !fast_pass(skb)))
 		return general_path(skb);
 	if (setup.simulates)
 		skb->tstamp = 0;

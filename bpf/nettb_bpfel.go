@@ -143,7 +143,8 @@ const (
 	NettbFieldFIELD_SRC_MAC NettbField = 6
 	NettbFieldFIELD_DST_MAC NettbField = 7
 	NettbFieldFIELD_TAG     NettbField = 8
-	NettbFieldFIELDS        NettbField = 9
+	NettbFieldFIELD_SITE    NettbField = 9
+	NettbFieldFIELDS        NettbField = 10
 )
 
 type NettbFlow struct {
@@ -164,6 +165,7 @@ type NettbFlow struct {
 		Streak    int16
 		WasMarked uint16
 	}
+	Subscriber uint64
 	LimitedBy  uint8
 	WasDropped uint8
 	Pad        [6]uint8
@@ -211,10 +213,11 @@ type NettbGrouping struct {
 type NettbLevel uint32
 
 const (
-	NettbLevelLEVEL_NONE   NettbLevel = 0
-	NettbLevelLEVEL_FLOW   NettbLevel = 1
-	NettbLevelLEVEL_RULE   NettbLevel = 2
-	NettbLevelLEVEL_TARGET NettbLevel = 3
+	NettbLevelLEVEL_NONE       NettbLevel = 0
+	NettbLevelLEVEL_FLOW       NettbLevel = 1
+	NettbLevelLEVEL_RULE       NettbLevel = 2
+	NettbLevelLEVEL_TARGET     NettbLevel = 3
+	NettbLevelLEVEL_SUBSCRIBER NettbLevel = 4
 )
 
 type NettbMeter struct {
@@ -238,11 +241,12 @@ const (
 type NettbPer uint32
 
 const (
-	NettbPerPER_FLOW    NettbPer = 0
-	NettbPerPER_SRC     NettbPer = 1
-	NettbPerPER_DST     NettbPer = 2
-	NettbPerPER_SRC_MAC NettbPer = 3
-	NettbPerPER_DST_MAC NettbPer = 4
+	NettbPerPER_FLOW       NettbPer = 0
+	NettbPerPER_SRC        NettbPer = 1
+	NettbPerPER_DST        NettbPer = 2
+	NettbPerPER_SRC_MAC    NettbPer = 3
+	NettbPerPER_DST_MAC    NettbPer = 4
+	NettbPerPER_SUBSCRIBER NettbPer = 5
 )
 
 type NettbPool struct {
@@ -345,24 +349,26 @@ type NettbSetup struct {
 		NodeId       uint16
 		Pad          uint16
 	}
-	LinkHeader     uint8
-	Simulates      uint8
-	Observes       uint8
-	KeepsFlows     uint8
-	HasFlowBuckets uint8
-	HasAddresses   uint8
-	HasPeaks       uint8
-	HasRules       uint8
-	HasMarks       uint8
-	HasCgroups     uint8
-	MeetsDecrypted uint8
-	HasDscps       uint8
-	HasMacs        uint8
-	HasTags        uint8
-	HasShareBy     uint8
-	HasLeases      uint8
-	HasQuotas      uint8
-	Pad            [3]uint8
+	LinkHeader        uint8
+	Simulates         uint8
+	Observes          uint8
+	KeepsFlows        uint8
+	HasFlowBuckets    uint8
+	HasAddresses      uint8
+	HasPeaks          uint8
+	HasRules          uint8
+	HasMarks          uint8
+	HasCgroups        uint8
+	MeetsDecrypted    uint8
+	HasDscps          uint8
+	HasMacs           uint8
+	HasTags           uint8
+	HasShareBy        uint8
+	HasLeases         uint8
+	HasQuotas         uint8
+	SubscriberSide    uint8
+	ShapesSubscribers uint8
+	HasSites          uint8
 }
 
 type NettbShareTerms struct {
@@ -374,6 +380,63 @@ type NettbShareTerms struct {
 	NextSlot     uint32
 	IsOwn        uint32
 }
+
+type NettbSubscriber struct {
+	_          structs.HostLayout
+	Site       uint64
+	QuotaBytes uint64
+	SlowedUnit uint64
+	Blocks     uint64
+	Window     NettbWindow
+	Usage      NettbUsage
+	Down       NettbSubscriberDirection
+	Up         NettbSubscriberDirection
+}
+
+type NettbSubscriberDirection struct {
+	_              structs.HostLayout
+	Unit           uint64
+	MinUnit        uint64
+	MinimumEmptyAt uint64
+	Clock          NettbClock
+	Counters       NettbCounters
+	Queue          struct {
+		_            structs.HostLayout
+		Served       uint64
+		Tail         uint64
+		Owed         uint64
+		CrowdedUntil uint64
+		Sparse       NettbClock
+		NextLane     uint64
+	}
+}
+
+type NettbSubscriberHead struct {
+	_           structs.HostLayout
+	Version     uint32
+	State       uint32
+	LastRow     uint32
+	Names       uint32
+	Subscribers uint32
+	Edits       uint32
+	LostNs      int64
+	SaveErrno   uint64
+}
+
+type NettbSubscriberPrefix struct {
+	_       structs.HostLayout
+	Length  uint32
+	Family  uint32
+	Address [4]uint32
+}
+
+type NettbSubscriberScale uint32
+
+const (
+	NettbSubscriberScalePAGE_ROWS      NettbSubscriberScale = 2048
+	NettbSubscriberScaleMOST_PAGES     NettbSubscriberScale = 1024
+	NettbSubscriberScaleOWNER_ROW_BITS NettbSubscriberScale = 24
+)
 
 type NettbTally struct {
 	_     structs.HostLayout
@@ -405,6 +468,8 @@ type NettbTerms struct {
 	HasLanes       uint32
 	IsSlow         uint32
 	NextSlow       uint32
+	HasPlans       uint32
+	HasRuleFlow    uint32
 }
 
 type NettbUsage struct {
@@ -442,23 +507,27 @@ const (
 //
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
-	NettbMapAddresses  = "addresses"
-	NettbMapCalendar   = "calendar"
-	NettbMapCgroups    = "cgroups"
-	NettbMapCommon     = "common"
-	NettbMapConditions = "conditions"
-	NettbMapEdges      = "edges"
-	NettbMapFlows      = "flows"
-	NettbMapMeters     = "meters"
-	NettbMapPolicy     = "policy"
-	NettbMapRulePools  = "rule_pools"
-	NettbMapRuleSets   = "rule_sets"
-	NettbMapRuleTotals = "rule_totals"
-	NettbMapTotals     = "totals"
-	NettbProgNettb     = "nettb"
-	NettbVarExported   = "exported"
-	NettbVarFlowSeeds  = "flow_seeds"
-	NettbVarSetup      = "setup"
+	NettbMapAddresses        = "addresses"
+	NettbMapCalendar         = "calendar"
+	NettbMapCgroups          = "cgroups"
+	NettbMapCommon           = "common"
+	NettbMapConditions       = "conditions"
+	NettbMapEdges            = "edges"
+	NettbMapFlows            = "flows"
+	NettbMapMeters           = "meters"
+	NettbMapOwnTerms         = "own_terms"
+	NettbMapPolicy           = "policy"
+	NettbMapRulePools        = "rule_pools"
+	NettbMapRuleSets         = "rule_sets"
+	NettbMapRuleTotals       = "rule_totals"
+	NettbMapSubscriberHead   = "subscriber_head"
+	NettbMapSubscriberOwners = "subscriber_owners"
+	NettbMapSubscriberPages  = "subscriber_pages"
+	NettbMapTotals           = "totals"
+	NettbProgNettb           = "nettb"
+	NettbVarExported         = "exported"
+	NettbVarFlowSeeds        = "flow_seeds"
+	NettbVarSetup            = "setup"
 )
 
 // LoadNettb returns the embedded CollectionSpec for Nettb.
@@ -510,19 +579,23 @@ type NettbProgramSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type NettbMapSpecs struct {
-	Addresses  *ebpf.MapSpec `ebpf:"addresses"`
-	Calendar   *ebpf.MapSpec `ebpf:"calendar"`
-	Cgroups    *ebpf.MapSpec `ebpf:"cgroups"`
-	Common     *ebpf.MapSpec `ebpf:"common"`
-	Conditions *ebpf.MapSpec `ebpf:"conditions"`
-	Edges      *ebpf.MapSpec `ebpf:"edges"`
-	Flows      *ebpf.MapSpec `ebpf:"flows"`
-	Meters     *ebpf.MapSpec `ebpf:"meters"`
-	Policy     *ebpf.MapSpec `ebpf:"policy"`
-	RulePools  *ebpf.MapSpec `ebpf:"rule_pools"`
-	RuleSets   *ebpf.MapSpec `ebpf:"rule_sets"`
-	RuleTotals *ebpf.MapSpec `ebpf:"rule_totals"`
-	Totals     *ebpf.MapSpec `ebpf:"totals"`
+	Addresses        *ebpf.MapSpec `ebpf:"addresses"`
+	Calendar         *ebpf.MapSpec `ebpf:"calendar"`
+	Cgroups          *ebpf.MapSpec `ebpf:"cgroups"`
+	Common           *ebpf.MapSpec `ebpf:"common"`
+	Conditions       *ebpf.MapSpec `ebpf:"conditions"`
+	Edges            *ebpf.MapSpec `ebpf:"edges"`
+	Flows            *ebpf.MapSpec `ebpf:"flows"`
+	Meters           *ebpf.MapSpec `ebpf:"meters"`
+	OwnTerms         *ebpf.MapSpec `ebpf:"own_terms"`
+	Policy           *ebpf.MapSpec `ebpf:"policy"`
+	RulePools        *ebpf.MapSpec `ebpf:"rule_pools"`
+	RuleSets         *ebpf.MapSpec `ebpf:"rule_sets"`
+	RuleTotals       *ebpf.MapSpec `ebpf:"rule_totals"`
+	SubscriberHead   *ebpf.MapSpec `ebpf:"subscriber_head"`
+	SubscriberOwners *ebpf.MapSpec `ebpf:"subscriber_owners"`
+	SubscriberPages  *ebpf.MapSpec `ebpf:"subscriber_pages"`
+	Totals           *ebpf.MapSpec `ebpf:"totals"`
 }
 
 // NettbVariableSpecs contains global variables before they are loaded into the kernel.
@@ -554,19 +627,23 @@ func (o *NettbObjects) Close() error {
 //
 // It can be passed to LoadNettbObjects or ebpf.CollectionSpec.LoadAndAssign.
 type NettbMaps struct {
-	Addresses  *ebpf.Map `ebpf:"addresses"`
-	Calendar   *ebpf.Map `ebpf:"calendar"`
-	Cgroups    *ebpf.Map `ebpf:"cgroups"`
-	Common     *ebpf.Map `ebpf:"common"`
-	Conditions *ebpf.Map `ebpf:"conditions"`
-	Edges      *ebpf.Map `ebpf:"edges"`
-	Flows      *ebpf.Map `ebpf:"flows"`
-	Meters     *ebpf.Map `ebpf:"meters"`
-	Policy     *ebpf.Map `ebpf:"policy"`
-	RulePools  *ebpf.Map `ebpf:"rule_pools"`
-	RuleSets   *ebpf.Map `ebpf:"rule_sets"`
-	RuleTotals *ebpf.Map `ebpf:"rule_totals"`
-	Totals     *ebpf.Map `ebpf:"totals"`
+	Addresses        *ebpf.Map `ebpf:"addresses"`
+	Calendar         *ebpf.Map `ebpf:"calendar"`
+	Cgroups          *ebpf.Map `ebpf:"cgroups"`
+	Common           *ebpf.Map `ebpf:"common"`
+	Conditions       *ebpf.Map `ebpf:"conditions"`
+	Edges            *ebpf.Map `ebpf:"edges"`
+	Flows            *ebpf.Map `ebpf:"flows"`
+	Meters           *ebpf.Map `ebpf:"meters"`
+	OwnTerms         *ebpf.Map `ebpf:"own_terms"`
+	Policy           *ebpf.Map `ebpf:"policy"`
+	RulePools        *ebpf.Map `ebpf:"rule_pools"`
+	RuleSets         *ebpf.Map `ebpf:"rule_sets"`
+	RuleTotals       *ebpf.Map `ebpf:"rule_totals"`
+	SubscriberHead   *ebpf.Map `ebpf:"subscriber_head"`
+	SubscriberOwners *ebpf.Map `ebpf:"subscriber_owners"`
+	SubscriberPages  *ebpf.Map `ebpf:"subscriber_pages"`
+	Totals           *ebpf.Map `ebpf:"totals"`
 }
 
 func (m *NettbMaps) Close() error {
@@ -579,10 +656,14 @@ func (m *NettbMaps) Close() error {
 		m.Edges,
 		m.Flows,
 		m.Meters,
+		m.OwnTerms,
 		m.Policy,
 		m.RulePools,
 		m.RuleSets,
 		m.RuleTotals,
+		m.SubscriberHead,
+		m.SubscriberOwners,
+		m.SubscriberPages,
 		m.Totals,
 	)
 }

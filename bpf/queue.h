@@ -27,10 +27,11 @@ enum finding {
 	IS_LIGHT = 4,  /* the flow stays within its equal part */
 	IS_LONG = 8,   /* its backlog is worth a mark */
 	IS_TOO_LONG = 16,
-	IS_FULL = 32,     /* the queue has no room for anyone */
-	HAS_DEBT = 64,    /* the bucket has no credit */
-	HAS_QUEUE = 128,  /* the packet is sparse, and has a queue to skip here */
-	MUST_QUEUE = 256, /* and may not */
+	IS_FULL = 32,      /* the queue has no room for anyone */
+	HAS_DEBT = 64,     /* the bucket has no credit */
+	HAS_QUEUE = 128,   /* the packet is sparse, and has a queue to skip here */
+	MUST_QUEUE = 256,  /* and may not */
+	IS_RESERVED = 512, /* the last eighth of the room is kept for subscribers' minimums */
 };
 
 /* How much service is still to come before a mark is reached. A mark outside the queue is past. */
@@ -105,6 +106,12 @@ __noinline int queue_place(const struct bucket *bucket, struct queue *queue,
 	/* However many flows an address has, it leaves the others a quarter of the queue. */
 	if (inner != queue && !(found & IS_ALONE) && outer_wait > bucket->queue / 4 * 3)
 		found |= IS_TOO_LONG;
+	/* Its sparse packets may take a little more, but a crowd of thin flows may not. */
+	if (inner != queue && !(found & IS_ALONE) && outer_wait > bucket->queue / 16 * 13)
+		found &= ~IS_LIGHT;
+	if (setup.subscriber_side && inner != queue &&
+	    queue_wait > MAX(bucket->queue, turn->stretch) / 8 * 7)
+		found |= IS_RESERVED;
 	found |= queue_judge(bucket, turn, queue_wait, found & IS_ALONE);
 	/* An HTB leaf is first in, first out. There the rule only decides what is dropped. */
 	if (setup.waiter == WAITER_HTB)
@@ -120,13 +127,18 @@ static __always_inline void queue_append(struct queue *queue, __u64 *finish, __u
 	queue->owed += cost;
 }
 
-/* Books the place that queue_place found. */
-__noinline int queue_join(struct queue *queue, struct address *address, __u64 *finish, __u64 cost)
+/* Books the place that queue_place found. What a subscriber sends within its minimum adds to the
+ * backlog, and is not held against its equal part. */
+__noinline int queue_join(struct queue *queue, struct address *address, __u64 *finish, __u64 cost,
+			  int is_within_minimum)
 {
 	if (!queue || !finish)
 		return 0;
 	if (setup.has_share_by && address) {
-		queue_append(queue, &address->finish, cost);
+		if (setup.subscriber_side && is_within_minimum)
+			queue->owed += cost;
+		else
+			queue_append(queue, &address->finish, cost);
 		queue = &address->queue;
 	}
 	queue_append(queue, finish, cost);

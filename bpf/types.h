@@ -41,14 +41,16 @@ enum level {
 	LEVEL_NONE,
 	LEVEL_FLOW,
 	LEVEL_RULE,
-	LEVEL_TARGET
+	LEVEL_TARGET,
+	LEVEL_SUBSCRIBER
 };
 enum per {
 	PER_FLOW,
 	PER_SRC,
 	PER_DST,
 	PER_SRC_MAC,
-	PER_DST_MAC
+	PER_DST_MAC,
+	PER_SUBSCRIBER
 };
 enum family {
 	FAMILY_NONE,
@@ -66,6 +68,7 @@ enum field {
 	FIELD_SRC_MAC,
 	FIELD_DST_MAC,
 	FIELD_TAG,
+	FIELD_SITE,
 	FIELDS
 };
 
@@ -118,7 +121,9 @@ struct setup {
 	__u8 has_share_by;
 	__u8 has_leases;
 	__u8 has_quotas;
-	__u8 pad[3];
+	__u8 subscriber_side; /* PER_SRC or PER_DST, if it has subscribers */
+	__u8 shapes_subscribers;
+	__u8 has_sites;
 };
 
 /* A bucket's state: when its credit is, or was, zero, and the terms on which that was reckoned. */

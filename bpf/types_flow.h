@@ -47,6 +47,7 @@ struct flow {
 	struct counters counters; /* of the general path */
 	__u64 limited_ns;
 	struct backlog backlog;
+	__u64 subscriber;
 	__u8 limited_by, was_dropped, pad[6];
 };
 

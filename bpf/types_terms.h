@@ -48,6 +48,8 @@ struct terms {
 	__u32 sparse_priority;
 	__u32 has_lanes;
 	__u32 is_slow, next_slow; /* the list of slow rules starts at slot 0 */
+	__u32 has_plans; /* whether a subscriber's packet meets its plan; an exempt one does not */
+	__u32 has_rule_flow; /* whether `flow` is the rule's, which also holds for subscribers */
 };
 
 /* Who is next among the flows or addresses that wait together. `served`, `tail` and each one's

@@ -16,7 +16,7 @@ import (
 
 // Set gives one target a limit, in place of any that it has in that direction.
 func (l *Loader) Set(ctx context.Context, target policy.Target, direction policy.Direction, limit policy.Limit) error {
-	_, err := l.Apply(ctx, []Request{{Target: target, Direction: direction, Edit: Replace(limit)}}, ApplyOptions{})
+	_, err := l.Apply(ctx, []Request{{Target: target, Direction: direction, Edit: Replace(limit), Reread: true}}, ApplyOptions{})
 	return err
 }
 
@@ -109,6 +109,9 @@ func describe(c *enforce.Change) Change {
 	change := Change{
 		Target: c.Target, Direction: c.Direction, Action: c.Action, After: &c.Next.Limit,
 		Plan: c.Plan, Pending: c.Next.IsPending(), Warnings: c.Warnings, Until: c.Next.Until(),
+	}
+	if c.Load != nil {
+		change.Subscribers = c.Load.Difference
 	}
 	if c.Previous != nil {
 		change.Before = &c.Previous.Limit

@@ -78,7 +78,7 @@ func (l *Loader) read(ctx context.Context, work func(*enforce.Session) error) er
 func (l *Loader) write(ctx context.Context, work func(*enforce.Session) error) error {
 	return enforce.Write(ctx, l.store, l.engine, func(s *enforce.Session) error {
 		if !l.savesOnRequest {
-			defer l.saveUsage() //nolint:errcheck // the change stands all the same, and Status reports the failure
+			defer l.saveUsage(false) //nolint:errcheck // the change stands all the same, and Status reports the failure
 		}
 		return work(s)
 	})

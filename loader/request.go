@@ -44,6 +44,9 @@ type Request struct {
 	// For, if set, has the change undone after so long, by CatchUp or by any method that writes.
 	// A later request without it makes the limit stay, unless that has KeepEdits.
 	For time.Duration
+	// Reread reads the subscribers' file anew, in place of any changes by hand. A request that is not
+	// FromSet does so in any case, unless it has KeepEdits.
+	Reread bool
 }
 
 func (r Request) check() error {
@@ -129,6 +132,8 @@ type Change struct {
 	Plan     policy.Plan
 	Pending  bool
 	Warnings []string
+	// Subscribers is what reading their file has changed.
+	Subscribers SubscriberChanges
 	// Until is when the change is undone, or zero.
 	Until time.Time
 	// Err is why, under KeepGoing, the target was left as it was.

@@ -94,8 +94,10 @@ func (l *Loader) Flows(limit Status) ([]maps.Flow, error) { return l.AppendFlows
 // AppendFlows is Flows for a caller that has memory ready.
 func (l *Loader) AppendFlows(to []maps.Flow, limit Status) (flows []maps.Flow, err error) {
 	err = l.withMaps(limit, func(set *datapath.Set, _ *record.Revision, config datapath.Config) error {
-		flows, err = set.AppendFlows(to, config)
-		return err
+		if flows, err = set.AppendFlows(to, config); err != nil {
+			return err
+		}
+		return l.nameSubscribers(limit, flows[len(to):])
 	})
 	return flows, err
 }

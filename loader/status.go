@@ -57,6 +57,9 @@ type Status struct {
 	Attach string
 	// IFB names the device in which an interface's arriving packets wait, if they do.
 	IFB string
+	// Subscribers counts those that have a plan, and SubscriberEdits the changes made to them by hand
+	// since their file was last read.
+	Subscribers, SubscriberEdits int
 	// Guarded is set if a policer outside the sandbox holds it to its rate.
 	Guarded bool
 	// Outdated is set if Upgrade would replace the program.
@@ -76,7 +79,8 @@ func (s *Status) Memory() (uint64, error) {
 	if s.report == nil || s.report.Revision == nil {
 		return 0, nil
 	}
-	return part.Memory(s.report.Revision)
+	bytes, err := part.Memory(s.report.Revision)
+	return bytes + s.report.Subscribers.RowBytes(), err
 }
 
 // RuleStatus says whether one rule is in force.
@@ -142,6 +146,7 @@ func statusFrom(report *enforce.Report, name policy.Target) Status {
 	status.Sandbox, status.Source, status.Edited, status.Optional = rev.Sandbox, rev.Source, rev.Edited, rev.Optional
 	status.Limit, status.Guarded, status.Outdated = rev.Limit, part.IsGuarded(rev), part.IsOutdated(rev)
 	status.Until = rev.Until()
+	status.Subscribers, status.SubscriberEdits = int(report.Subscribers.Subscribers), int(report.Subscribers.Edits)
 	status.Plan, _ = part.PlanOf(rev) // the report has its error
 	if !rev.IsPending() {
 		status.Attach = string(rev.Hooks[0].Method)

@@ -23,8 +23,10 @@ type Usage struct {
 	Target    policy.Target
 	Direction policy.Direction
 	// Rule is empty for the target's own quota.
-	Rule  string
-	Quota policy.Quota
+	Rule string
+	// Subscriber is set for a subscriber's quota, which [Loader.Subscribers] reads.
+	Subscriber string
+	Quota      policy.Quota
 	// IsObserved is set if the limit only observes, so that the quota holds nothing back.
 	IsObserved bool
 	// Used is in the quota's unit, bytes or packets. It can be more than the amount.
@@ -92,6 +94,12 @@ func withMeters(all []Usage, meters []usage.Meter) []Usage {
 // saving it fails, the reading is in force all the same.
 func (l *Loader) SetUsage(ctx context.Context, of Usage, used uint64) error {
 	return enforce.Write(ctx, l.store, l.engine, func(s *enforce.Session) error {
+		if kept, hasOne := part.RosterOf(s.Store, s.Store.Load(of.limit).Latest()); hasOne && of.Subscriber != "" {
+			if err := kept.Enter(of.Subscriber, used); err != nil {
+				return err
+			}
+			return l.saveUsage(true)
+		}
 		if !slices.Contains(part.Quotas(s.Store.Load(of.limit).Latest()), of.quota) {
 			return fmt.Errorf("the quota of %s has just changed; try again", of.Target)
 		}
@@ -101,17 +109,18 @@ func (l *Loader) SetUsage(ctx context.Context, of Usage, used uint64) error {
 		if err := ledger.Of(l.store).Enter(of.quota, used); err != nil {
 			return err
 		}
-		return l.saveUsage()
+		return l.saveUsage(false)
 	})
 }
 
 // SaveUsage writes what all quotas have used to the data folder, as every method that writes does
-// too. With no quota it does nothing.
+// too, and the counts of all subscribers, which those save only while they are few. With neither it
+// does nothing.
 func (l *Loader) SaveUsage(ctx context.Context) error {
 	if !ledger.Of(l.store).IsInUse() {
 		return nil
 	}
-	return enforce.Write(ctx, l.store, l.engine, func(*enforce.Session) error { return l.saveUsage() })
+	return enforce.Write(ctx, l.store, l.engine, func(*enforce.Session) error { return l.saveUsage(true) })
 }
 
 // SavingOnRequest returns a Loader that saves usage only in SaveUsage and SetUsage. It spares the
@@ -122,12 +131,12 @@ func (l *Loader) SavingOnRequest() *Loader {
 	return &sparing
 }
 
-func (l *Loader) saveUsage() error {
+func (l *Loader) saveUsage(all bool) error {
 	keeper := ledger.Of(l.store)
 	if !keeper.IsInUse() {
 		return nil
 	}
-	if err := part.SaveUsage(l.store); err != nil {
+	if err := part.SaveUsage(l.store, all); err != nil {
 		return fmt.Errorf("save usage in %s: %w", keeper.Dir(), err)
 	}
 	return nil

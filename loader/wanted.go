@@ -3,6 +3,7 @@ package loader
 import (
 	"cmp"
 	"fmt"
+	"path/filepath"
 	"sync"
 
 	"github.com/nettb/nettb/internal/enforce"
@@ -117,6 +118,7 @@ func (p *planner) want(w *wish) (err error) {
 	}
 	w.wanted, w.warnings, err = w.revise(w.base, p.KeepEdits)
 	w.wanted.Undo = w.undo(w.base, p.KeepEdits)
+	w.wanted.Rereads = w.Reread || w.Source.Origin != FromSet && !p.KeepEdits
 	if w.base != nil && w.Source.Origin == FromSet && w.wanted.Limit.Equal(w.base.Limit) {
 		w.wanted.Follows = w.base.Follows
 	}
@@ -161,6 +163,11 @@ func (w *wish) revise(base *record.Revision, keepEdits bool) (wanted record.Want
 	}
 	if err := w.Edit(&wanted.Limit); err != nil {
 		return wanted, nil, err
+	}
+	if file := &wanted.Limit.Subscribers.File; *file != "" {
+		if *file, err = filepath.Abs(*file); err != nil {
+			return wanted, nil, err
+		}
 	}
 	if err := wanted.Limit.Validate(w.Direction); err != nil {
 		return wanted, nil, err

@@ -25,9 +25,10 @@ type (
 
 // The levels, from the inside out.
 const (
-	LevelFlow   = datapath.LevelFlow
-	LevelRule   = datapath.LevelRule
-	LevelTarget = datapath.LevelTarget
+	LevelFlow       = datapath.LevelFlow
+	LevelSubscriber = datapath.LevelSubscriber
+	LevelRule       = datapath.LevelRule
+	LevelTarget     = datapath.LevelTarget
 )
 
 // Now reads the clock that the program reads: the time since boot, less any time suspended.

@@ -36,6 +36,7 @@ type reach struct {
 	dscp                choice[DSCP]
 	srcMAC, dstMAC      choice[MAC]
 	from                choice[Source]
+	site                choice[SiteName]
 }
 
 var allAddresses = []netip.Prefix{netip.MustParsePrefix("0.0.0.0/0"), netip.MustParsePrefix("::/0")}
@@ -43,6 +44,7 @@ var allAddresses = []netip.Prefix{netip.MustParsePrefix("0.0.0.0/0"), netip.Must
 func reachOf(m Match) reach {
 	r := reach{sport: portSpans(m.Sport), dport: portSpans(m.Dport), mark: m.Mark, cgroup: m.Cgroup + "/"}
 	r.dscp, r.srcMAC, r.dstMAC, r.from = choiceOf(m.DSCP), choiceOf(m.SrcMAC), choiceOf(m.DstMAC), choiceOf(m.From)
+	r.site = choiceOf(m.Site)
 	protos := m.Proto
 	if len(protos) == 0 && m.hasPorts() {
 		protos = protosWithPorts
@@ -61,7 +63,8 @@ func (r *reach) covers(other *reach) bool {
 		r.dst.mayCover(other.dst) && r.src.mayCover(other.src) &&
 		r.proto.covers(other.proto) && r.sport.covers(other.sport) && r.dport.covers(other.dport) &&
 		r.dst.covers(other.dst) && r.src.covers(other.src) &&
-		r.dscp.covers(other.dscp) && r.from.covers(other.from) && r.srcMAC.covers(other.srcMAC) && r.dstMAC.covers(other.dstMAC)
+		r.dscp.covers(other.dscp) && r.from.covers(other.from) && r.site.covers(other.site) &&
+		r.srcMAC.covers(other.srcMAC) && r.dstMAC.covers(other.dstMAC)
 }
 
 // A choice is the values that a matcher accepts. An empty one is no condition.

@@ -35,6 +35,8 @@ type Limit struct {
 	MaxFlows uint32 `json:"max-flows,omitzero"`
 	// Overhead changes what a packet costs every rate in bits or bytes.
 	Overhead Overhead `json:"overhead,omitzero"`
+	// Subscribers take the place of Flow for their addresses.
+	Subscribers Subscribers `json:"subscribers,omitzero"`
 	// Rules are tried in order, and the first match wins.
 	Rules []Rule `json:"rules,omitempty"`
 }
@@ -53,7 +55,8 @@ type Rule struct {
 // in the same order.
 func (l Limit) Equal(other Limit) bool {
 	return l.Buckets == other.Buckets && l.Mode == other.Mode && l.Observe == other.Observe &&
-		l.MaxFlows == other.MaxFlows && l.Overhead == other.Overhead && slices.EqualFunc(l.Rules, other.Rules, Rule.Equal)
+		l.MaxFlows == other.MaxFlows && l.Overhead == other.Overhead && l.Subscribers == other.Subscribers &&
+		slices.EqualFunc(l.Rules, other.Rules, Rule.Equal)
 }
 
 // Equal reports whether two rules have the same name and settings.

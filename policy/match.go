@@ -25,13 +25,15 @@ type Match struct {
 	DstMAC []MAC  `json:"dst-mac,omitempty"`
 	// From matches forwarded traffic by where it came from, whatever NAT has done to it since.
 	From []Source `json:"from,omitempty"`
+	// Site matches the packets of the subscribers who have one of these sites.
+	Site []SiteName `json:"site,omitempty"`
 }
 
 func (m Match) equal(other Match) bool {
 	return slices.Equal(m.Src, other.Src) && slices.Equal(m.Dst, other.Dst) &&
 		slices.Equal(m.Proto, other.Proto) &&
 		slices.Equal(m.Sport, other.Sport) && slices.Equal(m.Dport, other.Dport) &&
-		slices.Equal(m.DSCP, other.DSCP) && slices.Equal(m.From, other.From) &&
+		slices.Equal(m.DSCP, other.DSCP) && slices.Equal(m.From, other.From) && slices.Equal(m.Site, other.Site) &&
 		slices.Equal(m.SrcMAC, other.SrcMAC) && slices.Equal(m.DstMAC, other.DstMAC) &&
 		m.Mark == other.Mark && m.Cgroup == other.Cgroup
 }
@@ -40,7 +42,7 @@ func (m Match) clone() Match {
 	m.Src, m.Dst = slices.Clone(m.Src), slices.Clone(m.Dst)
 	m.Proto = slices.Clone(m.Proto)
 	m.Sport, m.Dport = slices.Clone(m.Sport), slices.Clone(m.Dport)
-	m.DSCP, m.From = slices.Clone(m.DSCP), slices.Clone(m.From)
+	m.DSCP, m.From, m.Site = slices.Clone(m.DSCP), slices.Clone(m.From), slices.Clone(m.Site)
 	m.SrcMAC, m.DstMAC = slices.Clone(m.SrcMAC), slices.Clone(m.DstMAC)
 	return m
 }

@@ -17,6 +17,8 @@ const (
 	PerDst
 	PerSrcMAC
 	PerDstMAC
+	// PerSubscriber is only ever planned: it is the ShareBy of a limit that has subscribers.
+	PerSubscriber
 )
 
 // Per says what one flow bucket covers, or who gets an equal part. Bits4 and Bits6
@@ -32,7 +34,7 @@ const (
 )
 
 var (
-	perNames   = []string{none, PerFlow: "flow", PerSrc: "src", PerDst: "dst", PerSrcMAC: "src-mac", PerDstMAC: "dst-mac"}
+	perNames   = []string{none, PerFlow: "flow", PerSrc: "src", PerDst: "dst", PerSrcMAC: "src-mac", PerDstMAC: "dst-mac", PerSubscriber: "subscriber"}
 	perPattern = regexp.MustCompile(`^(src|dst)(?:/(\d{1,3})(?:, */?(\d{1,3}))?)?$`)
 )
 

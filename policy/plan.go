@@ -34,6 +34,8 @@ type Plan struct {
 	Observe bool
 	Line    Line
 	Rules   []PlannedRule
+
+	Subscribers PlannedSubscribers
 }
 
 // PlannedBuckets are the buckets of a target or of a rule.
@@ -103,6 +105,7 @@ func (l Limit) Plan(site Site) (Plan, error) {
 		})
 	}
 	planner.divide(&plan, l)
+	planner.subscribers(&plan, l)
 	if planner.waits {
 		plan.Waiter = site.Waiter
 	}

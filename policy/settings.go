@@ -49,7 +49,7 @@ func (b *Buckets) fields() []field {
 }
 
 func (l *Limit) fields() []field {
-	return append(l.Buckets.fields(),
+	return append(slices.Concat(l.Buckets.fields(), l.Subscribers.fields()),
 		valueField("overhead", &l.Overhead, parseOverhead),
 		valueField("mode", &l.Mode, parseMode),
 		valueField("observe", &l.Observe, ParseBool),
@@ -68,6 +68,7 @@ func (m *Match) fields() []field {
 		listField("src-mac", &m.SrcMAC, parseMAC),
 		listField("dst-mac", &m.DstMAC, parseMAC),
 		listField("from", &m.From, parseSource),
+		listField("site", &m.Site, parseSiteName),
 		valueField("mark", &m.Mark, parseMark),
 		valueField("cgroup", &m.Cgroup, parseCgroup),
 	}

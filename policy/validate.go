@@ -8,7 +8,7 @@ import (
 )
 
 // The most that one limit may hold. Prefixes and port ranges are summed over
-// all its rules, sources and destinations together. A MAC address or a Source counts as a prefix.
+// all its rules, sources and destinations together. A MAC address, a Source or a site counts as a prefix.
 const (
 	MaxRules      = 1024
 	MaxPrefixes   = 16384
@@ -64,6 +64,9 @@ func (l Limit) check(direction Direction) *InvalidError {
 	if !l.Per.IsZero() && l.Flow.Rate.IsZero() && !slices.ContainsFunc(l.Rules, Rule.inheritsPer) {
 		return perWithoutRate(l.Per)
 	}
+	if err := l.checkSubscribers(); err != nil {
+		return err
+	}
 	if err := l.checkOverhead(); err != nil {
 		return err
 	}
@@ -90,7 +93,7 @@ func (l Limit) check(direction Direction) *InvalidError {
 func (l Limit) checkCounts() *InvalidError {
 	var prefixes, portRanges int
 	for _, rule := range l.Rules {
-		prefixes += len(rule.Src) + len(rule.Dst) + len(rule.SrcMAC) + len(rule.DstMAC) + len(rule.From)
+		prefixes += len(rule.Src) + len(rule.Dst) + len(rule.SrcMAC) + len(rule.DstMAC) + len(rule.From) + len(rule.Site)
 		portRanges += len(rule.Sport) + len(rule.Dport)
 	}
 	switch {

@@ -34,7 +34,7 @@ func (l Limit) checkRule(rule Rule, direction Direction) *InvalidError {
 
 func (m Match) checkMatch(direction Direction) *InvalidError {
 	if m.equal(Match{}) {
-		return invalid("", "has no matcher and would take all traffic: add src, dst, proto, sport, dport, dscp, src-mac, dst-mac, from, mark or cgroup")
+		return invalid("", "has no matcher and would take all traffic: add src, dst, proto, sport, dport, dscp, src-mac, dst-mac, from, site, mark or cgroup")
 	}
 	if len(m.From) > 0 && direction == Ingress {
 		return invalid("from", "%s cannot match at ingress, where a packet has not been forwarded yet: match by src or src-mac", m.From[0])

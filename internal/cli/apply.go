@@ -57,6 +57,9 @@ func (a *app) apply(ctx context.Context, flags applyFlags) error {
 		return err
 	}
 	if flags.check {
+		if err := checkSubscriberFiles(file); err != nil {
+			return err
+		}
 		return a.report(checkedEntries(file), nil, reportOptions{
 			nothing: fmt.Sprintf("%s is valid, with %s", file.Name, display.Plural(len(file.Entries), "limit")),
 		})

@@ -34,7 +34,7 @@ func encodeChanges(changes []loader.Change) []changeJSON {
 	encoded := []changeJSON{}
 	for _, change := range changes {
 		if change.Action != loader.Unchanged {
-			differences := append([]difference{}, compareLimits(change.Before, change.After)...)
+			differences := append([]difference{}, differencesOf(change)...)
 			encoded = append(encoded, changeJSON{change.Target, change.Direction, change.Action, change.Pending, unixMilli(change.Until), differences})
 		}
 	}
@@ -47,6 +47,14 @@ func unixMilli(at time.Time) int64 {
 		return 0
 	}
 	return at.UnixMilli()
+}
+
+func differencesOf(change loader.Change) []difference {
+	found := compareLimits(change.Before, change.After)
+	if change.Subscribers != (loader.SubscriberChanges{}) {
+		found = append(found, subscriberDifference(change.Subscribers))
+	}
+	return found
 }
 
 var outcomes = map[loader.Action]string{
@@ -118,7 +126,7 @@ func (a *app) printChange(change loader.Change, isDryRun bool) error {
 	if change.Action == loader.Removed {
 		return nil
 	}
-	differences := compareLimits(change.Before, change.After)
+	differences := differencesOf(change)
 	table := display.Table{Columns: make([]display.Column, 3)}
 	for _, found := range differences[:min(len(differences), mostLines)] {
 		table.Add("", found.subject(), found.brief)

@@ -64,9 +64,13 @@ func (a *app) completeLimitFlags(cmd *cobra.Command) {
 	words := map[string][]string{
 		"mode": {"auto", "police", "shape", "leaky"}, "per": keys, "share-by": keys, "priority": {"high", "normal", "low"},
 		"proto": {"tcp", "udp", "icmp"}, "dscp": {"ef", "af41", "af31", "af21", "af11", "cs1", "le"},
-		"overhead": policy.OverheadNames(), "window": {"fixed", "sliding"}, "over-quota": {"block", "count"},
+		"overhead": policy.OverheadNames(), "subscriber-side": {"src", "dst"}, "window": {"fixed", "sliding"}, "over-quota": {"block", "count"},
 	}
 	for _, setting := range settingFlags {
+		if setting.key == "subscribers" {
+			_ = cmd.MarkFlagFilename(setting.key, "csv", "tsv", "txt")
+			continue
+		}
 		_ = cmd.RegisterFlagCompletionFunc(setting.key, cobra.FixedCompletions(words[setting.key], cobra.ShellCompDirectiveNoFileComp))
 	}
 	_ = cmd.RegisterFlagCompletionFunc("rule", a.completeRule)

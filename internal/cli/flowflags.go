@@ -32,7 +32,7 @@ func (c *flowChoice) register(cmd *cobra.Command, limitHelp, intervalHelp string
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	addOneOf(cmd, &c.order, "sort", "put the largest first, by", flows.ByBytes, flows.ByDrops, flows.ByDelay, flows.ByRate)
-	addOneOf(cmd, &c.grouping, "by", "add up the flows of each", flows.BySrc, flows.ByDst, flows.ByProcess)
+	addOneOf(cmd, &c.grouping, "by", "add up the flows of each", flows.BySrc, flows.ByDst, flows.ByProcess, flows.BySubscriber)
 	flags.IntVar(&c.count, "limit", c.count, limitHelp)
 	flags.DurationVar(&c.interval, "interval", c.interval, intervalHelp)
 	flags.BoolVar(&c.filter.Throttled, "throttled", false, "only flows that a bucket has delayed or dropped lately")
@@ -43,6 +43,10 @@ func (c *flowChoice) register(cmd *cobra.Command, limitHelp, intervalHelp string
 	flags.Func("sport", "only flows from these `PORTS` or ranges", appendEach(&c.filter.Sport, policy.ParsePortRange))
 	flags.Func("dport", "only flows to these `PORTS` or ranges", appendEach(&c.filter.Dport, policy.ParsePortRange))
 	flags.Func("proto", "only flows of these `PROTOCOLS`", appendEach(&c.filter.Protos, policy.ParseProto))
+	flags.Func("subscriber", "only flows of the subscriber `NAME`; may be repeated", func(name string) error {
+		c.filter.Subscribers = append(c.filter.Subscribers, name)
+		return nil
+	})
 	flags.Func("rule", "only flows that match these `RULES`", appendEach(&c.filter.Rules, func(name string) (string, error) {
 		return strings.TrimSpace(name), nil
 	}))

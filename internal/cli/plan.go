@@ -20,7 +20,7 @@ type planTable struct {
 
 // printPlan shows how each bucket is enforced. The rules' states and the paces may be nil.
 func (a *app) printPlan(plan policy.Plan, states []loader.RuleStatus, now paces) error {
-	if !plan.Shared.IsOn() && !plan.Flow.IsOn() && len(plan.Rules) == 0 {
+	if !plan.Shared.IsOn() && !plan.Flow.IsOn() && len(plan.Rules) == 0 && plan.Subscribers.IsZero() {
 		return nil
 	}
 	table := planTable{waiter: qdiscOf(plan)}
@@ -30,6 +30,9 @@ func (a *app) printPlan(plan policy.Plan, states []loader.RuleStatus, now paces)
 	}
 	if plan.Shared.IsOn() {
 		table.add("all", plan.Shared, "", "")
+	}
+	if !plan.Subscribers.IsZero() {
+		table.Add("", "each subscriber", "its plan", table.mode(plan.Subscribers.Mode))
 	}
 	if plan.Flow.IsOn() {
 		table.add(each(plan.Per), plan.Flow, "", "")
@@ -63,15 +66,19 @@ func (t *planTable) addRule(rule policy.PlannedRule, state loader.State) {
 }
 
 func (t *planTable) add(traffic string, bucket policy.PlannedBucket, state loader.State, match string) {
-	mode, peak := bucket.Mode.String(), ""
-	if bucket.Waits() && t.waiter != policy.NoWaiter {
-		mode += " (" + string(t.waiter) + ")"
-	}
+	mode, peak := t.mode(bucket.Mode), ""
 	if !bucket.Peak.IsZero() {
 		peak = bucket.Peak.String()
 	}
 	t.Add("", traffic, bucket.Rate.String(), mode,
 		describeSize(bucket.Burst, bucket.Rate), describeSize(bucket.Queue, bucket.Rate), peak, string(state), match)
+}
+
+func (t *planTable) mode(mode policy.Mode) string {
+	if mode != policy.Police && t.waiter != policy.NoWaiter {
+		return mode.String() + " (" + string(t.waiter) + ")"
+	}
+	return mode.String()
 }
 
 func each(per policy.Per) string {
@@ -107,7 +114,7 @@ func (a *app) printChoices(asked policy.Mode, plan policy.Plan) {
 	}
 	var reasons []string
 	for buckets := range plan.AllBuckets() {
-		for _, reason := range []string{buckets.Shared.Reason, buckets.Flow.Reason, buckets.Slowed.Reason} {
+		for _, reason := range []string{buckets.Shared.Reason, buckets.Flow.Reason, buckets.Slowed.Reason, plan.Subscribers.Reason} {
 			if reason != "" && !slices.Contains(reasons, reason) {
 				reasons = append(reasons, reason)
 				a.printf("  Mode police %s the excess: %s.", fate, reason)
@@ -138,6 +145,9 @@ func planOf(status loader.Status) policy.Plan {
 		return policy.PlannedBuckets{Shared: typed(b.Shared), Flow: typed(b.Flow), Per: cmp.Or(b.Per, status.Plan.Per)}
 	}
 	plan := policy.Plan{PlannedBuckets: buckets(limit.Buckets), Observe: limit.Observe}
+	if !limit.Subscribers.IsZero() {
+		plan.Subscribers = policy.PlannedSubscribers{Subscribers: limit.Subscribers, Mode: limit.Mode}
+	}
 	for _, rule := range limit.Rules {
 		plan.Rules = append(plan.Rules, policy.PlannedRule{
 			PlannedBuckets: buckets(rule.Buckets), Name: rule.Name, Match: rule.Match, Exempt: rule.Exempt,

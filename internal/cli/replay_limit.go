@@ -18,7 +18,7 @@ func (a *app) planReplay(ctx context.Context, f *replayFlags) error {
 	if f.Plan, err = entry.Limit.Plan(policy.Site{Waiter: policy.FQ}); err != nil {
 		return usageError{err}
 	}
-	f.MaxFlows = entry.Limit.MaxFlows
+	f.MaxFlows, f.Direction = entry.Limit.MaxFlows, entry.Direction
 	for _, warning := range entry.Limit.Hidden() {
 		a.warnf("%s", warning)
 	}

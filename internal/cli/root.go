@@ -86,6 +86,7 @@ With no command, nettb shows their status.
 		a.statusCommand(),
 		a.statsCommand(),
 		a.usageCommand(),
+		a.subscribersCommand(),
 		a.flowsCommand(),
 		a.topCommand(),
 		a.serveCommand(),

@@ -20,8 +20,8 @@ import (
 const serviceConfig = "/etc/nettb/nettb.yaml"
 
 type serveFlags struct {
-	config, listen string
-	docker         bool
+	config, listen            string
+	docker, subscriberMetrics bool
 }
 
 func (a *app) serveCommand() *cobra.Command {
@@ -45,6 +45,7 @@ Stopping the service leaves every limit in force.`,
 	cmd.Flags().StringVarP(&flags.config, "config", "f", serviceConfig, "apply `FILE`; the default may be absent, and '' is none")
 	cmd.Flags().BoolVar(&flags.docker, "docker", false, "follow Docker or Podman, and limit containers by their labels too")
 	cmd.Flags().StringVar(&flags.listen, "listen", "", "serve Prometheus metrics at `ADDR`, such as 127.0.0.1:9847")
+	cmd.Flags().BoolVar(&flags.subscriberMetrics, "subscriber-metrics", false, "add metrics for each subscriber, up to 7 series in each direction")
 	return cmd
 }
 
@@ -58,7 +59,7 @@ func (a *app) serve(ctx context.Context, flags serveFlags) (err error) {
 	engine := docker.NewEngine()
 	options := serve.Options{
 		Loader: loader.New(loader.Options{StateDir: a.stateDir, DataDir: a.dataDir, Engine: engine}),
-		Log:    slog.New(slog.NewTextHandler(a.stderr, nil)), Reload: reload, Metrics: flags.listen,
+		Log:    slog.New(slog.NewTextHandler(a.stderr, nil)), Reload: reload, Metrics: flags.listen, SubscriberMetrics: flags.subscriberMetrics,
 	}
 	if a.json {
 		options.Log = slog.New(slog.NewJSONHandler(a.stderr, nil))
@@ -77,6 +78,8 @@ func (a *app) serve(ctx context.Context, flags serveFlags) (err error) {
 
 func (f serveFlags) file() (*config.File, error) {
 	switch {
+	case f.subscriberMetrics && f.listen == "":
+		return nil, errors.New("--subscriber-metrics has no effect without metrics: add --listen ADDR")
 	case f == serveFlags{}:
 		return nil, fmt.Errorf("there is nothing to serve: write %s, or give --config, --docker or --listen", serviceConfig)
 	case f.config == "-":

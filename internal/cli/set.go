@@ -48,7 +48,7 @@ and its traffic also spends the target's --rate.
 		if err != nil {
 			return err
 		}
-		request := loader.Request{Target: targets[0], Direction: directions.chosen()}
+		request := loader.Request{Target: targets[0], Direction: directions.chosen(), Reread: cmd.Flags().Changed("subscribers")}
 		if request.Edit, err = flags.editor(request.Direction); err != nil {
 			return err
 		}
@@ -58,7 +58,7 @@ and its traffic also spends the target's --rate.
 		changes, err := a.set(cmd.Context(), request, isDryRun)
 		return a.report(changes, err, reportOptions{isDryRun: isDryRun, detail: func(change loader.Change) error {
 			err := a.printOutcome(change, flags.rule.texts)
-			if change.Action == loader.Updated && change.Until.IsZero() && change.Before.Equal(*change.After) {
+			if change.Action == loader.Updated && change.Until.IsZero() && change.Before.Equal(*change.After) && !request.Reread {
 				a.printf("  It stays, and is not undone.")
 			}
 			a.printTimeLeft(change.Target, change.Direction, change.Until)
@@ -94,7 +94,7 @@ func (a *app) printOutcome(change loader.Change, rules []string) error {
 	plan.Rules = slices.DeleteFunc(slices.Clone(plan.Rules), func(rule policy.PlannedRule) bool {
 		return !slices.Contains(rules, rule.Name)
 	})
-	if len(change.After.Rules) == 0 && !plan.Shared.IsOn() && !plan.Flow.IsOn() && plan.Quota.IsZero() {
+	if len(change.After.Rules) == 0 && !plan.Shared.IsOn() && !plan.Flow.IsOn() && plan.Quota.IsZero() && plan.Subscribers.IsZero() {
 		a.printf("  It has no rate, so it only counts traffic; add one with --rate or --flow-rate.")
 		return nil
 	}

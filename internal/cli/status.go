@@ -101,6 +101,7 @@ func (a *app) printStatuses(ctx context.Context, limits []loader.Status) error {
 			return err
 		}
 		a.printUsed(limit)
+		a.printSubscriberCount(limit)
 		if limit.State != loader.Broken {
 			a.printChoices(policy.Shape, plan) // only why a bucket is not shaped
 		}

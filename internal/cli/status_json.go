@@ -23,6 +23,7 @@ type limitJSON struct {
 	State     loader.State     `json:"state"`
 	Reason    string           `json:"reason,omitzero"`
 	bucketsJSON
+	subscribersJSON
 	Overhead policy.Overhead `json:"overhead,omitzero"`
 	MaxFlows uint32          `json:"max_flows,omitzero"`
 	Memory   uint64          `json:"memory_bytes,omitzero"`
@@ -95,6 +96,7 @@ func encodeStatus(limit loader.Status) limitJSON {
 		Notes: append([]string{}, limit.Notes...), Rules: []ruleJSON{}, Usage: quotas.Rows(limit.Usage),
 	}
 	encoded.Memory, _ = limit.Memory() // left out for a caller who may not measure it
+	encoded.subscribersJSON = encodeSubscribers(limit)
 	if limit.Edited {
 		encoded.Source, encoded.Overrides = loader.FromSet, limit.Source.Origin
 	}

@@ -57,7 +57,8 @@ func Load(name string, stdin io.Reader) (*File, error) {
 }
 
 // Parse reads a config file and validates each limit. An error is one line:
-// "NAME:LINE: what is wrong", with no LINE if the whole file is at fault.
+// "NAME:LINE: what is wrong", with no LINE if the whole file is at fault. The path
+// of a subscribers' file starts from the config file's folder.
 func Parse(name string, data []byte) (*File, error) {
 	entries, err := readFile(data)
 	if err != nil {
@@ -73,6 +74,16 @@ func Parse(name string, data []byte) (*File, error) {
 	if name != stdinName {
 		if path, err = filepath.Abs(name); err != nil {
 			return nil, unreadable(name, err)
+		}
+	}
+	for i := range entries {
+		if file := &entries[i].Limit.Subscribers.File; *file != "" {
+			if !filepath.IsAbs(*file) {
+				*file = filepath.Join(filepath.Dir(path), *file)
+			}
+			if *file, err = filepath.Abs(*file); err != nil {
+				return nil, unreadable(name, err)
+			}
 		}
 	}
 	return &File{Name: name, Path: path, Entries: entries}, nil

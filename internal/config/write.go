@@ -69,7 +69,7 @@ func sectionNode(titleKey, title string, settings []policy.Setting) *yaml.Node {
 }
 
 // listKeys are written as lists even with one member, so that a script sees one type.
-var listKeys = []string{"src", "dst", "proto", "sport", "dport", "dscp", "src-mac", "dst-mac", "from"}
+var listKeys = []string{"src", "dst", "proto", "sport", "dport", "dscp", "src-mac", "dst-mac", "from", "site"}
 
 func settingNode(setting policy.Setting) *yaml.Node {
 	const mostOnOneLine = 6

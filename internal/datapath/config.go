@@ -43,6 +43,8 @@ type Config struct {
 	// Ledger holds what the quotas of Owner have used. Only a config that NeedsLedger has to have one.
 	Ledger *Ledger
 	Owner  Owner
+	// Subscribers is for a Plan that has some.
+	Subscribers SubscriberConfig
 
 	simulates bool
 }
@@ -95,7 +97,7 @@ func (c Config) Variant() string {
 	digest := sha256.New()
 	setup := c.setup()
 	setup.Generation = 0
-	fmt.Fprintln(digest, bpf.Build(), setup, c.hasLeases(), c.MaxFlows, c.AtIngress, c.policyLength())
+	fmt.Fprintln(digest, bpf.Build(), setup, c.hasLeases(), c.MaxFlows, c.AtIngress, c.policyLength(), c.Subscribers.TableID)
 	for i, rule := range c.Plan.Rules {
 		fmt.Fprintln(digest, rule.Match, c.Rules[i].Slot, c.Rules[i].Since, c.Rules[i].CgroupID, c.Rules[i].Tags)
 	}
@@ -138,6 +140,7 @@ func (c Config) setup() bpf.NettbSetup {
 	if c.Plan.HasQuota() {
 		setup.HasQuotas, setup.Slots = 1, c.slots()
 	}
+	c.setUpSubscribers(&setup)
 	setup.Line.Framing = uint32(framings[c.Plan.Line.Framing])
 	setup.Line.Overhead, setup.Line.Mpu = int16(c.Plan.Line.Bytes), uint16(c.Plan.Line.MPU)
 	setup.MeetsDecrypted = bit(c.AtIngress && !c.InsideIPsec)

@@ -17,13 +17,16 @@ type Level string
 
 // The levels, from the inside out.
 const (
-	LevelFlow   Level = "flow"
-	LevelRule   Level = "rule"
-	LevelTarget Level = "target"
+	LevelFlow Level = "flow"
+	// LevelSubscriber is a subscriber's plan, its quota included.
+	LevelSubscriber Level = "subscriber"
+	LevelRule       Level = "rule"
+	LevelTarget     Level = "target"
 )
 
 var levels = [...]Level{
 	bpf.NettbLevelLEVEL_FLOW: LevelFlow, bpf.NettbLevelLEVEL_RULE: LevelRule, bpf.NettbLevelLEVEL_TARGET: LevelTarget,
+	bpf.NettbLevelLEVEL_SUBSCRIBER: LevelSubscriber,
 }
 
 // FlowKey identifies a flow. Traffic that is not IP, or not readable as such, has only an EtherType.
@@ -57,6 +60,8 @@ type Flow struct {
 	LimitedAt time.Duration // and when
 	SeenAt    time.Duration
 	DepartsAt time.Duration // of its last packet that had to wait
+	// Subscriber is the one that has its address now, if any. Package loader fills it in.
+	Subscriber *FlowSubscriber
 }
 
 // Flows reads the flow table, in no order. It takes the rules' names from config.

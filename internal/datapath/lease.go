@@ -49,7 +49,7 @@ func grantLeases(terms *bpf.NettbTerms, cpus uint64) {
 		return bucket.Unit == 0 || leaseTicks(bucket, holders) > 0
 	}
 	hasQuota := terms.RuleQuota.Amount|terms.TargetQuota.Amount != 0 // which has to see every packet
-	if hasQuota || terms.Address.Unit != 0 || target.Unit != 0 && target.Lease == 0 || !canLend(rule, cpus) || !canLend(flow, 1) {
+	if hasQuota || terms.HasPlans != 0 || terms.Address.Unit != 0 || target.Unit != 0 && target.Lease == 0 || !canLend(rule, cpus) || !canLend(flow, 1) {
 		return
 	}
 	lend(rule, leaseTicks(rule, cpus), cpus)

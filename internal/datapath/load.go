@@ -82,6 +82,9 @@ func (s *Set) load(config Config, previous *Set) (*ebpf.Program, error) {
 		return nil, err
 	}
 	used, err := s.withLedger(spec, config)
+	if err == nil {
+		used, err = withSubscribers(used, spec, config)
+	}
 	if err != nil {
 		return nil, err
 	}

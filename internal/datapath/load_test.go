@@ -21,6 +21,9 @@ func load(t *testing.T, config datapath.Config) (*datapath.Set, *ebpf.Program) {
 	if config.NeedsLedger() && config.Ledger == nil {
 		config.Ledger = newLedger(t)
 	}
+	if !config.Plan.Subscribers.IsZero() {
+		config.Subscribers.Table = newSubscriberTable(t)
+	}
 	set, program, err := datapath.Load(config, nil)
 	require.NoError(t, err)
 	t.Cleanup(func() {
@@ -45,6 +48,8 @@ func TestVerifierStaysUnderItsCeiling(t *testing.T) {
 		{"everything", everything, nil},
 		{"divided", divided, nil},
 		{"with quotas", "quota: 1GB/day, over-quota: 1mbit, " + divided, nil},
+		{"with subscribers", `subscribers: a.csv, rate: 9mbit, quota: 1GB/day, flow-rate: 1mbit, per: dst,
+			rules: [{name: site, site: a, rate: 1mbit, flow-rate: 1mbit, per: flow, weight: 3}]`, nil},
 		{"plain", "rate: 1mbit", nil},
 		{"rules", "rate: 1mbit, rules: [{name: r, dport: 1}]", nil},
 		{"no flows", everything, []option{func(c *datapath.Config) { c.MaxFlows = 0 }}},

@@ -129,6 +129,8 @@ func spansOf(match policy.Match, tags []uint16, field bpf.NettbField) []span {
 		return convertAll(match.SrcMAC, macSpan)
 	case bpf.NettbFieldFIELD_DST_MAC:
 		return convertAll(match.DstMAC, macSpan)
+	case bpf.NettbFieldFIELD_SITE:
+		return convertAll(match.Site, siteSpan)
 	case bpf.NettbFieldFIELD_TAG:
 		return tagSpans(match, tags)
 	default:

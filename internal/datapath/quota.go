@@ -133,7 +133,7 @@ func slowRoute(terms *bpf.NettbTerms, routes []Route, index int) {
 }
 
 // NeedsLedger reports whether the config's program reads the calendar or a meter.
-func (c Config) NeedsLedger() bool { return c.Plan.HasQuota() }
+func (c Config) NeedsLedger() bool { return c.Plan.HasQuota() || c.hasSubscribers() }
 
 // withLedger returns the maps over which the program loads. A limit with no quota does without the
 // ledger's, which its pruned program does not name.

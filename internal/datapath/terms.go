@@ -28,8 +28,9 @@ func encodeTerms(config Config) []bpf.NettbTerms {
 	plan, shares := config.Plan, encodeShares(config)
 	bare := bpf.NettbTerms{InForceNs: uint64(Now() + publishDelay)}
 	target := bare
+	target.HasPlans = uint32(bit(config.hasSubscribers()))
 	target.Target, target.Share = encodeBucket(plan.Shared), shares[0]
-	target.TargetBy = encodeGrouping(plan.ShareBy, dividesItsShare)
+	target.TargetBy = encodeGrouping(config.amongOthers(plan.ShareBy), dividesItsShare)
 	setFlowBucket(&target, plan.PlannedBuckets, 0)
 	setRoute(&target, config.Routes, 0)
 
@@ -37,13 +38,14 @@ func encodeTerms(config Config) []bpf.NettbTerms {
 	for i, rule := range plan.Rules {
 		slot, terms := config.Rules[i].Slot, target
 		if terms.Rule = encodeBucket(rule.Shared); rule.Shared.Waits() {
-			terms.RuleBy = encodeGrouping(rule.ShareBy, slot|dividesItsRate)
+			terms.RuleBy = encodeGrouping(config.amongOthers(rule.ShareBy), slot|dividesItsRate)
 		}
 		if share, isShare := shares[slot]; isShare {
-			terms.Share, terms.TargetBy = share, encodeGrouping(rule.ShareBy, slot|dividesItsShare)
+			terms.Share, terms.TargetBy = share, encodeGrouping(config.amongOthers(rule.ShareBy), slot|dividesItsShare)
 		}
 		if rule.Flow.IsOn() {
 			setFlowBucket(&terms, rule.PlannedBuckets, slot)
+			terms.HasRuleFlow = terms.HasPlans
 		}
 		setRoute(&terms, config.Routes, 1+i)
 		if rule.Exempt {

@@ -93,7 +93,7 @@ func (c *Change) compare() error {
 	c.Next.LostPackets = c.Previous.LostPackets
 	c.Warnings = append(c.Warnings, found.Notes...)
 	switch {
-	case !c.Previous.Limit.Equal(c.Next.Limit) || !c.Previous.Until().Equal(c.Next.Until()):
+	case !c.Previous.Limit.Equal(c.Next.Limit) || !c.Previous.Until().Equal(c.Next.Until()) || c.ContentDiffers:
 		c.Action = Updated
 	case c.MayKeep && c.Previous.NeedsTheSame(c.Next):
 		c.Action = Unchanged

@@ -9,13 +9,16 @@ import (
 	"github.com/nettb/nettb/internal/netdev"
 	"github.com/nettb/nettb/internal/part"
 	"github.com/nettb/nettb/internal/record"
+	"github.com/nettb/nettb/internal/roster"
 	"github.com/nettb/nettb/internal/target"
 )
 
 // Session is one operation on a state folder, and the namespaces that it has open.
 type Session struct {
 	*target.Locator
-	claims claims
+	claims   claims
+	loads    roster.Loads
+	isWriter bool
 }
 
 // Read runs work that changes nothing. It takes no lock.
@@ -28,6 +31,7 @@ func Read(ctx context.Context, store record.Store, engine target.Engine, work fu
 	return work(&Session{
 		Locator: &target.Locator{Finder: finder, Context: ctx, Store: store, Engine: engine},
 		claims:  claims{store: store},
+		loads:   roster.Loads{},
 	})
 }
 
@@ -41,12 +45,15 @@ func Write(ctx context.Context, store record.Store, engine target.Engine, work f
 		return err
 	}
 	defer unlock()
-	return Read(ctx, store, engine, work)
+	return Read(ctx, store, engine, func(s *Session) error {
+		s.isWriter = true
+		return work(s)
+	})
 }
 
 func (s *Session) limit(rec record.Record) *part.Limit {
 	return &part.Limit{
-		Record: rec, Pins: s.Store.PinsOf(rec.ID), Locator: s.Locator,
+		Record: rec, Pins: s.Store.PinsOf(rec.ID), Locator: s.Locator, IsWriter: s.isWriter, Loads: s.loads,
 		IsTaken: func(claim record.Claim) bool { return s.claims.isTaken(rec.ID, claim) },
 	}
 }

@@ -2,6 +2,7 @@ package exporter
 
 import (
 	"context"
+	"errors"
 	"runtime"
 	"slices"
 	"strconv"
@@ -22,6 +23,8 @@ var states = []loader.State{loader.Enforced, loader.Observing, loader.Counting, 
 type collector struct {
 	ctx    context.Context
 	loader *loader.Loader
+	// eachSubscriber adds series for every subscriber.
+	eachSubscriber bool
 
 	mutex      sync.Mutex
 	remainders map[string]*remainder // by limit
@@ -49,7 +52,7 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 		group.Go(func() error {
 			s.settings(limit)
 			s.quotas(limit.Usage)
-			s.put(readable, oneIf(c.counters(s, limit, rest) == nil))
+			s.put(readable, oneIf(errors.Join(c.counters(s, limit, rest), c.subscribers(s, limit)) == nil))
 			return nil
 		})
 	}

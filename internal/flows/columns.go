@@ -20,20 +20,21 @@ type Column struct {
 func (c Column) Text(row *Row) string { return string(c.Append(nil, row)) }
 
 var tableColumns = []Column{
-	TargetColumn, directionColumn, RuleColumn, ProtoColumn, SrcColumn, DstColumn, MembersColumn, RateColumn, LimitColumn,
+	TargetColumn, directionColumn, SubscriberColumn, RuleColumn, ProtoColumn, SrcColumn, DstColumn, MembersColumn, RateColumn, LimitColumn,
 	passedColumn, delayedColumn, droppedColumn, dropShareColumn, markedColumn, QueueColumn, HeldByColumn, ProcessColumn,
 }
 
 // The columns that say which flow a row is.
 var (
-	TargetColumn    = live("TARGET", false, func(to []byte, r *Row) []byte { return appendName(to, r.Target) })
-	directionColumn = live("DIRECTION", false, func(to []byte, r *Row) []byte { return append(to, r.Direction.String()...) })
-	RuleColumn      = Column{"RULE", false, func(to []byte, r *Row) []byte { return appendName(to, r.Rule) }}
-	ProtoColumn     = Column{"PROTO", false, appendProto}
-	SrcColumn       = Column{"SOURCE", false, func(to []byte, r *Row) []byte { return appendEnd(to, r, r.Src, r.Sport) }}
-	DstColumn       = Column{"DESTINATION", false, func(to []byte, r *Row) []byte { return appendEnd(to, r, r.Dst, r.Dport) }}
-	MembersColumn   = Column{"FLOWS", true, func(to []byte, r *Row) []byte { return appendIfAny(to, uint64(r.Members)) }}
-	ProcessColumn   = Column{"PROCESS", false, appendProcess}
+	TargetColumn     = live("TARGET", false, func(to []byte, r *Row) []byte { return appendName(to, r.Target) })
+	directionColumn  = live("DIRECTION", false, func(to []byte, r *Row) []byte { return append(to, r.Direction.String()...) })
+	RuleColumn       = Column{"RULE", false, func(to []byte, r *Row) []byte { return appendName(to, r.Rule) }}
+	SubscriberColumn = Column{"SUBSCRIBER", false, func(to []byte, r *Row) []byte { return appendName(to, r.SubscriberName()) }}
+	ProtoColumn      = Column{"PROTO", false, appendProto}
+	SrcColumn        = Column{"SOURCE", false, func(to []byte, r *Row) []byte { return appendEnd(to, r, r.Src, r.Sport) }}
+	DstColumn        = Column{"DESTINATION", false, func(to []byte, r *Row) []byte { return appendEnd(to, r, r.Dst, r.Dport) }}
+	MembersColumn    = Column{"FLOWS", true, func(to []byte, r *Row) []byte { return appendIfAny(to, uint64(r.Members)) }}
+	ProcessColumn    = Column{"PROCESS", false, appendProcess}
 )
 
 // The columns that say what becomes of it.

@@ -13,7 +13,7 @@ type Filter struct {
 	Hosts, Src, Dst     []netip.Prefix
 	Ports, Sport, Dport []policy.PortRange
 	Protos              []policy.Proto
-	Rules               []string
+	Rules, Subscribers  []string
 	// Throttled keeps the flows that a bucket holds back.
 	Throttled bool
 }
@@ -22,6 +22,7 @@ type Filter struct {
 func (f *Filter) Matches(row *Row) bool {
 	return (!f.Throttled || row.LimitedBy != "") &&
 		(f.Rules == nil || slices.Contains(f.Rules, row.Rule)) &&
+		(f.Subscribers == nil || slices.Contains(f.Subscribers, row.SubscriberName())) &&
 		(f.Protos == nil || row.Src.IsValid() && slices.Contains(f.Protos, row.Proto)) &&
 		(covers(f.Hosts, row.Src) || covers(f.Hosts, row.Dst)) && covers(f.Src, row.Src) && covers(f.Dst, row.Dst) &&
 		(spans(f.Ports, row, row.Sport) || spans(f.Ports, row, row.Dport)) &&

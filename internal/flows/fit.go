@@ -14,7 +14,7 @@ const wholeAddresses = ""
 
 // byUse lists the columns that a narrow line may leave out, the most useful first.
 var byUse = []string{
-	"HELD-BY", "PROCESS", "DROP%", "DROP", "TARGET", "LIMIT", "PROTO", wholeAddresses,
+	"HELD-BY", "SUBSCRIBER", "PROCESS", "DROP%", "DROP", "TARGET", "LIMIT", "PROTO", wholeAddresses,
 	"RULE", "QUEUE", "PASSED", "DIRECTION", "DIR", "DROPPED", "DELAYED", "MARKED",
 }
 

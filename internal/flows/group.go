@@ -12,18 +12,20 @@ type Grouping string
 
 // The groupings.
 const (
-	BySrc     Grouping = "src"
-	ByDst     Grouping = "dst"
-	ByProcess Grouping = "process"
+	BySrc        Grouping = "src"
+	ByDst        Grouping = "dst"
+	ByProcess    Grouping = "process"
+	BySubscriber Grouping = "subscriber"
 )
 
 type groupKey struct {
-	place    *Place
-	src, dst netip.Addr
-	pid      int
+	place      *Place
+	src, dst   netip.Addr
+	pid        int
+	subscriber string
 }
 
-// Group adds up the rows of each group. Flows that have no such address or process make one group.
+// Group adds up the rows of each group. Flows that have no such address, process or subscriber make one group.
 func (g Grouping) Group(rows []Row) []Row {
 	if g == "" {
 		return rows
@@ -37,7 +39,7 @@ func (g Grouping) Group(rows []Row) []Row {
 		if !known {
 			at, index[key] = len(groups), len(groups)
 			groups = append(groups, Row{
-				Flow:  &maps.Flow{FlowKey: maps.FlowKey{Src: key.src, Dst: key.dst}, Rule: row.Rule},
+				Flow:  &maps.Flow{FlowKey: maps.FlowKey{Src: key.src, Dst: key.dst}, Rule: row.Rule, Subscriber: row.Subscriber},
 				Place: row.Place, Process: row.Process,
 			})
 		}
@@ -53,13 +55,15 @@ func (g Grouping) keyOf(row *Row) groupKey {
 		key.src = row.Src
 	case g == ByDst:
 		key.dst = row.Dst
+	case g == BySubscriber:
+		key.subscriber = row.SubscriberName()
 	case row.Process != nil:
 		key.pid = row.Process.PID
 	}
 	return key
 }
 
-// absorb adds a flow to a group. The group keeps a rule or a process only if all of its flows have
+// absorb adds a flow to a group. The group keeps a rule, subscriber or process only if all of its flows have
 // it, and the limit of the one that was last held back unless that limit is for one flow alone.
 func (r *Row) absorb(member *Row) {
 	r.Members++
@@ -70,6 +74,11 @@ func (r *Row) absorb(member *Row) {
 		if r.LimitedBy == maps.LevelFlow {
 			r.Limit = policy.Rate{}
 		}
+	}
+	if r.Subscriber != member.Subscriber {
+		r.Subscriber = nil
+	} else if r.Subscriber != nil && r.LimitedBy == "" {
+		r.Limit = r.Subscriber.Rate
 	}
 	if r.Rule != member.Rule {
 		r.Rule = ""

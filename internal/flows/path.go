@@ -8,14 +8,30 @@ import (
 )
 
 // path is the rates of the buckets that one rule's flows pass.
-type path struct{ flow, rule, target policy.Rate }
+type path struct {
+	flow, subscriber, rule, target policy.Rate
+	// meetsPlan is set unless the rule is exempt, and isRuleFlow if flow is the rule's own.
+	meetsPlan, isRuleFlow bool
+}
+
+// of returns the path of one flow. A subscriber's plan takes the place of the target's flow-rate.
+func (p path) of(flow *maps.Flow) path {
+	if flow.Subscriber != nil && p.meetsPlan {
+		if p.subscriber = flow.Subscriber.Rate; !p.isRuleFlow {
+			p.flow = policy.Rate{}
+		}
+	}
+	return p
+}
 
 // pathsOf returns the path of each rule by its name, and that of no rule by the empty name.
 func pathsOf(plan policy.Plan) map[string]path {
-	paths := map[string]path{"": {flow: plan.Flow.Rate, target: plan.Shared.Rate}}
+	paths := map[string]path{"": {flow: plan.Flow.Rate, target: plan.Shared.Rate, meetsPlan: true}}
 	for _, rule := range plan.Rules {
 		if !rule.Exempt {
-			paths[rule.Name] = path{cmp.Or(rule.Flow.Rate, plan.Flow.Rate), rule.Shared.Rate, plan.Shared.Rate}
+			paths[rule.Name] = path{
+				flow: cmp.Or(rule.Flow.Rate, plan.Flow.Rate), rule: rule.Shared.Rate, target: plan.Shared.Rate, meetsPlan: true, isRuleFlow: rule.Flow.IsOn(),
+			}
 		}
 	}
 	return paths
@@ -25,10 +41,10 @@ func pathsOf(plan policy.Plan) map[string]path {
 // packet rate and a byte rate, the inner one stands.
 func (p path) limit(level maps.Level) policy.Rate {
 	var lowest policy.Rate
-	for i, rate := range [...]policy.Rate{p.flow, p.rule, p.target} {
+	for i, rate := range [...]policy.Rate{p.flow, p.subscriber, p.rule, p.target} {
 		switch {
 		case rate.IsZero():
-		case level == [...]maps.Level{maps.LevelFlow, maps.LevelRule, maps.LevelTarget}[i]:
+		case level == [...]maps.Level{maps.LevelFlow, maps.LevelSubscriber, maps.LevelRule, maps.LevelTarget}[i]:
 			return rate
 		case lowest.IsZero(), rate.Packets == lowest.Packets && rate.PerSecond < lowest.PerSecond:
 			lowest = rate
@@ -52,8 +68,10 @@ func blameInnermost(rows []Row, paths map[string]path) {
 		if row.LimitedBy == "" || row.Recent.Offered == 0 {
 			continue
 		}
-		if path := paths[row.Rule]; row.Recent.fills(path.flow) {
+		if path := paths[row.Rule].of(row.Flow); row.Recent.fills(path.flow) {
 			row.LimitedBy, row.Limit = maps.LevelFlow, path.flow
+		} else if row.Recent.fills(path.subscriber) {
+			row.LimitedBy, row.Limit = maps.LevelSubscriber, path.subscriber
 		} else if row.LimitedBy == maps.LevelTarget && ofRule[row.Rule].fills(path.rule) {
 			row.LimitedBy, row.Limit = maps.LevelRule, path.rule
 		}

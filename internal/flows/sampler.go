@@ -150,7 +150,7 @@ func (s *Sampler) appendRows(rows []Row, limit *loader.Status, before, current *
 		if isOlder(flow.LimitedAt, s.HeldWithin) {
 			flow.LimitedBy = ""
 		}
-		row := Row{Flow: flow, Place: place, Limit: paths[flow.Rule].limit(flow.LimitedBy)}
+		row := Row{Flow: flow, Place: place, Limit: paths[flow.Rule].of(flow).limit(flow.LimitedBy)}
 		if before != nil && flow.SeenAt > before.at {
 			row.Recent = PaceBetween(earlier.counters(i, flow.FlowKey), &flow.Counters, current.at-before.at)
 		}

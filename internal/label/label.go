@@ -117,6 +117,9 @@ func (r reader) limit(limit policy.Limit, direction policy.Direction) (policy.Li
 			}
 		}
 	}
+	if limit.Subscribers.File != "" {
+		return limit, fmt.Errorf("%s %ssubscribers names a file of the host, which %[1]ss may not: set it in the host's config file", r.noun, prefix)
+	}
 	if err := r.exemptPeers(&limit, direction); err != nil {
 		return limit, err
 	}

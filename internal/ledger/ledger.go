@@ -152,6 +152,15 @@ func (v *view) meter(quota datapath.Quota) (_ usage.Meter, isInForce bool, _ err
 	return meter, false, nil
 }
 
+// Calendar returns the one that the kernel follows, or would.
+func (k Keeper) Calendar() (calendar usage.Calendar, err error) {
+	err = k.with(func(v *view) error {
+		calendar = v.Calendar
+		return nil
+	})
+	return calendar, err
+}
+
 // Reading is what some quotas have used.
 type Reading struct {
 	// Meters has one for each quota.

@@ -17,8 +17,9 @@ import (
 const keptFor = 35 * 24 * time.Hour
 
 // Save writes the kernel's meters to the file, and then takes those out of the kernel that are no
-// longer needed. A failure to write is also kept in the kernel, for Read to report.
-func (k Keeper) Save(isNeeded func(meter string) bool) error {
+// longer needed. A failure to write is also kept in the kernel, for Read to report. With the last
+// meter the calendar goes too, unless it is to be kept.
+func (k Keeper) Save(isNeeded func(meter string) bool, keepsCalendar bool) error {
 	return k.with(func(v *view) error {
 		if v.table == nil {
 			return nil
@@ -32,7 +33,7 @@ func (k Keeper) Save(isNeeded func(meter string) bool) error {
 			return errors.Join(failure, err)
 		}
 		unneeded := slices.DeleteFunc(slices.Clone(meters), func(meter usage.Meter) bool { return isNeeded(meter.Name) })
-		if len(unneeded) == len(meters) {
+		if len(unneeded) == len(meters) && !keepsCalendar {
 			return os.RemoveAll(k.pins)
 		}
 		for _, meter := range unneeded {

@@ -20,7 +20,7 @@ func Config(rev *record.Revision) (datapath.Config, error) {
 	config := datapath.Config{
 		Plan: plan, Serial: rev.Serial, MaxFlows: cmp.Or(rev.Limit.MaxFlows, defaultFlows(rev, plan)),
 		NoEthernet: rev.NoEthernet, InsideIPsec: rev.InsideIPsec, AtIngress: isAtIngress(rev),
-		Owner: ownerOf(rev),
+		Owner: ownerOf(rev), Subscribers: datapath.SubscriberConfig{Side: rev.Subscribers.Side},
 	}
 	for _, slot := range rev.Slots {
 		config.Rules = append(config.Rules, datapath.RuleConfig{Slot: slot.Number, Since: slot.Since, CgroupID: slot.CgroupID, Tags: slot.Tags})
@@ -52,12 +52,12 @@ func defaultFlows(rev *record.Revision, plan policy.Plan) uint32 {
 	return sandboxFlows
 }
 
-// LimitsAnything reports whether a plan has a rate anywhere, or a quota that holds. If not, it only counts.
+// LimitsAnything reports whether a plan has subscribers, a rate anywhere, or a quota that holds. If not, it only counts.
 func LimitsAnything(plan policy.Plan) bool {
 	for buckets := range plan.AllBuckets() {
 		if buckets.Shared.IsOn() || buckets.Flow.IsOn() || buckets.Quota.Holds() {
 			return true
 		}
 	}
-	return false
+	return !plan.Subscribers.IsZero()
 }

@@ -52,7 +52,7 @@ func guardConfig(main datapath.Config) datapath.Config {
 
 // isDecidedByHeaders reports whether a rule can match outside the sandbox too.
 func isDecidedByHeaders(rule policy.PlannedRule) bool {
-	return rule.Match.Mark.IsZero() && rule.Match.Cgroup == "" && len(rule.Match.From) == 0
+	return rule.Match.Mark.IsZero() && rule.Match.Cgroup == "" && len(rule.Match.From)+len(rule.Match.Site) == 0
 }
 
 // guardBurst covers all that an honest sandbox can send ahead of its rate: its burst, the longest

@@ -53,6 +53,11 @@ func (p *limiter) Build(c *Change) error {
 	if err != nil {
 		return err
 	}
+	closeRoster, err := openRoster(c, &config)
+	defer closeRoster()
+	if err != nil {
+		return err
+	}
 	return p.build(c, record.ProgramPart, config)
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/nettb/nettb/internal/datapath"
 	"github.com/nettb/nettb/internal/record"
+	"github.com/nettb/nettb/internal/roster"
 	"github.com/nettb/nettb/internal/target"
 	"github.com/nettb/nettb/internal/usage"
 	"github.com/nettb/nettb/policy"
@@ -21,6 +22,7 @@ func List() []Part {
 		redirect{},
 		&tag{},
 		meters{},
+		subscribers{},
 		&guard{},
 		&limiter{},
 		passage{},
@@ -62,6 +64,10 @@ type Limit struct {
 	Locator *target.Locator
 	// IsTaken reports whether another limit holds a claim.
 	IsTaken func(record.Claim) bool
+	// IsWriter is set if the caller holds the writers' lock.
+	IsWriter bool
+	// Loads are the files of subscribers that this operation has read.
+	Loads roster.Loads
 }
 
 // Change is a limit on its way from one revision to the next.
@@ -77,6 +83,10 @@ type Change struct {
 	Rival policy.Target
 	// FoundInUse is set by a Plan that claims something which a limit, maybe this one, uses now.
 	FoundInUse bool
+	// ContentDiffers is set by a Plan that has work to do even if the settings stay as they are.
+	ContentDiffers bool
+	// Load is the subscribers' file, if the change reads it.
+	Load *roster.Load
 	// Warnings are what a Plan has to tell the user.
 	Warnings []string
 }
@@ -104,6 +114,8 @@ type Findings struct {
 
 	// Meters has one for each of the limit's Quotas, unless they cannot be read.
 	Meters []usage.Meter
+	// Subscribers sums up the limit's roster, if it has one.
+	Subscribers roster.Summary
 
 	qdiscDrops int64
 }

@@ -144,8 +144,10 @@ func (meters) Notes(_ *Limit, rev *record.Revision) []string {
 	return nil
 }
 
-// SaveUsage saves what all quotas have used. It needs the writers' lock.
-func SaveUsage(store record.Store) error {
+// SaveUsage saves what all quotas and subscribers have used; unless it is to save all, without the
+// large rosters that stay. It needs the writers' lock.
+func SaveUsage(store record.Store, all bool) error {
+	hasRosters, failure := saveRosters(store, all)
 	records, err := store.All()
 	isNeeded, mayNeedAny := map[string]bool{}, err != nil
 	for _, rec := range records {
@@ -156,5 +158,5 @@ func SaveUsage(store record.Store) error {
 			}
 		}
 	}
-	return ledger.Of(store).Save(func(meter string) bool { return mayNeedAny || isNeeded[meter] })
+	return errors.Join(failure, ledger.Of(store).Save(func(meter string) bool { return mayNeedAny || isNeeded[meter] }, hasRosters))
 }

@@ -47,6 +47,9 @@ func sizeFQ(config datapath.Config) fq {
 		add(buckets.Slowed, 1)
 		add(buckets.Flow, config.MaxFlows)
 	}
+	if config.Plan.Subscribers.Mode == policy.Shape {
+		packets = mostPackets // their plans change without a word to the queue
+	}
 	return fq{uint32(min(packets+leastPackets, mostPackets)), max(longest, horizonMargin) + horizonMargin}
 }
 

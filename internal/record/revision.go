@@ -23,8 +23,16 @@ type Revision struct {
 	// Parts is empty while the target is absent.
 	Parts map[PartName]*Part `json:"parts,omitempty"`
 	// LostPackets corrects the qdiscs' drop counts for qdiscs that were replaced or are not nettb's.
-	LostPackets int64 `json:"lost_packets,omitempty"`
-	Usage       Usage `json:"usage,omitzero"`
+	LostPackets int64       `json:"lost_packets,omitempty"`
+	Usage       Usage       `json:"usage,omitzero"`
+	Subscribers Subscribers `json:"subscribers,omitzero"`
+}
+
+// Subscribers says how a limit meets the subscribers of its file. They are kept elsewhere.
+type Subscribers struct {
+	Side policy.SubscriberSide `json:"side"`
+	// Table is the kernel's id of the table that the program reads.
+	Table uint32 `json:"table,omitempty"`
 }
 
 // Usage says where a limit's quotas are counted.
@@ -48,6 +56,8 @@ type Wanted struct {
 	Undo *Undo `json:"undo,omitempty"`
 	// Follows is set if the limit is there only for a quota that the other direction has for both.
 	Follows bool `json:"follows,omitempty"`
+	// Rereads asks one change to read the subscribers' file anew.
+	Rereads bool `json:"-"`
 }
 
 // Slot ties a rule to its counters and its bucket in the kernel.

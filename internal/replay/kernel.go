@@ -17,23 +17,32 @@ const defaultMaxFlows = 65536
 type kernel struct {
 	config       datapath.Config
 	ethernet, ip *datapath.Simulator
+	subscribers  subscribers
 }
 
-func loadKernel(plan policy.Plan, maxFlows uint32) (*kernel, error) {
+func loadKernel(options Options) (*kernel, error) {
+	plan := options.Plan
 	plan.Observe = false
 	// The rules are older than the serial, so that a second load keeps their counters.
-	k := &kernel{config: datapath.Config{Plan: plan, Serial: 1, MaxFlows: cmp.Or(maxFlows, defaultMaxFlows), Exact: true}}
+	k := &kernel{config: datapath.Config{Plan: plan, Serial: 1, MaxFlows: cmp.Or(options.MaxFlows, defaultMaxFlows), Exact: true}}
 	for i := range plan.Rules {
 		k.config.Rules = append(k.config.Rules, datapath.RuleConfig{Slot: uint32(i + 1)})
 	}
 	var err error
-	if k.ethernet, err = datapath.NewSimulator(k.config, nil); errors.Is(err, os.ErrPermission) {
+	if k.subscribers.Side = plan.Subscribers.SideAt(options.Direction); !plan.Subscribers.IsZero() {
+		err = k.subscribers.load(plan.Subscribers.File)
+	}
+	if k.config.Subscribers = k.subscribers.SubscriberConfig; err == nil {
+		k.ethernet, err = datapath.NewSimulator(k.config, nil)
+	}
+	if errors.Is(err, os.ErrPermission) && !errors.As(err, new(*policy.InvalidError)) {
 		err = errors.New("replay runs the kernel program, which needs CAP_BPF, CAP_PERFMON and CAP_NET_ADMIN; run as root, for example with sudo")
 	}
-	if err == nil {
-		k.config.Ledger = k.ethernet.Ledger
+	if err != nil {
+		return nil, errors.Join(err, k.subscribers.close())
 	}
-	return k, err
+	k.config.Ledger = k.ethernet.Ledger
+	return k, nil
 }
 
 // start gives the quotas their first window, which for the calendar goes by the capture's own date.
@@ -41,7 +50,8 @@ func (k *kernel) start(firstPacket time.Time) error {
 	if k.config.Ledger == nil {
 		return nil
 	}
-	return k.config.Ledger.StartQuotas(k.config, datapath.SimulatedMoment(origin, firstPacket.Local()))
+	now := datapath.SimulatedMoment(origin, firstPacket.Local())
+	return errors.Join(k.config.Ledger.StartQuotas(k.config, now), k.subscribers.fill(now))
 }
 
 func (k *kernel) offer(packet datapath.Packet, hasEthernet bool) (verdict datapath.Verdict, err error) {
@@ -72,13 +82,15 @@ func (k *kernel) read(report *Report) (evicted int, err error) {
 		}
 		report.Rules = append(report.Rules, RuleReport{rule.Name, tally.Counters})
 	}
-	report.Flows, err = k.ethernet.Flows(k.config)
+	if report.Flows, err = k.ethernet.Flows(k.config); err == nil {
+		err = k.subscribers.read(report)
+	}
 	return int(total.FlowsCreated) - len(report.Flows), err
 }
 
 func (k *kernel) close() error {
 	if k.ip != nil {
-		return errors.Join(k.ip.Close(), k.ethernet.Close())
+		return errors.Join(k.ip.Close(), k.ethernet.Close(), k.subscribers.close())
 	}
-	return k.ethernet.Close()
+	return errors.Join(k.ethernet.Close(), k.subscribers.close())
 }

@@ -28,6 +28,8 @@ type Options struct {
 	// Plan is replayed as if enforced, even if it only observes.
 	Plan     policy.Plan
 	MaxFlows uint32
+	// Direction decides which address is a subscriber's, unless the Plan does.
+	Direction policy.Direction
 	// MTU is the longest IP packet on the wire. A longer one of TCP or UDP is charged as segments.
 	MTU int
 	// OnlySrc and OnlyDst, if set, skip the packets whose address is in none of the prefixes.
@@ -53,7 +55,9 @@ type Report struct {
 	Duration     time.Duration `json:"duration_ns"`
 	LongestDelay time.Duration `json:"longest_delay_ns"`
 	Rules        []RuleReport  `json:"rules"`
-	Flows        []maps.Flow   `json:"-"`
+	// Subscribers has those that had any traffic.
+	Subscribers []SubscriberReport `json:"subscribers,omitempty"`
+	Flows       []maps.Flow        `json:"-"`
 	// Warnings say where the result may differ from what a live limit would do.
 	Warnings []string `json:"-"`
 }
@@ -81,7 +85,7 @@ func Run(ctx context.Context, file io.Reader, options Options) (report Report, e
 		return report, cmp.Or(ctx.Err(), err)
 	}
 	r := replayer{Options: options, buffer: make([]byte, 0, ethernetHeader+longestHeaders)}
-	if r.kernel, err = loadKernel(options.Plan, options.MaxFlows); err != nil {
+	if r.kernel, err = loadKernel(options); err != nil {
 		return report, err
 	}
 	defer func() { err = errors.Join(err, r.kernel.close()) }()

@@ -2,8 +2,10 @@ package replay
 
 import (
 	"bufio"
+	"cmp"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/nettb/nettb/internal/display"
@@ -54,13 +56,14 @@ func (p *textPrinter) Report(report Report) error {
 	if err := p.out.Flush(); err != nil {
 		return err
 	}
-	if err := totalsTable(report).Write(p.w); err != nil || len(report.Flows) == 0 {
+	if err := totalsTable(report, p.mostFlows).Write(p.w); err != nil || len(report.Flows) == 0 {
 		return err
 	}
 	return p.flows(report.Flows)
 }
 
-func totalsTable(report Report) *display.Table {
+// totalsTable lists the mostSubscribers that have passed the most, or all for 0.
+func totalsTable(report Report, mostSubscribers int) *display.Table {
 	table := &display.Table{Columns: []display.Column{{}}}
 	for _, title := range []string{"PASSED", "BYTES", "DELAYED", "BYTES", "DROPPED", "BYTES"} {
 		table.Columns = append(table.Columns, display.Column{Title: title, Right: true})
@@ -75,6 +78,12 @@ func totalsTable(report Report) *display.Table {
 	add("total", report.Counters)
 	for _, rule := range report.Rules {
 		add("rule "+rule.Name, rule.Counters)
+	}
+	largest := slices.SortedStableFunc(slices.Values(report.Subscribers), func(a, b SubscriberReport) int {
+		return cmp.Compare(b.Passed.Bytes, a.Passed.Bytes)
+	})
+	for _, s := range largest[:min(len(largest), cmp.Or(mostSubscribers, len(largest)))] {
+		add("subscriber "+s.Name, s.Counters)
 	}
 	return table
 }

@@ -53,7 +53,7 @@ func (s *service) openMetrics(ctx context.Context) (work func() error, err error
 			}
 		}
 		defer func() { listener = nil }()
-		return exporter.Serve(ctx, listener, s.Loader, s.Ready)
+		return exporter.Serve(ctx, listener, s.Loader, s.Ready, s.SubscriberMetrics)
 	}
 	lastFault := ""
 	return func() error {

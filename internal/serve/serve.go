@@ -39,6 +39,8 @@ type Options struct {
 	Source Source
 	// Metrics is the address at which to answer Prometheus, if any.
 	Metrics string
+	// SubscriberMetrics adds series for each subscriber.
+	SubscriberMetrics bool
 	// Ready is what /readyz answers there.
 	Ready func() error
 	// Tried is told what has become of each limit that the service set, or failed to.

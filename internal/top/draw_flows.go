@@ -29,15 +29,16 @@ func figure(title string, style display.Style, text func(*flows.Row) string) fie
 }
 
 var (
-	protoField     = fieldOf(flows.ProtoColumn, display.Plain)
-	srcField       = fieldOf(flows.SrcColumn, display.Plain)
-	dstField       = fieldOf(flows.DstColumn, display.Plain)
-	heldField      = fieldOf(flows.HeldByColumn, display.Yellow)
-	ownerField     = fieldOf(flows.ProcessColumn, display.Cyan)
-	ruleField      = fieldOf(flows.RuleColumn, display.Plain)
-	targetField    = fieldOf(flows.TargetColumn, display.Plain)
-	membersField   = figure("FLOWS", display.Plain, flows.MembersColumn.Text)
-	directionField = field{title: "DIR", text: func(r *flows.Row) string {
+	protoField      = fieldOf(flows.ProtoColumn, display.Plain)
+	srcField        = fieldOf(flows.SrcColumn, display.Plain)
+	dstField        = fieldOf(flows.DstColumn, display.Plain)
+	heldField       = fieldOf(flows.HeldByColumn, display.Yellow)
+	ownerField      = fieldOf(flows.ProcessColumn, display.Cyan)
+	ruleField       = fieldOf(flows.RuleColumn, display.Plain)
+	subscriberField = fieldOf(flows.SubscriberColumn, display.Cyan)
+	targetField     = fieldOf(flows.TargetColumn, display.Plain)
+	membersField    = figure("FLOWS", display.Plain, flows.MembersColumn.Text)
+	directionField  = field{title: "DIR", text: func(r *flows.Row) string {
 		return map[policy.Direction]string{policy.Egress: "out", policy.Ingress: "in"}[r.Direction]
 	}}
 
@@ -121,10 +122,12 @@ func (s *screen) fields() []field {
 		fields = append(fields, dstField, membersField)
 	case flows.ByProcess:
 		return slices.Concat(fields, []field{ownerField, membersField}, figures, []field{heldField, ruleField})
+	case flows.BySubscriber:
+		return slices.Concat(fields, []field{subscriberField, membersField}, figures, []field{heldField, ruleField})
 	default:
 		fields = append(fields, protoField, srcField, dstField)
 	}
-	return slices.Concat(fields, figures, []field{heldField, ruleField, ownerField})
+	return slices.Concat(fields, figures, []field{heldField, subscriberField, ruleField, ownerField})
 }
 
 // steady lets a width only grow from frame to frame, so that columns do not jitter.

@@ -15,15 +15,15 @@ const longestSearch = 200
 
 var (
 	orders    = []flows.Order{flows.ByRate, flows.ByDropRate, flows.ByDelay, flows.ByBytes}
-	groupings = []flows.Grouping{"", flows.BySrc, flows.ByDst, flows.ByProcess}
+	groupings = []flows.Grouping{"", flows.BySrc, flows.ByDst, flows.ByProcess, flows.BySubscriber}
 )
 
 const keyHints = "s sort  g group  / filter  t throttled  tab target  p pause  ? help  q quit"
 
 const help = `
  s          sort by rate, drops, queue delay or bytes
- g          group by source, destination or process, or not at all
- /          filter by words: an address, prefix, port, protocol, rule, process
+ g          group by source, destination, process or subscriber, or not at all
+ /          filter by words: an address, port, protocol, rule, process, subscriber
  t          show only the flows that are held back
  tab        show one limit at a time, or all
  p, space   pause and resume
@@ -35,7 +35,7 @@ const help = `
  LIMIT      the rate of the bucket that holds it back, or the lowest on its way
  DROP       the share of its packets that is dropped now
  QUEUE      how long its packets wait now
- HELD-BY    the bucket that delays or drops them: the flow's, rule's or target's
+ HELD-BY    what delays or drops them: the flow, subscriber, rule or target
 
  Press any key to go back.`
 
@@ -73,6 +73,9 @@ func (s *screen) choose(key string) {
 		s.Order = after(s.Order, orders)
 	case "g":
 		s.Grouping = after(s.Grouping, groupings)
+		if s.Grouping == flows.BySubscriber && !slices.ContainsFunc(s.shown.rows, func(row flows.Row) bool { return row.Subscriber != nil }) {
+			s.Grouping = after(s.Grouping, groupings)
+		}
 	case "t":
 		s.Filter.Throttled = !s.Filter.Throttled
 	case "tab":
@@ -117,7 +120,7 @@ func after[T comparable](current T, choices []T) T {
 }
 
 var searched = []flows.Column{
-	flows.TargetColumn, flows.RuleColumn, flows.ProtoColumn, flows.SrcColumn, flows.DstColumn, flows.ProcessColumn,
+	flows.TargetColumn, flows.RuleColumn, flows.ProtoColumn, flows.SrcColumn, flows.DstColumn, flows.ProcessColumn, flows.SubscriberColumn,
 }
 
 // searchFor matches the flows that have every word in their text or, for a whole address or a prefix, at one end.

@@ -7,6 +7,7 @@ import (
 	"hash/crc32"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -20,11 +21,13 @@ import (
 //	nettb usage 1
 //	LOST
 //	"NAME"  fixed|sliding|day|week|month  LENGTH|RESET-DAY  READ  ENDS  LEFT  LOST  SPENT...
+//	"NAME"  tally  NUMBERS...
 //	end CRC
 const (
 	fileHeader  = "nettb usage "
 	fileVersion = 1
 	fileTrailer = "end %08x\n"
+	tallyKind   = "tally"
 	// So many numbers come before SPENT.
 	meterNumbers = 5
 )
@@ -35,8 +38,15 @@ var ErrDamaged = errors.New("is damaged")
 // File is the meters that outlast a reboot.
 type File struct {
 	// Lost, if set, is when an earlier file was found damaged.
-	Lost   time.Time
-	Meters []Meter
+	Lost    time.Time
+	Meters  []Meter
+	Tallies []Tally
+}
+
+// Tally is numbers that are kept under a name, and that mean nothing to this package.
+type Tally struct {
+	Name    string
+	Numbers []int64
 }
 
 // ReadFile reads a file. One that does not exist is empty.
@@ -114,6 +124,13 @@ func (f File) encode() []byte {
 		}
 		data = append(data, '\n')
 	}
+	for _, tally := range f.Tallies {
+		data = append(strconv.AppendQuote(data, tally.Name), "\t"+tallyKind...)
+		for _, number := range tally.Numbers {
+			data = strconv.AppendInt(append(data, '\t'), number, 10)
+		}
+		data = append(data, '\n')
+	}
 	return fmt.Appendf(data, fileTrailer, crc32.ChecksumIEEE(data))
 }
 
@@ -130,22 +147,34 @@ func decode(data []byte) (file File, isWhole bool) {
 	if err != nil {
 		return file, false
 	}
-	file = File{Lost: FromUnixNano(lost), Meters: make([]Meter, len(lines)-2)}
-	for i, line := range lines[2:] {
-		if file.Meters[i], isWhole = decodeMeter(line); !isWhole {
+	file = File{Lost: FromUnixNano(lost), Meters: []Meter{}}
+	for _, line := range lines[2:] {
+		if !file.decodeLine(line) {
 			return file, false
 		}
 	}
 	return file, true
 }
 
-func decodeMeter(line string) (meter Meter, isWhole bool) {
+func (f *File) decodeLine(line string) (isWhole bool) {
 	quoted, rest, _ := strings.Cut(line, "\t")
 	kind, rest, _ := strings.Cut(rest, "\t")
 	name, err := strconv.Unquote(quoted)
 	var room [meterNumbers + Steps]int64
 	numbers, isWhole := appendNumbers(room[:0], rest)
-	if err != nil || !isWhole || len(numbers) <= meterNumbers {
+	if err != nil || !isWhole {
+		return false
+	} else if kind == tallyKind {
+		f.Tallies = append(f.Tallies, Tally{name, slices.Clone(numbers)})
+		return true
+	}
+	meter, isWhole := decodeMeter(name, kind, numbers)
+	f.Meters = append(f.Meters, meter)
+	return isWhole
+}
+
+func decodeMeter(name, kind string, numbers []int64) (meter Meter, isWhole bool) {
+	if len(numbers) <= meterNumbers {
 		return meter, false
 	}
 	meter = Meter{

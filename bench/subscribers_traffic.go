@@ -1,0 +1,177 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"net/netip"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/nettb/nettb/internal/lab"
+)
+
+// moreAddress gives the receiver a further IPv4 address.
+func moreAddress(n *lab.Network, host byte) netip.Addr {
+	bytes := n.Receiver.IPv4.As4()
+	bytes[3] = host
+	address := netip.AddrFrom4(bytes)
+	check(n.Receiver.AddAddress(netip.PrefixFrom(address, 24)))
+	check(n.Receiver.Peer.AddNeighbour(address))
+	return address
+}
+
+// undisturbedRow holds one subscriber to so low a rate that a moment without its plan, or new credit,
+// would show. The other loses packets if it ever meets the rate for unknown addresses.
+func undisturbedRow() row {
+	const size, heldRate, heldBurst = 1000, 1000, 1514
+	type count struct{ Packets float64 }
+	type listed struct {
+		Name            string
+		Passed, Dropped count
+	}
+	measure := func(t *trial) sample {
+		n, end := t.network(false)
+		addresses := []netip.Addr{n.Receiver.IPv4, moreAddress(n, 3)}
+		load := func(i int) {
+			file := t.subscriberFile(100_000, usualPlan,
+				fmt.Sprintf("free,%s,10gbit", addresses[0]), fmt.Sprintf("held,%s,1kbit", addresses[1]), fmt.Sprintf("changing,192.0.2.%d,1mbit", i))
+			t.nettb(end.Namespace, "set", end.Name, "--subscribers", file, "--mode", "police", "--flow-rate", "1mbit")
+		}
+		load(0)
+		ctx, stop := context.WithCancel(t.ctx)
+		defer stop()
+		var sending errgroup.Group
+		var sent [2]int
+		before, start := read(n.Receiver), time.Now()
+		for i, address := range addresses {
+			sink := must(n.Receiver.Listen(address, 0))
+			t.cleanup(sink.Close)
+			sending.Go(func() (err error) {
+				sent[i], err = lab.UDP{Size: size, Rate: 100 * mbit}.Send(ctx, n.Sender, sink.Addr)
+				return err
+			})
+		}
+		for i := range shortened(5, 1) {
+			load(1 + i)
+			t.nettb(end.Namespace, "subscribers", "set", end.Name, "new", "--addresses", "198.51.100.1", "--down", "1mbit")
+			t.nettb(end.Namespace, "subscribers", "remove", end.Name, "customer-1")
+		}
+		stop()
+		check(sending.Wait())
+		allowed := math.Floor((heldRate/8*time.Since(start).Seconds() + heldBurst + size) / size)
+		all := decode[struct{ Subscribers []listed }](t.nettb(end.Namespace, "subscribers", "list", end.Name, "--json", "--sort", "bytes", "--limit", "2")).Subscribers
+		free, held := all[0], all[1]
+		miscounted := math.Abs(float64(sent[1])-held.Passed.Packets-held.Dropped.Packets) + math.Abs(read(n.Receiver).packets-before.packets-free.Passed.Packets-held.Passed.Packets)
+		return sample{float64(sent[0]) - free.Passed.Packets, float64(sent[0]), held.Passed.Packets, allowed, miscounted}
+	}
+	return row{
+		name: "two others during 5 reloads, sets and removals", entries: []entry{{name: "nettb", measure: measure}},
+		show: func(s sample) string {
+			return fmt.Sprintf("one lost %.0f of %.0f packets; the other passed %.0f, with credit for %.0f; %.0f miscounted", s[0], s[1], s[2], s[3], s[4])
+		},
+		targets: []target{
+			between("none lost", 0, 0, 0), {"none unlimited", func(r results) bool { return r.own()[2] <= r.own()[3] }}, between("all counted", 4, 0, 0),
+		},
+	}
+}
+
+// subscriberPacketRateRow sends to every tenth subscriber. Both limits have room for every flow.
+func subscriberPacketRateRow() row {
+	const busy, senders, plain = 10_000, 2, "`--per dst`"
+	flags := []string{"--mode", "police", "--max-flows", "32768"}
+	withPlans := limiter{name: "nettb", install: func(t *trial, end *lab.End) {
+		nettb(append([]string{"--subscribers", t.subscriberFile(100_000, usualPlan)}, flags...)...).install(t, end)
+	}}
+	measure := func(t *trial, l limiter) sample {
+		n := t.limited(l, false)
+		for sender := range senders {
+			next := frames(n, smallFrame, sender, 1)
+			f := lab.Frames{Frame: func(i int) []byte {
+				frame, to := next(i), subscriberAddress(10*(i%(busy/senders)*senders+sender)).As4()
+				copy(frame[addressesAt+4:], to[:])
+				return frame
+			}}
+			t.background.Go(pinned(t.ctx, sender, func(ctx context.Context) (int, error) { return f.Send(ctx, n.Sender) }))
+		}
+		t.sleep(300 * time.Millisecond) // for the last trial's table to be freed
+		return t.steadyPacketRate(n)
+	}
+	return row{
+		name: "packet rate, 10,000 of them busy", rounds: 7, show: showPacketRate, summary: ratios, targets: []target{atLeast(0.9, plain)},
+		entries: against(measure, withPlans, nettb(slices.Concat(flags, []string{"--flow-rate", "100mbit", "--per", "dst"})...).named(plain)),
+	}
+}
+
+// planRows send over IPv4 and IPv6 at once.
+func planRows() (rows []row) {
+	const rate = 20 * mbit
+	mode := "policed"
+	if hasFQ() {
+		mode = "shaped"
+	}
+	for _, isFlood := range []bool{false, true} {
+		measure := func(t *trial) sample {
+			n, end := t.network(true)
+			own := fmt.Sprintf("own,\"%s, %s/64\",%s", n.Receiver.IPv4, n.Receiver.IPv6, bits(rate))
+			nettb("--subscribers", t.subscriberFile(manySubscribers(), usualPlan, own)).install(t, end)
+			t.ready()
+			var meters []*lab.Meter
+			for _, isIPv6 := range []bool{false, true} {
+				if !isFlood {
+					meters = append(meters, t.startTCP(n.Sender, n.Receiver, lab.TCP{IPv6: isIPv6}, 1)...)
+					continue
+				}
+				sink := must(n.Receiver.Listen(n.Receiver.Addr(isIPv6), 0))
+				t.cleanup(sink.Close)
+				t.sendUDP(n.Sender, lab.UDP{Size: 1442, Rate: rate}, sink.Addr)
+				meters = append(meters, sink.Meter)
+			}
+			t.sleep(settling)
+			parts := t.watchNow(n.Receiver, shortened(2*shareWindow, time.Second)).shares(meters, rate)
+			return sample{parts[0] + parts[1], parts[0], parts[1]}
+		}
+		rows = append(rows, row{
+			name: fmt.Sprintf("a plan of %s, %s, %s over IPv4 and IPv6", rateName(rate), mode, map[bool]string{false: "TCP", true: "a flood"}[isFlood]),
+			load: loadAt(2 * rate), entries: []entry{{name: "nettb", measure: measure}}, targets: []target{within(2, 0)},
+			show: func(s sample) string { return fmt.Sprintf("%.1f%% (%.1f and %.1f)", 100*s[0], 100*s[1], 100*s[2]) },
+		})
+	}
+	return rows
+}
+
+// siteRows fill a site with three subscribers. The first has one connection and a minimum of 40%.
+func siteRows() (rows []row) {
+	rate, expected := sharedRate(), []float64{0.6, 0.2, 0.2}
+	for _, c := range []struct {
+		greedy    traffic
+		forwarded bool
+	}{{flows(16), true}, {udpFlood, true}, {flows(16), false}} {
+		measure := func(t *trial) sample {
+			n, end := t.network(c.forwarded)
+			addresses := []netip.Addr{moreAddress(n, 3), n.Receiver.IPv4, moreAddress(n, 4)}
+			file := t.subscriberFile(manySubscribers(), usualPlan, fmt.Sprintf("sure,%s,1gbit,,%s,,tower", addresses[0], bits(0.4*rate)),
+				fmt.Sprintf("greedy,%s,1gbit,,,,tower", addresses[1]), fmt.Sprintf("modest,%s,1gbit,,,,tower", addresses[2]))
+			nettb("--subscribers", file, "--rule", "tower", "--site", "tower", "--rate", bits(rate)).install(t, end)
+			t.ready()
+			one := func(to netip.Addr) *lab.Meter {
+				return t.startTCP(n.Sender, n.Receiver, lab.TCP{Destination: to}, 1)[0]
+			}
+			meters := []*lab.Meter{one(addresses[0]), nil, one(addresses[2])}
+			meters[1] = c.greedy.start(t, n, firstPort, rate)
+			t.sleep(settling)
+			return t.watchNow(n.Receiver, shortened(shareWindow, time.Second)).shares(meters, rate)
+		}
+		rows = append(rows, row{
+			name: fmt.Sprintf("a full site: 1 TCP with a minimum of 40%%, %s and 1 TCP, %s, %s", c.greedy, pathName(c.forwarded), rateName(rate)),
+			load: max(loadAt(2*rate), 1.0/8), entries: []entry{{name: "nettb", measure: measure}},
+			show: func(s sample) string { return fmt.Sprintf("%.1f, %.1f and %.1f%%", 100*s[0], 100*s[1], 100*s[2]) },
+			targets: []target{{"60, 20 and 20%, within 3 points", func(r results) bool {
+				return slices.EqualFunc(r.own(), expected, func(got, want float64) bool { return math.Abs(got-want) <= 0.03 })
+			}}},
+		})
+	}
+	return rows
+}

@@ -1,0 +1,56 @@
+/* Finds a packet's subscriber. */
+#pragma once
+
+#include "flow.h"
+#include "packet.h"
+
+static __always_inline struct subscriber *subscriber_of(const struct packet *packet)
+{
+	__u32 row = packet->subscriber;
+	void *page = row ? map_at(&subscriber_pages, row / PAGE_ROWS) : NULL;
+
+	return page ? map_at(page, row % PAGE_ROWS) : NULL;
+}
+
+static __always_inline struct subscriber_direction *subscriber_direction(struct subscriber *of)
+{
+	return setup.subscriber_side == PER_SRC ? &of->up : &of->down;
+}
+
+static __always_inline __u64 subscriber_site(const struct packet *packet)
+{
+	const struct subscriber *subscriber = subscriber_of(packet);
+
+	return subscriber ? subscriber->site : 0;
+}
+
+/* Sets packet->subscriber. The search for the longest prefix is slow, so a flow remembers the row,
+ * in one word with a digest of all that it depends on. The address is part of that, as a flow's
+ * entry may be reused while a packet still points at it. */
+__noinline int subscriber_find(struct packet *packet, struct flow *flow)
+{
+	const struct subscriber_head *head = map_at(&subscriber_head, 0);
+
+	if (!packet || !flow || !head || !packet->key.family)
+		return 0;
+
+	const __u64 *address = setup.subscriber_side == PER_SRC ? packet->key.src : packet->key.dst;
+	__u64 mixed = flow_mix(0, address[0], address[0] >> 32) +
+		      flow_mix(1, address[1], address[1] >> 32);
+	__u32 version = READ_ONCE(head->version) + setup.generation * 0x9e3779b1;
+	__u64 inputs = (mixed + ((__u64)version << 32)) >> OWNER_ROW_BITS << OWNER_ROW_BITS;
+	__u64 row = READ_ONCE(flow->subscriber) ^ inputs;
+
+	if (row >> OWNER_ROW_BITS) {
+		struct subscriber_prefix key = {
+			32 + 128,
+			packet->key.family,
+			{address[0], address[0] >> 32, address[1], address[1] >> 32}};
+		const __u32 *owner = bpf_map_lookup_elem(&subscriber_owners, &key);
+
+		row = owner ? *owner % (1 << OWNER_ROW_BITS) : 0;
+		flow->subscriber = inputs | row;
+	}
+	packet->subscriber = row;
+	return 0;
+}

@@ -1,0 +1,72 @@
+package cli
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/nettb/nettb/internal/config"
+	"github.com/nettb/nettb/internal/display"
+	"github.com/nettb/nettb/internal/subscriber"
+	"github.com/nettb/nettb/loader"
+	"github.com/nettb/nettb/policy"
+)
+
+// What the other commands say of subscribers.
+
+type subscribersJSON struct {
+	File       string                `json:"subscribers,omitzero"`
+	Side       policy.SubscriberSide `json:"subscriber_side,omitzero"`
+	Count      *int                  `json:"subscriber_count,omitzero"`
+	Edits      int                   `json:"subscriber_edits,omitzero"`
+	Mode       policy.Mode           `json:"subscriber_mode,omitzero"`
+	ModeReason string                `json:"subscriber_mode_reason,omitzero"`
+}
+
+func encodeSubscribers(limit loader.Status) subscribersJSON {
+	planned := planOf(limit).Subscribers
+	if planned.IsZero() {
+		return subscribersJSON{}
+	}
+	return subscribersJSON{planned.File, planned.SideAt(limit.Direction), &limit.Subscribers, limit.SubscriberEdits, planned.Mode, planned.Reason}
+}
+
+func (a *app) printSubscriberCount(limit loader.Status) {
+	asked := limit.Limit.Subscribers
+	if asked.IsZero() || limit.Attach == "" {
+		return
+	}
+	side, edits := "down by their destination", ""
+	if asked.SideAt(limit.Direction) == policy.SubscriberSrc {
+		side = "up by their source"
+	}
+	if limit.SubscriberEdits > 0 {
+		edits = " and " + display.Plural(limit.SubscriberEdits, "change") + " by hand"
+	}
+	a.printf("  It has %s, from %s%s; packets get %s.", display.Plural(limit.Subscribers, "subscriber"), asked.File, edits, side)
+}
+
+// checkSubscriberFiles reads each file that the entries name.
+func checkSubscriberFiles(file *config.File) error {
+	isRead := map[string]bool{"": true}
+	for _, entry := range file.Entries {
+		if path := entry.Limit.Subscribers.File; !isRead[path] {
+			if _, err := subscriber.ReadFile(path); err != nil {
+				return fmt.Errorf("%s:%d: %w", file.Name, entry.Line, err)
+			}
+			isRead[path] = true
+		}
+	}
+	return nil
+}
+
+// subscriberDifference says on one line what reading a file changes.
+func subscriberDifference(changes loader.SubscriberChanges) difference {
+	var parts []string
+	for i, count := range []int{changes.Added, changes.Changed, changes.Removed} {
+		if count > 0 {
+			parts = append(parts, display.Number(uint64(count))+" "+[]string{"added", "changed", "removed"}[i])
+		}
+	}
+	brief := strings.Join(parts, ", ")
+	return difference{Key: "subscriber-rows", After: brief, brief: brief}
+}

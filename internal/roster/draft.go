@@ -1,0 +1,147 @@
+package roster
+
+import (
+	"net/netip"
+	"time"
+
+	"github.com/nettb/nettb/internal/datapath"
+	"github.com/nettb/nettb/internal/subscriber"
+)
+
+// draft is a change that has been made to the book in memory, and not yet to its files or the table.
+type draft struct {
+	*view
+	lines subscriber.Lines
+	// wanted counts what the book will hold.
+	wanted datapath.TableHead
+	placed []datapath.Placed
+	former []netip.Prefix
+	raised map[datapath.Row]*datapath.Account
+	// mends says that the table may differ from the book anywhere.
+	mends bool
+}
+
+func newDraft(v *view) *draft {
+	return &draft{view: v, lines: subscriber.NewLines(), wanted: v.head, raised: map[datapath.Row]*datapath.Account{}}
+}
+
+// recount reads the whole book, and finds out whether the table can be trusted to agree with it.
+func (d *draft) recount() error {
+	if err := d.book.readAll(); err != nil {
+		return err
+	}
+	d.wanted.LastRow, d.wanted.Names, d.wanted.Subscribers = 0, 0, 0
+	for e := range d.book.all {
+		d.wanted.LastRow, d.wanted.Names = max(d.wanted.LastRow, e.row), d.wanted.Names+1
+		if e.removed == 0 {
+			d.wanted.Subscribers++
+		}
+	}
+	d.mends = d.wanted.Names != d.head.Names || d.head.State != datapath.TableReady && d.wanted.Names > 0
+	d.head.LastRow = d.wanted.LastRow
+	return nil
+}
+
+// entryOf gives a new name a row, and no plan yet.
+func (d *draft) entryOf(name string, removed int64) entry {
+	e := d.book.get(name)
+	if e.row == 0 {
+		d.wanted.LastRow++
+		d.wanted.Names++
+		e = entry{d.wanted.LastRow, removed, name}
+		d.book.put(e)
+	}
+	return e
+}
+
+// set takes a subscriber and its line.
+func (d *draft) set(s *subscriber.Subscriber, line string) {
+	e := d.entryOf(s.Name, 1)
+	d.remove(e)
+	d.book.put(entry{e.row, 0, line})
+	d.wanted.Subscribers++
+	d.placed = append(d.placed, datapath.Placed{Row: e.row, Subscriber: s})
+}
+
+func (d *draft) remove(e entry) {
+	if e.removed != 0 {
+		return
+	}
+	old, err := d.lines.Decode(e.line)
+	d.former, d.mends = append(d.former, old.Addresses...), d.mends || err != nil
+	e.removed = max(time.Now().Unix(), 1)
+	d.book.put(e)
+	d.wanted.Subscribers--
+}
+
+// adopt takes over counts from elsewhere, also for names that have no plan now.
+func (d *draft) adopt(accounts []named) {
+	for i := range accounts {
+		removed := accounts[i].removed
+		if removed == 0 {
+			removed = max(time.Now().Unix(), 1)
+		}
+		d.raised[d.entryOf(accounts[i].name, removed).row] = &accounts[i].Account
+	}
+}
+
+// commit puts the draft in force. Meanwhile the table is in the given state.
+func (d *draft) commit(meanwhile datapath.TableState) error {
+	addresses := -len(d.former)
+	for _, s := range d.placed {
+		addresses += len(s.Addresses)
+	}
+	if err := d.table.Grow(d.wanted.LastRow, max(addresses, 0)); err != nil {
+		return err
+	}
+	if d.head.State != datapath.TableNew {
+		d.head.State = meanwhile
+	}
+	d.wanted.State = datapath.TableReady
+	for _, step := range []func() error{
+		func() error { return d.table.SetHead(d.head) },
+		d.prepareRows,
+		d.book.write,
+		d.widen,
+		func() error { return d.table.Put(d.placed, d.former, d.now) },
+		func() error { return d.table.SetHead(d.wanted) },
+	} {
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	d.head, d.placed, d.former, d.mends = d.wanted, nil, nil, false
+	return nil
+}
+
+func (d *draft) prepareRows() error {
+	for row := d.head.LastRow + 1; row <= d.wanted.LastRow; row++ {
+		if err := d.table.Clear(row); err != nil {
+			return err
+		}
+	}
+	for row, account := range d.raised {
+		if err := d.table.Raise(row, account, d.now); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// widen makes a draft that mends cover every subscriber, and every address that the table has.
+func (d *draft) widen() (err error) {
+	if !d.mends {
+		return nil
+	}
+	if err := d.book.readAll(); err != nil {
+		return err
+	}
+	d.placed = nil
+	for e := range d.book.all {
+		if s, err := d.lines.Decode(e.line); err == nil && e.removed == 0 {
+			d.placed = append(d.placed, datapath.Placed{Row: e.row, Subscriber: &s})
+		}
+	}
+	d.former, err = d.table.Prefixes()
+	return err
+}

@@ -1,0 +1,149 @@
+package roster
+
+import (
+	"errors"
+	"os"
+
+	"github.com/nettb/nettb/internal/datapath"
+	"github.com/nettb/nettb/internal/record"
+	"github.com/nettb/nettb/internal/subscriber"
+)
+
+// Difference counts the subscribers in which a file differs from its roster.
+type Difference struct {
+	Added   int `json:"added"`
+	Changed int `json:"changed"`
+	Removed int `json:"removed"`
+}
+
+// Load is a file that has been read, and compared with its roster.
+type Load struct {
+	*subscriber.File
+	Difference
+	// IsNeeded is set if Apply has anything to do.
+	IsNeeded bool
+
+	roster Roster
+	book   *book
+	// changed has the new line of each subscriber that differs, by its index in the file.
+	changed []change
+	removed []entry
+	isDone  bool
+}
+
+type change struct {
+	index int
+	line  string
+}
+
+// Loads are those of one operation, by path. Limits that name one file share its Load.
+type Loads map[string]*Load
+
+// Read reads a file, unless it has done so already. It changes nothing.
+func (loads Loads) Read(store record.Store, path string) (*Load, error) {
+	if load, isRead := loads[path]; isRead {
+		return load, nil
+	}
+	load := &Load{roster: Of(store, path)}
+	load.book = load.roster.book()
+	var summary Summary
+	bookRead := make(chan error)
+	go func() {
+		var err error
+		if summary, err = load.roster.Summary(); errors.Is(err, os.ErrNotExist) {
+			load.book, err = emptyBook(load.book.dir), nil
+		}
+		bookRead <- errors.Join(err, load.book.readAll())
+	}()
+	file, err := subscriber.ReadFile(path)
+	if bookErr := <-bookRead; err == nil {
+		err = bookErr
+	}
+	if err != nil {
+		return nil, err
+	}
+	load.File = file
+	names := load.compare()
+	load.IsNeeded = load.Difference != Difference{} || summary.State != datapath.TableReady || summary.Edits > 0 || summary.Names != names
+	loads[path] = load
+	return load, nil
+}
+
+func emptyBook(dir string) *book {
+	b := &book{dir: dir}
+	for shard := range b.entries {
+		b.entries[shard] = map[string]entry{}
+	}
+	return b
+}
+
+// compare returns how many names the book has.
+func (l *Load) compare() (names uint32) {
+	lines, isListed := subscriber.NewLines(), make(map[datapath.Row]bool, len(l.Subscribers))
+	for i := range l.Subscribers {
+		line, old := lines.Encode(&l.Subscribers[i]), l.book.get(l.Subscribers[i].Name)
+		isListed[old.row] = true
+		switch {
+		case old.row == 0 || old.removed != 0:
+			l.Added++
+		case old.line != line:
+			l.Changed++
+		default:
+			continue
+		}
+		l.changed = append(l.changed, change{i, line})
+	}
+	for e := range l.book.all {
+		if names++; e.removed == 0 && !isListed[e.row] {
+			l.removed = append(l.removed, e)
+		}
+	}
+	l.Removed = len(l.removed)
+	return names
+}
+
+// Apply makes the roster list the file's subscribers, after Open. It touches only those that differ.
+// A new roster starts with the counts that were saved, and takes over those of the roster of
+// previousFile, if that is given and still there.
+func (l *Load) Apply(previousFile string) error {
+	changing.Lock()
+	defer changing.Unlock()
+	if previousFile == "" && (l.isDone || !l.IsNeeded) {
+		return nil
+	}
+	return l.roster.withCalendar(func(v *view) error {
+		v.book = l.book
+		d := newDraft(v)
+		if err := d.recount(); err != nil {
+			return err
+		}
+		if !l.isDone {
+			l.enter(d)
+		}
+		if previousFile != "" {
+			accounts, err := Of(l.roster.store, previousFile).accounts()
+			if err != nil && !errors.Is(err, os.ErrNotExist) {
+				return err
+			}
+			d.adopt(accounts)
+		}
+		err := d.commit(datapath.TableLoading)
+		l.isDone = err == nil
+		return err
+	})
+}
+
+func (l *Load) enter(d *draft) {
+	lacksCounts := d.head.State == datapath.TableNew || d.wanted.Names < d.head.Names
+	for _, c := range l.changed {
+		d.set(&l.Subscribers[c.index], c.line)
+	}
+	for _, e := range l.removed {
+		d.remove(e)
+	}
+	if d.wanted.Edits = 0; lacksCounts {
+		var saved []named
+		saved, d.wanted.Lost = l.roster.readSaved()
+		d.adopt(saved)
+	}
+}

@@ -1,0 +1,148 @@
+package subscriber
+
+import (
+	"bytes"
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/nettb/nettb/policy"
+)
+
+// The header is looked for in so many lines, each of at most so many bytes.
+const headerLines, longestHeader = 1000, 64 << 10
+
+// libreQoSColumns are the titles in LibreQoS's ShapedDevices.csv, where addresses take two columns.
+var libreQoSColumns = [...]string{
+	nameColumn: "Circuit ID", addressesColumn: "IPv4", siteColumn: "Parent Node",
+	downColumn: "Download Max Mbps", upColumn: "Upload Max Mbps", minDownColumn: "Download Min Mbps", minUpColumn: "Upload Min Mbps",
+	quotaColumn: "quota", overQuotaColumn: "over-quota", resetDayColumn: "reset-day", ipv6Column: "IPv6",
+}
+
+const ipv6Column = columnCount
+
+// header says where a file has each column.
+type header struct {
+	isLibreQoS bool
+	separator  rune
+	// line is the header's own number, and cells are its titles as they stand there.
+	line  int
+	cells []string
+	// places holds each column's index in a row, or -1.
+	places [columnCount + 1]int
+}
+
+// findHeader skips what stands above the header, and returns the text below it.
+func findHeader(text []byte) (_ header, rest []byte, _ error) {
+	var nearest header
+	for number := 1; number <= headerLines && len(text) > 0; number++ {
+		var line []byte
+		if line, text, _ = bytes.Cut(text, []byte("\n")); len(line) > longestHeader {
+			continue
+		}
+		for _, separator := range ",;\t" {
+			cells, _ := newReader(line, separator).Read()
+			if len(cells) == 0 || strings.HasPrefix(cells[0], "#") && cells[0] != "#" {
+				continue
+			}
+			for _, isLibreQoS := range []bool{false, true} {
+				h := header{isLibreQoS: isLibreQoS, separator: separator, line: number, cells: cells}
+				if err := h.place(); h.missing() == "" {
+					return h, text, err
+				} else if h.known() > max(nearest.known(), 1) {
+					nearest = h
+				}
+			}
+		}
+	}
+	if nearest.line != 0 {
+		return nearest, nil, &lineError{nearest.line, fmt.Errorf("the header has no column %s: add one", nearest.missing())}
+	}
+	return nearest, nil, errors.New("there is no header: start with a line such as name,addresses,down,up")
+}
+
+func newReader(text []byte, separator rune) *csv.Reader {
+	reader := csv.NewReader(bytes.NewReader(text))
+	reader.Comma, reader.FieldsPerRecord, reader.TrimLeadingSpace = separator, -1, separator != '\t'
+	return reader
+}
+
+func (h *header) titles() []string {
+	if h.isLibreQoS {
+		return libreQoSColumns[:]
+	}
+	return columns[:]
+}
+
+func (h *header) place() (err error) {
+	for column := range h.places {
+		h.places[column] = -1
+	}
+	for i, cell := range h.cells {
+		cell = plainTitle(cell)
+		column := slices.IndexFunc(h.titles(), func(title string) bool { return plainTitle(title) == cell })
+		if column < 0 {
+			continue
+		}
+		if h.has(column) {
+			err = &lineError{h.line, fmt.Errorf("the header has the column %s twice: keep one", h.titles()[column])}
+		}
+		h.places[column] = i
+	}
+	return err
+}
+
+// plainTitle makes "Min Down", "min_down" and "min-down" one.
+func plainTitle(title string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsSpace(r) || r == '-' || r == '_' {
+			return -1
+		}
+		return unicode.ToLower(r)
+	}, title)
+}
+
+func (h *header) has(column int) bool { return h.line != 0 && h.places[column] >= 0 }
+
+func (h *header) known() (count int) {
+	for column := range h.places {
+		if h.has(column) {
+			count++
+		}
+	}
+	return count
+}
+
+// missing names a column that is required and is not there, if any.
+func (h *header) missing() string {
+	switch titles := h.titles(); {
+	case !h.has(nameColumn):
+		return titles[nameColumn]
+	case !h.has(addressesColumn) && !h.has(ipv6Column):
+		return titles[addressesColumn]
+	case !h.has(downColumn) && !h.has(upColumn):
+		return titles[downColumn] + " or " + titles[upColumn]
+	}
+	return ""
+}
+
+// unused lists the titles that mean nothing to nettb, as one of them may be a slip of the pen.
+func (h *header) unused() (titles []string) {
+	for i, cell := range h.cells {
+		if !h.isLibreQoS && strings.TrimSpace(cell) != "" && !slices.Contains(h.places[:], i) {
+			titles = append(titles, policy.Quote(strings.TrimSpace(cell)))
+		}
+	}
+	return titles
+}
+
+// cell returns a row's text in a column.
+func (h *header) cell(row []string, column int) string {
+	if place := h.places[column]; place >= 0 && place < len(row) {
+		return strings.TrimSpace(row[place])
+	}
+	return ""
+}
