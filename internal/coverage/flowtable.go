@@ -2,12 +2,10 @@ package coverage
 
 import (
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/sys/unix"
 
 	"github.com/nettb/nettb/internal/netdev"
@@ -84,52 +82,19 @@ func below(upper netdev.Device, all []netdev.Device) (names []string) {
 }
 
 func listFlowtables(ns *netdev.Namespace) (tables []flowtable, err error) {
-	var messages [][]byte
-	err = ns.Do(func() (err error) {
-		messages, err = netdev.Dump(func() ([][]byte, error) {
-			request := nl.NewNetlinkRequest(unix.NFNL_SUBSYS_NFTABLES<<8|unix.NFT_MSG_GETFLOWTABLE, unix.NLM_F_DUMP)
-			request.AddData(&nl.Nfgenmsg{})
-			return request.Execute(unix.NETLINK_NETFILTER, 0)
-		})
-		return err
-	})
-	if errors.Is(err, unix.EINVAL) || errors.Is(err, unix.EPROTONOSUPPORT) {
-		return nil, nil // the kernel has no nftables
-	} else if err != nil {
+	objects, err := ns.Nftables(unix.NFT_MSG_GETFLOWTABLE, unix.NFPROTO_UNSPEC)
+	if err != nil {
 		return nil, fmt.Errorf("list nftables' flowtables: %w", err)
 	}
-	for _, message := range messages {
-		tables = append(tables, parseFlowtable(message[nl.SizeofNfgenmsg:]))
+	for _, object := range objects {
+		table := flowtable{
+			name:    object.Text(flowtableName),
+			devices: object.Texts(flowtableHook, hookDevices, deviceName), prefixes: object.Texts(flowtableHook, hookDevices, devicePrefix),
+		}
+		for _, flags := range object.At(flowtableFlags) {
+			table.isHardware = binary.BigEndian.Uint32(flags)&flagHardware != 0
+		}
+		tables = append(tables, table)
 	}
 	return tables, nil
-}
-
-func parseFlowtable(attributes []byte) (table flowtable) {
-	for _, name := range valuesOf(attributes, flowtableName) {
-		table.name = unix.ByteSliceToString(name)
-	}
-	for _, flags := range valuesOf(attributes, flowtableFlags) {
-		table.isHardware = binary.BigEndian.Uint32(flags)&flagHardware != 0
-	}
-	for _, device := range valuesOf(attributes, flowtableHook, hookDevices, deviceName) {
-		table.devices = append(table.devices, unix.ByteSliceToString(device))
-	}
-	for _, prefix := range valuesOf(attributes, flowtableHook, hookDevices, devicePrefix) {
-		table.prefixes = append(table.prefixes, unix.ByteSliceToString(prefix))
-	}
-	return table
-}
-
-// valuesOf returns every value at a path of nested netlink attributes.
-func valuesOf(data []byte, path ...uint16) (values [][]byte) {
-	if len(path) == 0 {
-		return [][]byte{data}
-	}
-	attributes, _ := nl.ParseRouteAttr(data) // the kernel wrote them
-	for _, attribute := range attributes {
-		if attribute.Attr.Type&nl.NLA_TYPE_MASK == path[0] {
-			values = append(values, valuesOf(attribute.Value, path[1:]...)...)
-		}
-	}
-	return values
 }
