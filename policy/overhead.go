@@ -134,7 +134,7 @@ func readLine(text string) (Line, error) {
 // checkOverhead refuses an overhead that no bucket would charge.
 func (l Limit) checkOverhead() *InvalidError {
 	countsBits := func(b Buckets) bool {
-		return slices.ContainsFunc([]Rate{b.Shared.Rate, b.Flow.Rate}, func(r Rate) bool { return !r.IsZero() && !r.Packets })
+		return slices.ContainsFunc([]Rate{b.Shared.Rate, b.Flow.Rate, b.Quota.Over.Rate()}, func(r Rate) bool { return !r.IsZero() && !r.Packets })
 	}
 	if l.Overhead == "" || countsBits(l.Buckets) || slices.ContainsFunc(l.Rules, func(r Rule) bool { return countsBits(r.Buckets) }) {
 		return nil
