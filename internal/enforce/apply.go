@@ -2,6 +2,7 @@ package enforce
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"sync/atomic"
 
@@ -69,7 +70,7 @@ func (s *Session) apply(c *Change) (err error) {
 	switch was, now := c.Previous, c.Next; {
 	case c.needsKernel():
 		if err = s.commit(c); err != nil {
-			return errors.Join(err, s.recover(s.Store.Load(c.ID)))
+			return s.recoverFrom(err, c.ID)
 		}
 	case c.Action != Unchanged:
 		err = s.save(c.Record, now, nil)
@@ -82,6 +83,14 @@ func (s *Session) apply(c *Change) (err error) {
 		return err
 	}
 	return s.Store.Delete(c.Replaces)
+}
+
+// recoverFrom recovers after a change has failed. It adds its own failure, unless that is the same.
+func (s *Session) recoverFrom(failure error, id record.ID) error {
+	if err := s.recover(s.Store.Load(id)); err != nil && err.Error() != failure.Error() {
+		return fmt.Errorf("%w; restoring the limit failed too: %w", failure, err)
+	}
+	return failure
 }
 
 // commit takes the parts through the steps of a change. Up to the switch the old revision holds,

@@ -145,6 +145,3 @@ func (a Attachment) Detach(device *netdev.Device) error {
 	}
 	return device.Namespace.Do(func() error { return a.detachClsact(*device) })
 }
-
-// Forget removes the hook's folder, once nothing of the limit is left there.
-func (a Attachment) Forget() error { return os.RemoveAll(a.folder()) }
