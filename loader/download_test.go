@@ -138,6 +138,34 @@ func TestAnIFBNeverBypassesTheFirewall(t *testing.T) {
 	assert.ErrorContains(t, err, bypass)
 }
 
+func TestADownloadIsPolicedWhereFiltersAreShared(t *testing.T) {
+	n, eth0 := download(t)
+	_, err := n.Receiver.Output(exec.Command("tc", "qdisc", "add", "dev", "eth0", "ingress_block", "5", "clsact"))
+	require.NoError(t, err)
+	_, err = eth0.try("rate=1mbit mode=shape")
+	assert.ErrorContains(t, err, "eth0 shares its ingress filters")
+	if labtest.HasTCX(t) { // or the limit itself would be a filter
+		bucket := eth0.set("rate=1mbit").Plan.Shared
+		assert.Equal(t, policy.Police, bucket.Mode)
+		assertReaches(t, bucket, n.Sender, labtest.Sink(t, n.Receiver))
+	}
+}
+
+func TestAnIFBIsTheLimitsAlone(t *testing.T) {
+	n, eth0 := download(t)
+	eth0.set(trainSettings)
+	device := eth0.ifb().Attrs()
+	assert.ErrorContains(t, n.Receiver.Do(func() error {
+		return eth0.Set(t.Context(), policy.Target{Interface: device.Name}, policy.Egress, policy.Limit{})
+	}), "name that interface, with --ingress")
+
+	_, err := n.Receiver.Output(exec.Command("tc", "qdisc", "replace", "dev", device.Name, "root", "handle", "1:", "pfifo"))
+	require.NoError(t, err)
+	eth0.requireState(loader.Broken)
+	assert.Equal(t, loader.Repaired, eth0.set(trainSettings).Action)
+	sendTrain(t, n)
+}
+
 func TestADownloadIsShapedBesideAForeignQdisc(t *testing.T) {
 	n, eth0 := download(t)
 	require.NoError(t, n.Receiver.Netlink.QdiscAdd(netlink.NewHtb(netlink.QdiscAttrs{

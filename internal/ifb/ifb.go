@@ -13,6 +13,7 @@ import (
 
 	"github.com/nettb/nettb/internal/netdev"
 	"github.com/nettb/nettb/internal/qdisc"
+	"github.com/nettb/nettb/internal/queue"
 )
 
 // An ifb's default of 32 packets would make the qdisc stop and start at high rates.
@@ -54,6 +55,9 @@ func Make(source netdev.Device, name string) (device netdev.Device, err error) {
 }
 
 func configure(device, source netdev.Device) error {
+	if err := queue.RemoveForeign(device); err != nil {
+		return err
+	}
 	if mtu := source.Attrs().MTU; device.Attrs().MTU != mtu {
 		if err := netlink.LinkSetMTU(device.Link, mtu); err != nil {
 			return err

@@ -131,5 +131,5 @@ func TestAnIngressChainIsAnObstacle(t *testing.T) {
 	assert.Contains(t, obstacle(), "bypass the nftables chain scrub of table main")
 
 	nft("add chain netdev edge both { type filter hook ingress devices = { lo, eth0 } priority 0; }")
-	assert.Equal(t, "chain both of table edge", r.inspect().Bypassed.String())
+	assert.Equal(t, "chain both of table edge", r.inspect().Firewall.Chain.String())
 }

@@ -108,8 +108,8 @@ func Disconnect(redirect hook.Redirect) error {
 type Report struct {
 	// Fault says why packets do not reach the ifb, if they do not.
 	Fault string
-	// Bypassed names an nftables chain that the redirected packets miss.
-	Bypassed queue.Chain
+	// Firewall has an Obstacle if the firewall has since changed so that the redirect harms it.
+	Firewall queue.Site
 	// StrangersBefore and StrangersAfter are those of hook.Redirect.Strangers.
 	StrangersBefore, StrangersAfter bool
 }
@@ -121,7 +121,7 @@ func Inspect(redirect hook.Redirect) (report Report, err error) {
 		if report.Fault, err = fault(redirect); report.Fault != "" || err != nil {
 			return err
 		}
-		if report.Bypassed, err = ingressChain(source); err != nil {
+		if report.Firewall, err = firewallObstacle(source); err != nil {
 			return err
 		}
 		report.StrangersBefore, report.StrangersAfter, err = redirect.Strangers()

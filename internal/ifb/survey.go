@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/nettb/nettb/internal/netdev"
+	"github.com/nettb/nettb/internal/qdisc"
 	"github.com/nettb/nettb/internal/queue"
 )
 
@@ -36,10 +37,10 @@ func obstacleAt(source netdev.Device) (queue.Site, error) {
 	if hasMirred, err := kernelHasMirred(); !hasMirred || err != nil {
 		return queue.Site{Obstacle: queue.NoMirred}, err
 	}
-	if chain, err := ingressChain(source); chain != (queue.Chain{}) || err != nil {
-		return queue.Site{Obstacle: queue.Firewall, Chain: chain}, err
+	if clsact, err := qdisc.Get(source, netlink.HANDLE_CLSACT); clsact.SharesIngress || err != nil {
+		return queue.Site{Obstacle: queue.SharedFilters, Interface: source.Attrs().Name}, err
 	}
-	return queue.Site{}, nil
+	return firewallObstacle(source)
 }
 
 // kernelHasIFB asks for an ifb with an address that the driver refuses.

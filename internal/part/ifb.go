@@ -178,8 +178,8 @@ func (redirect) Examine(l *Limit, rev *record.Revision, found *Findings) error {
 		if report.Fault != "" {
 			found.Fail(report.Fault + onlyPolices + RepairAdvice)
 		}
-		if report.Bypassed != (queue.Chain{}) {
-			found.Fail("packets that wait in its ifb bypass the nftables " + report.Bypassed.String() + RepairAdvice + ", and it will police")
+		if report.Firewall.Obstacle != "" {
+			found.Fail(report.Firewall.Explained().Obstacle + RepairAdvice + ", with mode auto or police")
 		}
 		name := from.Device.Attrs().Name
 		if report.StrangersBefore {

@@ -15,12 +15,16 @@ import (
 	"github.com/nettb/nettb/internal/netdev"
 )
 
+const ingressBlock = 13 // TCA_INGRESS_BLOCK
+
 // Qdisc is one qdisc as the kernel reports it. It is zero where there is none.
 type Qdisc struct {
 	Kind                         string
 	Handle                       uint32
 	Packets, BacklogBytes, Drops uint32
 	HasSizes                     bool // see SetSizes
+	// SharesIngress is set if its ingress filters are a block that other devices may have too.
+	SharesIngress bool
 }
 
 // IsDefault reports whether the kernel, and no user, put the qdisc there.
@@ -49,6 +53,7 @@ func Get(device netdev.Device, parent uint32) (Qdisc, error) {
 	}
 	found := Qdisc{Kind: unix.ByteSliceToString(attributes[nl.TCA_KIND].Value), Handle: header.Handle}
 	_, found.HasSizes = attributes[nl.TCA_STAB]
+	_, found.SharesIngress = attributes[ingressBlock]
 	return found, found.readStatistics(attributes[nl.TCA_STATS2])
 }
 

@@ -52,6 +52,16 @@ func Remove(device netdev.Device, isUnwanted func() bool) (lost uint32, err erro
 	return lost, err
 }
 
+// RemoveForeign deletes a root qdisc that is not nettb's. It is only for a device that nettb owns.
+func RemoveForeign(device netdev.Device) error {
+	return withRoot(device, func(root qdisc.Qdisc) error {
+		if kindOfRoot(root) != RootForeign {
+			return nil
+		}
+		return qdisc.Remove(device, netlink.HANDLE_ROOT, root.Handle)
+	})
+}
+
 func removeRoot(device netdev.Device) error { return qdisc.Remove(device, netlink.HANDLE_ROOT, Handle) }
 
 // installRoot puts in a root qdisc of nettb's, in place of the default one or its own.

@@ -19,6 +19,8 @@ const (
 	NoIFB             Obstacle = "no-ifb"
 	NoMirred          Obstacle = "no-mirred"
 	Firewall          Obstacle = "firewall"
+	BridgeFirewall    Obstacle = "bridge-firewall"
+	SharedFilters     Obstacle = "shared-filters"
 	// Arrival is that of a limit on ingress from layout 1, which had no ifb.
 	Arrival Obstacle = "arrival"
 )
@@ -27,7 +29,7 @@ const (
 type Site struct {
 	Waiter   policy.Waiter `json:"waiter,omitempty"`
 	Obstacle Obstacle      `json:"obstacle,omitempty"`
-	// Interface has the ForeignQdisc, which is of the kind Qdisc.
+	// Interface is where the obstacle is, and Qdisc the kind of a ForeignQdisc.
 	Interface string `json:"interface,omitempty"`
 	Qdisc     string `json:"qdisc,omitempty"`
 	// Holder is the target whose limit has Claimed the qdisc.
@@ -66,8 +68,14 @@ func (s Site) Explained() policy.Site {
 	case NoMirred:
 		site.Obstacle = "this kernel has no mirred action, to send arriving packets where they could wait"
 	case Firewall:
-		site.Obstacle = "packets that wait in an ifb would bypass the nftables " + s.Chain.String()
+		site.Obstacle = "packets that wait in an ifb bypass the nftables " + s.Chain.String()
 		site.Remedy = "move that chain to the prerouting hook"
+	case BridgeFirewall:
+		site.Obstacle = fmt.Sprintf("br_netfilter is on for %s, so packets that wait in an ifb miss NAT and connection tracking", s.Interface)
+		site.Remedy = "limit the bridge's ports instead"
+	case SharedFilters:
+		site.Obstacle = fmt.Sprintf("%s shares its ingress filters with other interfaces, so it cannot have an ifb of its own", s.Interface)
+		site.Remedy = "remove its ingress_block"
 	case Arrival:
 		site.Obstacle = "an older nettb set this limit, and it is shaped once a setting changes, as with --mode shape"
 	}

@@ -32,6 +32,10 @@ func (interfaces) locate(l *Locator, target policy.Target, direction policy.Dire
 	} else if err != nil {
 		return nil, fmt.Errorf("%s: %w", target, err)
 	}
+	if device.IsOwnIFB() {
+		return nil, &policy.InvalidError{Key: "target", Err: fmt.Errorf(
+			"%s is where nettb keeps another interface's downloads waiting; name that interface, with --ingress", target)}
+	}
 	return []Location{atInterface(target, device, direction)}, nil
 }
 
