@@ -69,6 +69,7 @@ func (l *Loader) Subscribers(limits ...Status) (all []SubscriberStats, err error
 					Used: member.Meter.Used(), Resets: member.Meter.Ends, UnknownBefore: limit.report.Subscribers.Lost,
 					limit: record.ID(limit.ID), quota: datapath.Quota{Meter: limit.Limit.Subscribers.File + "\x00" + member.Name},
 				}
+				stats.Usage.Quota.Both = true
 			}
 			all = append(all, stats)
 		}

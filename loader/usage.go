@@ -47,8 +47,8 @@ func (u Usage) Left() uint64 { return max(u.Quota.Allowance.Amount.Amount, u.Use
 // IsExhausted reports whether the amount is used up.
 func (u Usage) IsExhausted() bool { return u.Left() == 0 }
 
-// IsSame reports whether two readings are of one quota, as those of both its directions are.
-func (u Usage) IsSame(other Usage) bool { return u.quota.Meter == other.quota.Meter }
+// ID is the same for two readings of one quota, such as those of both its directions.
+func (u Usage) ID() string { return u.quota.Meter }
 
 // Usage reads the quotas of limits that Status has listed anew, in their order and each target's own first.
 func (l *Loader) Usage(limits ...Status) (all []Usage, err error) {

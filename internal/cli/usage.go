@@ -15,8 +15,8 @@ import (
 
 type usageFlags struct {
 	*directionFlags
-	rule string
-	csv  bool
+	rule, subscriber string
+	csv              bool
 	// reading is nil without --set.
 	reading *policy.Size
 }
@@ -33,8 +33,8 @@ func (a *app) usageCommand() *cobra.Command {
 		Short: "Show what each quota has used, and when it resets",
 		Long: `Show what each quota has used, what is left and when it resets. Usage outlasts a reboot.
 
---set enters a reading, such as your provider's, for the target's quota or with --rule for a rule's.
-The window keeps its end.`,
+--set enters a reading, such as your provider's, for the target's quota or with --rule or
+--subscriber for theirs. The window keeps its end.`,
 		Example: `  nettb usage
   nettb usage eth0 --set 120GB
   nettb usage eth0 --rule backup --set 0
@@ -60,9 +60,11 @@ The window keeps its end.`,
 	}
 	flags.directionFlags = addDirectionFlags(cmd, "only the quotas on what leaves", "only the quotas on what arrives")
 	cmd.Flags().StringVar(&flags.rule, "rule", "", "only the quota of the rule `NAME`")
+	cmd.Flags().StringVar(&flags.subscriber, "subscriber", "", "only the quota of the subscriber `NAME`")
 	cmd.Flags().StringVar(&reading, "set", "", "enter the `AMOUNT` that is used, such as 120GB, or 0 to reset")
 	cmd.Flags().BoolVar(&flags.csv, "csv", false, "print CSV")
 	_ = cmd.RegisterFlagCompletionFunc("rule", a.completeRule)
+	_ = cmd.RegisterFlagCompletionFunc("subscriber", a.completeSubscriber)
 	_ = cmd.RegisterFlagCompletionFunc("set", cobra.NoFileCompletions)
 	return cmd
 }
@@ -74,7 +76,7 @@ func (a *app) usage(ctx context.Context, args []string, flags usageFlags) error 
 		return err
 	}
 	all, err := flags.read(l, limits)
-	if err == nil && len(all) == 0 && (len(args) > 0 || flags.rule != "") {
+	if err == nil && len(all) == 0 && (len(args) > 0 || flags.rule != "" || flags.subscriber != "") {
 		err = errors.New("there is no such quota; `nettb usage` lists those that are set")
 	}
 	if err != nil {
@@ -89,7 +91,7 @@ func (a *app) usage(ctx context.Context, args []string, flags usageFlags) error 
 		}
 	}
 	for _, limit := range limits {
-		if limit.State == loader.Broken && (limit.Plan.HasQuota() || limit.IsUnreadable) {
+		if limit.State == loader.Broken && (limit.Plan.HasQuota() || !limit.Plan.Subscribers.IsZero() || limit.IsUnreadable) {
 			a.warnf("%s is broken: %s", limitName(limit.Target, limit.Direction), limit.Reason)
 		}
 	}
@@ -98,8 +100,18 @@ func (a *app) usage(ctx context.Context, args []string, flags usageFlags) error 
 
 func (f usageFlags) read(l *loader.Loader, limits []loader.Status) ([]loader.Usage, error) {
 	all, err := l.Usage(limits...)
+	// A reading is a subscriber's only if that is named.
+	if err == nil && (f.reading == nil || f.subscriber != "") {
+		var subscribers []loader.SubscriberStats
+		subscribers, err = l.Subscribers(limits...)
+		for i := range subscribers {
+			if usage := subscribers[i].Usage; usage != nil {
+				all = append(all, *usage)
+			}
+		}
+	}
 	return slices.DeleteFunc(all, func(usage loader.Usage) bool {
-		return !f.includes(usage.Direction) || f.rule != "" && usage.Rule != f.rule
+		return !f.includes(usage.Direction) || f.rule != "" && usage.Rule != f.rule || f.subscriber != "" && usage.Subscriber != f.subscriber
 	}), err
 }
 

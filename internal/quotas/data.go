@@ -14,9 +14,10 @@ import (
 
 // Row is one quota in JSON. It has either the bytes or the packets.
 type Row struct {
-	Target    policy.Target    `json:"target"`
-	Direction policy.Direction `json:"direction"`
-	Rule      string           `json:"rule,omitzero"`
+	Target     policy.Target    `json:"target"`
+	Direction  policy.Direction `json:"direction"`
+	Rule       string           `json:"rule,omitzero"`
+	Subscriber string           `json:"subscriber,omitzero"`
 
 	QuotaBytes   *uint64 `json:"quota_bytes,omitzero"`
 	UsedBytes    *uint64 `json:"used_bytes,omitzero"`
@@ -48,7 +49,8 @@ func Rows(all []loader.Usage) []Row {
 func rowOf(usage loader.Usage) Row {
 	quota, amount := usage.Quota, usage.Quota.Allowance.Amount
 	row := Row{
-		Target: usage.Target, Direction: usage.Direction, Rule: usage.Rule, Exhausted: usage.IsExhausted(), Resets: usage.Resets.UnixMilli(),
+		Target: usage.Target, Direction: usage.Direction, Rule: usage.Rule, Subscriber: usage.Subscriber,
+		Exhausted: usage.IsExhausted(), Resets: usage.Resets.UnixMilli(),
 		Period: quota.Allowance.Period, Window: cmp.Or(quota.Window, policy.Fixed), ResetDay: quota.ResetDay,
 		Over: cmp.Or(quota.Over, policy.Block), Both: quota.Both,
 	}
@@ -73,7 +75,7 @@ func WriteCSV(w io.Writer, all []loader.Usage) error {
 	}
 	records := [][]string{{
 		"target", "direction", "rule", "quota_bytes", "used_bytes", "left_bytes", "quota_packets", "used_packets", "left_packets",
-		"exhausted", "resets_unix_ms", "resets",
+		"exhausted", "resets_unix_ms", "resets", "subscriber",
 	}}
 	for _, usage := range Distinct(all) {
 		row := rowOf(usage)
@@ -81,7 +83,7 @@ func WriteCSV(w io.Writer, all []loader.Usage) error {
 			display.Spreadsheet(row.Target.String()), Direction(usage), display.Spreadsheet(row.Rule),
 			number(row.QuotaBytes), number(row.UsedBytes), number(row.LeftBytes),
 			number(row.QuotaPackets), number(row.UsedPackets), number(row.LeftPackets),
-			strconv.FormatBool(row.Exhausted), strconv.FormatInt(row.Resets, 10), usage.Resets.Format(time.RFC3339),
+			strconv.FormatBool(row.Exhausted), strconv.FormatInt(row.Resets, 10), usage.Resets.Format(time.RFC3339), display.Spreadsheet(row.Subscriber),
 		})
 	}
 	return csv.NewWriter(w).WriteAll(records)

@@ -4,7 +4,6 @@ package quotas
 import (
 	"fmt"
 	"math"
-	"slices"
 	"strings"
 	"time"
 
@@ -18,9 +17,10 @@ const nearlyUsedUp = 0.8
 
 // Distinct lists a quota that both directions spend only once.
 func Distinct(all []loader.Usage) (distinct []loader.Usage) {
+	isListed := map[string]bool{}
 	for _, usage := range all {
-		if !usage.Quota.Both || !slices.ContainsFunc(distinct, usage.IsSame) {
-			distinct = append(distinct, usage)
+		if !usage.Quota.Both || !isListed[usage.ID()] {
+			distinct, isListed[usage.ID()] = append(distinct, usage), true
 		}
 	}
 	return distinct
@@ -39,6 +39,8 @@ func Name(usage loader.Usage) string {
 	name := usage.Target.String() + " " + Direction(usage)
 	if usage.Rule != "" {
 		name += " rule " + usage.Rule
+	} else if usage.Subscriber != "" {
+		name = usage.Target.String() + " subscriber " + usage.Subscriber
 	}
 	return name
 }

@@ -133,6 +133,16 @@ func TestCountsBelongToTheName(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, words("'=1+1 eth0 egress - 10.0.1.2 1000000000 15000 15 0 0 2000 2 20000 20000 false"), append(append(rows[1][:3:3], "-"), rows[1][4:]...))
 
+	assert.Regexp(t, `eth0 subscriber =1\+1 +20kB/30d .* used up, blocked`, rebooted.Must("usage").Stdout)
+	assert.Regexp(t, `^[^\n]*\neth0,both,,20000,20000,0,[^\n]*,'=1\+1\n$`, rebooted.Must("usage", "--csv").Stdout)
+	assertRefused(t, rebooted.Run(words("usage eth0 --set 0")...), 1, "no such quota")
+	type used struct {
+		Subscriber string `json:"subscriber"`
+		Used       uint64 `json:"used_bytes"`
+	}
+	assert.Equal(t, []used{{"=1+1", 5000}, {"=1+1", 5000}},
+		labtest.JSON[struct{ Usage []used }](rebooted, words("usage eth0 --subscriber =1+1 --set 5kB")...).Usage)
+
 	rebooted.Must("clear", "eth0")
 	left, err := filepath.Glob(filepath.Join(rebooted.StateDir, "*", "subscribers*"))
 	require.NoError(t, err)
