@@ -102,6 +102,7 @@ func TestSharesFollowTheModel(t *testing.T) {
 }
 
 func TestBusyRatesAreWhatFloodsGet(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, limitOfClaims([]claim{{0, 100, 0, 1, "normal"}, {0, 10, 0, 1, "high"}, {60, 100, 0, 2, "normal"}, {0, 100, 0, 1, "low"}}))
 	rates := datapath.Divide(r.config.Plan).BusyRates(r.config.Plan.Shared.Rate)
 	assert.Equal(t, policy.Rate{PerSecond: 1e6}, rates[1], "the ceiling")
@@ -111,6 +112,7 @@ func TestBusyRatesAreWhatFloodsGet(t *testing.T) {
 }
 
 func TestGuaranteeStartsAtOnce(t *testing.T) {
+	t.Parallel()
 	r, flood := newRig(t, "rate: 10mbit, rules: [{name: r, dport: 1, min-rate: 6mbit, priority: low}]"), steady(toPort(0), 1514, 20e6)
 	r.flood(time.Second, flood)
 	outcomes := r.flood(time.Second, flood, steady(toPort(1), 1514, 9e6))
@@ -118,7 +120,21 @@ func TestGuaranteeStartsAtOnce(t *testing.T) {
 	assert.InEpsilon(t, 10e6, rateOut(slices.Concat(outcomes...), 200*time.Millisecond, time.Second), 0.01)
 }
 
+func TestShareCatchesUpAfterAPause(t *testing.T) {
+	t.Parallel()
+	r, flood := newRig(t, "rate: 10mbit, rules: [{name: r, dport: 1, weight: 1}]"), steady(toPort(0), 1514, 20e6)
+	r.offer(toPort(1), 1514)
+	r.flood(time.Second, flood)
+	atOnce := 0
+	for r.offer(toPort(1), 1514) == (datapath.Verdict{}) && atOnce < 100 {
+		atOnce++
+	}
+	assert.InDelta(t, 15, atOnce, 3, "half of the rate, for 10 ms and the time of 22 packets")
+	assert.InDelta(t, 10e6/8/1514-float64(atOnce), countPassed(r.flood(time.Second, flood)[0]), 3, "the target pays for it")
+}
+
 func TestShareThatIsPassedOverKeepsATrickle(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, "rate: 10mbit, rules: [{name: r, dport: 1, priority: low}]")
 	low := r.flood(5*time.Second, steady(toPort(0), 1514, 12e6), steady(toPort(1), 1514, 12e6))[1]
 	assert.InDelta(t, 0.03, rateOut(low, time.Second, 5*time.Second)/10e6, 0.02)
@@ -126,6 +142,7 @@ func TestShareThatIsPassedOverKeepsATrickle(t *testing.T) {
 }
 
 func TestShareByGivesAddressesEqualParts(t *testing.T) {
+	t.Parallel()
 	from := func(host byte, mac byte, port int) []byte {
 		key := withPorts(udp4, port, 9)
 		key.Src = netip.AddrFrom4([4]byte{10, 0, host, mac})
@@ -155,6 +172,7 @@ func TestShareByGivesAddressesEqualParts(t *testing.T) {
 }
 
 func TestSlowRuleTakesOnlyItsRate(t *testing.T) {
+	t.Parallel()
 	for _, share := range []string{"", ", weight: 1"} {
 		r := newRig(t, "rate: 10mbit, rules: [{name: r, dport: 1, rate: 1mbit, queue: 5s"+share+"}]")
 		outcomes := r.flood(3*time.Second, steady(toPort(0), 1514, 12e6), steady(toPort(1), 1514, 20e6))
@@ -169,6 +187,7 @@ func TestSlowRuleTakesOnlyItsRate(t *testing.T) {
 }
 
 func TestCallPassesManyFlows(t *testing.T) {
+	t.Parallel()
 	for _, count := range []int{40, 100} {
 		rate := float64(count) * 5e5
 		r := newRig(t, fmt.Sprintf("rate: %.0fbit", rate))
