@@ -197,7 +197,7 @@ __noinline int gate_examine(struct outcome *outcome, const struct packet *packet
 	if (debt)
 		outcome->found |= HAS_DEBT;
 	if (setup.shares && gate.share) {
-		share_take_turn(&terms->share, gate.share, &turn);
+		share_take_turn(&terms->share, gate.share, &turn, bucket->burst);
 		/* A share that is passed over can stay full for seconds. Its connections then
 		 * live on the allowance. */
 		if (turn.wait > gate_room(&gate, &flow->backlog, packet))

@@ -320,6 +320,7 @@ const (
 	NettbScaleSPARSE_DIVISOR     NettbScale = 4
 	NettbScaleSMALL_BYTES        NettbScale = 512
 	NettbScalePOLICED_DIVISOR    NettbScale = 16
+	NettbScaleSHARE_LEAD_MS      NettbScale = 10
 	NettbScaleWHOLE_RATE         NettbScale = 1073741824
 	NettbScaleTAG_MASK           NettbScale = 32767
 	NettbScaleSLOT_BITS          NettbScale = 12

@@ -107,9 +107,10 @@ static __always_inline __u64 share_time(const struct share_terms *own, const str
 	return offered < own->memory ? proportion(ticks, own->memory, offered) : ticks;
 }
 
-/* Narrows a turn at the target to the share's backlog and wait. */
+/* Narrows a turn at the target to the share's backlog and wait. The lead is the share's own burst:
+ * with it one flow that pauses catches up with many, whose backlog outlasts every pause. */
 __noinline int share_take_turn(const struct share_terms *own, struct share *share,
-			       struct turn *turn)
+			       struct turn *turn, __u64 burst)
 {
 	if (!own || !share || !turn)
 		return 0;
@@ -118,6 +119,12 @@ __noinline int share_take_turn(const struct share_terms *own, struct share *shar
 		share->offered = own->memory;
 	}
 	turn->owed = MIN(turn->owed, (__u64)MAX(READ_ONCE(share->owed), 0));
+	if (setup.waiter == WAITER_FQ) {
+		__u64 lead = proportion(MIN(burst, (SHARE_LEAD_MS * NS_PER_MS) << TICK_BITS),
+					MIN(READ_ONCE(share->offered), own->memory), own->memory);
+
+		turn->owed -= MIN(lead, turn->owed);
+	}
 	turn->wait = share_time(own, share, turn->owed);
 	return 0;
 }

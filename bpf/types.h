@@ -23,6 +23,8 @@ enum scale {
 	 * debt, and that on this fraction of its rate. */
 	SMALL_BYTES = 512,
 	POLICED_DIVISOR = 16,
+	/* Under fq a share may send this far ahead of its turn, if the burst is as long. */
+	SHARE_LEAD_MS = 10,
 	WHOLE_RATE = 1 << 30,
 	/* The bits of tc_index that say where a forwarded packet came in. */
 	TAG_MASK = 0x7fff,

@@ -82,7 +82,7 @@ func queueDelay(plan policy.Plan, own policy.PlannedBuckets, slot uint32, tally,
 	case !isKnown:
 		delay = min(tally.ShareBacklog, total.Debt)
 	}
-	if delay = tally.ShareDelay(delay, plan.Shared.Rate); slot != 0 && own.Shared.Waits() {
+	if delay = tally.ShareDelay(delay, plan); slot != 0 && own.Shared.Waits() {
 		return max(delay, tally.Debt)
 	}
 	return delay

@@ -167,7 +167,12 @@ func memoryOf(rate policy.Rate) uint64 {
 
 // ShareDelay is how long the tally's share now needs for a backlog, which is given as time at the
 // target's rate.
-func (t Tally) ShareDelay(backlog time.Duration, rate policy.Rate) time.Duration {
-	part := float64(t.offered) / float64(memoryOf(rate))
-	return time.Duration(float64(backlog) / min(max(part, leastPart), 1))
+func (t Tally) ShareDelay(backlog time.Duration, plan policy.Plan) time.Duration {
+	target := plan.Shared
+	part := float64(t.offered) / float64(memoryOf(target.Rate))
+	delay := time.Duration(float64(backlog) / min(max(part, leastPart), 1))
+	if plan.Waiter == policy.FQ {
+		delay -= min(target.Burst.Duration(target.Rate), time.Duration(bpf.NettbScaleSHARE_LEAD_MS)*time.Millisecond, delay)
+	}
+	return delay
 }

@@ -129,7 +129,7 @@ func TestShareCatchesUpAfterAPause(t *testing.T) {
 	for r.offer(toPort(1), 1514) == (datapath.Verdict{}) && atOnce < 100 {
 		atOnce++
 	}
-	assert.InDelta(t, 15, atOnce, 3, "half of the rate, for 10 ms and the time of 22 packets")
+	assert.InDelta(t, 5, atOnce, 1, "half of the rate for 10 ms")
 	assert.InDelta(t, 10e6/8/1514-float64(atOnce), countPassed(r.flood(time.Second, flood)[0]), 3, "the target pays for it")
 }
 
