@@ -22,21 +22,22 @@ var quotasSuite = suite{
 		tcp := func(t *trial, n *lab.Network) { t.startTCP(n.Sender, n.Receiver, lab.TCP{}, 2) }
 		return []row{
 			amountRow("UDP flood", "fixed", flood), amountRow("2 TCP flows", "fixed", tcp), amountRow("2 TCP flows", "sliding", tcp),
-			slowedRow("UDP flood", "police", flood), slowedRow("UDP flood", "shape", flood), slowedRow("2 TCP flows", "shape", tcp),
+			slowedRow("UDP flood", "police", flood, window.rate), slowedRow("UDP flood", "shape", flood, window.rate),
+			slowedRow("2 TCP flows", "shape", tcp, window.tcpRate),
 		}
 	},
 }
 
-func amountRow(traffic, window string, start func(*trial, *lab.Network)) row {
+func amountRow(traffic, kind string, start func(*trial, *lab.Network)) row {
 	return row{
-		name: fmt.Sprintf("%s, %s window: passed beyond the amount", traffic, window),
+		name: fmt.Sprintf("%s, %s window: passed beyond the amount", traffic, kind),
 		entries: against(func(t *trial, l limiter) sample {
 			n := t.limited(l, false)
 			start(t, n)
 			t.awaitQuota(n.Sender)
 			t.sleep(300 * time.Millisecond)
 			return sample{t.stats(n.Sender).Passed.Bytes - quotaBytes}
-		}, nettb("--quota", "20MB/1h", "--window", window)),
+		}, nettb("--quota", "20MB/1h", "--window", kind)),
 		show: func(s sample) string { return fmt.Sprintf("%.1f kB", s[0]/1000) },
 		targets: []target{{"0 to one offloaded packet for each CPU", func(r results) bool {
 			return r.own()[0] >= 0 && r.own()[0] <= 2*offloadedPacket
@@ -44,7 +45,7 @@ func amountRow(traffic, window string, start func(*trial, *lab.Network)) row {
 	}
 }
 
-func slowedRow(traffic, mode string, start func(*trial, *lab.Network)) row {
+func slowedRow(traffic, mode string, start func(*trial, *lab.Network), rateOf func(window) float64) row {
 	const rate = 20 * mbit
 	return row{
 		name: fmt.Sprintf("%s, %s: beyond the quota at %s", traffic, mode, rateName(rate)),
@@ -52,7 +53,7 @@ func slowedRow(traffic, mode string, start func(*trial, *lab.Network)) row {
 			n := t.limited(l, false)
 			start(t, n)
 			t.awaitQuota(n.Sender)
-			return sample{t.watch(n.Receiver, 2*time.Second).rate() / rate}
+			return sample{rateOf(t.watch(n.Receiver, 2*time.Second)) / rate}
 		}, nettb("--mode", mode, "--quota", "20MB/1h", "--over-quota", bits(rate))),
 		show: showShare, targets: []target{within(3, 0)},
 	}
