@@ -63,7 +63,7 @@ func TestAQuotaStopsTCPAtItsAmount(t *testing.T) {
 func TestBeyondAQuotaTrafficIsShapedToItsRate(t *testing.T) {
 	t.Parallel()
 	const quota = " quota=1GB/1h over-quota=2mbit"
-	for _, settings := range []string{quota, "rate=50mbit rule=r proto=tcp weight=2" + quota} {
+	for _, settings := range []string{quota, "rate=50mbit rule=r proto=tcp,udp weight=2" + quota} {
 		n := labtest.Pair(t, labtest.Silent)
 		eth0 := egressOf(t, n.Sender)
 		plan := eth0.set(settings).Plan
@@ -72,6 +72,12 @@ func TestBeyondAQuotaTrafficIsShapedToItsRate(t *testing.T) {
 			slowed = plan.Rules[0].Slowed
 		}
 		require.NoError(t, eth0.SetUsage(t.Context(), eth0.usage(), 1e9))
+		stop := stream(t, lab.UDP{Rate: 6e6}, n.Sender, listen(t, n.Receiver, n.Receiver.IPv4))
+		await(t, "the queue shows", func() bool {
+			stats := eth0.stats()
+			return stats.QueueDelay > 0 || len(stats.Rules) > 0 && stats.Rules[0].QueueDelay > 0
+		})
+		stop()
 		assertTCPKeepsTo(t, slowed, lab.TCP{}, n.Sender, n.Receiver)
 		assert.Positive(t, eth0.stats().Delayed.Packets)
 		eth0.requireState(loader.Enforced)

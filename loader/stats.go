@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/nettb/nettb/internal/datapath"
@@ -51,9 +52,13 @@ func (l *Loader) Stats(limit Status) (stats Stats, err error) {
 		if err != nil {
 			return err
 		}
+		known := limit.report.Delays
+		if slices.ContainsFunc(limit.Usage, Usage.slows) {
+			config.Plan, known = limit.slowed(config.Plan), nil // the qdisc reckons at the usual rates
+		}
 		stats = Stats{
 			Counters: total.Counters, DroppedLater: limit.report.DroppedLater(l.store, rev),
-			QueueDelay: queueDelay(config.Plan, config.Plan.PlannedBuckets, 0, total, total, limit.report.Delays), FlowsCreated: total.FlowsCreated,
+			QueueDelay: queueDelay(config.Plan, config.Plan.PlannedBuckets, 0, total, total, known), FlowsCreated: total.FlowsCreated,
 		}
 		for i, rule := range config.Plan.Rules {
 			slot := config.Rules[i].Slot
@@ -61,7 +66,7 @@ func (l *Loader) Stats(limit Status) (stats Stats, err error) {
 			if err != nil {
 				return err
 			}
-			own := queueDelay(config.Plan, rule.PlannedBuckets, slot, tally, total, limit.report.Delays)
+			own := queueDelay(config.Plan, rule.PlannedBuckets, slot, tally, total, known)
 			stats.Rules = append(stats.Rules, RuleStats{rule.Name, tally.Counters, own})
 		}
 		return nil

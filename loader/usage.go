@@ -90,6 +90,28 @@ func withMeters(all []Usage, meters []usage.Meter) []Usage {
 	return all
 }
 
+// PlanNow is Plan with the over-quota rate in place of each rate whose quota is used up.
+func (s *Status) PlanNow() policy.Plan { return s.slowed(s.Plan) }
+
+func (s *Status) slowed(plan policy.Plan) policy.Plan {
+	if !slices.ContainsFunc(s.Usage, Usage.slows) {
+		return plan
+	}
+	slow := func(rule string, buckets *policy.PlannedBuckets) {
+		if slices.ContainsFunc(s.Usage, func(u Usage) bool { return u.Rule == rule && u.slows() }) {
+			buckets.Shared = buckets.Slowed
+		}
+	}
+	slow("", &plan.PlannedBuckets)
+	plan.Rules = slices.Clone(plan.Rules)
+	for i := range plan.Rules {
+		slow(plan.Rules[i].Name, &plan.Rules[i].PlannedBuckets)
+	}
+	return plan
+}
+
+func (u Usage) slows() bool { return u.IsExhausted() && !u.Quota.Over.Rate().IsZero() }
+
 // SetUsage enters a reading, in the quota's unit, in place of what a quota has counted. If only
 // saving it fails, the reading is in force all the same.
 func (l *Loader) SetUsage(ctx context.Context, of Usage, used uint64) error {

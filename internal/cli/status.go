@@ -90,7 +90,7 @@ func (a *app) printStatuses(ctx context.Context, limits []loader.Status) error {
 		}
 		state := string(limit.State)
 		if now, isKnown := measured[limit.ID]; isKnown {
-			state += ", " + describeUse(now[""], limit.Plan.Shared.Rate)
+			state += ", " + describeUse(now[""], limit.PlanNow().Shared.Rate)
 		}
 		a.printHeading(limitName(limit.Target, limit.Direction), state, stateStyles[limit.State], particulars(limit))
 		if limit.Reason != "" {

@@ -3,6 +3,8 @@ package config
 import (
 	"cmp"
 	"errors"
+	"fmt"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -58,7 +60,24 @@ func readEntries(nodes []*yaml.Node) ([]Entry, error) {
 		lines[side{entry.Target, entry.Direction}] = entry.Line
 		entries = append(entries, entry)
 	}
-	return entries, nil
+	return entries, checkQuotasOfBoth(entries)
+}
+
+// checkQuotasOfBoth refuses a quota for both directions that the other direction's entry cannot take.
+func checkQuotasOfBoth(entries []Entry) error {
+	for _, entry := range entries {
+		if !entry.Limit.HasQuotaOfBoth() {
+			continue
+		}
+		other := entry.Limit.Follower()
+		if i := slices.IndexFunc(entries, func(e Entry) bool { return e.Target == entry.Target && e.Direction != entry.Direction }); i >= 0 {
+			other = entries[i].Limit.Clone()
+		}
+		if err := other.FollowQuotas(policy.Limit{}, entry.Limit); err != nil {
+			return &lineError{fmt.Errorf("%s: %w", entry.Target, err), entry.Line}
+		}
+	}
+	return nil
 }
 
 // readSection reads an entry or a rule, which must have the required key.

@@ -127,6 +127,13 @@ func TestBeyondAQuotaTrafficSlowsUntilTheNextWindow(t *testing.T) {
 	}
 }
 
+func TestSharesDivideTheRateBeyondAQuota(t *testing.T) {
+	r := newQuotaRig(t, "rate: 100mbit, quota: 1kB/1h, over-quota: 4mbit, rules: [{name: r, dport: 1, weight: 3}]", someDay)
+	outcomes := r.flood(3*time.Second, steady(toPort(1), 1500, 6e6), steady(toPort(2), 1500, 6e6))
+	assert.InEpsilon(t, 3e6, rateOut(outcomes[0], time.Second, 3*time.Second), 0.1)
+	assert.InEpsilon(t, 1e6, rateOut(outcomes[1], time.Second, 3*time.Second), 0.1)
+}
+
 func TestASlidingWindowKeepsItsBoundForAnyArrivals(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		period := rapid.SampledFrom([]time.Duration{time.Millisecond, time.Second, 7 * time.Second, 720 * time.Hour}).Draw(t, "period")

@@ -138,7 +138,7 @@ func (s *Sampler) sampleWhen(ctx context.Context, due <-chan time.Time, rows []R
 
 func (s *Sampler) appendRows(rows []Row, limit *loader.Status, before, current *table) []Row {
 	place := &Place{Target: limit.Target.String(), Direction: limit.Direction, limit: limit}
-	paths, earlier := pathsOf(limit.Plan), lookup{table: before}
+	paths, earlier := pathsOf(limit.PlanNow()), lookup{table: before}
 	isOlder := func(at, bound time.Duration) bool { return bound != 0 && current.at-at > bound }
 	first := len(rows)
 	rows = slices.Grow(rows, len(current.flows))

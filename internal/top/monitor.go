@@ -88,7 +88,7 @@ func (m *monitor) snapshot(ctx context.Context) (snapshot, error) {
 	rows := flows.Keep(m.sampler.Sample(limits), m.filter.Matches)
 	taken, byKey := snapshot{at: time.Now(), rows: rows}, map[meterKey]meter{}
 	for _, limit := range limits {
-		taken.usage = append(taken.usage, limit.Usage...)
+		taken.usage, limit.Plan = append(taken.usage, limit.Usage...), limit.PlanNow()
 		stats, err := m.sampler.Loader.Stats(limit)
 		if err = cmp.Or(err, m.sampler.Failures[limit.ID]); err != nil && !errors.Is(err, loader.ErrNoCounters) {
 			limit.State, limit.Reason = loader.Broken, err.Error()

@@ -82,6 +82,10 @@ func TestUsageIsShownAndEntered(t *testing.T) {
 	sendDatagrams(t, n.Sender, lab.UDP{Count: 2}, n.Receiver.IPv4, 53)
 	assert.EqualValues(t, 1, usageOf(nettb, "eth0")[1].UsedPackets, "the rule has room again, and the target for one packet")
 
+	nettb.Must(words("set eth0 --over-quota 3mbit")...)
+	assert.Contains(t, nettb.Must("status").Stdout, " of 3mbit (")
+	assert.Contains(t, nettb.Must("flows", "--json").Stdout, `"limit_bits_per_second":3000000`)
+
 	nettb.Must(words("set eth0 --ingress --mode police --quota 1GB/24h")...)
 	assertRefused(t, nettb.Run(words("usage eth0 --set 0")...), 2, "could mean eth0 egress or eth0 ingress")
 }
@@ -144,7 +148,7 @@ func TestAFileWithAQuotaOfBoth(t *testing.T) {
 	assert.False(t, labtest.Decode[changeReport](t, runWithInput(nettb, exported, words("apply -f - --json")...)).Changed)
 
 	saveConfig(t, path, both, "{target: eth0, ingress: true, quota: 2GB/24h}")
-	assertRefused(t, nettb.Run("apply", "-f", path), 2, "meets another quota")
+	assertRefused(t, nettb.Run("apply", "--check", "-f", path), 2, "nettb.yaml:3: eth0: quota-both meets another quota")
 	apply(both)
 	assert.Equal(t, []string{"eth0 egress file enforced 0mbit", "eth0 ingress file enforced 0mbit"}, servetest.Limits(t, nettb))
 	apply("{target: eth0, quota: 1GB/24h}")
