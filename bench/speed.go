@@ -16,7 +16,7 @@ var speedSuite = suite{
 	method: "All limits are set above the load. The time per packet is that of the attached program under `BPF_PROG_TEST_RUN`, for one established flow. " +
 		"For a packet rate, two senders, each pinned to a CPU, send 60-byte frames flat out with `sendmmsg` on packet sockets, and the receiver counts and drops them at once, " +
 		"so the limiter's share of the cost is as large as it can be; one row uses UDP sockets at both ends instead. " +
-		"Each figure is the median of rounds in which the contenders take turns, and each ratio the median of the rounds' ratios.",
+		"Each figure is the median of rounds in which the contenders take turns, of 15 ms for a packet rate, and each ratio the median of the rounds' ratios.",
 	rows: func() []row {
 		return slices.Concat(packetTimeRows(), packetRateRows(), []row{addTimeRow(), manyInterfacesRow()})
 	},
@@ -46,37 +46,29 @@ func packetRateRows() []row {
 		return append(against(packetRate(100_000), l), against(packetRate(1000), l.named("1,000 flows"))...)
 	}
 	rows := []row{{
-		name: "packet rate, `police`, 1,000 flows", rounds: 9, entries: against(packetRate(1000), append(contenders, onlyLooksUp)...),
+		name: "packet rate, `police`, 1,000 flows", rounds: 7, entries: against(packetRate(1000), append(contenders, onlyLooksUp)...),
 		targets: []target{
 			atLeast(0.92, unlimited.name), atLeast(0.97, onlyReturns.name), atLeast(1.2, "tbf"), atLeast(1.45, "htb"), atLeast(1, "nftables meter"),
 		},
 	}, {
-		name: "packet rate, the same through 1,000 UDP sockets", rounds: 3, entries: against(socketPacketRate, contenders...),
-	}, {
-		name: "packet rate, `police`, 100,000 flows", rounds: 9, entries: manyAgainstFew(large),
+		name: "packet rate, `police`, 100,000 flows", rounds: 7, entries: manyAgainstFew(large),
 		targets: []target{atLeast(0.9, "1,000 flows")},
 	}, {
 		name: "packet rate, 100,000 flows, only a lookup and a count, in entries of nettb's size", rounds: 7, entries: manyAgainstFew(onlyLooksUpFlows),
 	}, {
 		name: "packet rate, 100,000 flows, only a lookup and a count, in entries of 8 bytes", rounds: 7, entries: manyAgainstFew(onlyLooksUp),
 	}, {
-		name: "packet rate, `shape`, 1,000 flows", rounds: 9, entries: against(packetRate(1000), shapeAboveLoad, bare),
+		name: "packet rate, `shape`, 1,000 flows", rounds: 7, entries: against(packetRate(1000), shapeAboveLoad, bare),
 		targets: []target{atLeast(0.93, bare.name)},
 	}}
+	for i := range rows {
+		rows[i] = takingTurns(rows[i])
+	}
+	rows = append(rows, row{name: "packet rate, `police`, through 1,000 UDP sockets", rounds: 3, entries: against(socketPacketRate, contenders...)})
 	for i := range rows {
 		rows[i].show, rows[i].summary = showPacketRate, ratios
 	}
 	return rows
-}
-
-// packetRate measures how many small packets a second two senders get through a limiter.
-func packetRate(flows int) func(*trial, limiter) sample {
-	return func(t *trial, l limiter) sample {
-		n := t.limited(l, false)
-		t.flood(n, smallFrame, 2, flows)
-		t.sleep(time.Duration(min(flows, manyFlowsTable)) * 2 * time.Microsecond) // until the table has filled
-		return t.steadyPacketRate(n)
-	}
 }
 
 func socketPacketRate(t *trial, l limiter) sample {
@@ -92,10 +84,6 @@ func socketPacketRate(t *trial, l limiter) sample {
 		udp := lab.UDP{Size: smallFrame, Flows: 500}
 		t.background.Go(pinned(t.ctx, sender, func(ctx context.Context) (int, error) { return udp.Send(ctx, n.Sender, to) }))
 	}
-	return t.steadyPacketRate(n)
-}
-
-func (t *trial) steadyPacketRate(n *lab.Network) sample {
 	t.sleep(200 * time.Millisecond)
 	return sample{t.watchNow(n.Receiver, 400*time.Millisecond).packetRate()}
 }

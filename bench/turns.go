@@ -1,0 +1,56 @@
+package main
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/nettb/nettb/internal/lab"
+)
+
+// machine is held by the trial whose senders may run. Those who wait get it in order.
+var machine = make(chan struct{}, 1)
+
+// takingTurns lets all of a round's trials be set up side by side, for packetRate.
+func takingTurns(r row) row {
+	r.load = 1 / float64(len(r.entries))
+	return r
+}
+
+// packetRate measures how many small packets a second two senders get through a limiter. A machine's
+// speed drifts by more than limiters differ, so the trials of a round send in many short turns.
+func packetRate(flows int) func(*trial, limiter) sample {
+	const senders, framesPerLook, turns, settling, turnLength = 2, 64, 24, 3 * time.Millisecond, 12 * time.Millisecond
+	return func(t *trial, l limiter) sample {
+		n := t.limited(l, false)
+		var paused sync.RWMutex
+		paused.Lock()
+		defer context.AfterFunc(t.ctx, paused.Unlock)
+		for sender := range senders {
+			frame := frames(n, smallFrame, sender, flows/senders)
+			f := lab.Frames{Frame: func(i int) []byte {
+				if i%framesPerLook == 0 {
+					paused.RLock()
+					defer paused.RUnlock()
+				}
+				return frame(i)
+			}}
+			t.background.Go(pinned(t.ctx, sender, func(ctx context.Context) (int, error) { return f.Send(ctx, n.Sender) }))
+		}
+		turn := func(before time.Duration) float64 {
+			machine <- struct{}{}
+			defer func() { <-machine }()
+			paused.Unlock()
+			defer paused.Lock()
+			t.sleep(before)
+			return t.watchNow(n.Receiver, turnLength).packetRate()
+		}
+		t.ready()
+		turn(time.Duration(min(flows, manyFlowsTable)) * 3 * time.Microsecond) // fills the table
+		var mean float64
+		for range turns {
+			mean += turn(settling) / turns
+		}
+		return sample{mean}
+	}
+}
