@@ -46,7 +46,7 @@ func packetRateRows() []row {
 		return append(against(packetRate(100_000), l), against(packetRate(1000), l.named("1,000 flows"))...)
 	}
 	rows := []row{{
-		name: "packet rate, `police`, 1,000 flows", rounds: 7, entries: against(packetRate(1000), append(contenders, onlyLooksUp)...),
+		name: "packet rate, `police`, 1,000 flows", rounds: 7, entries: against(packetRate(1000), append(contenders, onlyLooksUpFlows)...),
 		targets: []target{
 			atLeast(0.92, unlimited.name), atLeast(0.97, onlyReturns.name), atLeast(1.2, "tbf"), atLeast(1.45, "htb"), atLeast(1, "nftables meter"),
 		},
