@@ -16,15 +16,15 @@ var rulesSuite = suite{
 		"Packet rates are measured as in the speed suite, with traffic that only the last rule or filter matches.",
 	rows: func() []row {
 		many, one := applied(rulesPolicy("police", 1000)), applied(rulesPolicy("police", 1)).named("1 rule")
-		return []row{classesRow(), fullInterfaceRow(), {
+		return []row{classesRow(), fullInterfaceRow(), takingTurns(row{
 			name:    "established flows, 1,000 rules",
 			entries: against(packetRate(1000), many, one, htbFilters(1000)),
 			rounds:  7, show: showPacketRate, summary: ratios, targets: []target{atLeast(0.95, "1 rule")},
-		}, {
+		}), takingTurns(row{
 			name:    "a new flow with each packet, 1,000 rules",
 			entries: against(packetRate(endless), many, one),
 			rounds:  3, show: showPacketRate, summary: ratios,
-		}, switchRow(), applyTimeRow("police"), applyTimeRow("auto"), newInterfaceRow()}
+		}), switchRow(), applyTimeRow("police"), applyTimeRow("auto"), newInterfaceRow()}
 	},
 }
 

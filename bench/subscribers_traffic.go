@@ -80,29 +80,26 @@ func undisturbedRow() row {
 
 // subscriberPacketRateRow sends to every tenth subscriber. Both limits have room for every flow.
 func subscriberPacketRateRow() row {
-	const busy, senders, plain = 10_000, 2, "`--per dst`"
+	const busy, plain = 10_000, "`--per dst`"
 	flags := []string{"--mode", "police", "--max-flows", "32768"}
 	withPlans := limiter{name: "nettb", install: func(t *trial, end *lab.End) {
 		nettb(append([]string{"--subscribers", t.subscriberFile(100_000, usualPlan)}, flags...)...).install(t, end)
 	}}
 	measure := func(t *trial, l limiter) sample {
 		n := t.limited(l, false)
-		for sender := range senders {
+		return t.packetRateInTurns(n, busy, func(sender int) func(int) []byte {
 			next := frames(n, smallFrame, sender, 1)
-			f := lab.Frames{Frame: func(i int) []byte {
-				frame, to := next(i), subscriberAddress(10*(i%(busy/senders)*senders+sender)).As4()
+			return func(i int) []byte {
+				frame, to := next(i), subscriberAddress(10*(i%(busy/packetSenders)*packetSenders+sender)).As4()
 				copy(frame[addressesAt+4:], to[:])
 				return frame
-			}}
-			t.background.Go(pinned(t.ctx, sender, func(ctx context.Context) (int, error) { return f.Send(ctx, n.Sender) }))
-		}
-		t.sleep(300 * time.Millisecond) // for the last trial's table to be freed
-		return t.steadyPacketRate(n)
+			}
+		})
 	}
-	return row{
+	return takingTurns(row{
 		name: "packet rate, 10,000 of them busy", rounds: 7, show: showPacketRate, summary: ratios, targets: []target{atLeast(0.9, plain)},
 		entries: against(measure, withPlans, nettb(slices.Concat(flags, []string{"--flow-rate", "100mbit", "--per", "dst"})...).named(plain)),
-	}
+	})
 }
 
 // planRows send over IPv4 and IPv6 at once.

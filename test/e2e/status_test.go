@@ -57,12 +57,12 @@ func TestStatusJSONHoldsWhatIsSetAndNoMore(t *testing.T) {
 // Before Linux 6.4 the kernel's account leaves out its own headers, which are up to a quarter.
 func TestStatusShowsTheMemoryOfAFlowTable(t *testing.T) {
 	t.Parallel()
-	const flows, bytesPerFlow = 65536, 368 // as docs/performance.md has it
+	const flows, bytesPerFlow = 65536, 376 // as docs/performance.md has it
 	nettb, _ := onPair(t)
 	nettb.Must(words("set eth0 --mode police --rate 1mbit --max-flows 65536")...)
 	memory := onlyStatus(t, nettb, "eth0").Memory
 	assert.Greater(t, memory, flows*bytesPerFlow*3/4)
-	assert.Less(t, memory, flows*bytesPerFlow+200_000)
+	assert.Less(t, memory, flows*bytesPerFlow+150_000)
 }
 
 func TestStatusFailsForABrokenLimitUntilSetRepairsIt(t *testing.T) {
