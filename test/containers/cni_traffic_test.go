@@ -58,9 +58,12 @@ func TestCNILimitsAMacvlanInside(t *testing.T) {
 	t.Parallel()
 	n := newCNINode(t)
 	macvlan := `{"type": "macvlan", "master": "eth0", "ipam": {"type": "static", "addresses": [{"address": "10.0.1.9/24"}]}}`
-	pod := n.pod("web", n.list("1.0.0", macvlan, n.entry(`"egressRate": 10000000`))).start()
+	pod := n.pod("web", n.list("1.0.0", macvlan, n.entry(`"egressRate": 10000000, "ingressRate": 10000000`))).start()
 	assertCNIHeld(t, pod.End, n.outside, 10e6)
-	assert.Contains(t, n.nettb.Must("status").Stdout, "no host-side veth")
+	assertCNIHeld(t, n.outside, pod.End, 10e6)
+	shown := n.nettb.Must("status").Stdout
+	assert.Contains(t, shown, "no host-side veth")
+	assert.NotContains(t, shown, "Mode police", "the download waits in an ifb")
 }
 
 func TestCNISubnetsAreThoseOfThePeer(t *testing.T) {

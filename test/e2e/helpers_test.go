@@ -183,3 +183,11 @@ func ruleNames(limit targetStatus) (names []string) {
 	}
 	return names
 }
+
+// skipIfEmulated spares the slow guests a test that does not depend on the kernel's version.
+func skipIfEmulated(t *testing.T) {
+	t.Helper()
+	if labtest.Emulated() {
+		t.Skip("the same on every kernel")
+	}
+}

@@ -19,6 +19,7 @@ import (
 )
 
 func TestSetDryRunChangesNothing(t *testing.T) {
+	skipIfEmulated(t)
 	t.Parallel()
 	nettb, n := onPair(t)
 	before := labtest.Snapshot(t, n.Sender, nettb.StateDir)
@@ -61,6 +62,7 @@ func TestSetForUndoesItselfWithTheTerminalGone(t *testing.T) {
 }
 
 func TestSetForGoesBackToTheLastLimitThatStayed(t *testing.T) {
+	skipIfEmulated(t)
 	t.Parallel()
 	nettb, _ := onPair(t)
 	nettb.Must("apply", "-f", configFile(t, "{target: eth0, mode: police, rate: 8mbit}"))
@@ -80,6 +82,7 @@ func TestSetForGoesBackToTheLastLimitThatStayed(t *testing.T) {
 }
 
 func TestALaterSetMakesALimitStay(t *testing.T) {
+	skipIfEmulated(t)
 	t.Parallel()
 	nettb, _ := onPair(t)
 	nettb.Must(words("set eth0 --mode police --rate 2mbit --for 1h")...)
@@ -91,6 +94,7 @@ func TestALaterSetMakesALimitStay(t *testing.T) {
 }
 
 func TestOthersUndoAChangeWhoseWaiterWasKilled(t *testing.T) {
+	skipIfEmulated(t)
 	t.Parallel()
 	for _, other := range []string{"status", "serve"} {
 		t.Run(other, func(t *testing.T) {
@@ -119,6 +123,7 @@ func TestOthersUndoAChangeWhoseWaiterWasKilled(t *testing.T) {
 }
 
 func TestAsksBeforeChokingTheCallersSSH(t *testing.T) {
+	skipIfEmulated(t)
 	t.Parallel()
 	nettb, _ := onPair(t)
 	nettb.Env = []string{"SSH_CONNECTION=10.0.1.2 50000 10.0.1.1 22"}

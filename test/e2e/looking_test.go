@@ -42,6 +42,7 @@ func onTerminal(t *testing.T, nettb *labtest.Runner, columns uint16, keys string
 }
 
 func TestFlowsTakesOneLineForEachOnATerminal(t *testing.T) {
+	skipIfEmulated(t)
 	t.Parallel()
 	nettb, n := onPair(t)
 	long := netip.MustParseAddr("fd00:1111:2222:3333:4444:5555:6666:7777")
@@ -60,6 +61,7 @@ func TestFlowsTakesOneLineForEachOnATerminal(t *testing.T) {
 }
 
 func TestEverythingFitsEightyColumns(t *testing.T) {
+	skipIfEmulated(t)
 	t.Parallel()
 	nettb, n := onPair(t)
 	example := regexp.MustCompile(`^  (sudo |.* \| )?nettb `) // stays whole, to be copied
@@ -88,6 +90,7 @@ func TestEverythingFitsEightyColumns(t *testing.T) {
 }
 
 func TestFlowsAndStatusMeasureAFlowWithGaps(t *testing.T) {
+	skipIfEmulated(t)
 	t.Parallel()
 	nettb, n := onPair(t)
 	nettb.Must(words("set eth0 --mode police --rate 80kbit")...)
@@ -119,6 +122,7 @@ func TestDropsOfALocalTCPSenderAreExplained(t *testing.T) {
 }
 
 func TestClearSaysWhenTheServiceWillPutALimitBack(t *testing.T) {
+	skipIfEmulated(t)
 	t.Parallel()
 	nettb, _ := onPair(t)
 	file := configFile(t, "{target: eth0, rate: 1mbit, mode: police}")

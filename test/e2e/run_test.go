@@ -91,6 +91,7 @@ func TestRunHoldsOnlyItsCommands(t *testing.T) {
 }
 
 func TestRunsComeAndGoBesideOneThatLasts(t *testing.T) {
+	skipIfEmulated(t)
 	t.Parallel()
 	nettb, n := onPair(t)
 	lasting := startRun(t, nettb, n, "--rate")
@@ -107,6 +108,7 @@ func TestRunsComeAndGoBesideOneThatLasts(t *testing.T) {
 }
 
 func TestARunInsideAnotherKeepsToBoth(t *testing.T) {
+	skipIfEmulated(t)
 	t.Parallel()
 	nettb, n := onPair(t)
 	inner := startRun(t, nettb, n, "--rate", "--rate", "1gbit", labtest.Binary(t, "nettb"), "run")
@@ -119,6 +121,7 @@ func TestRunLeavesOtherLimitsAlone(t *testing.T) {
 		t.Run(direction, func(t *testing.T) {
 			t.Parallel()
 			nettb, n := onPair(t)
+			before := labtest.Snapshot(t, n.Sender, nettb.StateDir)
 			assertShapes := func() {
 				t.Helper()
 				limit := onlyStatus(t, nettb)
@@ -134,6 +137,8 @@ func TestRunLeavesOtherLimitsAlone(t *testing.T) {
 				run.end()
 			}
 			assertShapes()
+			nettb.Must("clear", "eth0")
+			assert.Equal(t, before, labtest.Snapshot(t, n.Sender, nettb.StateDir))
 		})
 	}
 }
@@ -155,6 +160,7 @@ func startShell(t *testing.T, nettb *labtest.Runner, flags, script string) (cmd 
 }
 
 func TestRunPassesOnSignalsAndTheExitStatus(t *testing.T) {
+	skipIfEmulated(t)
 	t.Parallel()
 	nettb, _ := onPair(t)
 	assert.Equal(t, labtest.Result{Stdout: "in\n", Stderr: "--rate\n", Code: 7},
@@ -174,6 +180,7 @@ func TestRunPassesOnSignalsAndTheExitStatus(t *testing.T) {
 }
 
 func TestRunGivesTheCommandTheTerminal(t *testing.T) {
+	skipIfEmulated(t)
 	t.Parallel()
 	nettb, _ := onPair(t)
 	screen, terminal, err := pty.Open()
@@ -196,6 +203,7 @@ func TestRunGivesTheCommandTheTerminal(t *testing.T) {
 }
 
 func TestRunUnderSudoRunsAsTheCaller(t *testing.T) {
+	skipIfEmulated(t)
 	t.Parallel()
 	nettb, _ := onPair(t)
 	nettb.Env = []string{"SUDO_UID=65534", "SUDO_GID=65534", "SUDO_USER=nobody", "USER=root"}
@@ -221,6 +229,7 @@ func TestTheNextCommandSweepsUpAfterAKilledRun(t *testing.T) {
 }
 
 func TestRunRefusesBadInput(t *testing.T) {
+	skipIfEmulated(t)
 	t.Parallel()
 	nettb, n := onPair(t)
 	before := labtest.Snapshot(t, n.Sender, nettb.StateDir)
