@@ -58,7 +58,7 @@ func defaultBurst(mode Mode, rate Rate) Size {
 // offloaded packet's debt outlasts tcpPause.
 func suitLocalSockets(rule Rule, planned PlannedBuckets) PlannedBuckets {
 	shared := &planned.Shared
-	if rule.Match.Cgroup != "" && shared.Mode == Police && rule.Shared.Burst.IsZero() && !shared.Rate.Packets &&
+	if rule.Cgroup != "" && shared.Mode == Police && rule.Shared.Burst.IsZero() && !shared.Rate.Packets &&
 		(Size{Amount: offloadedBytes, Unit: Bytes}).Duration(shared.Rate) > tcpPause {
 		shared.Burst = larger(shared.Burst, sizeOfTime(localPause), shared.Rate)
 	}

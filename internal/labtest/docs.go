@@ -19,6 +19,9 @@ type Recipe struct {
 // Step is one nettb command of a recipe. A config file stands for the apply that reads it as Input.
 type Step struct{ Line, Input string }
 
+// NeedsEngine reports whether the step's target is a container.
+func (s Step) NeedsEngine() bool { return strings.Contains(s.Line, "set container:") }
+
 var (
 	heading   = regexp.MustCompile(`(?m)^## `)
 	codeBlock = regexp.MustCompile("(?ms)^```(\\w*)\n(.*?)^```")

@@ -3,8 +3,6 @@
 package containers
 
 import (
-	"slices"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -14,15 +12,21 @@ import (
 )
 
 func (e *engine) testRecipe(t *testing.T) {
-	recipes := labtest.Recipes(t, "../../docs/recipes.md")
-	i := slices.IndexFunc(recipes, func(recipe labtest.Recipe) bool { return strings.Contains(recipe.Title, "container") })
-	require.NotEqual(t, -1, i)
 	nettb, web := e.nettb(t), e.run(t, "web", "bridge")
-	for _, step := range recipes[i].Steps {
-		nettb.Follow(step, t.TempDir())
-	}
 	inside, host := web.ends("bridge")
-	assertTenantHeld(t, [2]*lab.End{inside, host})
+	follow := func(page string) {
+		nettb.Must("clear", "container:web")
+		for _, recipe := range labtest.Recipes(t, "../../"+page) {
+			for _, step := range recipe.Steps {
+				if step.NeedsEngine() {
+					nettb.Follow(step, t.TempDir())
+				}
+			}
+		}
+		assertTenantHeld(t, [2]*lab.End{inside, host})
+	}
+	follow("README.md")
+	follow("docs/recipes.md")
 	assertTenantHeld(t, [2]*lab.End{host, inside})
 
 	nettb.Must("clear", "container:web")

@@ -141,6 +141,7 @@ func TestApplyReadsTheServicesFileByDefault(t *testing.T) {
 }
 
 func TestTopAndFlowsNeedNoLimitAndLeaveNothing(t *testing.T) {
+	skipIfEmulated(t)
 	t.Parallel()
 	nettb, n := onPair(t)
 	before := labtest.Snapshot(t, n.Sender, nettb.StateDir)

@@ -43,7 +43,7 @@ func TestRecipes(t *testing.T) {
 	for _, page := range pagesWithRecipes {
 		for _, recipe := range labtest.Recipes(t, "../../"+page) {
 			delete(unchecked, recipe.Title)
-			if slices.ContainsFunc(recipe.Steps, func(step labtest.Step) bool { return strings.Contains(step.Line, "set container:") }) {
+			if recipe.Steps = slices.DeleteFunc(recipe.Steps, labtest.Step.NeedsEngine); len(recipe.Steps) == 0 {
 				continue
 			}
 			t.Run(filepath.Base(page)+" "+recipe.Title, func(t *testing.T) {
