@@ -3,6 +3,7 @@ package devices
 import (
 	"errors"
 	"os"
+	"strconv"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -26,7 +27,7 @@ func TestALimitOnABridgeKeepsItsNAT(t *testing.T) {
 	s.run(s.host.Namespace, "table ip t { chain out { type nat hook postrouting priority 100; masquerade; }; }\n", "nft", "-f", "-")
 	const reason = "br_netfilter is on for dev0"
 	requireNAT := func(mode string) {
-		s.nettb.Must("set", "dev0", "--ingress", "--rate", "10mbit")
+		s.nettb.Must("set", "dev0", "--ingress", "--rate", "10mbit", "--max-flows", strconv.Itoa(fewFlows))
 		limit := s.onlyStatus()
 		require.Equal(t, "enforced "+mode, limit.State+" "+limit.Mode, limit.Reason)
 		assert.Equal(t, s.host.IPv4, s.deliver(egress, 3).Arrivals()[0].Source.Addr(), mode)

@@ -1,8 +1,8 @@
 package devices
 
 import (
+	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -21,12 +21,23 @@ const (
 	rate, burst  = 200_000, 3000 // bits a second, and bytes
 	frame, bare  = 1000, frame - 14
 	overload     = 4 * rate
+	fewFlows     = 256 // an emulated kernel is slow to make and to read a large table
 	patience     = 30 * time.Second
 	pollInterval = 20 * time.Millisecond
 )
 
 func (s *site) set(device, direction string, more ...string) labtest.Result {
-	return s.nettb.Run(append([]string{"set", device, "--" + direction, "--rate", strconv.Itoa(rate) + "bit", "--burst", strconv.Itoa(burst)}, more...)...)
+	line := fmt.Sprintf("set %s --%s --rate %dbit --burst %d --max-flows %d", device, direction, rate, burst, fewFlows)
+	return s.nettb.Run(append(strings.Fields(line), more...)...)
+}
+
+// setBothWays limits dev0 as set does, with one process instead of two.
+func (s *site) setBothWays() {
+	settings := fmt.Sprintf("target: dev0, rate: %dbit, burst: %d, max-flows: %d", rate, burst, fewFlows)
+	apply := s.nettb.Command("apply", "-f", "-")
+	apply.Stdin = strings.NewReader(fmt.Sprintf("{version: 1, limits: [{%s}, {%[1]s, ingress: true}]}", settings))
+	result := s.nettb.Exec(apply)
+	require.Zero(s.t, result.Code, result.Stderr)
 }
 
 // allowance is the most that a limit lets through from a time on. HTB may send a packet ahead.
@@ -56,19 +67,19 @@ func (s *site) requireLimited(size uint64, trials ...trial) {
 		meters = append(meters, t.sink.Meter)
 	}
 	labtest.AwaitFloorOfEach(s.t, rate, meters...)
-	flows := s.flows()
 	for _, t := range trials {
 		t.stop()
 		assert.LessOrEqual(s.t, t.sink.Total(), allowance(t.start), t.direction)
+	}
+	flows := s.flows()
+	for _, t := range trials {
 		source := t.sink.Arrivals()[0].Source
 		i := slices.IndexFunc(flows, func(f flow) bool {
 			return f.Target == t.device && f.Direction == t.direction && f.Proto == "udp" &&
 				f.Src == source.Addr() && f.Sport == source.Port() && f.Dst == t.sink.Addr.Addr() && f.Dport == t.sink.Addr.Port()
 		})
 		require.GreaterOrEqual(s.t, i, 0, "%s: no flow from %s in %v", t.direction, source, flows)
-		// The packet that is being counted may be in one of the two figures alone.
-		assert.InDelta(s.t, flows[i].Passed.Packets*size, flows[i].Passed.Bytes, float64(size), t.direction)
-		assert.Zero(s.t, flows[i].Passed.Bytes%size, "%s: packets of %d bytes in %v", t.direction, size, flows[i])
+		assert.Equal(s.t, flows[i].Passed.Packets*size, flows[i].Passed.Bytes, "%s: packets of %d bytes", t.direction, size)
 		assert.Positive(s.t, flows[i].Dropped.Packets+flows[i].Delayed.Packets, t.direction)
 	}
 }
@@ -89,9 +100,13 @@ func TestEveryKindOfDevice(t *testing.T) {
 			s := map[bool]func(*testing.T) *site{false: newSite, true: newRouter}[k.isRouter](t)
 			k.build(s)
 			outcomes := map[string]outcome{egress: k.egress, ingress: k.ingress}
-			var trials []trial
-			for direction, want := range outcomes {
-				trials = append(trials, trial{device: s.setAsAdvised(direction, want), direction: direction})
+			trials := []trial{{device: "dev0", direction: egress}, {device: "dev0", direction: ingress}}
+			if k.egress == (outcome{}) && k.ingress == (outcome{}) {
+				s.setBothWays()
+			} else {
+				for i, planned := range trials {
+					trials[i].device = s.setAsAdvised(planned.direction, outcomes[planned.direction])
+				}
 			}
 			for _, limit := range s.statuses() {
 				assert.Equal(t, "enforced", limit.State, limit.Reason)

@@ -132,7 +132,7 @@ type flow struct {
 }
 
 func (s *site) flows() []flow {
-	return labtest.JSON[struct{ Flows []flow }](s.nettb, "flows", "--interval", "10ms").Flows
+	return labtest.JSON[struct{ Flows []flow }](s.nettb, "flows", "--all", "--interval", "10ms").Flows
 }
 
 type status struct {
