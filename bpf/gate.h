@@ -204,6 +204,8 @@ __noinline int gate_examine(struct outcome *outcome, const struct packet *packet
 			outcome->found |= IS_FULL | IS_LIGHT;
 	}
 	outcome->found |= queue_place(bucket, gate.queue, gate.address, gate.finish, &turn);
+	if (packet->is_near && setup.waiter == WAITER_HTB)
+		outcome->found |= judge_near(bucket, &turn, outcome->found);
 	outcome->found |=
 		sparse_examine(bucket, gate.queue, packet, &flow->backlog, outcome->found);
 	outcome->wait = turn.wait;

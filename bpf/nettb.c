@@ -104,6 +104,8 @@ static __always_inline int general_path(struct __sk_buff *skb)
 	packet_measure(&packet, skb, length, setup.simulates || stray ? 0 : skb->wire_len);
 	packet_add_overhead(&packet, skb, length);
 	packet_read_macs(&packet, skb);
+	if (setup.waiter == WAITER_HTB)
+		judge_note_near(skb, &packet);
 	limit(skb, &packet);
 	if (setup.simulates)
 		skb->tstamp = setup.observes ? 0 : packet.verdict.wait_ns;

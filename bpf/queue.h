@@ -9,30 +9,7 @@
  * holds the rate. */
 #pragma once
 
-#include "packet.h"
-#include "proportion.h"
-
-/* A packet's way into a queue. Each step narrows it to the part of the queue that is its own. */
-struct turn {
-	__u64 owed; /* the backlog, as time at the bucket's rate */
-	__u64 wait;
-	__u64 cost;
-	__u64 stretch; /* of the bucket's clock */
-};
-
-/* What a packet finds in a queue. */
-enum finding {
-	HAS_RIVAL = 1, /* another flow's packet is the last in the queue */
-	IS_ALONE = 2,  /* no other flow has come to the queue lately */
-	IS_LIGHT = 4,  /* the flow stays within its equal part */
-	IS_LONG = 8,   /* its backlog is worth a mark */
-	IS_TOO_LONG = 16,
-	IS_FULL = 32,      /* the queue has no room for anyone */
-	HAS_DEBT = 64,     /* the bucket has no credit */
-	HAS_QUEUE = 128,   /* the packet is sparse, and has a queue to skip here */
-	MUST_QUEUE = 256,  /* and may not */
-	IS_RESERVED = 512, /* the last eighth of the room is kept for subscribers' minimums */
-};
+#include "judge.h"
 
 /* How much service is still to come before a mark is reached. A mark outside the queue is past. */
 static __always_inline __u64 queue_ahead(const struct queue *queue, __u64 mark)
@@ -59,24 +36,6 @@ static __always_inline int queue_take_turn(struct queue *queue, __u64 finish, st
 	return turn->owed < left ? HAS_RIVAL : 0;
 }
 
-/* Judges the flow's wait and backlog. TCP stalls after a drop with little behind it, so a few
- * packets may always wait. Among rivals that allowance shrinks as the queue fills. */
-static __always_inline int queue_judge(const struct bucket *bucket, const struct turn *turn,
-				       __u64 queue_wait, int is_alone)
-{
-	__u64 longest = is_alone ? bucket->lone_wait : bucket->fair_wait;
-	__u64 few = MAX(MAX(2 * turn->cost, turn->stretch), bucket->few_packets);
-
-	if (turn->wait <= longest / 2)
-		return 0;
-	if (!is_alone)
-		few = proportion(few, bucket->queue - MIN(queue_wait, bucket->queue),
-				 bucket->queue);
-	if (turn->wait > longest && turn->owed > few)
-		return IS_LONG | IS_TOO_LONG;
-	return turn->owed > few / 2 ? IS_LONG : 0;
-}
-
 /* Turns the queue's wait into the packet's, and returns the findings. A flow's own bucket has no
  * queue, and there is an address only under share-by. */
 __noinline int queue_place(const struct bucket *bucket, struct queue *queue,
@@ -85,7 +44,7 @@ __noinline int queue_place(const struct bucket *bucket, struct queue *queue,
 	if (!bucket || !turn || !bucket->fair_wait)
 		return 0;
 	if (!queue || !finish)
-		return IS_ALONE | queue_judge(bucket, turn, 0, 1);
+		return IS_ALONE | judge_flow(bucket, turn, 0, 1);
 
 	__u64 queue_wait = turn->wait;
 	struct queue *inner = queue;
@@ -103,16 +62,9 @@ __noinline int queue_place(const struct bucket *bucket, struct queue *queue,
 		found = IS_ALONE;
 	if (!turn->owed || (found != IS_ALONE && turn->owed <= bucket->few_packets))
 		found |= IS_LIGHT;
-	/* However many flows an address has, it leaves the others a quarter of the queue. */
-	if (inner != queue && !(found & IS_ALONE) && outer_wait > bucket->queue / 4 * 3)
-		found |= IS_TOO_LONG;
-	/* Its sparse packets may take a little more, but a crowd of thin flows may not. */
-	if (inner != queue && !(found & IS_ALONE) && outer_wait > bucket->queue / 16 * 13)
-		found &= ~IS_LIGHT;
-	if (setup.subscriber_side && inner != queue &&
-	    queue_wait > MAX(bucket->queue, turn->stretch) / 8 * 7)
-		found |= IS_RESERVED;
-	found |= queue_judge(bucket, turn, queue_wait, found & IS_ALONE);
+	if (inner != queue)
+		found = judge_address(bucket, turn, queue_wait, outer_wait, found);
+	found |= judge_flow(bucket, turn, queue_wait, found & IS_ALONE);
 	/* An HTB leaf is first in, first out. There the rule only decides what is dropped. */
 	if (setup.waiter == WAITER_HTB)
 		turn->wait = outer_wait;
