@@ -70,7 +70,7 @@ func manyInterfaces(t *trial, program string) sample {
 		check(err)
 	})
 	var scrapes []float64
-	for range 5 {
+	for range shortened(11, 3) { // the first few meet the passes that follow a start
 		var page string
 		t.sleep(500 * time.Millisecond)
 		scrapes = append(scrapes, timed(func() { page = must(exportertest.Get(host, "http://"+address+"/metrics")) }))
