@@ -33,7 +33,7 @@ func (t *trial) packetRateInTurns(n *lab.Network, flows int, framesOf func(sende
 	const framesPerLook, turns, settling, turnLength = 64, 24, 3 * time.Millisecond, 12 * time.Millisecond
 	var paused sync.RWMutex
 	paused.Lock()
-	defer context.AfterFunc(t.ctx, paused.Unlock)
+	defer func() { context.AfterFunc(t.ctx, paused.Unlock) }() // lets the senders see the end
 	for sender := range packetSenders {
 		frame := framesOf(sender)
 		f := lab.Frames{Frame: func(i int) []byte {

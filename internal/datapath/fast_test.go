@@ -161,3 +161,21 @@ func TestEveryPartOfTheKeyTellsFlowsApart(t *testing.T) {
 		assert.Equal(t, countOf(4, 100), flows[key].Passed, key)
 	}
 }
+
+// An evicted flow would come back with its counters at zero.
+func TestAFlowOnTheFastPathOutlastsAFlood(t *testing.T) {
+	const length, strangersForEach = 1000, 8
+	r := newRig(t, "mode: police, rate: 100gbit, flow-rate: 100gbit, max-flows: 1024", withLeases)
+	_, size, err := r.TableUse()
+	require.NoError(t, err)
+	packets := 5 * int(size) / strangersForEach
+	for i := range packets {
+		r.offer(frameOf(udp4), length)
+		for stranger := range strangersForEach {
+			r.offer(frameOf(withPorts(udp6, i, stranger)), length)
+		}
+	}
+	assert.Greater(t, r.total().FlowsCreated, 4*uint64(size))
+	assert.Greater(t, int(r.passedOnLeases().Packets), packets*9/10)
+	assert.Equal(t, countOf(packets, length), r.flows()[udp4].Passed)
+}
