@@ -16,8 +16,8 @@ import (
 // it. So a path means the same inside a container that shares the host's processes as on the host.
 var Root = sync.OnceValues(func() (string, error) {
 	root, err := mountedFor("self")
-	if err == nil && isTop(root) || namespaceOf("1") == namespaceOf("self") {
-		return root, err
+	if err == nil && (isTop(root) || namespaceOf("1") == namespaceOf("self")) {
+		return root, nil
 	}
 	if ofInit, initErr := mountedFor("1"); initErr == nil {
 		return ofInit, nil
