@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [containers, tools]
+  build-tags: [containers, tools, cluster]
   allow-serial-runners: true
 
 linters:
@@ -107,6 +107,12 @@ linters:
             - {pkg: github.com/nettb/nettb/internal/enforce, desc: imports point down}
             - {pkg: github.com/nettb/nettb/internal/part, desc: imports point down}
             - {pkg: github.com/nettb/nettb/internal/target, desc: imports point down}
+        kubernetes:
+          files: ["!${base-path}/{internal/kube,cmd/nettb-agent}/**"]
+          list-mode: lax
+          deny:
+            - {pkg: k8s.io, desc: only nettb-agent carries a Kubernetes client}
+            - {pkg: github.com/nettb/nettb/internal/kube, desc: only nettb-agent carries a Kubernetes client}
         features:
           files: ["${base-path}/internal/**", "!${base-path}/internal/{cli,mangen}/**", "!$test"]
           list-mode: lax

@@ -26,18 +26,20 @@ type Attachment struct {
 	Result         struct {
 		Interfaces []struct{ Name, Sandbox string }
 	}
+
+	note []byte
 }
 
 // ResultsDir is the folder that gains a file whenever the runtime has added a pod.
-func ResultsDir(cacheDir string) string { return filepath.Join(cacheDir, "results") }
+func (i *Installer) ResultsDir() string { return filepath.Join(i.CacheDir, "results") }
 
-// Attachments lists the network's pods that the runtime has added, and whose namespace is still there.
-func (n *Network) Attachments(cacheDir string) (attachments []Attachment) {
-	files, _ := os.ReadDir(ResultsDir(cacheDir))
+// Attachments lists a network's pods that the runtime has added, and whose namespace is still there.
+func (i *Installer) Attachments(network string) (attachments []Attachment) {
+	files, _ := os.ReadDir(i.ResultsDir())
 	for _, file := range files {
 		var a Attachment
-		data, _ := os.ReadFile(filepath.Join(ResultsDir(cacheDir), file.Name()))
-		if json.Unmarshal(data, &a) != nil || a.Kind != libcni.CNICacheV1 || a.NetworkName != n.Name {
+		a.note, _ = os.ReadFile(filepath.Join(i.ResultsDir(), file.Name()))
+		if json.Unmarshal(a.note, &a) != nil || a.Kind != libcni.CNICacheV1 || a.NetworkName != network {
 			continue
 		}
 		for _, made := range a.Result.Interfaces {
@@ -48,6 +50,11 @@ func (n *Network) Attachments(cacheDir string) (attachments []Attachment) {
 		}
 	}
 	return attachments
+}
+
+// Is reports whether the attachment is that of a pod.
+func (a Attachment) Is(pod loader.Pod) bool {
+	return pod.ID == a.ContainerID && pod.Interface == a.IfName
 }
 
 // Pod names the attachment as an ADD would have.
@@ -71,7 +78,7 @@ func (n *Network) Adopt(ctx context.Context, a Attachment) error {
 	}
 	conf.limits = limits.Effective()
 	// The standard plugin's qdiscs go first, as they are where nettb's belong.
-	if a.hasStandardPlugin() {
+	if a.hadLimiter() {
 		if err := errors.Join(removeStandardQdiscs(pod), removeStandardDevice(pod)); err != nil {
 			return fmt.Errorf("remove the standard bandwidth plugin's limit: %w", err)
 		}
@@ -80,7 +87,8 @@ func (n *Network) Adopt(ctx context.Context, a Attachment) error {
 	return err
 }
 
-func (a Attachment) hasStandardPlugin() bool {
+// hadLimiter counts nettb-cni in, as an uninstall hands its pods to the standard plugin.
+func (a Attachment) hadLimiter() bool {
 	list, err := libcni.NetworkConfFromBytes(a.Config)
-	return err == nil && slices.ContainsFunc(list.Plugins, func(plugin *libcni.PluginConfig) bool { return plugin.Network.Type == standardType })
+	return err == nil && slices.ContainsFunc(list.Plugins, isLimiter)
 }

@@ -34,6 +34,8 @@ type Installer struct {
 	Program, BinDir string
 	// Conf is a network's list, or a folder whose first network is meant.
 	Conf string
+	// CacheDir is where the runtime notes the pods that it has added.
+	CacheDir string
 	// Force takes BinDir for the runtime's, although none of the network's plugins is in it.
 	Force bool
 
@@ -97,13 +99,17 @@ func (i *Installer) checkBinDir(list *libcni.NetworkConfigList) error {
 		"name the runtime's plugin folder, or use --force if it has several", list.Plugins[0].Network.Type, i.BinDir)
 }
 
-// Uninstall unchains the plugin, lifts every limit, and deletes the program and the state. Pods can
-// start at every step.
+// Uninstall unchains the plugin, lifts every limit, hands the running pods back to the standard
+// plugin, and deletes the program and the state. Pods can start at every step.
 func (i *Installer) Uninstall(ctx context.Context, l *loader.Loader) error {
 	if err := unchainAll(i.Conf); err != nil {
 		return err
 	}
 	time.Sleep(reloadTime)
+	pods, err := l.Pods()
+	if err != nil {
+		return err
+	}
 	limits, err := l.Status(ctx)
 	if err != nil {
 		return err
@@ -111,6 +117,7 @@ func (i *Installer) Uninstall(ctx context.Context, l *loader.Loader) error {
 	if _, err := l.Clear(ctx, limits...); err != nil {
 		return err
 	}
+	i.handBack(ctx, pods)
 	return errors.Join(os.RemoveAll(i.installed()), state.Dir(l.StateDir()).Empty())
 }
 

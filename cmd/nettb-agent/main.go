@@ -1,0 +1,10 @@
+// Command nettb-agent keeps the pods of one Kubernetes node limited as their annotations ask.
+package main
+
+import (
+	"os"
+
+	"github.com/nettb/nettb/internal/kube"
+)
+
+func main() { os.Exit(kube.Main(os.Args[1:])) }
