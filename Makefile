@@ -13,9 +13,9 @@ c_files = $(shell $(call sources,-name '*.[ch]'))
 go_files = $(shell $(call sources,-name '*.go'))
 shell_files = $(shell $(call sources,-name '*.sh' -o -path './scripts/*' -o -path ./.ci/run))
 
-.PHONY: build demo test test-kernels test-containers test-tools check generate format bench share install dist clean help
+.PHONY: build demo test test-kernels test-containers test-tools test-cluster check generate manifest format bench share install dist clean help
 
-build: ## Build bin/nettb and bin/nettb-cni
+build: ## Build nettb, nettb-cni and nettb-agent in bin/
 	go build -ldflags '$(stamp)' -o bin/ ./cmd/...
 
 demo: build ## Show limits at work, in throwaway namespaces
@@ -37,6 +37,12 @@ test-tools: build ## Test with iperf3, tcpdump, Prometheus, systemd and tmux
 	@scripts/provision tools
 	@scripts/test-host tools
 
+test-cluster: build ## Test the agent and the chart on a real one-node Kubernetes cluster
+	@scripts/fetch-cluster >/dev/null
+	@scripts/provision cluster
+	@scripts/render-manifest | diff packaging/daemonset.yaml - || { echo 'packaging/daemonset.yaml is not the chart: run make manifest'; exit 1; }
+	@GOFLAGS=-parallel=8 NETTB_TEST_CLUSTER=$$(scripts/fetch-cluster) scripts/test-host cluster
+
 check: ## Lint, and check formatting and generated files
 	@scripts/provision check
 	@echo gofmt -l; unformatted=$$(gofmt -l $(go_files)) && test -z "$$unformatted" || { echo "$$unformatted"; exit 1; }
@@ -44,13 +50,16 @@ check: ## Lint, and check formatting and generated files
 	shellcheck $(shell_files)
 	go mod tidy -diff
 	scripts/check-generated
-	go vet -tags containers,tools ./...
+	go vet -tags containers,tools,cluster ./...
 	go build ./test/released/testdata/api
 	scripts/tool golangci-lint run
 
 generate: ## Rebuild the BPF objects and their Go bindings
 	@scripts/provision generate
 	go generate ./...
+
+manifest: ## Render packaging/daemonset.yaml from the Helm chart
+	mkdir -p build && scripts/render-manifest >build/daemonset.yaml && mv build/daemonset.yaml packaging/
 
 format: ## Format the Go and C sources
 	@scripts/provision check

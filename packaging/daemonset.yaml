@@ -1,62 +1,114 @@
-# Installs nettb-cni on every node and chains it. See docs/kubernetes.md.
+# nettb for every node of a cluster. See docs/kubernetes.md. Rendered from packaging/chart by make manifest.
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: nettb
+  labels:
+    app.kubernetes.io/name: nettb
+  namespace: kube-system
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: nettb
+  labels:
+    app.kubernetes.io/name: nettb
+  namespace: kube-system
+data:
+  nettb.yaml: |
+    limits: []
+    version: 1
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: nettb
+  labels:
+    app.kubernetes.io/name: nettb
+rules:
+  - {apiGroups: [""], resources: [pods, namespaces], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [events], verbs: [create]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: nettb
+  labels:
+    app.kubernetes.io/name: nettb
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: nettb}
+subjects:
+  - {kind: ServiceAccount, name: nettb, namespace: kube-system}
+---
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
   name: nettb
-  namespace: kube-system
   labels:
     app.kubernetes.io/name: nettb
+  namespace: kube-system
 spec:
   selector:
     matchLabels:
       app.kubernetes.io/name: nettb
+  updateStrategy:
+    rollingUpdate:
+      maxUnavailable: 10%
   template:
     metadata:
       labels:
         app.kubernetes.io/name: nettb
       annotations:
-        kubectl.kubernetes.io/default-container: nettb
+        # A new config is rolled out as a new image is, and so a bad one stops at the first nodes.
+        checksum/config: "77d635df9f2b6f43f361233464e88e97addb835361a3f4bba5435d63538a5034"
     spec:
       # The pod must start before the node has a pod network, and sees the pods' veths from the node.
       hostNetwork: true
+      # For the names of processes in `nettb flows`, and the node's cgroups in a rule.
       hostPID: true
-      automountServiceAccountToken: false
-      priorityClassName: system-node-critical
-      nodeSelector:
-        kubernetes.io/os: linux
-      tolerations:
-        - operator: Exists
+      serviceAccountName: nettb
+      priorityClassName: "system-node-critical"
+      nodeSelector: {"kubernetes.io/os":"linux"}
+      tolerations: [{"operator":"Exists"}]
       containers:
-        - name: install
-          image: localhost/nettb:latest # replace with the image in your registry, here and below
-          imagePullPolicy: IfNotPresent
-          command: [nettb-cni, install, --bin-dir=/host/opt/cni/bin, --conf=/host/etc/cni/net.d, --every=5s]
-          resources:
-            requests: {cpu: 1m, memory: 32Mi}
-          securityContext:
-            runAsUser: 0
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
-          volumeMounts:
-            - {name: plugins, mountPath: /host/opt/cni/bin}
-            - {name: networks, mountPath: /host/etc/cni/net.d}
-        # Limits hold without this container. It serves metrics, and is where `kubectl exec` runs nettb.
         - name: nettb
-          image: localhost/nettb:latest
+          image: "localhost/nettb:latest"
           imagePullPolicy: IfNotPresent
-          command: [nettb, serve, "--listen=127.0.0.1:9847"]
-          resources:
-            requests: {cpu: 10m, memory: 32Mi}
+          command:
+            - nettb-agent
+            - --node=$(NODE)
+            - --config=/etc/nettb/nettb.yaml
+            - --listen=:9847
+            - --bin-dir=/host/opt/cni/bin
+            - --conf=/host/etc/cni/net.d
+            - --cache-dir=/host/var/lib/cni
+            - --force=false
+            - --uninstall=false
+          env:
+            - {name: NODE, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
+          ports:
+            - {name: metrics, containerPort: 9847}
+          readinessProbe: {httpGet: {path: /readyz, port: metrics}, periodSeconds: 2, timeoutSeconds: 2, failureThreshold: 2}
+          livenessProbe: {httpGet: {path: /healthz, port: metrics}, periodSeconds: 30, timeoutSeconds: 10}
+          resources: {"requests":{"cpu":"10m","memory":"64Mi"}}
           securityContext:
             privileged: true
             readOnlyRootFilesystem: true
           volumeMounts:
+            - {name: config, mountPath: /etc/nettb, readOnly: true}
+            - {name: plugins, mountPath: "/host/opt/cni/bin"}
+            - {name: networks, mountPath: "/host/etc/cni/net.d"}
+            - {name: cache, mountPath: "/host/var/lib/cni", readOnly: true}
             # The bpffs must be the node's, whichever side mounts it first.
             - {name: state, mountPath: /run/nettb, mountPropagation: Bidirectional}
-            - {name: namespaces, mountPath: /run/netns, mountPropagation: HostToContainer}
+            - {name: usage, mountPath: /var/lib/nettb}
+            # A pod's namespace must have the path by which the runtime names it.
+            - {name: namespaces, mountPath: "/var/run/netns", mountPropagation: HostToContainer}
       volumes:
-        - {name: plugins, hostPath: {path: /opt/cni/bin, type: DirectoryOrCreate}}
-        - {name: networks, hostPath: {path: /etc/cni/net.d, type: DirectoryOrCreate}}
+        - {name: config, configMap: {name: nettb}}
         - {name: state, hostPath: {path: /run/nettb, type: DirectoryOrCreate}}
-        - {name: namespaces, hostPath: {path: /run/netns, type: DirectoryOrCreate}}
+        - {name: usage, hostPath: {path: /var/lib/nettb, type: DirectoryOrCreate}}
+        - {name: cache, hostPath: {path: "/var/lib/cni", type: DirectoryOrCreate}}
+        - {name: namespaces, hostPath: {path: "/var/run/netns", type: DirectoryOrCreate}}
+        - {name: networks, hostPath: {path: "/etc/cni/net.d", type: DirectoryOrCreate}}
+        - {name: plugins, hostPath: {path: "/opt/cni/bin", type: DirectoryOrCreate}}

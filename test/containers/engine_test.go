@@ -7,12 +7,9 @@ import (
 	"bytes"
 	"context"
 	"io"
-	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
-	"strings"
 	"syscall"
 	"testing"
 
@@ -48,7 +45,7 @@ func newEngine(t *testing.T) *engine {
 	e := &engine{host: labtest.Namespace(t), dir: dir, cgroup: filepath.Base(dir), t: t}
 	t.Cleanup(func() {
 		assert.NoError(t, os.RemoveAll(dir))
-		removeCgroups(t, e.cgroup)
+		servetest.RemoveCgroups(t, e.cgroup)
 	})
 	e.Client, err = client.New(client.WithHost("unix://" + e.path("api.sock")))
 	require.NoError(t, err)
@@ -123,18 +120,4 @@ func (e *engine) nettb(t *testing.T) *labtest.Runner {
 	runner := labtest.Nettb(t, e.host)
 	runner.Env = append(runner.Env, "DOCKER_HOST="+e.DaemonHost())
 	return runner
-}
-
-// removeCgroups removes the cgroups of that name, and all below them, from every hierarchy.
-func removeCgroups(t *testing.T, name string) {
-	var folders []string
-	_ = filepath.WalkDir("/sys/fs/cgroup", func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() && strings.Contains(path+"/", "/"+name+"/") {
-			folders = append(folders, path)
-		}
-		return nil
-	})
-	for _, folder := range slices.Backward(folders) {
-		servetest.Await(t, "the last process to leave "+folder, func() bool { return os.RemoveAll(folder) == nil })
-	}
 }
