@@ -25,11 +25,11 @@ var (
 	selected  = regexp.MustCompile("")
 )
 
-var suites = []suite{policeSuite, shapeSuite, shareSuite, linesSuite, quotasSuite, runSuite, rulesSuite, containersSuite, viewsSuite, speedSuite, subscribersSuite, plotsSuite}
+var suites = []suite{policeSuite, shapeSuite, shareSuite, linesSuite, quotasSuite, runSuite, rulesSuite, containersSuite, agentSuite, viewsSuite, speedSuite, subscribersSuite, plotsSuite}
 
 const usage = `usage: bench [flags] [SUITE...]
 
-Suites: police shape share lines run rules containers views speed subscribers plots. With none named, all
+Suites: police shape share lines run rules containers agent views speed subscribers plots. With none named, all
 but plots run on this kernel, and then shape, share, subscribers and plots under Debian's 6.12.
 Run it as root, from the checkout, on an idle machine. The exit status is 1 if
 a measurement fails, but not if it misses its target.
@@ -66,7 +66,7 @@ func run(ctx context.Context, names []string) (err error) {
 	}
 	if *kernel == "" {
 		*kernel = "6.12"
-		err = runHere(ctx, []string{"police", "shape", "share", "lines", "run", "rules", "containers", "views", "speed", "subscribers"})
+		err = runHere(ctx, []string{"police", "shape", "share", "lines", "run", "rules", "containers", "agent", "views", "speed", "subscribers"})
 	}
 	if len(names) == 0 {
 		names = []string{"shape", "share", "subscribers", "plots"}
