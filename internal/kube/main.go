@@ -138,5 +138,5 @@ func (o *options) remove(ctx context.Context, l *loader.Loader) error {
 	if err != nil {
 		return err
 	}
-	return exporter.Serve(ctx, listener, l, nil)
+	return exporter.Serve(ctx, listener, l, nil, false)
 }
