@@ -54,15 +54,13 @@ func defaultBurst(mode Mode, rate Rate) Size {
 	}
 }
 
-// suitLocalSockets lengthens the default burst of a policed cgroup at a rate so low that one
-// offloaded packet's debt outlasts tcpPause.
-func suitLocalSockets(rule Rule, planned PlannedBuckets) PlannedBuckets {
-	shared := &planned.Shared
-	if rule.Cgroup != "" && shared.Mode == Police && rule.Shared.Burst.IsZero() && !shared.Rate.Packets &&
-		(Size{Amount: offloadedBytes, Unit: Bytes}).Duration(shared.Rate) > tcpPause {
-		shared.Burst = larger(shared.Burst, sizeOfTime(localPause), shared.Rate)
+// suitLocalSockets lengthens a policer's default burst at a rate so low that one offloaded packet's
+// debt outlasts tcpPause. A cgroup's rate and an over-quota rate get it.
+func suitLocalSockets(bucket PlannedBucket) PlannedBucket {
+	if bucket.Mode == Police && !bucket.Rate.Packets && (Size{Amount: offloadedBytes, Unit: Bytes}).Duration(bucket.Rate) > tcpPause {
+		bucket.Burst = larger(bucket.Burst, sizeOfTime(localPause), bucket.Rate)
 	}
-	return planned
+	return bucket
 }
 
 func defaultQueue(mode Mode, rate Rate) Size {

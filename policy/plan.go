@@ -99,10 +99,11 @@ func (l Limit) Plan(site Site) (Plan, error) {
 		if buckets.Flow.Rate.IsZero() && buckets.Per.Key != 0 {
 			buckets.Flow = l.Flow
 		}
-		plan.Rules = append(plan.Rules, PlannedRule{
-			PlannedBuckets: suitLocalSockets(rule, planner.buckets(rule.Name, buckets, plan.Per)),
-			Name:           rule.Name, Match: rule.Match, Exempt: rule.Exempt,
-		})
+		planned := planner.buckets(rule.Name, buckets, plan.Per)
+		if rule.Match.Cgroup != "" && rule.Shared.Burst.IsZero() {
+			planned.Shared = suitLocalSockets(planned.Shared)
+		}
+		plan.Rules = append(plan.Rules, PlannedRule{PlannedBuckets: planned, Name: rule.Name, Match: rule.Match, Exempt: rule.Exempt})
 	}
 	planner.divide(&plan, l)
 	planner.subscribers(&plan, l)
@@ -126,7 +127,7 @@ func (p *planner) buckets(rule string, buckets Buckets, per Per) PlannedBuckets 
 		Flow:   p.bucket(rule, "flow-", buckets.Flow),
 		Per:    cmp.Or(buckets.Per, per),
 		Quota:  buckets.Quota,
-		Slowed: p.bucket(rule, "", Bucket{Rate: buckets.Quota.Over.Rate()}),
+		Slowed: suitLocalSockets(p.bucket(rule, "", Bucket{Rate: buckets.Quota.Over.Rate()})),
 	}
 }
 

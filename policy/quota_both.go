@@ -13,7 +13,7 @@ func (l Limit) HasQuotaOfBoth() bool {
 // FollowQuotas keeps l in step with the limit of the target's other direction, as that changes from
 // before to after: each quota that both directions spend is set in l too, or removed from it. For a
 // rule's quota it uses the rule of the same name, which by default matches the answers to the other.
-// It fails if l has a quota of its own there.
+// It fails if l has a different quota there.
 func (l *Limit) FollowQuotas(before, after Limit) error {
 	if err := l.Quota.follow(before.Quota, after.Quota); err != nil {
 		return err
@@ -92,7 +92,8 @@ func (q *Quota) follow(before, after Quota) *InvalidError {
 	if !after.Both {
 		return nil
 	}
-	if !q.IsZero() && *q != after {
+	joined := *q
+	if joined.Both = true; !q.IsZero() && joined != after {
 		return invalid("quota-both", "meets another quota, %s, in the other direction: remove that one, or make the two the same", q.Allowance)
 	}
 	*q = after

@@ -53,6 +53,7 @@ func TestTheOtherDirectionFollowsAQuotaOfBoth(t *testing.T) {
 	for _, c := range []struct{ before, after, other, want string }{
 		{"", day, "rate=1mbit", "rate=1mbit" + day},
 		{day, week, day, week},
+		{"quota=1GB/day", day, "quota=1GB/day", day},
 		{day, "quota=1GB/day", "rate=1mbit" + day, "rate=1mbit"},
 		{"", "; r dport=80 rate=1mbit" + day, "", "; r sport=80" + day},
 		{"; r dport=80" + day, "; r dport=81" + day, "; r sport=80" + day, "; r sport=81" + day},
@@ -65,4 +66,12 @@ func TestTheOtherDirectionFollowsAQuotaOfBoth(t *testing.T) {
 	}
 	assert.ErrorContains(t, new(limitFrom(t, "quota=2GB/day")).FollowQuotas(policy.Limit{}, limitFrom(t, day)), "meets another quota")
 	assert.ErrorContains(t, new(policy.Limit).FollowQuotas(policy.Limit{}, limitFrom(t, "; r mark=1"+day)), "cannot tell the answers")
+}
+
+func TestALowOverQuotaRateThatIsPolicedSuitsLocalSockets(t *testing.T) {
+	for rate, want := range map[string]string{"1mbit": "500ms", "10mbit": "250ms"} {
+		plan, err := limitFrom(t, "mode=police quota=1GB/day over-quota="+rate).Plan(policy.Site{})
+		require.NoError(t, err)
+		assert.Equal(t, want, plan.Slowed.Burst.String(), rate)
+	}
 }
