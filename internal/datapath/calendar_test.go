@@ -142,3 +142,12 @@ func TestABootWithNoDateKeepsWhatWasUsed(t *testing.T) {
 	r.waitUntil(dateOf(t, "2027-04-01 00:00 +00"))
 	assert.Equal(t, 3, r.spendAll())
 }
+
+func TestASecondBootWithNoDateKeepsItToo(t *testing.T) {
+	calendar := usage.NewCalendar(someDay)
+	meter := usage.NewMeter("", usage.Window{Calendar: "month", ResetDay: 1}, someDay, calendar).Reading(3)
+	for _, now := range []time.Time{time.Unix(20, 0), time.Unix(19, 0), someDay} {
+		meter = meter.At(now, calendar)
+	}
+	assert.EqualValues(t, 3, meter.Used())
+}

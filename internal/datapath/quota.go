@@ -22,6 +22,8 @@ type Quota struct {
 	Rule string
 	// Meter names what it has used.
 	Meter string
+	// Counterparts name the meters that it spends with quota-both the other way round: one, or two.
+	Counterparts [2]string
 }
 
 // Owner is whose meters a limit's quotas spend.
@@ -46,17 +48,20 @@ func (c Config) Quotas() (quotas []Quota) {
 // quota names a meter so that no setting changes the name but for the unit and quota-both.
 func (o Owner) quota(rule string, quota policy.Quota) Quota {
 	const mostOwnerBytes = 100
-	owner, direction, unit := o.Name, o.Direction.String(), "bytes"
+	owner, unit := o.Name, "bytes"
 	if len(owner) > mostOwnerBytes {
 		owner = fmt.Sprintf("%s...%x", owner[:mostOwnerBytes], meterKey(owner))
-	}
-	if quota.Both {
-		direction = "both"
 	}
 	if quota.Allowance.Amount.Unit == policy.Packets {
 		unit = "packets"
 	}
-	return Quota{quota, rule, fmt.Sprintf("%s %s %s %s", owner, direction, cmp.Or(rule, "*"), unit)}
+	name := func(direction string) string {
+		return fmt.Sprintf("%s %s %s %s", owner, direction, cmp.Or(rule, "*"), unit)
+	}
+	if quota.Both {
+		return Quota{quota, rule, name("both"), [2]string{name(policy.Egress.String()), name(policy.Ingress.String())}}
+	}
+	return Quota{quota, rule, name(o.Direction.String()), [2]string{name("both")}}
 }
 
 func meterKey(name string) uint64 {

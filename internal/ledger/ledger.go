@@ -6,6 +6,7 @@ package ledger
 import (
 	"cmp"
 	"errors"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -125,21 +126,31 @@ func (k Keeper) with(work func(*view) error) error {
 	return work(v)
 }
 
-// meter returns a quota's meter: the kernel's, or else the file's, or else a new one. IsInForce
-// says that the kernel counts in that very meter.
-func (v *view) meter(quota datapath.Quota) (_ usage.Meter, isInForce bool, _ error) {
-	window, now := usage.WindowOf(quota.Quota), v.now.Wall
+// stored returns the kernel's meter of that name, or else the file's. If neither has one, the
+// error is os.ErrNotExist.
+func (v *view) stored(name string) (_ usage.Meter, isInKernel bool, _ error) {
 	if v.table != nil {
-		if meter, err := v.table.Meter(quota.Meter, v.now); err == nil {
-			return meter.In(window, now, v.Calendar), meter.Window == window, nil
-		} else if !errors.Is(err, os.ErrNotExist) {
-			return meter, false, err
+		if meter, err := v.table.Meter(name, v.now); !errors.Is(err, os.ErrNotExist) {
+			return meter, true, err
 		}
 	}
-	file, err := v.file()
-	if i := slices.IndexFunc(file.Meters, func(meter usage.Meter) bool { return meter.Name == quota.Meter }); i >= 0 {
-		return file.Meters[i].In(window, now, v.Calendar), false, nil
+	file, _ := v.file() // a new meter says that its past is unknown
+	if i := slices.IndexFunc(file.Meters, func(meter usage.Meter) bool { return meter.Name == name }); i >= 0 {
+		return file.Meters[i], false, nil
 	}
+	return usage.Meter{}, false, os.ErrNotExist
+}
+
+// meter returns a quota's stored meter, or else a new one. IsInForce says that the kernel counts in
+// that very meter.
+func (v *view) meter(quota datapath.Quota) (_ usage.Meter, isInForce bool, _ error) {
+	window, now := usage.WindowOf(quota.Quota), v.now.Wall
+	if meter, isInKernel, err := v.stored(quota.Meter); err == nil {
+		return meter.In(window, now, v.Calendar), isInKernel && meter.Window == window, nil
+	} else if !errors.Is(err, os.ErrNotExist) {
+		return meter, false, err
+	}
+	file, err := v.file()
 	meter := usage.NewMeter(quota.Meter, window, now, v.Calendar)
 	if err != nil {
 		meter.Lost = now
@@ -165,6 +176,8 @@ func (k Keeper) Calendar() (calendar usage.Calendar, err error) {
 type Reading struct {
 	// Meters has one for each quota.
 	Meters []usage.Meter
+	// IsAstray is set if the kernel lacks one of them, or counts it in another window.
+	IsAstray bool
 	// Table is the kernel's id of its table, or 0 if there is none.
 	Table uint32
 	// SaveError is why the last attempt to save has failed, or 0.
@@ -176,11 +189,11 @@ func (k Keeper) Read(quotas []datapath.Quota) (reading Reading, err error) {
 	err = k.with(func(v *view) error {
 		reading.SaveError = v.SaveError
 		for _, quota := range quotas {
-			meter, _, err := v.meter(quota)
+			meter, isInForce, err := v.meter(quota)
 			if err != nil {
 				return err
 			}
-			reading.Meters = append(reading.Meters, meter)
+			reading.Meters, reading.IsAstray = append(reading.Meters, meter), reading.IsAstray || !isInForce
 		}
 		if v.table != nil {
 			reading.Table, err = v.table.ID()
@@ -190,14 +203,14 @@ func (k Keeper) Read(quotas []datapath.Quota) (reading Reading, err error) {
 	return reading, err
 }
 
-// Provide gives each quota a meter in the kernel, after Open. One that follows a previous quota
-// under another name starts with what that has used.
+// Provide gives each quota a meter in the kernel, after Open. Previous are the limit's quotas so far.
 func (k Keeper) Provide(quotas, previous []datapath.Quota) error {
 	changing.Lock()
 	defer changing.Unlock()
 	return k.with(func(v *view) error {
 		for _, quota := range quotas {
-			if err := v.provide(quota, previous); err != nil {
+			isNew := !slices.ContainsFunc(previous, func(old datapath.Quota) bool { return old.Meter == quota.Meter })
+			if err := v.provide(quota, isNew); err != nil {
 				return err
 			}
 		}
@@ -205,26 +218,39 @@ func (k Keeper) Provide(quotas, previous []datapath.Quota) error {
 	})
 }
 
-func (v *view) provide(quota datapath.Quota, previous []datapath.Quota) error {
-	meter, isInForce, err := v.meter(quota)
-	if err != nil {
+// provide lets a quota that is new to its limit or to the kernel go on from a counterpart, as
+// quota-both may have changed, also over a clear or a reboot.
+func (v *view) provide(quota datapath.Quota, isNew bool) error {
+	source := quota
+	if _, isInKernel, _ := v.stored(quota.Meter); isNew || !isInKernel {
+		source.Meter = v.lastCounted(append([]string{quota.Meter}, quota.Counterparts[:]...))
+	}
+	meter, isInForce, err := v.meter(source)
+	if err != nil || isInForce && source == quota {
 		return err
 	}
-	for _, old := range previous {
-		if old.Rule != quota.Rule || old.Meter == quota.Meter || old.Allowance.Amount.Unit != quota.Allowance.Amount.Unit {
+	meter.Name = quota.Meter
+	return v.put(meter)
+}
+
+// lastCounted picks the meter that was last in the kernel, and of several the fullest. If none is
+// stored, it picks the first.
+func (v *view) lastCounted(names []string) string {
+	best, bestAt, bestUsed := names[0], int64(math.MinInt64), uint64(0)
+	for _, name := range names {
+		meter, isInKernel, err := v.stored(name)
+		if err != nil {
 			continue
 		}
-		if before, _, err := v.meter(old); err != nil {
-			return err
-		} else if !isInForce || before.Used() > meter.Used() {
-			meter, isInForce = before.In(meter.Window, v.now.Wall, v.Calendar), false
-			meter.Name = quota.Meter
+		at, used := meter.Read.UnixNano(), meter.At(v.now.Wall, v.Calendar).Used()
+		if isInKernel {
+			at = math.MaxInt64
+		}
+		if at > bestAt || at == bestAt && used > bestUsed {
+			best, bestAt, bestUsed = name, at, used
 		}
 	}
-	if isInForce {
-		return nil
-	}
-	return v.put(meter)
+	return best
 }
 
 func (v *view) put(meter usage.Meter) error {

@@ -106,6 +106,9 @@ func (meters) Examine(l *Limit, rev *record.Revision, found *Findings) error {
 	if !isSpentByBoth(l, quotas) && !l.Locator.Store.IsLocked() {
 		found.Fail("the other direction no longer spends its quota" + RepairAdvice + ", or set quota-both to none")
 	}
+	if reading.IsAstray && !l.Locator.Store.IsLocked() {
+		found.Fail("the kernel does not count its quota in the window that was set" + RepairAdvice)
+	}
 	found.Meters = reading.Meters
 	found.Notes = append(found.Notes, usageNotes(keeper, quotas, reading)...)
 	return nil
@@ -147,16 +150,27 @@ func (meters) Notes(_ *Limit, rev *record.Revision) []string {
 // SaveUsage saves what all quotas and subscribers have used; unless it is to save all, without the
 // large rosters that stay. It needs the writers' lock.
 func SaveUsage(store record.Store, all bool) error {
-	hasRosters, failure := saveRosters(store, all)
+	keepsLedger, failure := saveRosters(store, all)
 	records, err := store.All()
 	isNeeded, mayNeedAny := map[string]bool{}, err != nil
 	for _, rec := range records {
 		mayNeedAny = mayNeedAny || rec.Damage != nil
 		for _, rev := range rec.Revisions() {
+			// The ledger knows the data folder, and whoever undoes a change may not.
+			keepsLedger = keepsLedger || bringsQuotaBack(rev.Undo)
 			for _, quota := range Quotas(rev) {
 				isNeeded[quota.Meter] = true
 			}
 		}
 	}
-	return errors.Join(failure, ledger.Of(store).Save(func(meter string) bool { return mayNeedAny || isNeeded[meter] }, hasRosters))
+	return errors.Join(failure, ledger.Of(store).Save(func(meter string) bool { return mayNeedAny || isNeeded[meter] }, keepsLedger))
+}
+
+func bringsQuotaBack(undo *record.Undo) bool {
+	if undo == nil || undo.To == nil {
+		return false
+	}
+	limit := undo.To.Limit
+	return !limit.Quota.IsZero() || !limit.Subscribers.IsZero() ||
+		slices.ContainsFunc(limit.Rules, func(rule policy.Rule) bool { return !rule.Quota.IsZero() })
 }

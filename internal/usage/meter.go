@@ -70,7 +70,8 @@ func (m *Meter) turnCalendar(now time.Time, calendar Calendar) bool {
 	if !hasEnded && !hasGoneBack {
 		return false
 	}
-	if hasGoneBack {
+	// A second boot with no date must not forget the window that the first has left.
+	if hasGoneBack && (m.Left.IsZero() || calendar.Covers(m.Ends)) {
 		m.Left = m.Ends
 	}
 	m.Ends = calendar.next(m.Window, now)

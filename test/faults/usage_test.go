@@ -106,3 +106,21 @@ func TestAWriterThatNamesNoDataFolderSavesToTheSameOne(t *testing.T) {
 	r.must(setQuota + " --data-dir " + dataDir)
 	assert.Equal(t, 10, r.admitted())
 }
+
+// A meter takes its new window before the switch, and the old program then counts in that.
+func TestKillAChangeOfPeriod(t *testing.T) {
+	r := newRig(t)
+	const spent, brief = "set eth0 --quota 10p/1h", "set eth0 --quota 10p/1ms"
+	r.must(spent)
+	steps, err := labtest.KillAfter(r.nettb.Namespace, r.command(brief)(), 0)
+	require.NoError(t, err)
+	for _, step := range stepsToKill(steps) {
+		r.must(spent)
+		r.must("usage eth0 --set 10p")
+		_, err := labtest.KillAfter(r.nettb.Namespace, r.command(brief)(), step+1)
+		require.NoError(t, err)
+		if r.admitted() > 0 && r.status()[0].State == "enforced" {
+			require.Contains(t, r.must("export").Stdout, "10p/1ms", "after step %d", step+1)
+		}
+	}
+}
