@@ -67,7 +67,8 @@ func (was watchedQuota) follow(log *slog.Logger, usage loader.Usage, now time.Ti
 			LogAttrs(context.Background(), level, message, append(more, slog.Time("resets", usage.Resets))...)
 	}
 	wasExhausted := was.Used > 0 && was.IsExhausted()
-	hasEnded := was.Used > 0 && usage.Quota.Window != policy.Sliding && usage.Resets.Sub(was.Resets) > usage.Quota.Allowance.Period.Length()/2
+	hasEnded := was.Used > 0 && usage.Quota == was.Quota && usage.Quota.Window != policy.Sliding &&
+		usage.Resets.Sub(was.Resets) > usage.Quota.Allowance.Period.Length()/2
 	switch {
 	case hasEnded || wasExhausted && !usage.IsExhausted():
 		say(slog.LevelInfo, "quota reset")

@@ -1,15 +1,21 @@
 package serve
 
 import (
+	"context"
 	"log/slog"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/nettb/nettb/internal/lab"
+	"github.com/nettb/nettb/internal/labtest"
+	"github.com/nettb/nettb/internal/usage"
 	"github.com/nettb/nettb/loader"
 	"github.com/nettb/nettb/policy"
 )
@@ -40,5 +46,37 @@ func TestTheLogHasEachExhaustionAndResetOnce(t *testing.T) {
 			}
 			assert.Equal(t, r.logged, strings.Join(logged, " "), "%s at second %d", allowance, r.second)
 		}
+	}
+}
+
+func TestANewPeriodIsNotLoggedAsAReset(t *testing.T) {
+	var watch quotaWatch
+	var log strings.Builder
+	for _, period := range []policy.Period{policy.Day, policy.Month} {
+		quota := policy.Quota{Allowance: policy.Allowance{Amount: policy.Size{Amount: 10, Unit: policy.Packets}, Period: period}}
+		watch.note(slog.New(slog.NewTextHandler(&log, nil)), []loader.Usage{{Quota: quota, Used: 5, Resets: time.Now().Add(period.Length())}}, time.Now())
+	}
+	assert.Empty(t, log.String())
+}
+
+func TestUsageIsSavedEachMinute(t *testing.T) {
+	t.Parallel()
+	n, dataDir := labtest.Pair(t, labtest.Silent), labtest.DataDir(t)
+	l, sink := loader.New(loader.Options{StateDir: labtest.StateDir(t), DataDir: dataDir}), labtest.Sink(t, n.Receiver)
+	var limit policy.Limit
+	require.NoError(t, limit.Set("quota", "100p/1h"))
+	require.NoError(t, n.Sender.Do(func() error { return l.Set(t.Context(), policy.Target{Interface: "eth0"}, policy.Egress, limit) }))
+	for minute := range 2 {
+		_, err := lab.UDP{Count: 3}.Send(t.Context(), n.Sender, sink.Addr)
+		require.NoError(t, err)
+		synctest.Test(t, func(t *testing.T) {
+			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+			defer cancel()
+			s := service{Options: Options{Loader: l.SavingOnRequest(), Log: slog.New(slog.NewTextHandler(t.Output(), nil))}}
+			require.NoError(t, s.followQuotas(ctx))
+		})
+		file, err := usage.ReadFile(filepath.Join(dataDir, "usage"))
+		require.NoError(t, err)
+		assert.EqualValues(t, 3*(minute+1), file.Meters[0].Used())
 	}
 }
