@@ -105,6 +105,17 @@ func (r *reader) onlySSHOutlastsTheAllowance() {
 	require.NoError(r, err)
 	require.NoError(r, ssh.Wait())
 	assert.GreaterOrEqual(r, ssh.Total(), int64(5e6), "a new connection to port 22 works")
+	for _, way := range []struct {
+		from        *lab.End
+		sport, port uint16
+	}{{eth0, 68, 67}, {eth0.Peer, 67, 68}} {
+		sink, err := way.from.Peer.Listen(way.from.Peer.IPv4, way.port)
+		require.NoError(r, err)
+		_, err = lab.UDP{Count: 1, SourcePort: way.sport}.Send(ctx, way.from, sink.Addr)
+		require.NoError(r, err)
+		servetest.Await(r.T, "DHCP to get through", func() bool { return sink.Count() == 1 })
+		sink.Close()
+	}
 	assert.InDelta(r, 1e6, download.Total(), 0.3e6)
 	assert.Less(r, used(), 1.9e12+140e3)
 }
