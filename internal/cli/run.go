@@ -22,6 +22,7 @@ const exitCannotRun, exitNotFound, exitSignal = 126, 127, 128
 type runFlags struct {
 	rate, ingressRate string
 	interfaces        []string
+	isGiven           func(flag string) bool
 }
 
 func (a *app) runCommand() *cobra.Command {
@@ -35,12 +36,15 @@ stay as they are. nettb exits as the command does, and under sudo runs it as the
   sudo nettb run --rate 5mbit -- rsync -a photos/ backup:photos/`,
 		RunE: func(cmd *cobra.Command, args []string) error { return a.run(cmd.Context(), args, flags) },
 	}
+	flags.isGiven = cmd.Flags().Changed
 	cmd.Flags().SetInterspersed(false)
 	cmd.Flags().SortFlags = false
 	cmd.Flags().StringVar(&flags.rate, "rate", "", "`RATE` for what the command sends")
 	cmd.Flags().StringVar(&flags.ingressRate, "ingress-rate", "", "`RATE` for what it receives")
 	cmd.Flags().StringArrayVar(&flags.interfaces, "interface", nil, "limit it on the interface `NAME` (default: those of the default routes)")
 	_ = cmd.RegisterFlagCompletionFunc("interface", a.completeAnyTarget)
+	_ = cmd.RegisterFlagCompletionFunc("rate", cobra.NoFileCompletions)
+	_ = cmd.RegisterFlagCompletionFunc("ingress-rate", cobra.NoFileCompletions)
 	return cmd
 }
 
@@ -80,7 +84,7 @@ func (f runFlags) options() (options run.Options, err error) {
 		name, text string
 		direction  policy.Direction
 	}{{"rate", f.rate, policy.Egress}, {"ingress-rate", f.ingressRate, policy.Ingress}} {
-		if flag.text == "" {
+		if !f.isGiven(flag.name) {
 			continue
 		}
 		if options.Rates[flag.direction], err = policy.ParseRate(flag.text); err != nil {

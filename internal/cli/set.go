@@ -38,9 +38,10 @@ and its traffic also spends the target's --rate.
 	flags := addLimitFlags(cmd)
 	directions := addDirectionFlags(cmd, "limit what leaves the target (the default)", "limit what arrives at the target")
 	var isDryRun bool
-	var duration time.Duration
+	var duration string
 	cmd.Flags().BoolVar(&isDryRun, "dry-run", false, "print what would change, and change nothing")
-	cmd.Flags().DurationVar(&duration, "for", 0, "put back what was there after this `TIME`, such as 10m")
+	cmd.Flags().StringVar(&duration, "for", "", "put back what was there after this `TIME`, such as 10m")
+	_ = cmd.RegisterFlagCompletionFunc("for", cobra.NoFileCompletions)
 	a.addYesFlag(cmd)
 	a.completeLimitFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -52,8 +53,10 @@ and its traffic also spends the target's --rate.
 		if request.Edit, err = flags.editor(request.Direction); err != nil {
 			return err
 		}
-		if request.For = duration; cmd.Flags().Changed("for") && duration < time.Second {
-			return usagef("--for %s is too short: write a time such as 30s, 10m or 2h", duration)
+		if cmd.Flags().Changed("for") {
+			if request.For, err = parseFor(duration); err != nil {
+				return err
+			}
 		}
 		changes, err := a.set(cmd.Context(), request, isDryRun)
 		return a.report(changes, err, reportOptions{isDryRun: isDryRun, detail: func(change loader.Change) error {
@@ -66,6 +69,21 @@ and its traffic also spends the target's --rate.
 		}})
 	}
 	return cmd
+}
+
+// parseFor reads Go's spellings, such as 10m and 1h30m, and those of the settings, such as 5min and 1d.
+func parseFor(text string) (time.Duration, error) {
+	const advice = "write a time such as 30s, 10m, 2h or 1d"
+	duration, err := time.ParseDuration(text)
+	if size, _ := policy.ParseSize(text); size.Unit == policy.Nanoseconds {
+		duration = time.Duration(size.Amount)
+	} else if err != nil {
+		return 0, usagef("--for %s is not a time: %s", policy.Quote(text), advice)
+	}
+	if duration < time.Second {
+		return 0, usagef("--for %s is too short: %s", duration, advice)
+	}
+	return duration, nil
 }
 
 func (a *app) set(ctx context.Context, request loader.Request, isDryRun bool) (changes []loader.Change, err error) {

@@ -49,6 +49,11 @@ func (a *app) usageCommand() *cobra.Command {
 				}
 				flags.reading = &amount
 			}
+			for _, name := range []string{"rule", "subscriber"} {
+				if flag := cmd.Flag(name); flag.Changed && flag.Value.String() == "" {
+					return usagef("--%s is empty: name one, or leave the flag out", name)
+				}
+			}
 			switch {
 			case flags.csv && a.json:
 				return usagef("--csv and --json are two formats: give one of them")

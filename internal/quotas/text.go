@@ -73,11 +73,14 @@ func Amount(usage loader.Usage, count uint64) string {
 
 // Resets says when use comes back: "2027-01-01 00:00, in 4d 18h".
 func Resets(usage loader.Usage, now time.Time) string {
-	layout := "2006-01-02 15:04"
+	return resetsAt(usage, now) + ", " + ResetsIn(usage, now)
+}
+
+func resetsAt(usage loader.Usage, now time.Time) string {
 	if usage.Resets.Sub(now) < time.Minute {
-		layout = time.TimeOnly
+		return usage.Resets.Format(time.TimeOnly)
 	}
-	return usage.Resets.Format(layout) + ", " + ResetsIn(usage, now)
+	return usage.Resets.Format("2006-01-02 15:04")
 }
 
 // ResetsIn is the end of Resets.
@@ -134,13 +137,13 @@ func State(usage loader.Usage) string {
 func Table(all []loader.Usage, now time.Time) *display.Table {
 	const barWidth = 10
 	table := &display.Table{Columns: []display.Column{
-		{Title: "LIMIT"}, {Title: "QUOTA"}, {}, {Title: "USED", Right: true}, {Title: "LEFT", Right: true, Spare: true}, {Title: "RESETS"},
-		{Title: "STATE", Optional: true},
+		{Title: "LIMIT"}, {Title: "QUOTA", Spare: true}, {}, {Title: "USED", Right: true, Spare: true}, {Title: "LEFT", Right: true, Spare: true},
+		{Title: "RESETS", Right: true}, {Title: "STATE", Optional: true},
 	}}
 	for _, usage := range Distinct(all) {
 		table.AddCells(display.Cell{Text: Name(usage)}, display.Cell{Text: Allowance(usage.Quota)}, Bar(usage, barWidth),
 			display.Cell{Text: Amount(usage, usage.Used)}, display.Cell{Text: Amount(usage, usage.Left())},
-			display.Cell{Text: Resets(usage, now)}, display.Cell{Text: State(usage)})
+			display.Cell{Text: ResetsIn(usage, now) + " (" + resetsAt(usage, now) + ")"}, display.Cell{Text: State(usage)})
 	}
 	return table
 }

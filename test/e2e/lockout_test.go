@@ -28,6 +28,10 @@ func TestSetDryRunChangesNothing(t *testing.T) {
 	assert.Equal(t, before, labtest.Snapshot(t, n.Sender, nettb.StateDir))
 	assert.Empty(t, waiters(t, nettb))
 	assertRefused(t, nettb.Run(words("set eth0 --rate 1mbit --for 0s")...), 2, "too short")
+	assertRefused(t, nettb.Run(words("set eth0 --rate 1mbit --for 10")...), 2, "write a time such as")
+	for typed, want := range map[string]string{"5.5min": "5m", "1h30m30s": "1h30m", "1.1d": "26h2"} {
+		assert.Contains(t, nettb.Must(words("set eth0 --rate 1mbit --dry-run --for "+typed)...).Stdout, "undone in "+want)
+	}
 }
 
 // waiters lists the processes that wait to undo a change in the runner's own state folder.

@@ -77,7 +77,11 @@ func TestEverythingFitsEightyColumns(t *testing.T) {
 	}
 	assertFits("set eth0 --rate 1mbit --flow-rate 500kbit --overhead pppoe-ptm --max-flows 4096", "each flow")
 	assertFits("set eth0 --rule backup --proto tcp,udp --dport 873,8000-8100 --dst 10.0.0.0/8,2001:db8:1234:5678::/64,fd00::/8 --rate 100kbit", "fd00::/8")
+	assertFits("set eth0 --quota 500GB/month", "500GB/month")
+	assertFits("set eth0 --rule backup --quota 1kB/day --window sliding --over-quota 50kbit", "slowed to 50kbit")
+	assertFits("usage", "500GB/month")
 	sendDatagrams(t, n.Sender, lab.UDP{Count: 500}, n.Receiver.IPv4, 873)
+	assertFits("usage", "slowed to 50kbit")
 	assertFits("status", "873,8000-8100")
 	assertFits("stats", "DROPPED")
 	assertFits("top eth0 --count 1 --interval 10ms", "backup")

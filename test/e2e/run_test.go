@@ -235,6 +235,7 @@ func TestRunRefusesBadInput(t *testing.T) {
 	before := labtest.Snapshot(t, n.Sender, nettb.StateDir)
 	for line, phrase := range map[string]string{
 		"run --rate 1mbit": "name a COMMAND", "run true --rate 1mbit": "give --rate", "run --ingress-rate 1mbps true": "--ingress-rate 1mbps",
+		"run --rate= --ingress-rate 1mbit true":  "is not a rate",
 		"run --rate 1mbit --interface eth9 true": "eth9 does not exist", "run --rate 1mbit --interface container:web true": "namespace",
 	} {
 		assertRefused(t, nettb.Run(words(line)...), 2, phrase)

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/csv"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -62,7 +63,7 @@ func TestUsageIsShownAndEntered(t *testing.T) {
 	assert.Equal(t, quotaUsage{
 		Target: "eth0", Direction: "egress", Rule: "-dns", QuotaPackets: 2, UsedPackets: 2, Exhausted: true, Resets: found[1].Resets,
 	}, found[1])
-	const row = `eth0 egress +10kB/month +■■■■■·····  50% +5.00 kB +5.00 kB +\d+-\d+-15 00:00, in \d`
+	const row = `eth0 egress +10kB/month +■■■■■·····  50% +5.00 kB +5.00 kB +in \d.* \(\d+-\d+-15 00:00\)`
 	assert.Regexp(t, row, nettb.Must("usage").Stdout)
 	assert.Regexp(t, row, nettb.Must(words("top --count 1 --interval 100ms")...).Stdout)
 	assert.Regexp(t, `(?s)enforced.*■{5}·{5}  50%  5.00 kB used; resets .*■{10} 100%`, nettb.Must("status").Stdout)
@@ -75,6 +76,7 @@ func TestUsageIsShownAndEntered(t *testing.T) {
 	assertRefused(t, nettb.Run(words("usage eth0 --set 5p")...), 2, "count different things")
 	assertRefused(t, nettb.Run(words("usage --set 0")...), 2, "needs a TARGET")
 	assertRefused(t, nettb.Run(words("usage eth0 --rule web --set 0")...), 1, "no such quota")
+	assertRefused(t, nettb.Run(words("usage eth0 --rule= --set 0")...), 2, "--rule is empty")
 	entered := usageOf(nettb, "eth0 --set 9kB")
 	assert.Equal(t, found[0].Resets, entered[0].Resets)
 	assert.EqualValues(t, 2, entered[1].UsedPackets)
@@ -186,4 +188,34 @@ func TestServeLogsQuotasAndSavesThemAsItStops(t *testing.T) {
 	nettb, _ = rebooted(t, nettb)
 	nettb.Must(words("set eth0 --quota 1MB/1h")...)
 	assert.EqualValues(t, 7000, usageOf(nettb, "eth0")[0].UsedBytes)
+}
+
+func TestUsageFollowsAChangeOfQuotaBothOverAReboot(t *testing.T) {
+	skipIfEmulated(t)
+	t.Parallel()
+	nettb, _ := onPair(t)
+	var used uint64
+	for _, step := range []struct {
+		both    bool
+		reading uint64
+	}{{false, 300}, {true, 800}, {false, 100}, {true, 0}} {
+		nettb, _ = rebooted(t, nettb)
+		nettb.Must(words(fmt.Sprint("set eth0 --quota 1GB/1h --quota-both=", step.both))...)
+		assert.Equal(t, used, usageOf(nettb, "eth0")[0].UsedBytes)
+		used = usageOf(nettb, fmt.Sprintf("eth0 --set %dB", step.reading))[0].UsedBytes
+	}
+}
+
+func TestAQuotaThatIsPutBackFindsItsDataFolder(t *testing.T) {
+	skipIfEmulated(t)
+	t.Parallel()
+	nettb, _ := onPair(t)
+	nettb.Must(words("set eth0 --quota 1GB/1h")...)
+	nettb.Must(words("set eth0 --quota none --for 1h")...)
+	link, err := os.Readlink(filepath.Join(nettb.StateDir, "bpf", "usage", "data"))
+	require.NoError(t, err, "whoever undoes the change may not know --data-dir")
+	assert.Equal(t, nettb.DataDir, link)
+	nettb.Must("set", "eth0")
+	assert.NoDirExists(t, filepath.Join(nettb.StateDir, "bpf", "usage"))
+	awaitNoWaiter(t, nettb)
 }
