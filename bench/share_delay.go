@@ -17,7 +17,7 @@ type timedStream struct {
 	stop func() (sent int)
 }
 
-func (t *trial) startTimed(n *lab.Network, port uint16, size int, every time.Duration) timedStream {
+func (t *trial) startTimed(n *lab.Network, port uint16, size, atOnce int, every time.Duration) timedStream {
 	sink := t.sink(n.Receiver, port)
 	var conn *net.UDPConn
 	check(n.Sender.Do(func() (err error) {
@@ -30,9 +30,11 @@ func (t *trial) startTimed(n *lab.Network, port uint16, size int, every time.Dur
 		sent, payload, ticker := 0, make([]byte, size-payloadAt), time.NewTicker(every)
 		defer ticker.Stop()
 		for ; ctx.Err() == nil; <-ticker.C {
-			binary.BigEndian.PutUint64(payload, uint64(time.Now().UnixNano()))
-			_, _ = conn.Write(payload) // one that the limiter refuses is lost
-			sent++
+			for range atOnce {
+				binary.BigEndian.PutUint64(payload, uint64(time.Now().UnixNano()))
+				_, _ = conn.Write(payload) // one that the limiter refuses is lost
+				sent++
+			}
 		}
 		count <- sent
 		return conn.Close()
@@ -71,7 +73,7 @@ func manyFlowsRow(count int, forwarded bool) row {
 		entries: against(func(t *trial, l limiter) sample {
 			n := t.limited(l, forwarded)
 			t.ready()
-			start, call := time.Now(), t.startTimed(n, secondPort, 1000, 20*time.Millisecond)
+			start, call := time.Now(), t.startTimed(n, secondPort, 1000, 1, 20*time.Millisecond)
 			t.sleep(500 * time.Millisecond)
 			idle := call.delay(start, time.Now(), 0.5)
 			meters := t.startTCP(n.Sender, n.Receiver, lab.TCP{}, count)
@@ -128,7 +130,7 @@ func reportedDelayRow(isShare bool) row {
 			n := t.limited(l, true)
 			t.ready()
 			flows(8).start(t, n, secondPort, rate)
-			stream := t.startTimed(n, firstPort, 1442, 3*time.Millisecond)
+			stream := t.startTimed(n, firstPort, 1442, 4, 5*time.Millisecond)
 			t.sleep(settling)
 			start, reported := time.Now(), []float64{}
 			for range readings {

@@ -133,6 +133,16 @@ func TestShareCatchesUpAfterAPause(t *testing.T) {
 	assert.InDelta(t, 10e6/8/1514-float64(atOnce), countPassed(r.flood(time.Second, flood)[0]), 3, "the target pays for it")
 }
 
+func TestShareReportsItsDelay(t *testing.T) {
+	t.Parallel()
+	for _, keys := range []string{"weight: 1", "weight: 9", "priority: low"} {
+		r := newRig(t, "rate: 4mbit, rules: [{name: r, dport: 1, "+keys+"}]")
+		outcomes := r.flood(6*time.Second, steady(toPort(0), 1514, 5e6), steady(toPort(1), 1514, 5.1e6))[1]
+		tally := r.rule("r")
+		assert.InDelta(t, 1.25, tally.ShareDelay(tally.ShareBacklog, r.config.Plan).Seconds()/longestDelay(since(outcomes, 5*time.Second)).Seconds(), 0.75, keys)
+	}
+}
+
 func TestShareThatIsPassedOverKeepsATrickle(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, "rate: 10mbit, rules: [{name: r, dport: 1, priority: low}]")
