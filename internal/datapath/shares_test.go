@@ -2,7 +2,6 @@ package datapath_test
 
 import (
 	"fmt"
-	"math"
 	"net/netip"
 	"slices"
 	"strings"
@@ -208,7 +207,7 @@ func TestCallPassesManyFlows(t *testing.T) {
 		var sum, squares float64
 		for _, flow := range outcomes[:count] {
 			got := rateOut(flow, time.Second, 2*time.Second)
-			sum, squares = sum+got, squares+math.Pow(got, 2)
+			sum, squares = sum+got, squares+got*got
 		}
 		assert.Greater(t, sum*sum/squares/float64(count), 0.98, "Jain's index of %d flows", count)
 	}
