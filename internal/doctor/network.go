@@ -42,11 +42,11 @@ func checkNetwork() []Check {
 }
 
 func checkAttach(scratch *lab.Namespace, device netdev.Device) Check {
-	point, err := hook.Choose(device, policy.Egress)
+	chosen, err := hook.Choose(device, policy.Egress)
 	if err != nil {
 		return Check{"attach", Failed, err.Error()}
 	}
-	if point.Method == hook.TCX {
+	if chosen.Method == hook.TCX {
 		return Check{"attach", OK, "with tcx"}
 	}
 	if err := tryClsact(scratch.Netlink, device.Attrs().Index); err != nil {
