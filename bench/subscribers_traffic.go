@@ -6,6 +6,7 @@ import (
 	"math"
 	"net/netip"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -139,36 +140,80 @@ func planRows() (rows []row) {
 	return rows
 }
 
-// siteRows fill a site with three subscribers. The first has one connection and a minimum of 40%.
-func siteRows() (rows []row) {
-	rate, expected := sharedRate(), []float64{0.6, 0.2, 0.2}
-	for _, c := range []struct {
-		greedy    traffic
-		forwarded bool
-	}{{flows(16), true}, {udpFlood, true}, {flows(16), false}} {
-		measure := func(t *trial) sample {
-			n, end := t.network(c.forwarded)
-			addresses := []netip.Addr{moreAddress(n, 3), n.Receiver.IPv4, moreAddress(n, 4)}
-			file := t.subscriberFile(manySubscribers(), usualPlan, fmt.Sprintf("sure,%s,1gbit,,%s,,tower", addresses[0], bits(0.4*rate)),
-				fmt.Sprintf("greedy,%s,1gbit,,,,tower", addresses[1]), fmt.Sprintf("modest,%s,1gbit,,,,tower", addresses[2]))
-			nettb("--subscribers", file, "--rule", "tower", "--site", "tower", "--rate", bits(rate)).install(t, end)
-			t.ready()
-			one := func(to netip.Addr) *lab.Meter {
-				return t.startTCP(n.Sender, n.Receiver, lab.TCP{Destination: to}, 1)[0]
-			}
-			meters := []*lab.Meter{one(addresses[0]), nil, one(addresses[2])}
-			meters[1] = c.greedy.start(t, n, firstPort, rate)
-			t.sleep(settling)
-			return t.watchNow(n.Receiver, shortened(shareWindow, time.Second)).shares(meters, rate)
-		}
-		rows = append(rows, row{
-			name: fmt.Sprintf("a full site: 1 TCP with a minimum of 40%%, %s and 1 TCP, %s, %s", c.greedy, pathName(c.forwarded), rateName(rate)),
-			load: max(loadAt(2*rate), 1.0/8), entries: []entry{{name: "nettb", measure: measure}},
-			show: func(s sample) string { return fmt.Sprintf("%.1f, %.1f and %.1f%%", 100*s[0], 100*s[1], 100*s[2]) },
-			targets: []target{{"60, 20 and 20%, within 3 points", func(r results) bool {
-				return slices.EqualFunc(r.own(), expected, func(got, want float64) bool { return math.Abs(got-want) <= 0.03 })
-			}}},
-		})
+// neighbour is so many like subscribers of a site. Its rates, and what each is due, are parts of the site's.
+type neighbour struct {
+	count              int
+	traffic            traffic
+	rate, minimum, due float64
+}
+
+func siteRows() []row {
+	sure, modest := neighbour{1, flows(1), 2, 0.4, 0.6}, neighbour{1, flows(1), 2, 0, 0.2}
+	rows := []row{
+		siteRow("1 TCP with a minimum of 40%, 16 TCP and 1 TCP", true, sure, neighbour{1, flows(16), 2, 0, 0.2}, modest),
+		siteRow("1 TCP with a minimum of 40%, a flood and 1 TCP", true, sure, neighbour{1, udpFlood, 2, 0, 0.2}, modest),
+		siteRow("1 TCP with a minimum of 40%, 16 TCP and 1 TCP", false, sure, neighbour{1, flows(16), 2, 0, 0.2}, modest),
+		siteRow("1 TCP on a plan of 20% that is all minimum, 16 TCP and 1 TCP", true,
+			neighbour{1, flows(1), 0.2, 0.2, 0.2}, neighbour{1, flows(16), 2, 0.05, 0.4}, neighbour{1, flows(1), 2, 0.05, 0.4}),
+		siteRow("1 TCP alone", true, neighbour{1, flows(1), 2, 0.1, 1}),
 	}
-	return rows
+	return append(rows, siteRow("1 TCP with a minimum of 25%, 16 TCP and 23 of 1 TCP", true,
+		neighbour{1, flows(1), 2, 0.25, 0.28}, neighbour{1, flows(16), 2, 0, 0.03}, neighbour{23, flows(1), 2, 0, 0.03}))
+}
+
+// siteRow measures the mean part of each kind of neighbour, and then the total.
+func siteRow(name string, forwarded bool, neighbours ...neighbour) row {
+	rate := sharedRate()
+	measure := func(t *trial) (parts sample) {
+		n, end := t.network(forwarded)
+		var rows []string
+		addresses, meters := make([][]netip.Addr, len(neighbours)), make([]*lab.Meter, len(neighbours))
+		for i, kind := range neighbours {
+			for range kind.count {
+				address := moreAddress(n, byte(3+len(rows)))
+				addresses[i] = append(addresses[i], address)
+				rows = append(rows, fmt.Sprintf("%s,%[1]s,%s,,%s,,tower", address, bits(kind.rate*rate), bits(kind.minimum*rate)))
+			}
+		}
+		nettb("--subscribers", t.subscriberFile(manySubscribers(), usualPlan, rows...), "--rule", "tower", "--site", "tower", "--rate", bits(rate)).install(t, end)
+		t.ready()
+		for i, kind := range neighbours {
+			meters[i] = lab.NewMeter()
+			for _, address := range addresses[i] {
+				if kind.traffic != udpFlood {
+					t.startTCP(n.Sender, n.Receiver, lab.TCP{Destination: address, Meter: meters[i]}, kind.traffic.flows)
+					continue
+				}
+				sink := must(n.Receiver.Listen(address, 0))
+				t.cleanup(sink.Close)
+				t.sendUDP(n.Sender, lab.UDP{Size: 1442, Rate: 2 * rate}, sink.Addr)
+				meters[i] = sink.Meter
+			}
+		}
+		t.sleep(settling)
+		total := 0.0
+		for i, part := range t.watchNow(n.Receiver, shortened(shareWindow, time.Second)).shares(meters, rate) {
+			parts, total = append(parts, part/float64(neighbours[i].count)), total+part
+		}
+		return append(parts, total)
+	}
+	var due sample
+	for _, kind := range neighbours {
+		due = append(due, kind.due)
+	}
+	list := func(format string, parts sample) string {
+		var texts []string
+		for _, part := range parts {
+			texts = append(texts, fmt.Sprintf(format, 100*part))
+		}
+		return strings.Join(texts, ", ") + "%"
+	}
+	return row{
+		name: fmt.Sprintf("a full site: %s, %s, %s", name, pathName(forwarded), rateName(rate)),
+		load: max(loadAt(rate), 1.0/8), entries: []entry{{name: "nettb", measure: measure}},
+		show: func(s sample) string { return list("%.1f", s[:len(due)]) + ", total " + showShare(s[len(due):]) },
+		targets: []target{{list("%.0f", due) + ", within 3 points", func(r results) bool {
+			return slices.EqualFunc(r.own()[:len(due)], due, func(got, want float64) bool { return math.Abs(got-want) <= 0.03 })
+		}}},
+	}
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "gate.h"
+#include "ration.h"
 #include "slow.h"
 
 struct outcomes {
@@ -33,9 +34,16 @@ static __always_inline int admit_control(const struct packet *packet, struct clo
 
 /* In the queues that subscribers divide, a packet within its minimum is not judged by its backlog.
  */
-__noinline int admit_minimum(struct outcomes *outcomes, const struct packet *packet)
+__noinline int admit_minimum(struct outcomes *outcomes, const struct packet *packet,
+			     const struct terms *terms, struct flow *flow)
 {
-	for (int i = GATE_RULE; outcomes && packet && i < GATES; i++) {
+	if (!outcomes || !packet)
+		return 0;
+	EACH_GATE (i) {
+		if (i < GATE_RULE)
+			continue;
+		if (setup.waiter == WAITER_HTB)
+			ration_examine(&outcomes->at[i], packet, terms, flow);
 		if (packet->is_within_minimum)
 			outcomes->at[i].found &= ~(IS_LONG | IS_TOO_LONG);
 		else if (outcomes->at[i].found & IS_RESERVED)
@@ -136,7 +144,7 @@ __noinline int admit(struct packet *packet, const struct terms *terms, struct fl
 		}
 	}
 	if (setup.subscriber_side && setup.has_share_by)
-		admit_minimum(&outcomes, packet);
+		admit_minimum(&outcomes, packet, terms, flow);
 	if (setup.waiter && packet->is_sparse)
 		admit_skip(&outcomes, packet, backlog->streak);
 

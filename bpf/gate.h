@@ -40,6 +40,7 @@ struct gate {
 	struct lease *lease;     /* NULL but for a target that polices */
 	struct share *share;     /* NULL but for a target that is divided */
 	struct address *address; /* NULL but under share-by */
+	struct ration *ration;   /* NULL but for a rule and the target */
 };
 
 static __always_inline int gate_is_loaded(enum gate_index index)
@@ -71,8 +72,8 @@ static __always_inline int gate_find_target(struct gate *gate, const struct pack
 	struct pool *pool = &state->target;
 	struct tally *total;
 
-	*gate = (struct gate){&terms->target, &pool->clock, &pool->queue, &flow->backlog.finish[2],
-			      &pool->peak};
+	*gate = (struct gate){&terms->target,           &pool->clock, &pool->queue,
+			      &flow->backlog.finish[2], &pool->peak,  .ration = &pool->ration};
 	/* A shaper's leases are for the fast path only: here they would hide its queue. */
 	if (setup.has_leases && terms->target.lease && !terms->target.fair_wait &&
 	    (total = map_at(&totals, 0)))
@@ -85,6 +86,7 @@ static __always_inline int gate_find_target(struct gate *gate, const struct pack
 		return 0;
 	gate->share = &pool->share;
 	gate->queue = &pool->share.queue;
+	gate->ration = &pool->share.ration;
 	return 1;
 }
 
@@ -116,8 +118,9 @@ static __always_inline int gate_find(struct gate *gate, enum gate_index index,
 	} else if (setup.has_rules && index == GATE_RULE) {
 		if (!(pool = map_at(&rule_pools, packet->slot)))
 			return 0;
-		*gate = (struct gate){&terms->rule, &pool->clock, &pool->queue,
-				      &flow->backlog.finish[1], &pool->peak};
+		*gate = (struct gate){&terms->rule, &pool->clock,
+				      &pool->queue, &flow->backlog.finish[1],
+				      &pool->peak,  .ration = &pool->ration};
 		if (setup.has_share_by)
 			gate->address = address_find(packet, &terms->rule_by, state);
 	} else {

@@ -28,6 +28,7 @@ type NettbAddress struct {
 	Finish     uint64
 	Lane       uint64
 	LaneKeptNs uint64
+	RationMark uint64
 }
 
 type NettbAddressKey struct {
@@ -262,6 +263,12 @@ type NettbPool struct {
 		Sparse       NettbClock
 		NextLane     uint64
 	}
+	Ration struct {
+		_         structs.HostLayout
+		Level     uint64
+		MovedAt   uint64
+		HeldUntil uint64
+	}
 	Share struct {
 		_     structs.HostLayout
 		Queue struct {
@@ -272,6 +279,12 @@ type NettbPool struct {
 			CrowdedUntil uint64
 			Sparse       NettbClock
 			NextLane     uint64
+		}
+		Ration struct {
+			_         structs.HostLayout
+			Level     uint64
+			MovedAt   uint64
+			HeldUntil uint64
 		}
 		Owed    int64
 		Offered uint64

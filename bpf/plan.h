@@ -72,7 +72,8 @@ __noinline int plan_apply(struct terms *own, const struct terms *usual, struct p
 		}
 		unit = MAX(unit, subscriber->slowed_unit);
 	}
-	if (setup.has_share_by && direction->min_unit)
+	packet->has_minimum = setup.has_share_by && direction->min_unit;
+	if (packet->has_minimum)
 		packet->is_within_minimum =
 			clock_debt(direction->minimum_empty_at, packet->now_ns << TICK_BITS) <= 0;
 	plan_fill_terms(own, usual, unit);

@@ -63,9 +63,15 @@ struct queue {
 	__u64 next_lane;
 };
 
+/* How much each subscriber in a queue under HTB may have sent beyond its minimum. */
+struct ration {
+	__u64 level, moved_at, held_until;
+};
+
 /* The state of a share. */
 struct share {
 	struct queue queue;
+	struct ration ration;
 	__s64 owed;    /* its part of the target's debt */
 	__u64 offered; /* how much of the target's time it could have used lately */
 };
@@ -74,6 +80,7 @@ struct share {
 struct pool {
 	struct clock clock, peak;
 	struct queue queue;
+	struct ration ration;
 	struct share share;
 	__u64 unpaid; /* of a slow rule's debt, what the target has not been charged for */
 };
@@ -84,6 +91,7 @@ struct address {
 	struct queue queue; /* of its flows */
 	__u64 finish;
 	__u64 lane, lane_kept_ns;
+	__u64 ration_mark;
 };
 
 /* What a flow has waiting. Zero is valid, and packets that wait for nothing may pass unseen. */

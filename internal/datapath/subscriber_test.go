@@ -33,9 +33,15 @@ type planRig struct {
 
 // newPlanRig gives the subscribers, written as "addresses=::1 down=1mbit", the rows from 1.
 func newPlanRig(t *testing.T, limit string, subscribers ...string) *planRig {
+	return newPlanRigAt(t, policy.Site{Waiter: policy.FQ}, limit, subscribers...)
+}
+
+func newPlanRigAt(t *testing.T, site policy.Site, limit string, subscribers ...string) *planRig {
 	r := &planRig{rig: &rig{t: t, config: configOf(t, "subscribers: unread.csv, "+limit), now: datapath.Now()}, table: newSubscriberTable(t)}
 	r.config.Subscribers = datapath.SubscriberConfig{Side: r.config.Plan.Subscribers.SideAt(policy.Egress), Table: r.table}
 	var err error
+	r.config.Plan, err = limitOf(t, "subscribers: unread.csv, "+limit).Plan(site)
+	require.NoError(t, err)
 	r.Simulator, err = datapath.NewSimulator(r.config, nil)
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, r.Close()) })
@@ -143,16 +149,21 @@ func TestASubscribersQuotaBlocksOrSlowsUntilItResets(t *testing.T) {
 
 func TestAFullSiteGivesMinimumsAndThenEqualParts(t *testing.T) {
 	t.Parallel()
-	for _, limit := range []string{"rate: 1gbit, rules: [{name: a, site: a, rate: 4mbit}]", "rate: 4mbit"} {
-		r := newPlanRig(t, limit, "addresses=10.1.0.1 down=9mbit min-down=1.6mbit site=a", "addresses=10.1.0.2,fd00::2 down=9mbit site=a",
+	const withSite = "rate: 1gbit, rules: [{name: a, site: a, rate: 4mbit}]"
+	fq, htb := policy.Site{Waiter: policy.FQ}, policy.Site{Waiter: policy.HTB, Obstacle: "no fq"}
+	for _, c := range []struct {
+		site  policy.Site
+		limit string
+	}{{fq, withSite}, {fq, "rate: 4mbit"}, {htb, withSite}, {htb, "rate: 4mbit"}} {
+		r := newPlanRigAt(t, c.site, c.limit, "addresses=10.1.0.1 down=9mbit min-down=1.6mbit site=a", "addresses=10.1.0.2,fd00::2 down=9mbit site=a",
 			"addresses=10.1.0.3 down=9mbit site=a", "addresses=10.1.0.4 down=200kbit site=a")
 		greedy := steady(nil, 1000, 8e6)
 		greedy.frame = func(n int) []byte { return to([]string{"10.1.0.2", "fd00::2"}[n%2], n%31) }
-		const length = 4 * time.Second
+		const length = 6 * time.Second
 		outcomes := r.flood(length, steady(to("10.1.0.1", 1), 1000, 3.1e6), greedy, steady(to("10.1.0.3", 1), 1000, 1.3e6), steady(to("10.1.0.4", 1), 1000, 0.5e6))
 		const equalPart = (4e6 - 1.6e6 - 200e3) / 3
 		for i, want := range []float64{1.6e6 + equalPart, equalPart, equalPart, 200e3} {
-			assert.InEpsilon(t, want, rateOut(outcomes[i], time.Second, length), 0.05, "subscriber %d under %s", i+1, limit)
+			assert.InEpsilon(t, want, rateOut(outcomes[i], 3*time.Second, length), 0.05, "subscriber %d under %v", i+1, c)
 		}
 	}
 }
