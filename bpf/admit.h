@@ -42,8 +42,7 @@ __noinline int admit_minimum(struct outcomes *outcomes, const struct packet *pac
 	EACH_GATE (i) {
 		if (i < GATE_RULE)
 			continue;
-		if (setup.waiter == WAITER_HTB)
-			ration_examine(&outcomes->at[i], packet, terms, flow);
+		ration_examine(&outcomes->at[i], packet, terms, flow);
 		if (packet->is_within_minimum)
 			outcomes->at[i].found &= ~(IS_LONG | IS_TOO_LONG);
 		else if (outcomes->at[i].found & IS_RESERVED)

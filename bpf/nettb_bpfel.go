@@ -264,10 +264,12 @@ type NettbPool struct {
 		NextLane     uint64
 	}
 	Ration struct {
-		_         structs.HostLayout
-		Level     uint64
-		MovedAt   uint64
-		HeldUntil uint64
+		_          structs.HostLayout
+		Level      uint64
+		RaisedAt   uint64
+		Risen      uint64
+		Pacer      uint64
+		PacedUntil uint64
 	}
 	Share struct {
 		_     structs.HostLayout
@@ -281,10 +283,12 @@ type NettbPool struct {
 			NextLane     uint64
 		}
 		Ration struct {
-			_         structs.HostLayout
-			Level     uint64
-			MovedAt   uint64
-			HeldUntil uint64
+			_          structs.HostLayout
+			Level      uint64
+			RaisedAt   uint64
+			Risen      uint64
+			Pacer      uint64
+			PacedUntil uint64
 		}
 		Owed    int64
 		Offered uint64

@@ -72,11 +72,15 @@ __noinline int plan_apply(struct terms *own, const struct terms *usual, struct p
 		}
 		unit = MAX(unit, subscriber->slowed_unit);
 	}
-	packet->has_minimum = setup.has_share_by && direction->min_unit;
-	if (packet->has_minimum)
-		packet->is_within_minimum =
-			clock_debt(direction->minimum_empty_at, packet->now_ns << TICK_BITS) <= 0;
 	plan_fill_terms(own, usual, unit);
+	if (!setup.has_share_by || !direction->min_unit || !own)
+		return 1;
+
+	__u64 now = packet->now_ns << TICK_BITS;
+	__s64 spare = setup.shapes_subscribers ? 0 : own->address.burst / 2;
+
+	packet->is_within_minimum = clock_debt(direction->minimum_empty_at, now) <= 0;
+	packet->may_pace = !unit || clock_debt(direction->clock.empty_at, now) < -spare;
 	return 1;
 }
 

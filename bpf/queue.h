@@ -79,20 +79,16 @@ static __always_inline void queue_append(struct queue *queue, __u64 *finish, __u
 	queue->owed += cost;
 }
 
-/* Books the place that queue_place found. What a subscriber sends within its minimum adds to the
- * backlog, and is not held against its equal part; for HTB, see ration.h. */
+/* Books the place that queue_place found, and what counts against a ration. */
 __noinline int queue_join(struct queue *queue, struct address *address, __u64 *finish, __u64 cost,
 			  int is_within_minimum)
 {
 	if (!queue || !finish)
 		return 0;
 	if (setup.has_share_by && address) {
-		if (!is_within_minimum && setup.waiter == WAITER_HTB && setup.subscriber_side)
+		if (!is_within_minimum && setup.subscriber_side)
 			address->ration_mark += cost;
-		if (is_within_minimum && setup.waiter == WAITER_FQ)
-			queue->owed += cost;
-		else
-			queue_append(queue, &address->finish, cost);
+		queue_append(queue, &address->finish, cost);
 		queue = &address->queue;
 	}
 	queue_append(queue, finish, cost);

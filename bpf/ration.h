@@ -1,11 +1,31 @@
-/* Minimums under HTB, whose lanes get equal turns whatever a subscriber is due. A hungry subscriber
- * with a minimum gets more only if the others send less, so they are put on a ration. Each one's
- * mark counts what it has sent beyond its minimum, and may lead the queue's level only so far. The
- * level outruns any sender, but stands still while such a subscriber has packets waiting and lags
- * behind. Nothing here is locked: a race costs a little fairness. */
+/* Subscribers' minimums. A queue gives its subscribers equal turns, so one with a minimum gets more
+ * only if the others send less, and they are put on a ration. Each one's mark counts what it has
+ * sent beyond its minimum, and may lead the queue's level only so far. While subscribers with a
+ * minimum have packets waiting, the level follows the mark of the one that lags the most, which
+ * sets the pace. Otherwise it outruns any sender. Nothing here is locked: a race costs a little
+ * fairness. */
 #pragma once
 
 #include "gate.h"
+
+/* A mark may lead by what the level has risen in about this long, which outlasts a pause of TCP. */
+#define RATION_MEMORY ((500 * NS_PER_MS) << TICK_BITS)
+
+/* Raises the level by the pacer's lead, or by the time that has passed times a speed. */
+__noinline int ration_raise(struct ration *ration, __u64 rise, __u64 speed, __u64 most, __u64 now)
+{
+	if (!ration)
+		return 0;
+
+	__u64 elapsed = MIN(MAX(-clock_debt(READ_ONCE(ration->raised_at), now), 0), RATION_MEMORY);
+
+	rise = MAX(rise, speed * elapsed);
+	ration->level += rise;
+	ration->raised_at = now;
+	rise += proportion(READ_ONCE(ration->risen), RATION_MEMORY, RATION_MEMORY + elapsed);
+	ration->risen = MIN(rise, most);
+	return 0;
+}
 
 /* Adds to the findings at a gate that the packet has been examined at. */
 __noinline int ration_examine(struct outcome *outcome, const struct packet *packet,
@@ -18,29 +38,36 @@ __noinline int ration_examine(struct outcome *outcome, const struct packet *pack
 	    !gate.ration || !gate.bucket->fair_wait)
 		return 0;
 
+	const struct bucket *bucket = gate.bucket;
 	struct ration *ration = gate.ration;
-	__u64 now = packet->now_ns << TICK_BITS, debt = clock_wait(gate.clock, 0, now);
-	__u64 patience = gate.bucket->fair_wait, most = gate.bucket->queue / 2;
-	__u64 elapsed = MAX(-clock_debt(READ_ONCE(ration->moved_at), now), 0);
-
-	/* With little waiting, the link would soon be idle. */
-	if (debt < patience / 4 || clock_debt(READ_ONCE(ration->held_until), now) < 0)
-		ration->level += 2 * MIN(elapsed, most);
-	ration->moved_at = now;
-
-	__u64 level = READ_ONCE(ration->level), lead = READ_ONCE(gate.address->ration_mark) - level;
+	__u64 now = packet->now_ns << TICK_BITS, short_wait = bucket->fair_wait / 4;
+	__u64 lead = READ_ONCE(gate.address->ration_mark) - READ_ONCE(ration->level);
+	int is_paced = clock_debt(READ_ONCE(ration->paced_until), now) > 0;
 
 	if (lead > IMPOSSIBLE_DEBT) {
-		gate.address->ration_mark = level;
+		gate.address->ration_mark = ration->level;
 		lead = 0;
 	}
-	if (packet->has_minimum && lead < most / 2 && outcome->wait > patience / 4 &&
-	    queue_ahead(gate.queue, gate.address->finish))
-		ration->held_until = now + patience;
-	if (lead > most && !packet->is_within_minimum)
+	if (!packet->may_pace && ration->pacer == packet->subscriber)
+		ration->paced_until = now;
+	if (packet->may_pace && outcome->wait > short_wait &&
+	    queue_ahead(gate.queue, gate.address->finish) &&
+	    (!is_paced || !lead || ration->pacer == packet->subscriber)) {
+		ration->pacer = packet->subscriber;
+		ration->paced_until = now + bucket->queue;
+	}
+	/* With nothing waiting, a level that stood still would leave the link idle. */
+	ration_raise(ration, ration->pacer == packet->subscriber && packet->may_pace ? lead : 0,
+		     is_paced ? !(outcome->found & HAS_DEBT) : 2, bucket->queue / 2, now);
+	if (packet->is_within_minimum || !is_paced || ration->pacer == packet->subscriber)
+		return 0;
+
+	__u64 most = MAX(MAX(READ_ONCE(ration->risen), gate.clock->stretch), bucket->few_packets);
+
+	if (lead > most)
 		outcome->found |= IS_FULL;
 	/* Its sparse packets may take a little more. */
-	if (lead > most + most / 8 && !packet->is_within_minimum)
+	if (lead > 2 * most)
 		outcome->found |= MUST_QUEUE;
 	return 0;
 }

@@ -63,9 +63,11 @@ struct queue {
 	__u64 next_lane;
 };
 
-/* How much each subscriber in a queue under HTB may have sent beyond its minimum. */
+/* How much each subscriber in a queue may have sent beyond its minimum. */
 struct ration {
-	__u64 level, moved_at, held_until;
+	__u64 level, raised_at;
+	__u64 risen; /* lately */
+	__u64 pacer, paced_until;
 };
 
 /* The state of a share. */
