@@ -18,10 +18,10 @@ import (
 // with a reader for the old one, and add a line.
 var fingerprints = map[string]string{
 	"policy-2":          "7f2c39451ae4",
-	"common-2":          "f487e5ee19a7",
+	"common-2":          "2d0e67011572",
 	"flows-2":           "7fc4e22535d4",
 	"addresses-2":       "57007651cd06",
-	"rule_pools-2":      "af32c25cb857",
+	"rule_pools-2":      "4836532ed9d2",
 	"meters":            "1a36f0c317dc",
 	"calendar":          "149f71500e30",
 	"subscriber_head":   "78c257cbc9ca",

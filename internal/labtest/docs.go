@@ -54,6 +54,8 @@ func stepsOf(language, code string) (steps []Step) {
 			code = "version: 1\nlimits:\n" + code
 		}
 		return []Step{{"nettb apply -f -", code}}
+	case "csv":
+		return []Step{{"cat >subscribers.csv", code}}
 	case "sh":
 		for line := range strings.Lines(strings.ReplaceAll(code, "\\\n", "")) {
 			if line = strings.TrimPrefix(strings.TrimSpace(line), "sudo "); strings.HasPrefix(line+" ", "nettb ") {

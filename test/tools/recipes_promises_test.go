@@ -4,6 +4,8 @@ package tools
 
 import (
 	"context"
+	"net"
+	"net/netip"
 	"os"
 	"os/exec"
 	"syscall"
@@ -11,6 +13,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/vishvananda/netlink"
 
 	"github.com/nettb/nettb/internal/lab"
 	"github.com/nettb/nettb/internal/labtest"
@@ -28,6 +31,8 @@ var promises = map[string]func(*reader){
 	"Limit a remote machine and keep SSH usable": (*reader).sshGoesFirst,
 	"Keep a VPS under its monthly allowance":     (*reader).onlySSHOutlastsTheAllowance,
 	"Cap each client of a router":                (*reader).clientsAreCapped,
+	"Give WireGuard peers a plan each":           (*reader).peersKeepToTheirPlans,
+	"Run a small ISP":                            (*reader).bakeryKeepsItsMinimum,
 }
 
 func (r *reader) pingsStayQuick() {
@@ -125,4 +130,35 @@ func (r *reader) clientsAreCapped() {
 	for _, limit := range r.limits() {
 		r.assertShare(limit, limit.FlowRate, limit.FlowBurst)
 	}
+}
+
+// subscriberAt puts an address beyond an interface, and returns that end with it.
+func (r *reader) subscriberAt(name, address string) *lab.End {
+	far, own := *r.ends[name].Peer, netip.MustParsePrefix(address+"/24")
+	require.NoError(r, far.AddAddress(own))
+	require.NoError(r, r.ends[name].Netlink.RouteReplace(&netlink.Route{
+		LinkIndex: r.ends[name].Index, Dst: &net.IPNet{IP: own.Addr().AsSlice(), Mask: net.CIDRMask(32, 32)},
+	}))
+	far.IPv4 = own.Addr()
+	return &far
+}
+
+func (r *reader) peersKeepToTheirPlans() {
+	const ahead = 8e6/8/4 + 128<<10
+	labtest.AssertTCPKeepsTo(r, 8e6, ahead, lab.TCP{}, [2]*lab.End{r.ends["wg0"], r.subscriberAt("wg0", "10.8.0.3")})
+	guest := r.subscriberAt("wg0", "10.8.0.9")
+	labtest.AssertTCPKeepsTo(r, 1e6, ahead, lab.TCP{Source: guest.IPv4}, [2]*lab.End{guest, r.ends["wg0"]})
+}
+
+func (r *reader) bakeryKeepsItsMinimum() {
+	start, flat, bakery := time.Now(), lab.NewMeter(), lab.NewMeter()
+	_, err := lab.TCP{Meter: flat}.StartMany(r.Context(), r.ends["lan0"], r.subscriberAt("lan0", "100.64.0.12"), 8)
+	require.NoError(r, err)
+	_, err = lab.TCP{Meter: bakery}.Start(r.Context(), r.ends["lan0"], r.subscriberAt("lan0", "100.64.0.13"))
+	require.NoError(r, err)
+	assert.Eventually(r, func() bool {
+		from, to := time.Now().Add(-2*time.Second), time.Now()
+		return bakery.Rate(from, to) > 28e6 && flat.Rate(from, to) > 4e6
+	}, 30*time.Second, 100*time.Millisecond, "equal parts would be 20 Mbit/s")
+	assert.LessOrEqual(r, float64(flat.Total()+bakery.Total()), 40e6/8*(time.Since(start).Seconds()+0.01)+256<<10)
 }

@@ -77,7 +77,7 @@ type reader struct {
 func newReader(t *testing.T) *reader {
 	host := labtest.Namespace(t)
 	r := &reader{T: t, nettb: labtest.Nettb(t, host), ends: map[string]*lab.End{}, dir: t.TempDir()}
-	for i, name := range []string{"eth0", "lan0", "wan0"} {
+	for i, name := range []string{"eth0", "lan0", "wan0", "wg0"} {
 		near, far, err := lab.Connect(host, name, labtest.Namespace(t), "eth0", byte(i+1), lab.Options{})
 		require.NoError(t, err)
 		require.NoError(t, far.RouteViaPeer())
@@ -114,7 +114,7 @@ func (r *reader) serveTheWeb() string {
 }
 
 func (r *reader) follow(step labtest.Step) {
-	local := strings.NewReplacer("backup.slice", filepath.Base(r.slice))
+	local := strings.NewReplacer("backup.slice", filepath.Base(r.slice), "/etc/nettb/subscribers", r.dir+"/subscribers")
 	step.Line, step.Input = local.Replace(step.Line), local.Replace(step.Input)
 	if strings.HasPrefix(step.Line, "nettb top") {
 		step.Line += " --count 1 --interval 100ms"
