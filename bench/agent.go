@@ -18,12 +18,12 @@ import (
 )
 
 // agentIdle is as long as the longest time between two of the agent's periodic jobs.
-const agentIdle = time.Minute
+const agentIdle = 2 * time.Minute
 
 var agentSuite = suite{
 	name: "agent",
 	method: "`nettb-agent` follows a real kube-apiserver and etcd, with no kubelet. The node has 250 pods, which `ptp` and `nettb-cni` have added, each limited in both directions. " +
-		"Memory is the peak resident size since the start, with one scrape. CPU time is over an idle minute. A change is timed from the end of `kubectl annotate` until `status` shows it.",
+		"Memory is the peak resident size since the start, with one scrape. CPU time is over two idle minutes, which hold at least one check of every limit. A change is timed from the end of `kubectl annotate` until `status` shows it.",
 	rows: func() []row {
 		return []row{{
 			name: "250 limited pods", entries: []entry{{name: "nettb", measure: agentWithPods}},
@@ -74,7 +74,6 @@ func agentWithPods(t *trial) sample {
 		}))
 	}
 
-	t.sleep(5 * time.Second)
 	process, idle := must(procfs.NewProc(agent.Process.Pid)), shortened(agentIdle, time.Second)
 	before := must(process.Stat()).CPUTime()
 	t.sleep(idle)

@@ -9,9 +9,9 @@ import (
 	"github.com/containernetworking/cni/pkg/skel"
 	"github.com/containernetworking/cni/pkg/types"
 
+	"github.com/nettb/nettb/internal/datapath"
 	"github.com/nettb/nettb/internal/state"
 	"github.com/nettb/nettb/loader"
-	"github.com/nettb/nettb/maps"
 	"github.com/nettb/nettb/policy"
 )
 
@@ -91,8 +91,14 @@ func tryMounting(dir state.Dir) error {
 	return err
 }
 
+// tryLoading loads the program as a typical pod's limit would, and attaches it nowhere.
 func tryLoading() error {
-	set, program, err := maps.Load(maps.Config{Serial: 1}, nil)
+	bucket := policy.Bucket{Rate: policy.Rate{PerSecond: 1_000_000}}
+	plan, err := policy.Limit{Buckets: policy.Buckets{Shared: bucket}}.Plan(policy.Site{Waiter: policy.HTB})
+	if err != nil {
+		return err
+	}
+	set, program, err := datapath.Load(datapath.Config{Plan: plan, Serial: 1, MaxFlows: 1}, nil)
 	if err != nil {
 		return err
 	}

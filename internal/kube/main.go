@@ -111,7 +111,7 @@ func (o *options) follow(ctx context.Context, l *loader.Loader) error {
 	source := &pods{cluster: cluster, node: host, refusals: map[limitName]string{}}
 	service := serve.Options{
 		Loader: l, Log: slog.Default(), Reload: reload, Metrics: o.listen,
-		Source: source, Ready: source.ready, Tried: source.tried,
+		Source: source, Ready: source.ready, Tried: source.tried, LongRests: true,
 	}
 	if o.config != "" {
 		if service.File, err = config.Load(o.config, nil); err != nil {

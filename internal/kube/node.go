@@ -17,7 +17,7 @@ const (
 	// rewrite its list at any time.
 	checkTime = 2 * time.Second
 	// probeTime is how long a program that has loaded is trusted to load again.
-	probeTime = time.Minute
+	probeTime = 2 * time.Minute
 )
 
 // node keeps the plugin installed, and the limits on this build's programs. It needs no API server.

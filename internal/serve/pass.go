@@ -3,6 +3,7 @@ package serve
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/nettb/nettb/loader"
 	"github.com/nettb/nettb/policy"
@@ -46,8 +47,10 @@ func (s *service) fullPass(ctx context.Context, edits edits) error {
 	if err := s.apply(ctx, restoring(due), loader.ApplyOptions{KeepEdits: true}); err != nil {
 		return err
 	}
-	if err := s.Loader.Sweep(ctx); err != nil {
-		return err
+	if !s.LongRests || !s.isQuiet || slices.ContainsFunc(limits, isBroken) {
+		if err := s.Loader.Sweep(ctx); err != nil {
+			return err
+		}
 	}
 	if s.hasSavedVersion {
 		// The sweep takes the limit of an interface that went during this pass. Unless the limit
@@ -59,6 +62,8 @@ func (s *service) fullPass(ctx context.Context, edits edits) error {
 	s.journal.endRound()
 	return nil
 }
+
+func isBroken(limit loader.Status) bool { return limit.State == loader.Broken }
 
 // apply fails only if it can do nothing at all. It logs what becomes of each target.
 func (s *service) apply(ctx context.Context, requests []loader.Request, options loader.ApplyOptions) error {

@@ -22,6 +22,8 @@ const (
 	// Between full passes the service rests restFactor times as long as the last one took, within
 	// these bounds, so that it stays cheap with many limits.
 	restFactor, shortestRest, longestRest = 20, 5 * time.Second, 30 * time.Second
+	// These take the place of the first and the last under LongRests.
+	longRestFactor, longestLongRest = 400, 2 * time.Minute
 	// gatherTime delays a full pass that an event calls for, so that many events need only one.
 	gatherTime = 500 * time.Millisecond
 	// retryTime is the pause before a source of events is tried again.
@@ -41,6 +43,9 @@ type Options struct {
 	Metrics string
 	// SubscriberMetrics adds series for each subscriber.
 	SubscriberMetrics bool
+	// LongRests has a full pass that no event calls for wait up to two minutes, and sweep only if a
+	// limit is broken. It is for a host with hundreds of limits whose source reports every change.
+	LongRests bool
 	// Ready is what /readyz answers there.
 	Ready func() error
 	// Tried is told what has become of each limit that the service set, or failed to.
@@ -60,6 +65,8 @@ type service struct {
 	arrivals chan arrival
 	// stale asks for a full pass soon, and urgent for one at once.
 	stale, urgent alarm
+	// isQuiet is set from a full pass until an event calls for the next.
+	isQuiet bool
 	// started is closed after the first pass.
 	started chan struct{}
 }
@@ -125,7 +132,9 @@ func (s *service) work(ctx context.Context) error {
 			err = s.linkPass(ctx, name)
 		case workload := <-s.arrivals:
 			err = s.workloadPass(ctx, workload)
-			s.stale.ring() // it may be the source of another limit's rule
+			if workload.isNew {
+				s.stale.ring() // it may be the source of another limit's rule
+			}
 		case <-s.rules.nextPoll():
 			if s.rules.haveChanged() {
 				s.urgent.ring()
@@ -133,19 +142,26 @@ func (s *service) work(ctx context.Context) error {
 		case <-s.Reload:
 			err = s.reload(ctx)
 		case <-s.stale:
-			due = time.Now().Add(min(gatherTime, time.Until(due)))
+			due, s.isQuiet = time.Now().Add(min(gatherTime, time.Until(due))), false
 		case <-s.urgent:
-			due = time.Now()
+			due, s.isQuiet = time.Now(), false
 		case <-time.After(time.Until(due)):
 			start := time.Now()
 			err = s.fullPass(ctx, keepEdits)
-			due = time.Now().Add(min(max(restFactor*time.Since(start), shortestRest), longestRest))
+			due, s.isQuiet = time.Now().Add(s.restAfter(time.Since(start))), true
 		}
 		if !errors.Is(err, context.Canceled) {
 			s.journal.report(err)
 		}
 	}
 	return nil
+}
+
+func (s *service) restAfter(pass time.Duration) time.Duration {
+	if s.LongRests {
+		return min(max(longRestFactor*pass, shortestRest), longestLongRest)
+	}
+	return min(max(restFactor*pass, shortestRest), longestRest)
 }
 
 // persist follows a source of events again each time that it fails, until ctx ends.

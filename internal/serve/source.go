@@ -71,7 +71,8 @@ func (h holdings) of(w Workload) []loader.Status {
 // arrival is a workload that waits for its pass.
 type arrival struct {
 	Workload
-	edits edits
+	// isNew is false if only what it asks for has changed, which beats changes made by hand.
+	isNew bool
 }
 
 func (s *service) followSource(ctx context.Context) error {
@@ -87,8 +88,8 @@ func (s *service) followSource(ctx context.Context) error {
 			s.Log.Info("following " + s.Source.String())
 			s.urgent.ring()
 		},
-		Arrived: func(w Workload) { send(ctx, s.arrivals, arrival{w, keepEdits}) },
-		Revised: func(w Workload) { send(ctx, s.arrivals, arrival{w, dropEdits}) },
+		Arrived: func(w Workload) { send(ctx, s.arrivals, arrival{w, true}) },
+		Revised: func(w Workload) { send(ctx, s.arrivals, arrival{w, false}) },
 		Stale:   s.stale.ring,
 	}
 	return persist(ctx, func() error { return s.Source.Follow(ctx, events) }, func(err error) {
@@ -106,14 +107,14 @@ func (s *service) workloadPass(ctx context.Context, w arrival) error {
 	if err := s.apply(ctx, requestsOf(s.File, w.IsNamed), options); err != nil {
 		return err
 	}
-	if err := s.apply(ctx, s.requestsFor(w.Workload), loader.ApplyOptions{KeepEdits: bool(w.edits)}); err != nil {
+	if err := s.apply(ctx, s.requestsFor(w.Workload), loader.ApplyOptions{KeepEdits: w.isNew}); err != nil {
 		return err
 	}
 	limits, err := s.limitsOf(ctx, w.Workload)
 	if err != nil {
 		return err
 	}
-	if err := s.clear(ctx, s.unwanted(w.Workload, limits, w.edits)); err != nil {
+	if err := s.clear(ctx, s.unwanted(w.Workload, limits, edits(w.isNew))); err != nil {
 		return err
 	}
 	limits = slices.DeleteFunc(limits, func(limit loader.Status) bool { return !isSetOnContainer(limit) })
