@@ -137,7 +137,8 @@ func (f transfer) assertLifted(t *testing.T, old float64, changed time.Time) {
 	for f.Bytes(changed, end) <= most(old, promise) && time.Now().Before(end) {
 		time.Sleep(20 * time.Millisecond)
 	}
-	assert.Greater(t, f.Bytes(changed, end), most(old, promise), "it is still held to %g Mbit/s", old/mbit)
+	assert.Greater(t, f.Bytes(changed, end), most(old, promise), "it is still held to %g Mbit/s; each 100 ms: %.2g",
+		old/mbit, f.Rates(changed.Add(-time.Second), end, 100*time.Millisecond))
 }
 
 // assertKeepsTo checks a new transfer from its first packet, and stops it.
