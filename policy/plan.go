@@ -100,7 +100,7 @@ func (l Limit) Plan(site Site) (Plan, error) {
 			buckets.Flow = l.Flow
 		}
 		planned := planner.buckets(rule.Name, buckets, plan.Per)
-		if rule.Match.Cgroup != "" && rule.Shared.Burst.IsZero() {
+		if rule.Cgroup != "" && rule.Shared.Burst.IsZero() {
 			planned.Shared = suitLocalSockets(planned.Shared)
 		}
 		plan.Rules = append(plan.Rules, PlannedRule{PlannedBuckets: planned, Name: rule.Name, Match: rule.Match, Exempt: rule.Exempt})

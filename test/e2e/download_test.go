@@ -44,7 +44,7 @@ func TestOverheadIsShownExportedAndReplayed(t *testing.T) {
 	// Each of the twenty frames has 100 bytes, and with this overhead costs 200.
 	passed := func(flags string) uint64 {
 		args := append([]string{"replay", twentyPackets}, words("--mode police --rate 1kbit --burst 1000 "+flags)...)
-		return uint64(labtest.JSON[replayReport](nettb, args...).Passed.Packets)
+		return labtest.JSON[replayReport](nettb, args...).Passed.Packets
 	}
 	assert.InDelta(t, passed("")/2, passed("--overhead 114"), 1)
 }

@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -51,7 +52,7 @@ func (r *rig) assertEgressIsShown(run func(line string) labtest.Result, metrics 
 	for _, line := range []string{"status", "stats", "flows --all", "top --count 1 --interval 100ms"} {
 		result := run(line + " --json")
 		report := labtest.Decode[struct{ Targets, Flows []counted }](t, result)
-		shown := append(report.Targets, report.Flows...)
+		shown := slices.Concat(report.Targets, report.Flows)
 		require.NotEmpty(t, shown, line)
 		assert.Equal(t, "egress", shown[0].Direction, line)
 		if line == "status" || strings.HasPrefix(line, "top") {
