@@ -59,9 +59,9 @@ func (l *Loader) Subscribers(limits ...Status) (all []SubscriberStats, err error
 		side := limit.Limit.Subscribers.SideAt(limit.Direction)
 		all = slices.Grow(all, len(read[kept]))
 		for _, member := range read[kept] {
-			rates := member.Plan.At(side)
+			rates := member.At(side)
 			stats := SubscriberStats{
-				&member.Subscriber, limit.Target, limit.Direction, rates.Rate, rates.MinRate, member.Account.At(side), nil, member.IsRemoved,
+				&member.Subscriber, limit.Target, limit.Direction, rates.Rate, rates.MinRate, member.CountersAt(side), nil, member.IsRemoved,
 			}
 			if !member.Quota.IsZero() {
 				stats.Usage = &Usage{

@@ -142,7 +142,8 @@ func (l *Loader) SaveUsage(ctx context.Context) error {
 	if !ledger.Of(l.store).IsInUse() {
 		return nil
 	}
-	return enforce.Write(ctx, l.store, l.engine, func(*enforce.Session) error { return l.saveUsage(true) })
+	isDone := part.SaveLargeRosters(l.store)
+	return enforce.Write(ctx, l.store, l.engine, func(*enforce.Session) error { return l.saveUsage(!isDone) })
 }
 
 // SavingOnRequest returns a Loader that saves usage only in SaveUsage and SetUsage. It spares the

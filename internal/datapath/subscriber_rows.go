@@ -31,8 +31,8 @@ type Account struct {
 	Meter usage.Meter
 }
 
-// At returns the counters of the packets that have the subscriber's address on a side.
-func (a *Account) At(side policy.SubscriberSide) Counters {
+// CountersAt returns the counters of the packets that have the subscriber's address on a side.
+func (a *Account) CountersAt(side policy.SubscriberSide) Counters {
 	if side == policy.SubscriberSrc {
 		return a.Up
 	}

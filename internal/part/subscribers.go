@@ -164,6 +164,16 @@ func (subscribers) Notes(_ *Limit, rev *record.Revision) (notes []string) {
 	return notes
 }
 
+// SaveLargeRosters saves those that would keep the writers waiting, and needs no lock. It reports
+// whether all is well with them; if not, a SaveUsage of all finds out more.
+func SaveLargeRosters(store record.Store) (isDone bool) {
+	rosters, err := roster.All(store)
+	return err == nil && !slices.ContainsFunc(rosters, func(kept roster.Roster) bool {
+		summary, err := kept.Summary()
+		return err != nil || summary.Names > fewNames && (summary.SaveError != 0 || kept.SaveUnlocked() != nil)
+	})
+}
+
 // saveRosters saves the subscribers' counts, and then drops the rosters that no limit names. Unless
 // it is to save all, it leaves out the large ones that stay.
 func saveRosters(store record.Store, all bool) (anyStays bool, _ error) {

@@ -59,7 +59,7 @@ func (s *subscribers) read(report *Report) error {
 		account, err := s.Table.Account(datapath.Row(i+1), end)
 		if err != nil {
 			return err
-		} else if counters := account.At(s.Side); counters != (maps.Counters{}) {
+		} else if counters := account.CountersAt(s.Side); counters != (maps.Counters{}) {
 			report.Subscribers = append(report.Subscribers, SubscriberReport{s.all[i].Name, counters})
 		}
 	}

@@ -57,14 +57,9 @@ func (v *view) accounts() ([]named, error) {
 }
 
 // Save writes the counts to the data folder. A failure is also kept in the kernel, for Summary.
-// A roster that has never held the saved counts, or has lost some, leaves them as they are.
 func (r Roster) Save() error {
 	return r.withCalendar(func(v *view) error {
-		accounts, err := v.accounts()
-		if err != nil || v.head.State == datapath.TableNew || len(accounts) < int(v.head.Names) {
-			return err
-		}
-		failure := r.write(accounts, v)
+		failure := r.save(v)
 		errno, isErrno := errors.AsType[syscall.Errno](failure)
 		if failure != nil && !isErrno {
 			errno = syscall.EIO
@@ -75,6 +70,30 @@ func (r Roster) Save() error {
 		v.head.SaveError = errno
 		return errors.Join(failure, v.table.SetHead(v.head))
 	})
+}
+
+// SaveUnlocked is Save for a caller without the writers' lock, and so cannot note a failure.
+func (r Roster) SaveUnlocked() error { return r.withCalendar(r.save) }
+
+// save leaves the file as it is if the roster has never held its counts, or has lost some. It locks
+// the book's folder, so that an older reading never replaces a newer one.
+func (r Roster) save(v *view) error {
+	if v.head.State == datapath.TableNew {
+		return nil
+	}
+	folder, err := os.Open(v.book.dir)
+	if err != nil {
+		return err
+	}
+	defer folder.Close()
+	if err := syscall.Flock(int(folder.Fd()), syscall.LOCK_EX); err != nil {
+		return err
+	}
+	accounts, err := v.accounts()
+	if err != nil || len(accounts) < int(v.head.Names) {
+		return err
+	}
+	return r.write(accounts, v)
 }
 
 func (r Roster) write(accounts []named, v *view) error {

@@ -112,7 +112,21 @@ func parse(text []byte) (*File, error) {
 	if err := h.eachRow(text, r.add); err != nil {
 		return nil, err
 	}
+	r.dropUnconnected()
 	return &r.File, nil
+}
+
+// dropUnconnected leaves out LibreQoS's circuits that have no address in any of their rows.
+func (r *reading) dropUnconnected() {
+	kept := r.Subscribers[:0]
+	for i, s := range r.Subscribers {
+		if len(s.Addresses) > 0 {
+			kept = append(kept, s)
+		} else {
+			r.Warnings = append(r.Warnings, fmt.Sprintf("circuit %s on line %d has no address, and is left out", policy.Quote(s.Name), r.lines[i]))
+		}
+	}
+	r.Subscribers = kept
 }
 
 // countRows refuses too long a file before any work is spent on its rows.
@@ -144,7 +158,7 @@ func (h *header) eachRow(text []byte, visit func(row []string, line int) error) 
 			row = row[:len(row)-1]
 		}
 		isComment := len(row) == 1 && strings.HasPrefix(strings.TrimSpace(row[0]), "#")
-		if len(row) == 0 || isComment || slices.Equal(row, h.cells) {
+		if h.isBlank(row) || isComment || slices.Equal(row, h.cells) {
 			continue
 		}
 		line, _ := reader.FieldPos(0)
@@ -241,7 +255,7 @@ func (r *reading) plan(row []string) (Plan, error) {
 }
 
 var (
-	bareNumber = regexp.MustCompile(`^[\d.,]+$`)
+	bareNumber = regexp.MustCompile(`^[\d.,]+([eE][+-]?\d+)?$`)
 	// Before three digits a comma may as well set off thousands, and ParseRate says so.
 	decimalComma = regexp.MustCompile(`^(\d+),(\d{1,2})$`)
 )

@@ -121,10 +121,13 @@ func TestWhatIsLeftOutIsNamed(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, []string{"these columns of the subscribers' file are not used: qouta"}, file.Warnings)
 
-	file, err = read(t, libreQoS+"flat 12,,,,tower-a,,,,2,0,50,2.5\n")
+	file, err = read(t, libreQoS+"flat 12,,,,tower-a,,,,2,0,5E+01,2.5\n,a note\nTotal,,,,,,,,,,170,25\n")
 	require.NoError(t, err)
 	assert.Equal(t, two, file.Subscribers)
-	assert.Equal(t, []string{`circuit "flat 12" has other rates or another parent node on line 8 than on line 3, which holds`}, file.Warnings)
+	assert.Equal(t, []string{
+		`circuit "flat 12" has other rates or another parent node on line 8 than on line 3, which holds`,
+		"circuit Total on line 10 has no address, and is left out",
+	}, file.Warnings)
 }
 
 func TestTooManyRowsAreRefusedBeforeAnyIsRead(t *testing.T) {

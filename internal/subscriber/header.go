@@ -139,6 +139,16 @@ func (h *header) unused() (titles []string) {
 	return titles
 }
 
+// isBlank reports whether a row has nothing in the columns that count.
+func (h *header) isBlank(row []string) bool {
+	for column := range h.places {
+		if h.cell(row, column) != "" {
+			return false
+		}
+	}
+	return true
+}
+
 // cell returns a row's text in a column.
 func (h *header) cell(row []string, column int) string {
 	if place := h.places[column]; place >= 0 && place < len(row) {

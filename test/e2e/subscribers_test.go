@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -231,4 +232,26 @@ func TestReplayGivesSubscribersTheirPlans(t *testing.T) {
 	assert.NotZero(t, down.Dropped)
 	assert.Equal(t, []ruleStats{{"all", down.counters}}, down.Subscribers)
 	assert.Zero(t, labtest.JSON[report](nettb, "replay", twentyPackets, "--mode", "police", "--subscribers", file, "--ingress").Dropped)
+}
+
+func TestTheServiceSavesManySubscribersAndReloadsThem(t *testing.T) {
+	t.Parallel()
+	n := labtest.Pair(t, labtest.Silent)
+	nettb, rows := serveRunner(t, n.Sender.Namespace), []string{"own,10.0.1.2,1gbit"}
+	for i := range 5000 {
+		rows = append(rows, fmt.Sprintf("%d,fd64::%[1]x,1mbit", i))
+	}
+	file := subscribersFile(t, rows...)
+	config := bothWays(t, file)
+	service := servetest.Serve(t, nettb, "--config", config)
+	sendDatagrams(t, n.Sender, lab.UDP{Count: 7}, n.Receiver.IPv4, 9)
+	saveSubscribers(t, file, "own,10.0.1.2,2gbit")
+	service.Reload()
+	assert.Len(t, subscribersOf(nettb), 2)
+	assert.Zero(t, service.Stop(syscall.SIGTERM))
+
+	rebooted, _ := onPair(t)
+	rebooted.DataDir = nettb.DataDir
+	rebooted.Must("apply", "-f", config)
+	assert.Equal(t, count{7, 7000}, subscribersOf(rebooted)["own egress"].Passed)
 }
