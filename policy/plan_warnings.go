@@ -33,7 +33,7 @@ func (p Plan) outOfReach(rule PlannedRule) string {
 	switch {
 	case isLower(p.Shared.Rate, rate):
 		return fmt.Sprintf("rate %s is never reached, as the target's rate is %s; raise that, or lower the rule's", rate, p.Shared.Rate)
-	case !rule.Flow.IsOn() && isLower(p.Flow.Rate, rate):
+	case !rule.Flow.IsOn() && p.Subscribers.IsZero() && isLower(p.Flow.Rate, rate):
 		return fmt.Sprintf("rate %s is never reached by one %s, as the target's flow-rate %s holds each; give the rule a flow-rate of its own to lift that",
 			rate, p.Per.noun(), p.Flow.Rate)
 	}

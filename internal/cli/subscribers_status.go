@@ -35,14 +35,14 @@ func (a *app) printSubscriberCount(limit loader.Status) {
 	if asked.IsZero() || limit.Attach == "" {
 		return
 	}
-	side, edits := "down by their destination", ""
+	side, edits := "destination, and applies down", ""
 	if asked.SideAt(limit.Direction) == policy.SubscriberSrc {
-		side = "up by their source"
+		side = "source, and applies up"
 	}
 	if limit.SubscriberEdits > 0 {
 		edits = " and " + display.Plural(limit.SubscriberEdits, "change") + " by hand"
 	}
-	a.printf("  It has %s, from %s%s; packets get %s.", display.Plural(limit.Subscribers, "subscriber"), asked.File, edits, side)
+	a.printf("  It has %s, from %s%s. It finds them by %s.", display.Plural(limit.Subscribers, "subscriber"), asked.File, edits, side)
 }
 
 // checkSubscriberFiles reads each file that the entries name.
