@@ -105,12 +105,15 @@ func subscriberPacketRateRow() row {
 
 // planRows send over IPv4 and IPv6 at once.
 func planRows() (rows []row) {
-	const rate = 20 * mbit
 	mode := "policed"
 	if hasFQ() {
 		mode = "shaped"
 	}
-	for _, isFlood := range []bool{false, true} {
+	for _, c := range []struct {
+		rate    float64
+		isFlood bool
+	}{{20 * mbit, false}, {20 * mbit, true}, {2 * mbit, false}} {
+		rate, isFlood := c.rate, c.isFlood
 		measure := func(t *trial) sample {
 			n, end := t.network(true)
 			own := fmt.Sprintf("own,\"%s, %s/64\",%s", n.Receiver.IPv4, n.Receiver.IPv6, bits(rate))
@@ -128,7 +131,7 @@ func planRows() (rows []row) {
 				meters = append(meters, sink.Meter)
 			}
 			t.sleep(settling)
-			parts := t.watchNow(n.Receiver, shortened(2*shareWindow, time.Second)).shares(meters, rate)
+			parts := t.watchNow(n.Receiver, shortened(max(2*shareWindow, tcpWindow(rate)), time.Second)).shares(meters, rate)
 			return sample{parts[0] + parts[1], parts[0], parts[1]}
 		}
 		rows = append(rows, row{

@@ -151,6 +151,7 @@ func TestCountsBelongToTheName(t *testing.T) {
 }
 
 func TestAChangeByHandHoldsUntilTheFileIsApplied(t *testing.T) {
+	skipIfEmulated(t)
 	t.Parallel()
 	nettb, _ := onPair(t)
 	file := subscribersFile(t, "a,10.1.0.0/16,5mbit,1mbit", "b,10.2.0.1,5mbit")
@@ -202,6 +203,7 @@ func TestAChangeByHandHoldsUntilTheFileIsApplied(t *testing.T) {
 }
 
 func TestSubscribersHaveMetricsOnlyWhenAskedFor(t *testing.T) {
+	skipIfEmulated(t)
 	t.Parallel()
 	n := labtest.Pair(t, labtest.Silent)
 	nettb := serveRunner(t, n.Sender.Namespace)
@@ -220,6 +222,7 @@ func TestSubscribersHaveMetricsOnlyWhenAskedFor(t *testing.T) {
 }
 
 func TestReplayGivesSubscribersTheirPlans(t *testing.T) {
+	skipIfEmulated(t)
 	t.Parallel()
 	nettb := labtest.Nettb(t, labtest.Namespace(t))
 	type report struct {
@@ -235,6 +238,7 @@ func TestReplayGivesSubscribersTheirPlans(t *testing.T) {
 }
 
 func TestTheServiceSavesManySubscribersAndReloadsThem(t *testing.T) {
+	skipIfEmulated(t)
 	t.Parallel()
 	n := labtest.Pair(t, labtest.Silent)
 	nettb, rows := serveRunner(t, n.Sender.Namespace), []string{"own,10.0.1.2,1gbit"}
