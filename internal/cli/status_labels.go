@@ -21,7 +21,7 @@ func (a *app) refusedLabels(ctx context.Context, targets []policy.Target, limits
 	}
 	running, _ := docker.NewEngine().Running(ctx) // the limits in the kernel are worth showing without it
 	for _, container := range running {
-		_, err := label.Read(container.Labels)
+		_, _, err := label.Read(container.Labels)
 		if err == nil || len(targets) > 0 && !container.IsNamed(targets[0].Owner) {
 			continue
 		}

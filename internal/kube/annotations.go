@@ -29,7 +29,7 @@ func isStandard(name string) bool {
 func isBandwidth(name string) bool { return label.IsOurs(name) || isStandard(name) }
 
 // annotate is label's Annotate, with the two standard annotations beside nettb's own.
-func annotate(ceiling label.Limits, annotations map[string]string) (limits label.Limits, passedOver []string, err error) {
+func annotate(ceiling label.Limits, annotations map[string]string) (limits label.Limits, unmet label.Unmet, err error) {
 	own := map[string]string{}
 	maps.Copy(own, annotations)
 	for _, name := range slices.Sorted(maps.Keys(standardNames)) {
@@ -39,20 +39,20 @@ func annotate(ceiling label.Limits, annotations map[string]string) (limits label
 			continue
 		}
 		if _, isDoubled := annotations[name]; isDoubled {
-			return nil, nil, fmt.Errorf("annotations %s and %s both set one rate: keep one", standard, name)
+			return nil, unmet, fmt.Errorf("annotations %s and %s both set one rate: keep one", standard, name)
 		}
 		if own[name], err = rateOf(value); err != nil {
-			return nil, nil, fmt.Errorf("annotation %s %w", standard, err)
+			return nil, unmet, fmt.Errorf("annotation %s %w", standard, err)
 		}
 	}
-	limits, passedOver, err = ceiling.Annotate(own)
-	for i, name := range passedOver {
+	limits, unmet, err = ceiling.Annotate(own)
+	for i, name := range unmet.PassedOver {
 		if _, isGiven := annotations[name]; !isGiven {
-			passedOver[i] = standardNames[name]
+			unmet.PassedOver[i] = standardNames[name]
 		}
 	}
-	slices.Sort(passedOver)
-	return limits, passedOver, err
+	slices.Sort(unmet.PassedOver)
+	return limits, unmet, err
 }
 
 // rateOf rewrites a Kubernetes quantity of bits a second as a rate.

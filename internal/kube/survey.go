@@ -46,8 +46,9 @@ type surveyor struct {
 	loader  *loader.Loader
 	network *cni.Network
 	// These are by a namespace's name.
-	ceilings    map[string]label.Limits
-	badCeilings map[string]error
+	ceilings        map[string]label.Limits
+	badCeilings     map[string]error
+	loweredCeilings map[string][]string
 	// These are by a pod's NAMESPACE/NAME.
 	sandboxes  map[string][]loader.Pod
 	notAdopted map[string]error
@@ -57,15 +58,15 @@ type surveyor struct {
 // A namespace with a bad annotation keeps the ceiling that it had.
 func (s *surveyor) readCeilings(namespaces []*corev1.Namespace) {
 	stored := s.network.Ceilings()
-	s.ceilings, s.badCeilings = map[string]label.Limits{}, map[string]error{}
+	s.ceilings, s.badCeilings, s.loweredCeilings = map[string]label.Limits{}, map[string]error{}, map[string][]string{}
 	maps.Copy(s.ceilings, stored)
 	isAnnotated := map[string]bool{}
 	for _, namespace := range namespaces {
 		isAnnotated[namespace.Name] = len(namespace.Annotations) > 0
-		if ceiling, _, err := annotate(s.network.Limits, namespace.Annotations); err != nil {
+		if ceiling, unmet, err := annotate(s.network.Limits, namespace.Annotations); err != nil {
 			s.badCeilings[namespace.Name] = err
 		} else {
-			s.ceilings[namespace.Name] = ceiling
+			s.ceilings[namespace.Name], s.loweredCeilings[namespace.Name] = ceiling, unmet.Lowered
 		}
 	}
 	maps.DeleteFunc(s.ceilings, func(name string, _ label.Limits) bool { return !isAnnotated[name] })
@@ -119,11 +120,14 @@ func (s *surveyor) readPod(ctx context.Context, pod *corev1.Pod) {
 	}
 	annotations := maps.Clone(pod.Annotations)
 	maps.DeleteFunc(annotations, func(name, _ string) bool { return s.network.HasRates && isStandard(name) })
-	limits, passedOver, err := annotate(ceiling, annotations)
+	limits, unmet, err := annotate(ceiling, annotations)
 	if err != nil {
 		s.warn(pod, badAnnotation, fmt.Sprintf("the last good limits stay: %v", err))
-	} else if len(passedOver) > 0 {
-		s.warn(pod, overCeiling, "a pod can only tighten the limits of its namespace, so these have no effect: "+strings.Join(passedOver, ", "))
+	} else if len(unmet.PassedOver) > 0 {
+		s.warn(pod, overCeiling, "a pod can only tighten the limits of its namespace, so these have no effect: "+strings.Join(unmet.PassedOver, ", "))
+	}
+	for _, lowered := range slices.Concat(s.loweredCeilings[pod.Namespace], unmet.Lowered) {
+		s.warn(pod, overCeiling, lowered)
 	}
 	sandboxes := s.sandboxes[pod.Namespace+"/"+pod.Name]
 	for _, sandbox := range sandboxes {

@@ -2,6 +2,7 @@ package label
 
 import (
 	"fmt"
+	"strconv"
 	"time"
 
 	"github.com/nettb/nettb/policy"
@@ -13,32 +14,39 @@ const (
 	mostFlows = 65536
 	// A queue may always be as long as the default one, which at a high rate holds more.
 	mostQueueBytes, mostQueuePackets, defaultQueue = 64e6, 40_000, 250 * time.Millisecond
-
-	overCapAdvice = "lower it, or set it in the host's config file"
 )
 
-// checkCaps refuses a limit that would take too much of the host's memory.
-func (r reader) checkCaps(limit policy.Limit, prefix string) error {
+// lowerToCaps keeps a limit from taking too much of the host's memory. It does not refuse one, as
+// the workload would then have no limit at all.
+func (r reader) lowerToCaps(limit *policy.Limit, prefix string) {
+	warn := func(key, asked, most string) {
+		*r.lowered = append(*r.lowered, fmt.Sprintf("%s %s%s %s is lowered to %s, the most that %[1]ss may ask for; the host's config file may set more",
+			r.noun, prefix, key, asked, most))
+	}
 	if limit.MaxFlows > mostFlows {
-		return fmt.Errorf("%s %smax-flows %d is over the %d that %[1]ss may ask for: %[5]s", r.noun, prefix, limit.MaxFlows, mostFlows, overCapAdvice)
+		warn("max-flows", strconv.Itoa(int(limit.MaxFlows)), strconv.Itoa(mostFlows))
+		limit.MaxFlows = mostFlows
 	}
-	type waiting struct {
-		key  string
-		size policy.Size
-		rate policy.Rate
+	lower := func(key string, size *policy.Size, rate policy.Rate) {
+		if most := longestQueue(rate); size.Tokens(rate) > most.Tokens(rate) {
+			warn(key, size.String(), most.String())
+			*size = most
+		}
 	}
-	queues := []waiting{{"queue", limit.Shared.Queue, limit.Shared.Rate}, {"flow-queue", limit.Flow.Queue, limit.Flow.Rate}}
+	lower("queue", &limit.Shared.Queue, limit.Shared.Rate)
+	lower("flow-queue", &limit.Flow.Queue, limit.Flow.Rate)
 	if !limit.Shared.Peak.IsZero() { // a burst then waits for the peak
-		queues = append(queues, waiting{"burst", limit.Shared.Burst, limit.Shared.Rate})
+		lower("burst", &limit.Shared.Burst, limit.Shared.Rate)
 	}
-	for _, queue := range queues {
-		most := policy.Size{Amount: mostQueueBytes, Unit: policy.Bytes}
-		if queue.rate.Packets {
-			most = policy.Size{Amount: mostQueuePackets, Unit: policy.Packets}
-		}
-		if queue.size.Tokens(queue.rate) > most.Amount && queue.size.Duration(queue.rate) > defaultQueue {
-			return fmt.Errorf("%s %s%s %s keeps more waiting than the %s that %[1]ss may ask for: %[6]s", r.noun, prefix, queue.key, queue.size, most, overCapAdvice)
-		}
+}
+
+func longestQueue(rate policy.Rate) policy.Size {
+	most := policy.Size{Amount: mostQueueBytes, Unit: policy.Bytes}
+	if rate.Packets {
+		most = policy.Size{Amount: mostQueuePackets, Unit: policy.Packets}
 	}
-	return nil
+	if usual := (policy.Size{Amount: uint64(defaultQueue), Unit: policy.Nanoseconds}); usual.Tokens(rate) > most.Amount {
+		return usual
+	}
+	return most
 }

@@ -8,10 +8,17 @@ import (
 	"github.com/nettb/nettb/policy"
 )
 
+// Unmet is what annotations ask for and do not get.
+type Unmet struct {
+	// PassedOver names those that could lift the ceiling.
+	PassedOver []string
+	// Lowered has a warning for each that was lowered to a cap.
+	Lowered []string
+}
+
 // Annotate takes the limits as a default and a ceiling, and returns what annotations make of them.
-// It also names the annotations that it has passed over, as they could lift the ceiling.
-func (l Limits) Annotate(annotations map[string]string) (limits Limits, passedOver []string, err error) {
-	r, defaults := reader{"annotation", annotations}, maps.Clone(l)
+func (l Limits) Annotate(annotations map[string]string) (limits Limits, unmet Unmet, err error) {
+	r, defaults := reader{"annotation", annotations, &unmet.Lowered}, maps.Clone(l)
 	// A default that only observes must not switch off a limit that is asked for below it.
 	for _, direction := range Directions(annotations) {
 		if defaults[direction].Observe {
@@ -20,9 +27,10 @@ func (l Limits) Annotate(annotations map[string]string) (limits Limits, passedOv
 	}
 	asked, err := r.over(defaults)
 	if err != nil {
-		return nil, nil, err
+		return nil, Unmet{}, err
 	}
 	limits = l.Tighten(asked)
+	var passedOver []string
 	for direction, limit := range asked {
 		for _, key := range policy.LimitKeys() {
 			_, isGiven := annotations[Name(direction, key)]
@@ -35,7 +43,8 @@ func (l Limits) Annotate(annotations map[string]string) (limits Limits, passedOv
 		}
 	}
 	slices.Sort(passedOver)
-	return limits, slices.Compact(passedOver), nil
+	unmet.PassedOver = slices.Compact(passedOver)
+	return limits, unmet, nil
 }
 
 func valuesOf(limit policy.Limit, key string) []string {

@@ -49,9 +49,9 @@ func TestAnnotationsOnlyTightenACeiling(t *testing.T) {
 	} {
 		ceiling, _, err := Limits{}.Annotate(labelsOf(c.ceiling))
 		require.NoError(t, err, c)
-		limits, passedOver, err := ceiling.Annotate(labelsOf(c.pod))
+		limits, unmet, err := ceiling.Annotate(labelsOf(c.pod))
 		require.NoError(t, err, c)
 		assert.Equal(t, strings.ToLower(c.want), strings.ToLower(strings.Join(describe(limits), " ")), c)
-		assert.Equal(t, c.passedOver, strings.Join(passedOver, " "), c)
+		assert.Equal(t, c.passedOver, strings.Join(unmet.PassedOver, " "), c)
 	}
 }

@@ -23,13 +23,18 @@ type Limits map[policy.Direction]policy.Limit
 // Equal reports whether both have the same limits.
 func (l Limits) Equal(other Limits) bool { return maps.EqualFunc(l, other, policy.Limit.Equal) }
 
-// Read returns what a container's labels ask for. One bad label refuses them all.
-func Read(labels map[string]string) (Limits, error) { return reader{"label", labels}.over(nil) }
+// Read returns what a container's labels ask for, and a warning for each that it has lowered to a
+// cap. One bad label refuses them all.
+func Read(labels map[string]string) (limits Limits, lowered []string, err error) {
+	limits, err = reader{"label", labels, &lowered}.over(nil)
+	return limits, lowered, err
+}
 
 // reader reads labels, or annotations: noun is what its errors call them.
 type reader struct {
-	noun   string
-	labels map[string]string
+	noun    string
+	labels  map[string]string
+	lowered *[]string
 }
 
 // over returns a limit for each direction that the labels speak of, starting from the defaults.
@@ -126,7 +131,8 @@ func (r reader) limit(limit policy.Limit, direction policy.Direction) (policy.Li
 	if err := limit.Validate(direction); err != nil {
 		return limit, fmt.Errorf("%ss %s*: %w", r.noun, prefix, err)
 	}
-	return limit, r.checkCaps(limit, prefix)
+	r.lowerToCaps(&limit, prefix)
+	return limit, nil
 }
 
 // exemption finds nettb.exempt, which holds for both directions unless nettb.ingress.exempt is there.

@@ -47,7 +47,7 @@ func TestLabels(t *testing.T) {
 		both:                                "egress rate=1mbit dst=10.0.0.0/8 exempt=true ingress rate=2mbit src=10.0.0.0/8 exempt=true",
 		both + ";nettb.ingress.exempt=none": "egress rate=1mbit dst=10.0.0.0/8 exempt=true ingress rate=2mbit",
 	} {
-		limits, err := Read(labelsOf(labels))
+		limits, _, err := Read(labelsOf(labels))
 		require.NoError(t, err, labels)
 		assert.Equal(t, strings.ToLower(want), strings.ToLower(strings.Join(describe(limits), " ")), labels)
 	}
@@ -61,12 +61,11 @@ func TestBadLabels(t *testing.T) {
 		"NETTB.rate=1mbit":                       "label NETTB.rate is unknown",
 		"nettb.rate =1mbit":                      `label "nettb.rate " is unknown`,
 		"nettb.\x1b[2J=1":                        `label "nettb.\x1b[2J" is unknown`,
-		"nettb.ingress.max-flows=65537":          "label nettb.ingress.max-flows 65537 is over the 65536",
 		"nettb.burst=1MB":                        "labels nettb.*: burst",
 		"nettb.exempt=10.0.0.0/8":                "no limit to exempt from",
 		"nettb.rate=1mbit;nettb.exempt=intranet": "label nettb.exempt intranet",
 	} {
-		limits, err := Read(labelsOf(labels))
+		limits, _, err := Read(labelsOf(labels))
 		assert.ErrorContains(t, err, want)
 		assert.Empty(t, limits)
 	}

@@ -44,8 +44,11 @@ func workloadOf(container docker.Container) Workload {
 			return target.Kind == policy.Container && container.IsNamed(target.Owner)
 		},
 	}
-	if w.Limits, w.Err = label.Read(container.Labels); w.Err != nil {
+	if w.Limits, w.Warnings, w.Err = label.Read(container.Labels); w.Err != nil {
 		w.Err = fmt.Errorf("container:%s is not limited by its labels: %w", container.Name, w.Err)
+	}
+	for i, warning := range w.Warnings {
+		w.Warnings[i] = "container:" + container.Name + ": " + warning
 	}
 	return w
 }

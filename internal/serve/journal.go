@@ -21,17 +21,28 @@ func (j *journal) forget() { j.lastRound, j.thisRound = nil, nil }
 
 // report logs a fault, if there is one and it is new.
 func (j *journal) report(err error) {
-	if err == nil {
-		return
+	if err != nil && j.isNew(err.Error()) {
+		j.log.Error("failed", "error", err.Error())
 	}
-	text := err.Error()
-	if !j.lastRound[text] && !j.thisRound[text] {
-		j.log.Error("failed", "error", text)
+}
+
+// warn logs the warnings that are new.
+func (j *journal) warn(warnings []string) {
+	for _, warning := range warnings {
+		if j.isNew(warning) {
+			j.log.Warn("caveat", "warning", warning)
+		}
 	}
+}
+
+// isNew also notes that this round has met the text.
+func (j *journal) isNew(text string) bool {
+	isNew := !j.lastRound[text] && !j.thisRound[text]
 	if j.thisRound == nil {
 		j.thisRound = map[string]bool{}
 	}
 	j.thisRound[text] = true
+	return isNew
 }
 
 func (j *journal) record(change loader.Change) {

@@ -43,6 +43,8 @@ type Workload struct {
 	// IsNamed reports whether an entry of the config file means this workload.
 	IsNamed func(policy.Target) bool
 	Limits  label.Limits
+	// Warnings say where Limits fall short of what it asks for.
+	Warnings []string
 	// Err is why it is not known what the workload asks for. Its limits then stay as they are.
 	Err error
 }
@@ -170,6 +172,7 @@ func (s *service) isFromWorkload(limit loader.Status) bool {
 
 func (s *service) requestsFor(w Workload) (requests []loader.Request) {
 	s.journal.report(w.Err)
+	s.journal.warn(w.Warnings)
 	for _, direction := range slices.Sorted(maps.Keys(w.Limits)) {
 		requests = append(requests, loader.Request{
 			Target: w.Target, Pod: w.Pod, Direction: direction,
