@@ -16,20 +16,28 @@ func (s *Set) canShare(name string, spec *ebpf.MapSpec) bool {
 	return s != nil && name != bpf.NettbMapPolicy && s.layouts[name] == layouts[name] && spec.Compatible(s.maps[name]) == nil
 }
 
+// HasTablesFor reports whether a program for config would need no new table of flows or of addresses.
+func (s *Set) HasTablesFor(config Config) bool {
+	compiled, err := embedded()
+	return err == nil && s.hasTables(compiled.specFor(config, matchers{}))
+}
+
+func (s *Set) hasTables(spec *ebpf.CollectionSpec) bool {
+	has := func(name string) bool { return spec.Maps[name].MaxEntries == 1 || s.canShare(name, spec.Maps[name]) }
+	return has(bpf.NettbMapFlows) && has(bpf.NettbMapAddresses)
+}
+
 var makingLargeTables sync.Mutex
 
 // makeMaps shares each map of previous that fits, and makes the others empty.
 func (s *Set) makeMaps(spec *ebpf.CollectionSpec, config Config, previous *Set) error {
-	needsTable := func(name string) bool {
-		return spec.Maps[name].MaxEntries > 1 && !previous.canShare(name, spec.Maps[name])
-	}
-	if needsTable(bpf.NettbMapFlows) || needsTable(bpf.NettbMapAddresses) {
+	if !previous.hasTables(spec) {
 		// Two loads must not both count on the same free memory.
 		if config.TableBytes() > smallTableBytes {
 			makingLargeTables.Lock()
 			defer makingLargeTables.Unlock()
 		}
-		if err := config.checkMemory(); err != nil {
+		if err := config.CheckMemory(); err != nil {
 			return err
 		}
 	}

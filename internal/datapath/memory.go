@@ -41,9 +41,22 @@ func (c Config) TableBytes() (bytes uint64) {
 	return bytes
 }
 
-// checkMemory refuses tables that would take over half of the memory that is available now. The
+// ShortageError says that a config's tables need more memory than the machine can spare.
+type ShortageError struct {
+	// Fitting is the largest power of two that MaxFlows could be.
+	Fitting uint32
+
+	maxFlows          uint32
+	needed, available uint64
+}
+
+func (e *ShortageError) Error() string {
+	return fmt.Sprintf("max-flows %d needs %d MB of kernel memory, over half of the %d MB that is available", e.maxFlows, e.needed/1e6, e.available/1e6)
+}
+
+// CheckMemory refuses tables that would take over half of the memory that is available now. The
 // kernel cannot swap them out, and would kill processes to make room.
-func (c Config) checkMemory() error {
+func (c Config) CheckMemory() error {
 	needed := c.TableBytes()
 	if needed <= smallTableBytes {
 		return nil
@@ -52,12 +65,12 @@ func (c Config) checkMemory() error {
 	if err != nil {
 		return fmt.Errorf("find out how much memory there is: %w", err)
 	}
-	if needed > available/2 {
-		fitting := uint64(float64(c.tableEntries()) * float64(available/2) / float64(needed))
-		return fmt.Errorf("max-flows %d needs %d MB of kernel memory, over half of the %d MB that is available; lower it to %d or less",
-			c.MaxFlows, needed/1e6, available/1e6, uint64(1)<<bits.Len64(fitting)/2)
+	if needed <= available/2 {
+		return nil
 	}
-	return nil
+	entries := uint64(float64(c.tableEntries()) * float64(available/2) / float64(needed))
+	shortage := &ShortageError{uint32(uint64(1) << bits.Len64(entries) / 2), c.MaxFlows, needed, available}
+	return fmt.Errorf("%w; lower it to %d or less", shortage, shortage.Fitting)
 }
 
 func availableMemory() (bytes uint64, err error) {

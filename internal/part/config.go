@@ -18,7 +18,7 @@ func PlanOf(rev *record.Revision) (policy.Plan, error) { return rev.Limit.Plan(r
 func Config(rev *record.Revision) (datapath.Config, error) {
 	plan, err := PlanOf(rev)
 	config := datapath.Config{
-		Plan: plan, Serial: rev.Serial, MaxFlows: cmp.Or(rev.Limit.MaxFlows, defaultFlows(rev, plan)),
+		Plan: plan, Serial: rev.Serial, MaxFlows: cmp.Or(rev.FittedFlows, rev.Limit.MaxFlows, defaultFlows(rev, plan)),
 		NoEthernet: rev.NoEthernet, InsideIPsec: rev.InsideIPsec, AtIngress: isAtIngress(rev),
 		Owner: ownerOf(rev), Subscribers: datapath.SubscriberConfig{Side: rev.Subscribers.Side},
 	}

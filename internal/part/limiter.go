@@ -32,10 +32,11 @@ func (*limiter) Plan(c *Change) (err error) {
 			c.Warnings = append(c.Warnings, "rule "+rule.Name+": "+missingCgroup(rule))
 		}
 	}
-	if !c.Next.IsPending() {
-		c.Next.Parts[record.ProgramPart] = &record.Part{Hooks: c.Next.Hooks}
+	if c.Next.IsPending() {
+		return nil
 	}
-	return nil
+	c.Next.Parts[record.ProgramPart] = &record.Part{Hooks: c.Next.Hooks}
+	return fitTables(c)
 }
 
 func (p *limiter) Build(c *Change) error {
@@ -100,6 +101,9 @@ func missingCgroup(rule policy.Rule) string {
 }
 
 func (*limiter) Notes(_ *Limit, rev *record.Revision) (notes []string) {
+	if rev.FittedFlows != 0 {
+		notes = append(notes, fmt.Sprintf("there was not enough memory for max-flows %d, so the table holds %d flows", rev.Limit.MaxFlows, rev.FittedFlows))
+	}
 	for _, rule := range rev.Limit.Rules {
 		if !rule.Mark.IsZero() && isAtIngress(rev) {
 			notes = append(notes, "rule "+rule.Name+": arriving packets have not met the firewall yet, so they lack its marks")

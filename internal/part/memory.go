@@ -1,12 +1,53 @@
 package part
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/cilium/ebpf"
 
+	"github.com/nettb/nettb/internal/datapath"
 	"github.com/nettb/nettb/internal/record"
 )
+
+// fitTables refuses a max-flows that has just been typed, if the machine cannot afford it. One that
+// was stored gets smaller tables instead, as nobody may be there to mend it.
+func fitTables(c *Change) error {
+	const fewestFlows = 256
+	next, previous := c.Next, c.Previous
+	if next.Limit.MaxFlows == 0 {
+		return nil
+	}
+	isStored := next.Source.Origin != record.FromSet && !next.Edited
+	if previous != nil && previous.Limit.MaxFlows == next.Limit.MaxFlows {
+		next.FittedFlows, isStored = previous.FittedFlows, true
+	}
+	config, err := Config(next)
+	if err != nil {
+		return err
+	}
+	err = config.CheckMemory()
+	shortage, isShort := errors.AsType[*datapath.ShortageError](err)
+	switch {
+	case isShort && hasTablesFor(c, config):
+		return nil
+	case isShort && isStored:
+		next.FittedFlows = max(shortage.Fitting/2, fewestFlows) // leaves room for the other direction
+		return nil
+	default:
+		return err
+	}
+}
+
+// hasTablesFor reports whether the running program's tables will serve config.
+func hasTablesFor(c *Change, config datapath.Config) bool {
+	set, err := OpenMaps(c.Pins, c.Previous)
+	if err != nil {
+		return false
+	}
+	defer set.Close()
+	return set.HasTablesFor(config)
+}
 
 // Memory returns the bytes that a revision's programs and their maps take, by the kernel's own account.
 func Memory(rev *record.Revision) (bytes uint64, err error) {

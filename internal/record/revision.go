@@ -22,6 +22,8 @@ type Revision struct {
 	Site queue.Site `json:"site"`
 	// Parts is empty while the target is absent.
 	Parts map[PartName]*Part `json:"parts,omitempty"`
+	// FittedFlows takes the place of a max-flows for which there was not enough memory.
+	FittedFlows uint32 `json:"fitted_flows,omitempty"`
 	// LostPackets corrects the qdiscs' drop counts for qdiscs that were replaced or are not nettb's.
 	LostPackets int64       `json:"lost_packets,omitempty"`
 	Usage       Usage       `json:"usage,omitzero"`
