@@ -64,6 +64,12 @@ func htbClass(minor int, rate float64) string {
 
 func htb(rate float64) limiter { return tc("htb", htbRoot+htbClass(1, rate)) }
 
+// borrowingHTB has a leaf that borrows all from its parent, as nettb's bulk leaf does.
+func borrowingHTB(rate float64) limiter {
+	return tc("htb with a borrowing leaf", htbRoot+htbClass(2, rate)+
+		"class add dev DEV parent 1:2 classid 1:1 htb rate 8bit ceil 2tbit burst 1 cburst 1g quantum 65536")
+}
+
 // withShapers lists a limiter and, after it, the kernel's own shapers at a rate.
 func withShapers(first limiter, rate float64) []limiter {
 	limiters := []limiter{first, tbf(rate), htb(rate)}

@@ -42,16 +42,26 @@ var onlyReturns = assembled("a bare return", func(*trial) asm.Instructions { ret
 
 // onlyLooksUp is the least that exact counters for each flow cost: one lookup in an LRU table with
 // the shortest key and value, and one atomic addition. The key is an IPv4 frame's ports.
-var onlyLooksUp = assembled("a lookup and a count", func(t *trial) asm.Instructions { return t.lookUpAndCount(8) })
+var onlyLooksUp = assembled("a lookup and a count", func(t *trial) asm.Instructions { return t.lookUpAndCount(8, manyFlowsTable) })
 
-// onlyLooksUpFlows does the same in a table that takes as much memory as nettb's.
-var onlyLooksUpFlows = assembled(onlyLooksUp.name, func(t *trial) asm.Instructions {
-	return t.lookUpAndCount(int32(binary.Size(bpf.NettbFlow{})))
-})
+// onlyLooksUpFlows does the same in a table that takes as much memory as nettb's of so many entries.
+func onlyLooksUpFlows(entries uint32) limiter {
+	return assembled(onlyLooksUp.name, func(t *trial) asm.Instructions {
+		return t.lookUpAndCount(int32(binary.Size(bpf.NettbFlow{})), entries)
+	})
+}
 
-func (t *trial) lookUpAndCount(valueSize int32) asm.Instructions {
+// behind puts a program in front of a qdisc.
+func behind(program, qdisc limiter) limiter {
+	return limiter{name: qdisc.name + " behind " + program.name, peer: true, install: func(t *trial, end *lab.End) {
+		qdisc.install(t, end)
+		program.install(t, end)
+	}}
+}
+
+func (t *trial) lookUpAndCount(valueSize int32, entries uint32) asm.Instructions {
 	const dataAt, dataEndAt = 76, 80 // in struct __sk_buff
-	table := must(ebpf.NewMap(&ebpf.MapSpec{Type: ebpf.LRUHash, KeySize: 8, ValueSize: uint32(valueSize), MaxEntries: manyFlowsTable}))
+	table := must(ebpf.NewMap(&ebpf.MapSpec{Type: ebpf.LRUHash, KeySize: 8, ValueSize: uint32(valueSize), MaxEntries: entries}))
 	t.cleanup(func() { _ = table.Close() })
 	tableAndKey := asm.Instructions{asm.LoadMapPtr(asm.R1, table.FD()), asm.Mov.Reg(asm.R2, asm.RFP), asm.Add.Imm(asm.R2, -8)}
 	return slices.Concat(asm.Instructions{

@@ -25,8 +25,8 @@ var speedSuite = suite{
 // aboveLoad is a rate that no sender here reaches.
 const aboveLoad = 100 * gbit
 
-// manyFlowsTable has room for 100,000 flows.
-const manyFlowsTable = 131072
+// An interface has the defaultTable, and manyFlowsTable has room for 100,000 flows.
+const defaultTable, manyFlowsTable = 16384, 131072
 
 var (
 	policeAboveLoad = nettb("--mode", "police", "--rate", bits(aboveLoad), "--flow-rate", bits(aboveLoad))
@@ -39,6 +39,11 @@ func packetRateRows() []row {
 		bare = tc("fq", "qdisc add dev DEV root fq")
 	}
 	bare.peer = false
+	looksUp := onlyLooksUpFlows(defaultTable)
+	shapers := []limiter{shapeAboveLoad, bare, behind(onlyReturns, bare), behind(looksUp, bare)}
+	if !hasFQ() {
+		shapers = append(shapers, behind(looksUp, borrowingHTB(aboveLoad)))
+	}
 	contenders := []limiter{policeAboveLoad, unlimited, onlyReturns, tbf(aboveLoad), htb(aboveLoad), nftMeter(10 * gbit)}
 	large := nettb("--mode", "police", "--rate", bits(aboveLoad), "--flow-rate", bits(aboveLoad), "--max-flows", strconv.Itoa(manyFlowsTable))
 	manyAgainstFew := func(l limiter) []entry {
@@ -46,7 +51,7 @@ func packetRateRows() []row {
 		return append(against(packetRate(100_000), l), against(packetRate(1000), l.named("1,000 flows"))...)
 	}
 	rows := []row{{
-		name: "packet rate, `police`, 1,000 flows", rounds: 7, entries: against(packetRate(1000), append(contenders, onlyLooksUpFlows)...),
+		name: "packet rate, `police`, 1,000 flows", rounds: 7, entries: against(packetRate(1000), append(contenders, looksUp)...),
 		targets: []target{
 			atLeast(0.92, unlimited.name), atLeast(0.97, onlyReturns.name), atLeast(1.2, "tbf"), atLeast(1.45, "htb"), atLeast(1, "nftables meter"),
 		},
@@ -54,11 +59,11 @@ func packetRateRows() []row {
 		name: "packet rate, `police`, 100,000 flows", rounds: 7, entries: manyAgainstFew(large),
 		targets: []target{atLeast(0.9, "1,000 flows")},
 	}, {
-		name: "packet rate, 100,000 flows, only a lookup and a count, in entries of nettb's size", rounds: 7, entries: manyAgainstFew(onlyLooksUpFlows),
+		name: "packet rate, 100,000 flows, only a lookup and a count, in entries of nettb's size", rounds: 7, entries: manyAgainstFew(onlyLooksUpFlows(manyFlowsTable)),
 	}, {
 		name: "packet rate, 100,000 flows, only a lookup and a count, in entries of 8 bytes", rounds: 7, entries: manyAgainstFew(onlyLooksUp),
 	}, {
-		name: "packet rate, `shape`, 1,000 flows", rounds: 7, entries: against(packetRate(1000), shapeAboveLoad, bare),
+		name: "packet rate, `shape`, 1,000 flows", rounds: 7, entries: against(packetRate(1000), shapers...),
 		targets: []target{atLeast(0.93, bare.name)},
 	}}
 	for i := range rows {
