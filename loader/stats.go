@@ -48,30 +48,46 @@ type Table struct {
 // Stats reads a limit's counters. The qdisc's part in them is as of when Status listed the limit.
 func (l *Loader) Stats(limit Status) (stats Stats, err error) {
 	err = l.withMaps(limit, func(set *datapath.Set, rev *record.Revision, config datapath.Config) error {
-		total, err := set.Total()
-		if err != nil {
-			return err
-		}
-		known := limit.report.Delays
-		if slices.ContainsFunc(limit.Usage, Usage.slows) {
-			config.Plan, known = limit.slowed(config.Plan), nil // the qdisc reckons at the usual rates
-		}
-		stats = Stats{
-			Counters: total.Counters, DroppedLater: limit.report.DroppedLater(l.store, rev),
-			QueueDelay: queueDelay(config.Plan, config.Plan.PlannedBuckets, 0, total, total, known), FlowsCreated: total.FlowsCreated,
-		}
-		for i, rule := range config.Plan.Rules {
-			slot := config.Rules[i].Slot
-			tally, err := set.Rule(slot)
-			if err != nil {
-				return err
-			}
-			own := queueDelay(config.Plan, rule.PlannedBuckets, slot, tally, total, known)
-			stats.Rules = append(stats.Rules, RuleStats{rule.Name, tally.Counters, own})
-		}
-		return nil
+		stats, err = l.readStats(limit, set, rev, config)
+		return err
 	})
 	return stats, err
+}
+
+// StatsAndTable is Stats and Table in one, which opens the limit's maps only once.
+func (l *Loader) StatsAndTable(limit Status) (stats Stats, table Table, err error) {
+	err = l.withMaps(limit, func(set *datapath.Set, rev *record.Revision, config datapath.Config) error {
+		if stats, err = l.readStats(limit, set, rev, config); err == nil {
+			table, err = readTable(set, stats.FlowsCreated)
+		}
+		return err
+	})
+	return stats, table, err
+}
+
+func (l *Loader) readStats(limit Status, set *datapath.Set, rev *record.Revision, config datapath.Config) (Stats, error) {
+	total, err := set.Total()
+	if err != nil {
+		return Stats{}, err
+	}
+	known := limit.report.Delays
+	if slices.ContainsFunc(limit.Usage, Usage.slows) {
+		config.Plan, known = limit.slowed(config.Plan), nil // the qdisc reckons at the usual rates
+	}
+	stats := Stats{
+		Counters: total.Counters, DroppedLater: limit.report.DroppedLater(l.store, rev),
+		QueueDelay: queueDelay(config.Plan, config.Plan.PlannedBuckets, 0, total, total, known), FlowsCreated: total.FlowsCreated,
+	}
+	for i, rule := range config.Plan.Rules {
+		slot := config.Rules[i].Slot
+		tally, err := set.Rule(slot)
+		if err != nil {
+			return Stats{}, err
+		}
+		own := queueDelay(config.Plan, rule.PlannedBuckets, slot, tally, total, known)
+		stats.Rules = append(stats.Rules, RuleStats{rule.Name, tally.Counters, own})
+	}
+	return stats, nil
 }
 
 // queueDelay is that of the target, in slot 0, or of a rule. Where the qdisc knows it, that counts.
@@ -114,11 +130,15 @@ func (l *Loader) Table(limit Status) (table Table, err error) {
 		if err != nil {
 			return err
 		}
-		table.Used, table.Size, err = set.TableUse()
-		table.Evicted = total.FlowsCreated - min(uint64(table.Used), total.FlowsCreated)
+		table, err = readTable(set, total.FlowsCreated)
 		return err
 	})
 	return table, err
+}
+
+func readTable(set *datapath.Set, flowsCreated uint64) (Table, error) {
+	used, size, err := set.TableUse()
+	return Table{Used: used, Size: size, Evicted: flowsCreated - min(uint64(used), flowsCreated)}, err
 }
 
 func (l *Loader) withMaps(limit Status, read func(*datapath.Set, *record.Revision, datapath.Config) error) error {

@@ -61,7 +61,7 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 }
 
 func (c *collector) counters(s series, limit loader.Status, rest *remainder) error {
-	stats, err := c.loader.Stats(limit)
+	stats, table, err := c.loader.StatsAndTable(limit)
 	if err != nil {
 		return err
 	}
@@ -73,12 +73,9 @@ func (c *collector) counters(s series, limit loader.Status, rest *remainder) err
 	}
 	s.put(droppedLater, float64(stats.DroppedLater.Packets))
 	s.put(flowsMade, float64(stats.FlowsCreated))
-	table, err := c.loader.Table(limit)
-	if err == nil {
-		s.put(tableUsed, float64(table.Used))
-		s.put(tableSize, float64(table.Size))
-	}
-	return err
+	s.put(tableUsed, float64(table.Used))
+	s.put(tableSize, float64(table.Size))
+	return nil
 }
 
 // name is the labels that tell limits apart.
