@@ -91,7 +91,7 @@ func (q fq) prepare(device netdev.Device, root qdisc.Qdisc) (lost uint32, err er
 	})
 }
 
-func (fq) prune(netdev.Device, qdisc.Qdisc) (lost uint32, err error) { return 0, nil }
+func (fq) finish(netdev.Device, qdisc.Qdisc) (lost uint32, err error) { return 0, nil }
 
 // delays is empty, as fq keeps to the buckets' clocks.
 func (fq) delays(netdev.Device, qdisc.Qdisc) (map[uint32]time.Duration, error) { return nil, nil }

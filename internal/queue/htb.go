@@ -50,9 +50,47 @@ func (t *htb) prepare(device netdev.Device, root qdisc.Qdisc) (lost uint32, err 
 		if lost, err = installRoot(device, root, "htb", options); err != nil {
 			return lost, err
 		}
+		existing = nil
 	}
-	return lost, device.KeepingQueueLength(func() error {
-		for _, class := range t.classes {
+	classes := slices.Clone(t.classes)
+	for i, class := range classes {
+		if old := existing[class.Handle]; old != nil {
+			classes[i] = class.noFasterThan(old)
+		}
+	}
+	return lost, putClasses(device, classes)
+}
+
+// noFasterThan keeps those of the old rates that are lower. If HTB sped up before the program did,
+// a sender on this host would overrun the old policy, lose the end of its window and stall.
+func (c class) noFasterThan(old *netlink.HtbClass) class {
+	if old.Rate < c.Rate {
+		c.Rate, c.Buffer = old.Rate, old.Buffer
+	}
+	if old.Ceil < c.Ceil {
+		c.Ceil, c.Cbuffer = old.Ceil, old.Cbuffer
+	}
+	return c
+}
+
+// speedUp gives the classes the rates that prepare held back.
+func (t *htb) speedUp(device netdev.Device, root qdisc.Qdisc) error {
+	existing, err := listClasses(device, root)
+	if existing == nil || err != nil {
+		return err
+	}
+	return putClasses(device, slices.DeleteFunc(slices.Clone(t.classes), existing.have))
+}
+
+// have reports whether the class is there with its rates.
+func (c classesByID) have(class class) bool {
+	found := c[class.Handle]
+	return found != nil && found.Rate == class.Rate && found.Ceil == class.Ceil
+}
+
+func putClasses(device netdev.Device, classes []class) error {
+	return device.KeepingQueueLength(func() error {
+		for _, class := range classes {
 			if err := class.put(device); err != nil {
 				return fmt.Errorf("class %s: %w", netlink.HandleStr(class.Handle), err)
 			}
@@ -134,7 +172,10 @@ func (c classesByID) waiting(first, count uint32) (bytes uint64) {
 	return bytes
 }
 
-func (t *htb) prune(device netdev.Device, root qdisc.Qdisc) (lost uint32, err error) {
+func (t *htb) finish(device netdev.Device, root qdisc.Qdisc) (lost uint32, err error) {
+	if err := t.speedUp(device, root); err != nil {
+		return 0, err
+	}
 	unused, err := t.unused(device, root)
 	for deadline := time.Now().Add(longestStall); err == nil && unused.areDraining() && time.Now().Before(deadline); {
 		time.Sleep(longestStall / 25)
@@ -185,7 +226,7 @@ func (t *htb) fault(device netdev.Device, root qdisc.Qdisc) (string, error) {
 		return "its htb qdisc is gone", err
 	}
 	for _, class := range t.classes {
-		if found := existing[class.Handle]; found == nil || found.Rate != class.Rate || found.Ceil != class.Ceil {
+		if !existing.have(class) {
 			return fmt.Sprintf("its htb class %s was changed or removed", netlink.HandleStr(class.Handle)), err
 		}
 	}

@@ -22,8 +22,8 @@ const (
 type kind interface {
 	// prepare makes the qdisc fit both the old policy and the new.
 	prepare(device netdev.Device, root qdisc.Qdisc) (lost uint32, err error)
-	// prune removes what only the old policy needed.
-	prune(device netdev.Device, root qdisc.Qdisc) (lost uint32, err error)
+	// finish makes it fit the new policy alone.
+	finish(device netdev.Device, root qdisc.Qdisc) (lost uint32, err error)
 	// fault says what is wrong with the qdisc, or nothing.
 	fault(device netdev.Device, root qdisc.Qdisc) (string, error)
 	// delays returns Report.Delays.
@@ -68,12 +68,12 @@ func (q *Queue) Prepare(device netdev.Device) (lost uint32, err error) {
 	return lost, err
 }
 
-// Finish removes what only the old config needed, once the new one is in force. The drops of a
-// root qdisc that it replaces count as lost too.
+// Finish raises rates and removes what only the old config needed, once the new one is in force.
+// The drops of a root qdisc that it replaces count as lost too.
 func (q *Queue) Finish(device netdev.Device) (lost uint32, err error) {
 	err = withRoot(device, func(root qdisc.Qdisc) error {
 		if !q.wouldStall || !isOwn(root) {
-			lost, err = q.kind.prune(device, root)
+			lost, err = q.kind.finish(device, root)
 			return err
 		}
 		if err := removeRoot(device); err != nil {
