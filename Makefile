@@ -86,7 +86,7 @@ dist: dist-amd64 dist-arm64 ## Build static binaries, .deb and .rpm for amd64 an
 
 dist-%: share
 	rm -rf build/$* && mkdir -p dist
-	GOOS=linux GOARCH=$* go build -trimpath -ldflags '-s -w $(stamp)' -o build/$*/bin/ ./cmd/...
+	GOOS=linux GOARCH=$* go build -trimpath -ldflags '-s -w $(stamp)' -o build/$*/bin/ ./cmd/nettb ./cmd/nettb-cni
 	for name in nettb nettb-cni; do cp build/$*/bin/$$name dist/$$name-linux-$* || exit; done
 	DESTDIR=build/$*/root PREFIX=/usr SYSCONFDIR=/etc CNIDIR=/opt/cni/bin scripts/install build/$*/bin
 	for format in deb rpm; do \
