@@ -50,9 +50,6 @@ func Recipes(tb testing.TB, page string) (recipes []Recipe) {
 func stepsOf(language, code string) (steps []Step) {
 	switch language {
 	case "yaml":
-		if strings.HasPrefix(code, "- ") {
-			code = "version: 1\nlimits:\n" + code
-		}
 		return []Step{{"nettb apply -f -", code}}
 	case "csv":
 		return []Step{{"cat >subscribers.csv", code}}
