@@ -104,13 +104,14 @@ func (a *app) set(ctx context.Context, request loader.Request, isDryRun bool) (c
 }
 
 // printOutcome shows how the target's buckets, and those of the named rules, are now enforced.
+// It shows every share too, as what one gets depends on all the others.
 func (a *app) printOutcome(change loader.Change, rules []string) error {
 	if change.After == nil {
 		return nil // the other direction's limit has gone with the quota that it followed
 	}
 	plan := change.Plan
 	plan.Rules = slices.DeleteFunc(slices.Clone(plan.Rules), func(rule policy.PlannedRule) bool {
-		return !slices.Contains(rules, rule.Name)
+		return rule.Share.IsZero() && !slices.Contains(rules, rule.Name)
 	})
 	if len(change.After.Rules) == 0 && !plan.Shared.IsOn() && !plan.Flow.IsOn() && plan.Quota.IsZero() && plan.Subscribers.IsZero() {
 		a.printf("  It has no rate, so it only counts traffic; add one with --rate or --flow-rate.")

@@ -74,6 +74,16 @@ func TestSharesShowInEveryView(t *testing.T) {
 	}
 }
 
+func TestSetDividesTheRateAmongTheSharesThatItDoesNotName(t *testing.T) {
+	t.Parallel()
+	nettb, _ := onPair(t)
+	nettb.Must(words("set eth0 --rate 10mbit --mode shape")...)
+	nettb.Must(words("set eth0 --rule a --dport 1 --weight 2")...)
+	assert.Regexp(t, `├─ a .* 5.00 Mbit/s\n +├─ b .* 2.50 Mbit/s\n +└─ other traffic .* 2.50 Mbit/s\n`,
+		nettb.Must(words("set eth0 --rule b --dport 2 --weight 1")...).Stdout)
+	assert.Regexp(t, `└─ other traffic .* 5.00 Mbit/s\n`, nettb.Must(words("set eth0 --rate 20mbit")...).Stdout)
+}
+
 func TestRateThatIsNeverReachedGetsAWarning(t *testing.T) {
 	t.Parallel()
 	nettb, _ := onPair(t)
