@@ -24,6 +24,8 @@ contents:
   - {dst: /var/lib/nettb, type: dir, file_info: {mode: 0700}}
   - {dst: /usr/share/nettb, type: dir}
   - {dst: /usr/share/doc/nettb, type: dir}
+  - {dst: /usr/share/doc/nettb/docs, type: dir}
+  - {dst: /usr/share/doc/nettb/docs/img, type: dir}
 
 scripts:
   postinstall: packaging/postinstall.sh

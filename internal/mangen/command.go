@@ -9,6 +9,9 @@ import (
 	"github.com/spf13/pflag"
 )
 
+// manual ends each page.
+const manual = "\nThe manual starts at /usr/share/doc/nettb/README.md, or under /usr/local after make install.\n"
+
 // escape keeps Markdown from reading help text as emphasis or HTML.
 var escape = strings.NewReplacer("*", `\*`, "_", `\_`, "<", `\<`, "[", `\[`).Replace
 
@@ -40,7 +43,7 @@ func addCommandPages(pages map[string]string, cmd *cobra.Command) {
 	if cmd.HasParent() {
 		page.WriteString("**nettb**(8), ")
 	}
-	pages[name+".8"] = page.String() + "**nettb.yaml**(5)\n"
+	pages[name+".8"] = page.String() + "**nettb.yaml**(5)\n" + manual
 }
 
 // options lists flags as they are typed: "--rate RATE".

@@ -29,7 +29,7 @@ func configPage(reference string) string {
 	_, body, _ := strings.Cut(reference, "\n")
 	body = link.ReplaceAllString(body, "$1")
 	body = section.ReplaceAllStringFunc(body, func(heading string) string { return strings.ToUpper(heading[1:]) })
-	return configHead + table.ReplaceAllStringFunc(body, definitions) + "\n# SEE ALSO\n\n**nettb**(8), **nettb-apply**(8), **nettb-serve**(8)\n"
+	return configHead + table.ReplaceAllStringFunc(body, definitions) + "\n# SEE ALSO\n\n**nettb**(8), **nettb-apply**(8), **nettb-serve**(8)\n" + manual
 }
 
 // definitions turns a table, which would not fit a terminal, into a list under its first column.
