@@ -12,7 +12,7 @@ import (
 	"github.com/nettb/nettb/internal/record"
 )
 
-// So many limits are changed side by side, as most of a change's time goes in waiting for the kernel.
+// The number of limits that are changed at once. Most of a change's time goes in waiting for the kernel.
 const sideBySide = 16
 
 // ErrSkipped is the outcome of a change that was not tried, as another had failed.

@@ -14,7 +14,7 @@ import (
 	"github.com/nettb/nettb/policy"
 )
 
-// A limit that looks broken while a writer is at work is looked at again, for so long.
+// How long to keep examining a limit that looks broken while a writer is at work.
 const patience, patiencePoll = 10 * time.Second, 5 * time.Millisecond
 
 // Report is a limit, and what the kernel holds of it.
@@ -80,7 +80,7 @@ func examine(l *part.Limit, rev *record.Revision) (found part.Findings, err erro
 	if rev.IsPending() {
 		return found, nil
 	}
-	// Only the first fault is kept, and the last part's matters most.
+	// Go backwards: only the first fault is kept, and a later part's matters more.
 	for _, p := range slices.Backward(part.List()) {
 		err = cmp.Or(err, p.Examine(l, rev, &found))
 	}

@@ -39,7 +39,7 @@ func warningOn(pod *corev1.Pod, reason, message string) warning {
 // warnings become Events, each once for as long as it lasts.
 type warnings struct {
 	cluster *cluster
-	// told has a warning from when it is sent, unless that fails.
+	// told holds the warnings that have been sent, or are being sent. A failure takes one out again.
 	told sync.Map
 }
 

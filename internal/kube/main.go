@@ -125,7 +125,8 @@ func (o *options) follow(ctx context.Context, l *loader.Loader) error {
 	return group.Wait()
 }
 
-// remove stays afterwards if it has an address, as a DaemonSet would start a pod that ends again.
+// remove takes nettb off the node. Given an address to listen at, it then keeps running, as a
+// DaemonSet would restart a pod that exits.
 func (o *options) remove(ctx context.Context, l *loader.Loader) error {
 	if err := o.installer.Uninstall(ctx, l); err != nil {
 		return err

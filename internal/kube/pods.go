@@ -75,7 +75,7 @@ func (p *pods) tried(change loader.Change) {
 	}
 }
 
-// Follow never loses its connection: the informers make a new one themselves.
+// Follow never reports a lost connection, as the informers reconnect by themselves.
 func (p *pods) Follow(ctx context.Context, events serve.Events) error {
 	p.cluster.awaitSync(ctx)
 	told := warnings{cluster: p.cluster}

@@ -72,7 +72,8 @@ func (l Limits) Tighten(asked Limits) Limits {
 	return limits
 }
 
-// tighten names what may change, so that every other setting, and each new one, stays the ceiling's.
+// tighten changes only the settings that it lists. Any other, also one that is added to nettb later,
+// keeps the ceiling's value.
 func tighten(ceiling, asked policy.Limit) policy.Limit {
 	limit := ceiling.Clone()
 	limit.Shared, limit.Flow = tightenBucket(ceiling.Shared, asked.Shared), tightenBucket(ceiling.Flow, asked.Flow)

@@ -25,7 +25,7 @@ type Keeper struct{ pins, namedDir string }
 // DefaultDir is the data folder unless another is named.
 const DefaultDir = "/var/lib/nettb"
 
-// changing keeps apart the limits that one writer changes side by side.
+// changing guards the ledger, as one writer changes several limits at once.
 var changing sync.Mutex
 
 // Of returns a store's keeper. It touches nothing yet.

@@ -12,7 +12,7 @@ import (
 	"github.com/nettb/nettb/internal/usage"
 )
 
-// The file keeps a meter that no limit uses for so long after all of its use has come back, so that
+// How long the file keeps a meter that no limit uses, after all of its use has come back. That way
 // a target which returns finds its window where it was.
 const keptFor = 35 * 24 * time.Hour
 

@@ -53,7 +53,7 @@ func usedUp(limit *policy.Limit) *policy.Limit {
 	return limit
 }
 
-// ease is a rate over the lowest that will do.
+// ease divides a rate by the lowest one that is usable, so under 1 is too slow.
 func ease(rate policy.Rate) float64 {
 	switch {
 	case rate.IsZero():

@@ -69,7 +69,7 @@ func arrivalSite(c *Change, leaving queue.Site) (queue.Site, error) {
 	return site, err
 }
 
-// Plan leaves all to the redirect's, which knows whether any packet waits.
+// Plan does nothing. The redirect plans for both parts, as it knows whether any packet waits.
 func (ifbDevice) Plan(*Change) error { return nil }
 
 func (ifbDevice) Prepare(c *Change) error {
@@ -81,7 +81,7 @@ func (ifbDevice) Prepare(c *Change) error {
 	return nil
 }
 
-// Examine leaves all to the redirect's, as that works only if the device does.
+// Examine does nothing. Examining the redirect covers the device, without which it cannot work.
 func (ifbDevice) Examine(*Limit, *record.Revision, *Findings) error { return nil }
 
 // unusedArrivals lists the hooks where the limit may have an ifb that keep does not use.

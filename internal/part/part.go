@@ -29,7 +29,7 @@ func List() []Part {
 	}
 }
 
-// Part is one kind of kernel object. A limit that has no use for it meets it all the same.
+// Part is one kind of kernel object. Its steps run for every limit, also one that does not use it.
 type Part interface {
 	// Plan enters in the change's Next what the part needs, if anything. It changes nothing.
 	Plan(*Change) error
@@ -79,7 +79,7 @@ type Change struct {
 	// MayKeep says that the kernel holds all of Previous, and that its programs may go on running.
 	MayKeep bool
 
-	// Rival is set when the change is planned anew, as its limit holds what the first plan claimed.
+	// Rival is the limit that holds what the first plan claimed. It is set when the change is planned anew.
 	Rival policy.Target
 	// FoundInUse is set by a Plan that claims something which a limit, maybe this one, uses now.
 	FoundInUse bool

@@ -16,7 +16,7 @@ import (
 	"github.com/nettb/nettb/policy"
 )
 
-// Up to so many names, saving a roster is quick enough for every command that writes.
+// The most names that a roster may have and still be saved by every command that writes.
 const fewNames = 5000
 
 // subscribers is the roster of the limit's file. All limits that name the file share it, and

@@ -130,7 +130,7 @@ func (*tag) Examine(l *Limit, rev *record.Revision, found *Findings) error {
 	return err
 }
 
-// Notes owns up to the rare case of two sources with one tag.
+// Notes warns in the rare case that two sources have the same tag.
 func (*tag) Notes(_ *Limit, rev *record.Revision) (notes []string) {
 	indexOf := map[uint16]int{}
 	for _, at := range cmp.Or(rev.Part(tagPart), &record.Part{}).Hooks {

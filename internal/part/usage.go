@@ -156,7 +156,7 @@ func SaveUsage(store record.Store, all bool) error {
 	for _, rec := range records {
 		mayNeedAny = mayNeedAny || rec.Damage != nil
 		for _, rev := range rec.Revisions() {
-			// The ledger knows the data folder, and whoever undoes a change may not.
+			// Keep the ledger: it knows the data folder, which the process that undoes a change may not.
 			keepsLedger = keepsLedger || bringsQuotaBack(rev.Undo)
 			for _, quota := range Quotas(rev) {
 				isNeeded[quota.Meter] = true

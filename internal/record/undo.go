@@ -9,8 +9,8 @@ type Undo struct {
 	To *Wanted `json:"to,omitempty"`
 }
 
-// UndoAfter returns the Undo of a change to a revision, which may be nil. A revision that is itself
-// to be undone never comes back.
+// UndoAfter returns the Undo of a change to a revision, which may be nil. If that revision is itself
+// to be undone, the change goes back to the one before it.
 func (r *Revision) UndoAfter(span time.Duration) *Undo {
 	undo := &Undo{At: time.Now().Add(span).Round(0)}
 	switch {

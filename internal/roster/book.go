@@ -21,7 +21,7 @@ type entry struct {
 	row datapath.Row
 	// removed is 0, or when the name lost its plan, in seconds since 1970. It keeps its row.
 	removed int64
-	// line is as subscriber.Lines has it. For a name that has had no plan since boot, it is only that.
+	// line is as subscriber.Lines has it, or only the name if that has had no plan since boot.
 	line string
 }
 

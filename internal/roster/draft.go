@@ -128,7 +128,7 @@ func (d *draft) prepareRows() error {
 	return nil
 }
 
-// widen makes a draft that mends cover every subscriber, and every address that the table has.
+// widen extends a repair to every subscriber, and to every address in the table.
 func (d *draft) widen() (err error) {
 	if !d.mends {
 		return nil

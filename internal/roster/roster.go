@@ -20,7 +20,7 @@ import (
 	"github.com/nettb/nettb/internal/record"
 )
 
-// A roster's pins, book and saved counts all go by this and a digest of its file's path.
+// The names of a roster's pins, book and saved counts are this prefix and a digest of its file's path.
 const namePrefix = "subscribers-"
 
 // Roster is the subscribers of one file. The methods that change it need the writers' lock.
@@ -29,7 +29,7 @@ type Roster struct {
 	name  string
 }
 
-// changing keeps apart the limits that one writer changes side by side.
+// changing guards the rosters, as one writer changes several limits at once.
 var changing sync.Mutex
 
 // Of returns the roster of a file, by its absolute path. It touches nothing yet.

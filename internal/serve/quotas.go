@@ -18,7 +18,7 @@ const (
 	// A service manager does not wait long for a service to stop.
 	lastSavePatience = 10 * time.Second
 	quotaPoll        = time.Second
-	// After a reset a quota is left out of the log for so long, or a short window would fill it.
+	// How long a quota stays out of the log after a reset. A short window would otherwise fill the log.
 	quietAfterReset = time.Minute
 )
 

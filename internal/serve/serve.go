@@ -22,7 +22,7 @@ const (
 	// Between full passes the service rests restFactor times as long as the last one took, within
 	// these bounds, so that it stays cheap with many limits.
 	restFactor, shortestRest, longestRest = 20, 5 * time.Second, 30 * time.Second
-	// These take the place of the first and the last under LongRests.
+	// Under LongRests, these replace the factor and the longest rest.
 	longRestFactor, longestLongRest = 400, 2 * time.Minute
 	// gatherTime delays a full pass that an event calls for, so that many events need only one.
 	gatherTime = 500 * time.Millisecond

@@ -159,7 +159,8 @@ func (s *service) applySource(ctx context.Context, limits []loader.Status, edits
 	return s.clear(ctx, unwanted)
 }
 
-// isSettled reports whether a limit holds, and is either what its workload asks for or one that beats that.
+// isSettled reports whether a limit needs no work: it is in force, and is either what its workload
+// asks for or comes from a source that overrides the workload.
 func (s *service) isSettled(limit loader.Status, w Workload) bool {
 	isAsked := limit.Source.Origin == s.Source.Origin() && limit.Limit.Equal(w.Limits[limit.Direction])
 	return limit.State != loader.Broken && (isAsked || limit.Edited || !s.isFromWorkload(limit))

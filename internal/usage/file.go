@@ -28,7 +28,7 @@ const (
 	fileVersion = 1
 	fileTrailer = "end %08x\n"
 	tallyKind   = "tally"
-	// So many numbers come before SPENT.
+	// The count of numbers that come before SPENT on a line.
 	meterNumbers = 5
 )
 
