@@ -131,6 +131,8 @@ func announce(before, now *survey, events serve.Events) {
 			events.Arrived(w)
 		case !old.Limits.Equal(w.Limits):
 			events.Revised(w)
+		case !old.Ceiling.Equal(w.Ceiling):
+			events.Stale()
 		}
 	}
 }

@@ -134,7 +134,7 @@ func (s *surveyor) readPod(ctx context.Context, pod *corev1.Pod) {
 		if err != nil {
 			limits = ceiling.Tighten(s.lastGood(ctx, sandbox))
 		}
-		s.workloads[sandbox.Sandbox] = workloadOf(sandbox, limits.Effective())
+		s.workloads[sandbox.Sandbox] = workloadOf(sandbox, limits.Effective(), ceiling.Effective())
 	}
 	if sandboxes == nil && (hasCeiling || len(annotations) > 0) && len(limits.Effective()) > 0 {
 		s.explainNoSandbox(pod)
@@ -174,9 +174,9 @@ func (s *surveyor) explainNoSandbox(pod *corev1.Pod) {
 	}
 }
 
-func workloadOf(sandbox loader.Pod, limits label.Limits) serve.Workload {
+func workloadOf(sandbox loader.Pod, limits, ceiling label.Limits) serve.Workload {
 	return serve.Workload{
-		Target: sandbox.Target(), Pod: &sandbox, Limits: limits,
+		Target: sandbox.Target(), Pod: &sandbox, Limits: limits, Ceiling: ceiling,
 		IsNamed: func(target policy.Target) bool { return target.Kind == policy.Pod && target.Owner == sandbox.Name },
 	}
 }

@@ -67,6 +67,16 @@ func isBroken(limit loader.Status) bool { return limit.State == loader.Broken }
 
 // apply fails only if it can do nothing at all. It logs what becomes of each target.
 func (s *service) apply(ctx context.Context, requests []loader.Request, options loader.ApplyOptions) error {
+	return s.applyAndTell(ctx, requests, options, s.tell)
+}
+
+func (s *service) tell(change loader.Change) {
+	if s.journal.record(change); s.Tried != nil {
+		s.Tried(change)
+	}
+}
+
+func (s *service) applyAndTell(ctx context.Context, requests []loader.Request, options loader.ApplyOptions, tell func(loader.Change)) error {
 	if len(requests) == 0 && options.Prune == nil {
 		return nil
 	}
@@ -75,11 +85,8 @@ func (s *service) apply(ctx context.Context, requests []loader.Request, options 
 	for _, change := range changes {
 		isMoot := errors.Is(change.Err, loader.ErrStopped) || errors.Is(change.Err, loader.ErrAbsent) ||
 			errors.Is(change.Err, errSuperseded) || errors.Is(change.Err, context.Canceled)
-		if isMoot {
-			continue
-		}
-		if s.journal.record(change); s.Tried != nil {
-			s.Tried(change)
+		if !isMoot {
+			tell(change)
 		}
 	}
 	return err

@@ -43,6 +43,8 @@ type Workload struct {
 	// IsNamed reports whether an entry of the config file means this workload.
 	IsNamed func(policy.Target) bool
 	Limits  label.Limits
+	// Ceiling holds even where Limits are refused. What is in force is then kept, within it.
+	Ceiling label.Limits
 	// Warnings say where Limits fall short of what it asks for.
 	Warnings []string
 	// Err is why it is not known what the workload asks for. Its limits then stay as they are.
@@ -109,7 +111,7 @@ func (s *service) workloadPass(ctx context.Context, w arrival) error {
 	if err := s.apply(ctx, requestsOf(s.File, w.IsNamed), options); err != nil {
 		return err
 	}
-	if err := s.apply(ctx, s.requestsFor(w.Workload), loader.ApplyOptions{KeepEdits: w.isNew}); err != nil {
+	if err := s.applyAsked(ctx, []Workload{w.Workload}, s.requestsFor(w.Workload), loader.ApplyOptions{KeepEdits: w.isNew}); err != nil {
 		return err
 	}
 	limits, err := s.limitsOf(ctx, w.Workload)
@@ -153,10 +155,39 @@ func (s *service) applySource(ctx context.Context, limits []loader.Status, edits
 		}
 		unwanted = append(unwanted, s.unwanted(w, held.of(w), edits)...)
 	}
-	if err := s.apply(ctx, requests, loader.ApplyOptions{KeepEdits: bool(edits)}); err != nil {
+	if err := s.applyAsked(ctx, workloads, requests, loader.ApplyOptions{KeepEdits: bool(edits)}); err != nil {
 		return err
 	}
 	return s.clear(ctx, unwanted)
+}
+
+// applyAsked applies what workloads ask for, and then holds those that were refused to their ceilings.
+// Otherwise a workload could keep a high limit, or none, by asking for what the kernel cannot do.
+func (s *service) applyAsked(ctx context.Context, workloads []Workload, requests []loader.Request, options loader.ApplyOptions) error {
+	var fallbacks []loader.Request
+	err := s.applyAndTell(ctx, requests, options, func(change loader.Change) {
+		s.tell(change)
+		for _, w := range workloads {
+			if _, hasCeiling := w.Ceiling[change.Direction]; change.Err != nil && hasCeiling && w.IsNamed(change.Target) {
+				fallbacks = append(fallbacks, s.withinCeiling(w, change.Direction))
+			}
+		}
+	})
+	if err != nil {
+		return err
+	}
+	// Tried is not told of these, as the refusal still stands.
+	return s.applyAndTell(ctx, fallbacks, options, s.journal.record)
+}
+
+func (s *service) withinCeiling(w Workload, direction policy.Direction) loader.Request {
+	return loader.Request{
+		Target: w.Target, Pod: w.Pod, Direction: direction, Source: loader.Source{Origin: s.Source.Origin()},
+		Edit: func(found *policy.Limit) error {
+			*found = w.Ceiling.Tighten(label.Limits{direction: *found})[direction]
+			return nil
+		},
+	}
 }
 
 // isSettled reports whether a limit needs no work: it is in force, and is either what its workload
