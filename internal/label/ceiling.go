@@ -69,7 +69,22 @@ func (l Limits) Tighten(asked Limits) Limits {
 			limits[direction] = limit
 		}
 	}
+	l.settleQuotasOfBoth(limits)
 	return limits
+}
+
+// settleQuotasOfBoth undoes a quota for both directions that only one of them has taken, as neither
+// limit could then be set. That direction gets the ceiling's quota back.
+func (l Limits) settleQuotasOfBoth(limits Limits) {
+	if len(limits) < 2 || limits[policy.Egress].Quota == limits[policy.Ingress].Quota {
+		return
+	}
+	for direction, limit := range limits {
+		if limit.Quota.Both {
+			limit.Quota = l[direction].Quota
+			limits[direction] = limit
+		}
+	}
 }
 
 // tighten changes only the settings that it lists. Any other, also one that is added to nettb later,

@@ -44,6 +44,10 @@ func TestAnnotationsOnlyTightenACeiling(t *testing.T) {
 		{quota, "nettb.quota=1GB/1h", bothWays, "nettb.quota"},
 		{quota, "nettb.over-quota=count", bothWays, "nettb.over-quota"},
 		{quota, "nettb.quota-both=false", bothWays, "nettb.quota-both"},
+		{quota + ";nettb.ingress.rate=10mbit", "nettb.quota=1MB/day;nettb.ingress.rate=1pps;nettb.ingress.peak=2pps",
+			"egress quota=1GB/day quota-both=true ingress rate=10mbit quota=1GB/day quota-both=true", "nettb.ingress.peak nettb.ingress.rate nettb.quota"},
+		{"nettb.quota=1GB/day", "nettb.ingress.rate=1mbit;nettb.ingress.quota=1GB/day;nettb.ingress.quota-both=true",
+			"egress quota=1GB/day ingress rate=1mbit", "nettb.ingress.quota nettb.ingress.quota-both"},
 		{trial, "", "egress rate=10mbit observe=true", ""},
 		{trial, "nettb.rate=20mbit", "egress rate=20mbit", ""},
 	} {
