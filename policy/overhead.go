@@ -136,7 +136,8 @@ func (l Limit) checkOverhead() *InvalidError {
 	countsBits := func(b Buckets) bool {
 		return slices.ContainsFunc([]Rate{b.Shared.Rate, b.Flow.Rate, b.Quota.Over.Rate()}, func(r Rate) bool { return !r.IsZero() && !r.Packets })
 	}
-	if l.Overhead == "" || countsBits(l.Buckets) || slices.ContainsFunc(l.Rules, func(r Rule) bool { return countsBits(r.Buckets) }) {
+	if l.Overhead == "" || l.Subscribers.File != "" || countsBits(l.Buckets) ||
+		slices.ContainsFunc(l.Rules, func(r Rule) bool { return countsBits(r.Buckets) }) {
 		return nil
 	}
 	return invalid("overhead", "%s has no rate in bits or bytes to apply to: add one, or set overhead to none", l.Overhead)

@@ -51,6 +51,7 @@ func TestOverheadRefusals(t *testing.T) {
 	}
 	assert.NoError(t, limitFrom(t, "overhead=docsis; r dport=1 flow-rate=1mbit").Validate(policy.Egress))
 	assert.NoError(t, limitFrom(t, "overhead=docsis quota=1GB/day over-quota=1mbit").Validate(policy.Egress))
+	assert.NoError(t, limitFrom(t, "overhead=docsis subscribers=/a.csv").Validate(policy.Egress))
 	assert.ErrorContains(t, policy.Limit{Overhead: "adsl"}.Validate(policy.Egress), "overhead adsl is not an overhead")
 }
 

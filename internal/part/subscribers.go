@@ -45,6 +45,9 @@ func (subscribers) Plan(c *Change) (err error) {
 	summary, err := roster.Of(c.Locator.Store, asked.File).Summary()
 	isWhole := err == nil && (summary.State == datapath.TableReady || summary.State == datapath.TableEditing)
 	if previous := fileInUse(c.Previous); !c.Next.Rereads && (c.Next.IsPending() || isWhole && cmp.Or(previous, asked.File) == asked.File) {
+		if !c.Next.IsPending() {
+			warnOfNewSites(c)
+		}
 		return nil
 	}
 	load, err := c.Loads.Read(c.Locator.Store, asked.File)
@@ -56,6 +59,30 @@ func (subscribers) Plan(c *Change) (err error) {
 		c.Load, c.ContentDiffers = load, load.IsNeeded
 	}
 	return nil
+}
+
+// warnOfNewSites holds a change of sites or their rates against the roster, where the file is not read.
+// A roster that cannot be read gives no warning: Examine reports it, and the change may be its repair.
+func warnOfNewSites(c *Change) {
+	limit, before := c.Next.Limit, policy.Limit{}
+	if c.Previous != nil {
+		before = c.Previous.Limit
+	}
+	isNew := func(rule policy.Rule) bool {
+		return len(rule.Site) > 0 && !slices.ContainsFunc(before.Rules, rule.Equal)
+	}
+	if limit.Shared.Rate == before.Shared.Rate && !slices.ContainsFunc(limit.Rules, isNew) {
+		return
+	}
+	members, err := roster.Of(c.Locator.Store, limit.Subscribers.File).Members()
+	if err != nil {
+		return
+	}
+	all := make([]subscriber.Subscriber, len(members))
+	for i, member := range members {
+		all[i] = member.Subscriber
+	}
+	c.Warnings = append(c.Warnings, siteWarnings(limit, c.Next.Subscribers.Side, all)...)
 }
 
 // siteWarnings name the sites that have no subscribers, and the rates that cannot cover their minimums.
@@ -77,7 +104,7 @@ func siteWarnings(limit policy.Limit, side policy.SubscriberSide, all []subscrib
 		var sum uint64
 		for _, site := range rule.Site {
 			if _, isKnown := minimums[site]; !isKnown {
-				warnings = append(warnings, fmt.Sprintf("rule %s: no subscriber in the file has site %s", rule.Name, policy.Quote(site.String())))
+				warnings = append(warnings, fmt.Sprintf("rule %s: no subscriber has site %s", rule.Name, policy.Quote(site.String())))
 			}
 			sum += minimums[site]
 		}

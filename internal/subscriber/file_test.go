@@ -82,6 +82,7 @@ func TestEveryWayToSaveAFileGivesTheSameSubscribers(t *testing.T) {
 
 func TestAFaultNamesItsLineAndCause(t *testing.T) {
 	const header = "A title\n\nname,addresses,down,min-down,quota,over-quota\n# comment\nfirst,\"10.0.0.1, fd00::/64\",1mbit\n"
+	const slowed = "name,addresses,down,up,quota,over-quota\na,::1,2mbit,1mbit,1GB/day,"
 	for text, message := range map[string]string{
 		header + "b,fd00::5/64,1mbit":            ":6: b claims fd00::/64, which first has on line 5",
 		header + "b,::ffff:10.0.0.1,1mbit":       ":6: b claims 10.0.0.1, which first",
@@ -103,6 +104,7 @@ func TestAFaultNamesItsLineAndCause(t *testing.T) {
 		header + "a\x1b[2J,10.0.0.2,1mbit":       `:6: name "a\x1b[2J" has a line break, a control character`,
 		libreQoS + "c,,,,,,::1,,3,0,2,1":         ":8: min-down 3mbit is above down 2mbit",
 		libreQoS + `c,,,,,,::1,,,,"1,000",1`:     ":8: Download Max Mbps 1,000mbit is ambiguous",
+		slowed + "2mbit":                         ":2: over-quota 2mbit is below neither down nor up",
 		"name,down,up\n":                         ":1: the header has no column addresses",
 		"name,addresses,down,Down\n":             ":1: the header has the column down twice",
 		"a,10.0.0.1,1mbit\n":                     ": there is no header",

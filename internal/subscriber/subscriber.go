@@ -182,10 +182,16 @@ func (p Plan) check() error {
 		return fmt.Errorf("quota %s counts packets, and a plan counts bytes: write an amount such as 500GB", p.Quota.Allowance)
 	case p.Quota.Over.Rate().Packets:
 		return fmt.Errorf("over-quota %s counts packets, and a plan counts bits: write a rate such as 1mbit", p.Quota.Over)
+	case p.Down.isWithin(p.Quota.Over.Rate()) && p.Up.isWithin(p.Quota.Over.Rate()):
+		return fmt.Errorf("over-quota %s is below neither down nor up, so it would slow nothing: lower it, or write count", p.Quota.Over)
 	}
 	var limit policy.Limit
 	limit.Quota = p.Quota
 	return cmp.Or(p.Down.check("down"), p.Up.check("up"), limit.Validate(policy.Egress))
+}
+
+func (r Rates) isWithin(most policy.Rate) bool {
+	return !r.Rate.IsZero() && r.Rate.PerSecond <= most.PerSecond
 }
 
 func (r Rates) check(column string) error {

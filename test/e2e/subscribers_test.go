@@ -202,6 +202,30 @@ func TestAChangeByHandHoldsUntilTheFileIsApplied(t *testing.T) {
 	assert.Contains(t, nettb.Must("export").Stdout, "subscribers: "+file)
 }
 
+func TestASiteThatNobodyHasIsWarnedOf(t *testing.T) {
+	skipIfEmulated(t)
+	t.Parallel()
+	nettb, _ := onPair(t)
+	nettb.Must("set", "eth0", "--subscribers", subscribersFile(t, "a,10.1.0.1,5mbit,,,tower-a"))
+	nettb.Must(words("subscribers set eth0 b --addresses 10.1.0.2 --down 5mbit --min-down 2mbit --site tower-b")...)
+	assert.Contains(t, nettb.Must(words("set eth0 --rule r --site towr-a --rate 9mbit")...).Stderr, "rule r: no subscriber has site towr-a")
+	assert.NotContains(t, nettb.Must(words("set eth0 --rule r --site tower-a,tower-b")...).Stderr, "rule r")
+	assert.Contains(t, nettb.Must(words("set eth0 --rule r --rate 1mbit")...).Stderr, "rule r: the subscribers' minimums add up to 2mbit")
+}
+
+func TestAPlanIsChargedTheOverhead(t *testing.T) {
+	skipIfEmulated(t)
+	t.Parallel()
+	nettb := labtest.Nettb(t, labtest.Namespace(t))
+	replay := func(flags ...string) counters {
+		return labtest.JSON[counters](nettb, append([]string{"replay", twentyPackets, "--mode", "police"}, flags...)...)
+	}
+	file := subscribersFile(t, `all,"0.0.0.0/0, ::/0",8kbit`)
+	charged := replay("--subscribers", file, "--overhead", "256,atm")
+	assert.Equal(t, replay(words("--flow-rate 8kbit --per dst/0,0 --overhead 256,atm")...), charged)
+	assert.Less(t, charged.Passed.Packets, replay("--subscribers", file).Passed.Packets)
+}
+
 func TestSubscribersHaveMetricsOnlyWhenAskedFor(t *testing.T) {
 	skipIfEmulated(t)
 	t.Parallel()
