@@ -12,6 +12,7 @@ import (
 
 	"github.com/containernetworking/cni/libcni"
 
+	"github.com/nettb/nettb/internal/label"
 	"github.com/nettb/nettb/loader"
 )
 
@@ -72,19 +73,25 @@ func (a Attachment) Pod() loader.Pod {
 // Adopt does for a running pod what its ADD would have done, had the plugin been chained.
 func (n *Network) Adopt(ctx context.Context, a Attachment) error {
 	conf, pod := n.entry, a.Pod()
-	limits, err := conf.over(a.CapabilityArgs.Bandwidth).toLimits()
-	if err != nil {
-		return err
-	}
-	conf.limits = limits.Effective()
+	conf.limits = n.askedBy(a).Effective()
 	// The standard plugin's qdiscs go first, as they are where nettb's belong.
 	if a.hadLimiter() {
 		if err := errors.Join(removeStandardQdiscs(pod), removeStandardDevice(pod)); err != nil {
 			return fmt.Errorf("remove the standard bandwidth plugin's limit: %w", err)
 		}
 	}
-	_, err = conf.loader().AddPod(ctx, pod, conf.limitsFor(pod))
+	_, err := conf.loader().AddPod(ctx, pod, conf.limitsFor(pod))
 	return err
+}
+
+// askedBy passes over rates that an ADD would have refused. The pod runs already, and unless it is
+// adopted its namespace's limits cannot hold it.
+func (n *Network) askedBy(a Attachment) label.Limits {
+	limits, err := n.entry.over(a.CapabilityArgs.Bandwidth).toLimits()
+	if err != nil {
+		return n.Limits
+	}
+	return limits
 }
 
 // hadLimiter counts nettb-cni in, as an uninstall hands its pods to the standard plugin.
