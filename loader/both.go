@@ -3,6 +3,7 @@ package loader
 import (
 	"slices"
 
+	"github.com/nettb/nettb/internal/both"
 	"github.com/nettb/nettb/internal/enforce"
 	"github.com/nettb/nettb/internal/record"
 	"github.com/nettb/nettb/internal/target"
@@ -39,10 +40,10 @@ func (p *planner) couple(wishes []*wish) []*wish {
 
 // concernsBoth reports whether the limit had a quota for both directions, gets one, or is due to get one back.
 func (w *wish) concernsBoth() bool {
-	if w.base != nil && w.base.Undo != nil && w.base.Undo.To != nil && w.base.Undo.To.Limit.HasQuotaOfBoth() {
+	if w.base != nil && w.base.Undo != nil && w.base.Undo.To != nil && both.HasQuota(w.base.Undo.To.Limit) {
 		return true
 	}
-	return w.before().HasQuotaOfBoth() || w.wanted.Limit.HasQuotaOfBoth()
+	return both.HasQuota(w.before()) || both.HasQuota(w.wanted.Limit)
 }
 
 func (w *wish) before() policy.Limit {
@@ -84,10 +85,10 @@ func (p *planner) follow(w, leader *wish, isAsked bool) error {
 	}
 	if w.wanted.Follows {
 		w.wanted = leader.wanted
-		w.wanted.Follows, own, before = true, after.Follower(), policy.Limit{}
+		w.wanted.Follows, own, before = true, both.Follower(after), policy.Limit{}
 	}
 	w.wanted.Limit = own.Clone()
-	if err := w.wanted.Limit.FollowQuotas(before, after); err != nil {
+	if err := both.FollowQuotas(&w.wanted.Limit, before, after); err != nil {
 		return err
 	}
 	isChanged := !w.wanted.Limit.Equal(w.before())
@@ -98,7 +99,7 @@ func (p *planner) follow(w, leader *wish, isAsked bool) error {
 	if isChanged || w.wanted.Follows || !leader.base.Until().IsZero() {
 		w.wanted.Undo = leader.undo(w.base, p.KeepEdits)
 	}
-	for _, name := range after.ExemptOneWay(w.wanted.Limit) {
+	for _, name := range both.ExemptOneWay(after, w.wanted.Limit) {
 		leader.warnings = append(leader.warnings, "rule "+name+" is exempt in this direction only, so the quota holds its answers; give the other direction an exempt rule too")
 	}
 	return w.wanted.Limit.Validate(w.Direction)
@@ -106,7 +107,7 @@ func (p *planner) follow(w, leader *wish, isAsked bool) error {
 
 // isIdle reports whether the wish is for a follower with no quota left to follow, now or after an undo.
 func (w *wish) isIdle() bool {
-	return w.err == nil && w.wanted.Follows && !w.wanted.Limit.HasQuotaOfBoth() && (w.wanted.Undo == nil || w.wanted.Undo.To == nil)
+	return w.err == nil && w.wanted.Follows && !both.HasQuota(w.wanted.Limit) && (w.wanted.Undo == nil || w.wanted.Undo.To == nil)
 }
 
 func withIdle(unwanted, idle []record.Record) []record.Record {
@@ -136,10 +137,10 @@ func withFollowers(s *enforce.Session, records []record.Record) []record.Record 
 // removalWarnings say if removing a limit, among others, leaves a quota for both directions with one.
 func removalWarnings(s *enforce.Session, rec record.Record, removed []record.Record) []string {
 	warnings, rev, opposite := s.RemovalWarnings(rec), rec.Latest(), rec.ID.Opposite()
-	if rev == nil || !rev.Limit.HasQuotaOfBoth() || isAmong(removed, opposite) {
+	if rev == nil || !both.HasQuota(rev.Limit) || isAmong(removed, opposite) {
 		return warnings
 	}
-	if other := s.Store.Load(opposite).Latest(); other != nil && other.Limit.HasQuotaOfBoth() {
+	if other := s.Store.Load(opposite).Latest(); other != nil && both.HasQuota(other.Limit) {
 		warnings = append(warnings, "the other direction keeps a quota for both, and is broken until you set it again, or set its quota-both to none")
 	}
 	return warnings

@@ -48,26 +48,6 @@ func TestQuotaSettingsThatWouldBeIgnoredAreRefused(t *testing.T) {
 	assert.Zero(t, limitFrom(t, "quota=1GB/month reset-day=3 over-quota=1mbit quota-both=true quota=none"))
 }
 
-func TestTheOtherDirectionFollowsAQuotaOfBoth(t *testing.T) {
-	const day, week = " quota=1GB/day quota-both=true", " quota=1GB/week quota-both=true"
-	for _, c := range []struct{ before, after, other, want string }{
-		{"", day, "rate=1mbit", "rate=1mbit" + day},
-		{day, week, day, week},
-		{"quota=1GB/day", day, "quota=1GB/day", day},
-		{day, "quota=1GB/day", "rate=1mbit" + day, "rate=1mbit"},
-		{"", "; r dport=80 rate=1mbit" + day, "", "; r sport=80" + day},
-		{"; r dport=80" + day, "; r dport=81" + day, "; r sport=80" + day, "; r sport=81" + day},
-		{"", "; r mark=1" + day, "; r sport=9", "; r sport=9" + day},
-		{"; r dport=80" + day, "", "; r sport=80" + day + "; s sport=1", "; s sport=1"},
-	} {
-		other := limitFrom(t, c.other)
-		require.NoError(t, other.FollowQuotas(limitFrom(t, c.before), limitFrom(t, c.after)))
-		assert.Equal(t, limitFrom(t, c.want), other, "%+v", c)
-	}
-	assert.ErrorContains(t, new(limitFrom(t, "quota=2GB/day")).FollowQuotas(policy.Limit{}, limitFrom(t, day)), "meets another quota")
-	assert.ErrorContains(t, new(policy.Limit).FollowQuotas(policy.Limit{}, limitFrom(t, "; r mark=1"+day)), "cannot tell the answers")
-}
-
 func TestALowOverQuotaRateThatIsPolicedSuitsLocalSockets(t *testing.T) {
 	for rate, want := range map[string]string{"1mbit": "500ms", "10mbit": "250ms"} {
 		plan, err := limitFrom(t, "mode=police quota=1GB/day over-quota="+rate).Plan(policy.Site{})

@@ -3,6 +3,7 @@ package label
 import (
 	"fmt"
 
+	"github.com/nettb/nettb/internal/both"
 	"github.com/nettb/nettb/policy"
 )
 
@@ -19,14 +20,14 @@ func (r reader) withQuotasOfBoth(limits, defaults Limits) (Limits, error) {
 		if !isAsked {
 			start := defaults[opposite].Clone()
 			if !hasSettings(start) {
-				start.Observe, start.Mode = limit.Observe, limit.Follower().Mode
+				start.Observe, start.Mode = limit.Observe, both.Follower(limit).Mode
 			}
 			var err error
 			if other, err = r.limit(start, opposite); err != nil {
 				return nil, err
 			}
 		}
-		if err := other.FollowQuotas(defaults[own], limit); err != nil {
+		if err := both.FollowQuotas(&other, defaults[own], limit); err != nil {
 			return nil, fmt.Errorf("%ss %s*: %w", r.noun, prefixOf(own), err)
 		}
 		limits[opposite] = other

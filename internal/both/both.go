@@ -1,0 +1,123 @@
+// Package both keeps a quota that both directions spend the same in a target's two limits.
+package both
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/nettb/nettb/policy"
+)
+
+// HasQuota reports whether the target or one of its rules has a quota that both directions spend.
+func HasQuota(l policy.Limit) bool {
+	return l.Quota.Both || slices.ContainsFunc(l.Rules, func(rule policy.Rule) bool { return rule.Quota.Both })
+}
+
+// FollowQuotas keeps l in step with the limit of the target's other direction, as that changes from
+// before to after: each quota that both directions spend is set in l too, or removed from it. For a
+// rule's quota it uses the rule of the same name, which by default matches the answers to the other.
+// It fails if l has a different quota there.
+func FollowQuotas(l *policy.Limit, before, after policy.Limit) error {
+	if err := follow(&l.Quota, before.Quota, after.Quota); err != nil {
+		return err
+	}
+	for _, was := range before.Rules {
+		if i := ruleIndex(l.Rules, was.Name); i >= 0 && was.Quota.Both {
+			followRule(l, i, was, after)
+		}
+	}
+	for _, rule := range after.Rules {
+		if !rule.Quota.Both {
+			continue
+		}
+		if ruleIndex(l.Rules, rule.Name) < 0 {
+			if !hasAnswers(rule.Match) {
+				return &policy.InvalidError{Rule: rule.Name, Key: "quota-both", Err: fmt.Errorf(
+					"cannot tell the answers to traffic that is matched by from or mark: first give the other direction a rule %s", rule.Name)}
+			}
+			l.Rules = append(l.Rules, policy.Rule{Name: rule.Name, Match: answers(rule.Match)})
+		}
+		if err := follow(&l.Rules[ruleIndex(l.Rules, rule.Name)].Quota, policy.Quota{}, rule.Quota); err != nil {
+			err.Rule = rule.Name
+			return err
+		}
+	}
+	return nil
+}
+
+// Follower returns the limit that the other direction starts from if it has none, before FollowQuotas:
+// it exempts the answers to what l exempts, and observes or polices if l does.
+func Follower(l policy.Limit) policy.Limit {
+	follower := policy.Limit{Observe: l.Observe}
+	if l.Mode == policy.Police {
+		follower.Mode = policy.Police
+	}
+	for _, rule := range l.Rules {
+		if (rule.Exempt || rule.Quota.Both) && hasAnswers(rule.Match) {
+			follower.Rules = append(follower.Rules, policy.Rule{Name: rule.Name, Match: answers(rule.Match), Exempt: rule.Exempt})
+		}
+	}
+	return follower
+}
+
+// ExemptOneWay names the exempt rules whose answers the target's quota would hold in the other direction.
+func ExemptOneWay(l, other policy.Limit) (names []string) {
+	for _, rule := range l.Rules {
+		isAnswered := func(r policy.Rule) bool { return r.Exempt && (r.Name == rule.Name || isAnswer(r.Match, rule.Match)) }
+		if l.Quota.Both && l.Quota.Holds() && rule.Exempt && !slices.ContainsFunc(other.Rules, isAnswered) {
+			names = append(names, rule.Name)
+		}
+	}
+	return names
+}
+
+// followRule takes the quota that it had with another rule off a rule of l. If it has only matched
+// the answers to that rule, it follows that rule's matchers, or goes with its quota.
+func followRule(l *policy.Limit, i int, was policy.Rule, after policy.Limit) {
+	own := &l.Rules[i]
+	if own.Quota == was.Quota {
+		own.Quota = policy.Quota{}
+	}
+	if !isAnswer(own.Match, was.Match) {
+		return
+	}
+	if j := ruleIndex(after.Rules, was.Name); j >= 0 && after.Rules[j].Quota.Both {
+		own.Match = answers(after.Rules[j].Match)
+	} else if own.Buckets == (policy.Buckets{}) && !own.Exempt {
+		l.Rules = slices.Delete(l.Rules, i, i+1)
+	}
+}
+
+func follow(q *policy.Quota, before, after policy.Quota) *policy.InvalidError {
+	if before.Both && *q == before {
+		*q = policy.Quota{}
+	}
+	if !after.Both {
+		return nil
+	}
+	joined := *q
+	if joined.Both = true; !q.IsZero() && joined != after {
+		return &policy.InvalidError{Key: "quota-both", Err: fmt.Errorf(
+			"meets another quota, %s, in the other direction: remove that one, or make the two the same", q.Allowance)}
+	}
+	*q = after
+	return nil
+}
+
+func ruleIndex(rules []policy.Rule, name string) int {
+	return slices.IndexFunc(rules, func(rule policy.Rule) bool { return rule.Name == name })
+}
+
+// hasAnswers reports whether the packets that go the other way can be told.
+func hasAnswers(m policy.Match) bool { return len(m.From) == 0 && m.Mark.IsZero() }
+
+// answers matches the packets that go the other way.
+func answers(m policy.Match) policy.Match {
+	m = policy.Limit{Rules: []policy.Rule{{Match: m}}}.Clone().Rules[0].Match
+	m.Src, m.Dst, m.Sport, m.Dport, m.SrcMAC, m.DstMAC = m.Dst, m.Src, m.Dport, m.Sport, m.DstMAC, m.SrcMAC
+	return m
+}
+
+func isAnswer(m, to policy.Match) bool {
+	return policy.Rule{Match: m}.Equal(policy.Rule{Match: answers(to)})
+}

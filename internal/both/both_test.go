@@ -1,0 +1,45 @@
+package both
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/nettb/nettb/policy"
+)
+
+// limitFrom reads "KEY=VALUE ...; RULE KEY=VALUE ...".
+func limitFrom(t *testing.T, text string) (limit policy.Limit) {
+	set := limit.Set
+	for word := range strings.FieldsSeq(strings.ReplaceAll(text, ";", "")) {
+		if key, value, isSetting := strings.Cut(word, "="); isSetting {
+			require.NoError(t, set(key, value))
+		} else {
+			limit.Rules = append(limit.Rules, policy.Rule{Name: word})
+			set = limit.Rules[len(limit.Rules)-1].Set
+		}
+	}
+	return limit
+}
+
+func TestTheOtherDirectionFollowsAQuotaOfBoth(t *testing.T) {
+	const day, week = " quota=1GB/day quota-both=true", " quota=1GB/week quota-both=true"
+	for _, c := range []struct{ before, after, other, want string }{
+		{"", day, "rate=1mbit", "rate=1mbit" + day},
+		{day, week, day, week},
+		{"quota=1GB/day", day, "quota=1GB/day", day},
+		{day, "quota=1GB/day", "rate=1mbit" + day, "rate=1mbit"},
+		{"", "; r dport=80 rate=1mbit" + day, "", "; r sport=80" + day},
+		{"; r dport=80" + day, "; r dport=81" + day, "; r sport=80" + day, "; r sport=81" + day},
+		{"", "; r mark=1" + day, "; r sport=9", "; r sport=9" + day},
+		{"; r dport=80" + day, "", "; r sport=80" + day + "; s sport=1", "; s sport=1"},
+	} {
+		other := limitFrom(t, c.other)
+		require.NoError(t, FollowQuotas(&other, limitFrom(t, c.before), limitFrom(t, c.after)))
+		assert.Equal(t, limitFrom(t, c.want), other, "%+v", c)
+	}
+	assert.ErrorContains(t, FollowQuotas(new(limitFrom(t, "quota=2GB/day")), policy.Limit{}, limitFrom(t, day)), "meets another quota")
+	assert.ErrorContains(t, FollowQuotas(new(policy.Limit), policy.Limit{}, limitFrom(t, "; r mark=1"+day)), "cannot tell the answers")
+}
