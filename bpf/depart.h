@@ -1,6 +1,7 @@
 /* Hands a packet that has been admitted to the qdisc in which it waits. */
 #pragma once
 
+#include <linux/if_ether.h>
 #include <linux/in.h>
 
 #include "sparse.h"
@@ -49,6 +50,12 @@ __noinline int depart_pick_lane(struct packet *packet, struct queue *queue, stru
 	return 0;
 }
 
+/* Whether the packet is TCP with no data, or no more than fits in Ethernet's padding. */
+static __always_inline int depart_is_ack(const struct packet *packet)
+{
+	return packet->key.proto == IPPROTO_TCP && packet->bytes <= MAX(packet->headers, ETH_ZLEN);
+}
+
 /* Chooses the packet's leaf, and notes until when it may be there. */
 __noinline int depart_plan_htb(struct packet *packet, const struct terms *terms,
 			       struct backlog *backlog)
@@ -61,15 +68,20 @@ __noinline int depart_plan_htb(struct packet *packet, const struct terms *terms,
 
 	if (terms->sparse_priority && verdict->skipped) {
 		verdict->priority = terms->sparse_priority;
-		backlog->departs_ns = backlog->quiet_ns = now_ns;
+		backlog->departs_ns = now_ns;
 		return 0;
 	}
 	verdict->priority =
-		terms->bulk_priority + (terms->has_lanes ? verdict->priority % LANES : 0);
+		terms->bulk_priority +
+		(setup.has_share_by && terms->has_lanes ? verdict->priority % LANES : 0);
+	backlog->departs_ns = now_ns + verdict->wait_ns;
+	/* An ACK may be overtaken. If later ones had to follow it into the bulk leaf, they would
+	 * never pause for long enough to get out again. */
+	if (depart_is_ack(packet))
+		return 0;
 	doubt_ns += packet->key.proto == IPPROTO_TCP ? HTB_TCP_DOUBT_MS * NS_PER_MS
 		    : verdict->wait_ns               ? HTB_DOUBT_MS * NS_PER_MS
 						     : SPARSE_GAP_NS;
-	backlog->departs_ns = now_ns + verdict->wait_ns;
 	backlog->quiet_ns = MAX(backlog->quiet_ns, now_ns + doubt_ns);
 	return 0;
 }

@@ -16,16 +16,19 @@
 #define POLICED_FLOW_DIVISOR (4 * POLICED_DIVISOR)
 #define POLICED_FLOW_BURST 3
 
-/* Whether the packet is small, and surely overtakes none of its flow. */
+/* Whether the packet is small, and surely overtakes none of its flow's data. */
 static __always_inline int sparse_is_due(const struct packet *packet, struct backlog *backlog)
 {
-	if (packet->bytes > SPARSE_BYTES || packet->now_ns < backlog->departs_ns ||
-	    (setup.waiter == WAITER_HTB && packet->now_ns < backlog->quiet_ns))
+	__u64 gone_ns = setup.waiter == WAITER_HTB ? backlog->quiet_ns : backlog->departs_ns;
+
+	if (packet->bytes > SPARSE_BYTES || packet->now_ns < gone_ns)
 		return 0;
-	if (packet->now_ns - backlog->departs_ns >= SPARSE_GAP_NS)
-		backlog->streak = MIN(backlog->streak + 1, LONGEST_STREAK);
-	else
-		backlog->streak = MAX(backlog->streak - 1, -LONGEST_STREAK);
+
+	int follows_gap = packet->now_ns >= backlog->departs_ns + SPARSE_GAP_NS;
+	int streak = backlog->streak + (follows_gap ? 1 : -1);
+
+	if (streak >= -LONGEST_STREAK && streak <= LONGEST_STREAK)
+		backlog->streak = streak;
 	return 1;
 }
 
@@ -51,9 +54,12 @@ __noinline int sparse_examine(const struct bucket *bucket, struct queue *queue,
 	    (setup.waiter == WAITER_HTB || found & HAS_DEBT ||
 	     (setup.has_peaks && bucket->peak_unit && packet->bytes <= SMALL_BYTES))) {
 		__u64 overdraft = backlog->streak >= STEADY_STREAK ? bucket->sparse_burst : 0;
+		__u64 now = packet->now_ns << TICK_BITS;
 
-		if (found & IS_LIGHT &&
-		    sparse_wait(bucket, queue, packet->now_ns << TICK_BITS) <= overdraft)
+		/* Packets with no data, such as ACKs, leave half of the burst to others. */
+		if (packet->bytes <= packet->headers && setup.waiter == WAITER_HTB)
+			now -= bucket->sparse_burst / 2;
+		if (found & IS_LIGHT && sparse_wait(bucket, queue, now) <= overdraft)
 			return HAS_QUEUE;
 		more = HAS_QUEUE | MUST_QUEUE;
 	}

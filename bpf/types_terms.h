@@ -100,7 +100,7 @@ struct address {
 struct backlog {
 	__u64 finish[3];  /* in the queue of its address's, its rule's and the target's bucket */
 	__u64 departs_ns; /* of its last packet that waited, or skipped a queue */
-	__u64 quiet_ns;   /* from when HTB surely holds none of its packets */
+	__u64 quiet_ns;   /* from when HTB surely holds none of its data */
 	__u32 rates;      /* of the terms under which departs_ns was reckoned */
 	__s16 streak;     /* how steadily its packets are sparse */
 	__u16 was_marked;
