@@ -29,8 +29,8 @@ var suites = []suite{policeSuite, shapeSuite, shareSuite, linesSuite, quotasSuit
 
 const usage = `usage: bench [flags] [SUITE...]
 
-Suites: police shape share lines run rules containers agent views speed subscribers plots. With none named, all
-but plots run on this kernel, and then shape, share, subscribers and plots under Debian's 6.12.
+Suites: police shape share lines quotas run rules containers agent views speed subscribers plots. With none named, all
+but plots run on this kernel, and then shape, share, lines, subscribers and plots under Debian's 6.12.
 Run it as root, from the checkout, on an idle machine. The exit status is 1 if
 a measurement fails, but not if it misses its target.
 
@@ -66,10 +66,10 @@ func run(ctx context.Context, names []string) (err error) {
 	}
 	if *kernel == "" {
 		*kernel = "6.12"
-		err = runHere(ctx, []string{"police", "shape", "share", "lines", "run", "rules", "containers", "agent", "views", "speed", "subscribers"})
+		err = runHere(ctx, []string{"police", "shape", "share", "lines", "quotas", "run", "rules", "containers", "agent", "views", "speed", "subscribers"})
 	}
 	if len(names) == 0 {
-		names = []string{"shape", "share", "subscribers", "plots"}
+		names = []string{"shape", "share", "lines", "subscribers", "plots"}
 	}
 	return errors.Join(err, runInGuest(ctx, names))
 }

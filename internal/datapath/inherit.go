@@ -58,8 +58,8 @@ func (s *Set) makeMaps(spec *ebpf.CollectionSpec, config Config, previous *Set) 
 }
 
 // carryOver copies the state of the maps that changed in size or layout, so that no bucket gets a
-// new burst. The running program goes on charging the originals, so this is the last step of a
-// load, and the clocks that all packets share are the last of it.
+// new burst. The running program goes on charging the originals, so the clocks that all
+// packets share are copied last.
 func (s *Set) carryOver(spec *ebpf.CollectionSpec, config Config, previous *Set, seeds *flowSeeds) error {
 	if previous == nil {
 		return s.maps[bpf.NettbMapCommon].Put(uint32(0), &bpf.NettbCommon{FlowSeeds: *seeds})
@@ -82,6 +82,15 @@ func (s *Set) carryOver(spec *ebpf.CollectionSpec, config Config, previous *Set,
 		}
 	}
 	return nil
+}
+
+// CatchUp copies what the previous program has charged and counted since Load. Call it just before
+// the new program takes over, with the previous set still open.
+func (s *Set) CatchUp() error {
+	if s.carryAgain == nil {
+		return nil
+	}
+	return s.carryAgain()
 }
 
 func (s *Set) carryFlows(previous *Set, seeds *flowSeeds) error {

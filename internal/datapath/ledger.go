@@ -75,7 +75,7 @@ func ledgerOf(open func(name string) (*ebpf.Map, error)) (*Ledger, error) {
 }
 
 // Pin makes the ledger last in dir, a folder on a bpffs, in place of anything there.
-func (l *Ledger) Pin(dir string) error { return (&Set{l.maps, ledgerLayouts}).Pin(dir) }
+func (l *Ledger) Pin(dir string) error { return (&Set{maps: l.maps, layouts: ledgerLayouts}).Pin(dir) }
 
 // Close releases the maps. Those that are pinned or in use by a program stay.
 func (l *Ledger) Close() error { return (&Set{maps: l.maps}).Close() }

@@ -102,6 +102,9 @@ func (s *Set) load(config Config, previous *Set) (*ebpf.Program, error) {
 	if err := s.carryOver(spec, config, previous, seeds); err != nil {
 		return nil, err
 	}
+	if previous != nil {
+		s.carryAgain = func() error { return s.carryOver(spec, config, previous, seeds) }
+	}
 	return collection.DetachProgram(bpf.NettbProgNettb), nil
 }
 

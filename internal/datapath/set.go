@@ -13,6 +13,8 @@ import (
 type Set struct {
 	maps    map[string]*ebpf.Map
 	layouts map[string]int
+	// carryAgain is nil unless the set was loaded over another.
+	carryAgain func() error
 }
 
 // Open opens the maps that Pin, of this or an earlier build, left in dir. The error is

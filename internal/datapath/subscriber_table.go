@@ -115,7 +115,7 @@ func subscriberTableOf(open func(name string) (*ebpf.Map, error)) (*SubscriberTa
 // Pin makes a new table last in dir, a folder on a bpffs, in place of anything there.
 func (t *SubscriberTable) Pin(dir string) error {
 	t.dir = dir
-	return (&Set{t.maps, subscriberLayouts}).Pin(dir)
+	return (&Set{maps: t.maps, layouts: subscriberLayouts}).Pin(dir)
 }
 
 // Close releases the maps. Those that are pinned or in use by a program stay.

@@ -20,26 +20,51 @@ const releasedLimit = `mode: police, rate: 1kbit, burst: 35500, max-flows: 1024,
 	{name: address, dport: 2, flow-rate: 1kbit, flow-burst: 2500, per: src},
 	{name: rule, dport: 3, rate: 1kbit, burst: 2500}]`
 
-// pinnedByRelease has the released build set a limit and meet 5 packets for each rule.
-func pinnedByRelease(t *testing.T) (dir string) {
+// pinnedByRelease has the released build set a limit and meet 5 packets for each rule. send
+// offers it as many again.
+func pinnedByRelease(t *testing.T) (dir string, send func()) {
 	n := labtest.Pair(t, labtest.Silent)
 	released := labtest.Nettb(t, n.Sender.Namespace).Released()
 	file := filepath.Join(t.TempDir(), "nettb.yaml")
 	require.NoError(t, os.WriteFile(file, []byte("version: 1\nlimits: [{target: "+n.Sender.Name+", "+releasedLimit+"}]"), 0o600))
 	released.Must("apply", "-f", file)
 	frame := func(i int) []byte { return append(toPort(1+i%3), make([]byte, 1000)...)[:1000] }
-	_, err := lab.Frames{Frame: frame, Count: 15}.Send(t.Context(), n.Sender)
-	require.NoError(t, err)
+	send = func() {
+		_, err := lab.Frames{Frame: frame, Count: 15}.Send(t.Context(), n.Sender)
+		require.NoError(t, err)
+	}
+	send()
 	dirs, err := filepath.Glob(filepath.Join(released.StateDir, "bpf/*/main-*"))
 	require.NoError(t, err)
 	require.Len(t, dirs, 1)
-	return dirs[0]
+	return dirs[0], send
+}
+
+func TestWhatTheReleasedProgramMeetsAfterALoadIsCarriedOver(t *testing.T) {
+	t.Parallel()
+	dir, send := pinnedByRelease(t)
+	old, err := datapath.Open(dir)
+	require.NoError(t, err)
+	defer old.Close()
+	config := configOf(t, releasedLimit)
+	config.Serial++
+	next, program, err := datapath.Load(config, old)
+	require.NoError(t, err)
+	defer next.Close()
+	defer program.Close()
+
+	send()
+	require.NoError(t, next.CatchUp())
+	r := &rig{Simulator: &datapath.Simulator{Set: next}, t: t, config: config}
+	flow := r.flows()[withPorts(udp4, 1000, 1)]
+	assert.EqualValues(t, 10, flow.Passed.Packets+flow.Dropped.Packets)
 }
 
 func TestReleasedMapsAreReadAndCarriedOver(t *testing.T) {
 	t.Parallel()
 	start := datapath.Now()
-	dir, config := pinnedByRelease(t), configOf(t, releasedLimit)
+	dir, _ := pinnedByRelease(t)
+	config := configOf(t, releasedLimit)
 	old, err := datapath.Open(dir)
 	require.NoError(t, err)
 	defer old.Close()

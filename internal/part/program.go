@@ -21,10 +21,11 @@ const retryAdvice = "try again, or else clear it and set it again"
 // one, with a config of their own.
 type program struct {
 	idle
-	config datapath.Config
-	next   *record.Part // nil if the limit has no such program
-	set    *datapath.Set
-	loaded *ebpf.Program // nil if the running one takes the new policy
+	config   datapath.Config
+	next     *record.Part // nil if the limit has no such program
+	set      *datapath.Set
+	loaded   *ebpf.Program // nil if the running one takes the new policy
+	previous *datapath.Set // the maps of the program that loaded replaces, or nil
 }
 
 // build loads and pins a new program, unless the running one can take the new policy.
@@ -41,9 +42,7 @@ func (p *program) build(c *Change, name record.PartName, config datapath.Config)
 		p.set, p.next.Program = previous, new(*old.Program)
 		return nil
 	}
-	if previous != nil {
-		defer previous.Close()
-	}
+	p.previous = previous
 	if p.set, p.loaded, err = datapath.Load(config, previous); err != nil {
 		return err
 	}
@@ -73,6 +72,9 @@ func (p *program) Switch(c *Change) (err error) {
 	case p.next == nil:
 		return nil
 	case p.loaded != nil:
+		if err := p.set.CatchUp(); err != nil {
+			return err
+		}
 		return c.attach(p.next.Hooks, p.loaded)
 	}
 	if err := p.set.Publish(p.config); err != nil {
@@ -83,8 +85,10 @@ func (p *program) Switch(c *Change) (err error) {
 }
 
 func (p *program) Close() {
-	if p.set != nil {
-		_ = p.set.Close()
+	for _, set := range []*datapath.Set{p.set, p.previous} {
+		if set != nil {
+			_ = set.Close()
+		}
 	}
 	_ = p.loaded.Close()
 }

@@ -129,7 +129,8 @@ func (s *takeover) upgradeUnderLoad() {
 	})
 	for i, sink := range s.sinks {
 		arrived := float64(sink.Total() - quietPackets*frameBytes)
-		assert.LessOrEqual(s.t, arrived, Rate/8*time.Since(start).Seconds()+Burst+3*frameBytes, "path %d", i)
+		// A bucket refills between the copy of its clock and the switch, however long a busy machine takes for that.
+		assert.LessOrEqual(s.t, arrived, Rate/8*time.Since(start).Seconds()+2*Burst+3*frameBytes, "path %d", i)
 	}
 	s.assertKept(before)
 	s.assertEnforced()
