@@ -2,10 +2,12 @@ package serve
 
 import (
 	"context"
+	"errors"
 	"os"
 	"slices"
 
 	"github.com/nettb/nettb/internal/config"
+	"github.com/nettb/nettb/internal/enforce"
 	"github.com/nettb/nettb/loader"
 	"github.com/nettb/nettb/policy"
 )
@@ -32,12 +34,30 @@ func requestsOf(file *config.File, isWanted func(policy.Target) bool) (requests 
 
 func everyTarget(policy.Target) bool { return true }
 
-func (s *service) applyFile(ctx context.Context, options loader.ApplyOptions) error {
-	if s.File == nil {
+// applyFile applies the entries for the wanted targets. Between reloads it first makes sure, as the
+// only writer, that they would not undo a newer version of the file that was applied by hand.
+func (s *service) applyFile(ctx context.Context, isWanted func(policy.Target) bool, options loader.ApplyOptions) error {
+	checked := enforce.WithPremise(ctx, func() error {
+		if options.KeepEdits && s.adoptAppliedFile(ctx) {
+			return errSuperseded
+		}
 		return nil
+	})
+	err := s.apply(checked, requestsOf(s.File, isWanted), options)
+	if errors.Is(err, errSuperseded) {
+		return s.applyFile(ctx, isWanted, options)
 	}
-	options.Prune = sourceOf(s.File)
-	return s.apply(ctx, requestsOf(s.File, everyTarget), options)
+	return err
+}
+
+// restorePending puts back, as pending, a limit that was swept because its interface went during
+// a pass. The next pass would otherwise conclude that it was pruned by hand.
+func (s *service) restorePending(ctx context.Context) error {
+	changes, _ := s.Loader.Apply(ctx, requestsOf(s.File, everyTarget), loader.ApplyOptions{DryRun: true, KeepEdits: true, KeepGoing: true})
+	isSwept := func(target policy.Target) bool {
+		return slices.ContainsFunc(changes, func(c loader.Change) bool { return c.Target == target && c.Pending && c.Action == loader.Created })
+	}
+	return s.apply(ctx, requestsOf(s.File, isSwept), loader.ApplyOptions{KeepEdits: true})
 }
 
 func (s *service) reload(ctx context.Context) error {
@@ -59,27 +79,26 @@ func (s *service) reload(ctx context.Context) error {
 
 // adoptAppliedFile takes up a new version of the file that `nettb apply` has put in force, which
 // the service would otherwise undo. A version that has only been saved waits for a reload.
-func (s *service) adoptAppliedFile(ctx context.Context) {
+func (s *service) adoptAppliedFile(ctx context.Context) (adopted bool) {
 	if s.hasSavedVersion = false; s.File == nil {
-		return
+		return false
 	}
 	info, err := os.Stat(s.File.Name)
 	if err != nil || !info.Mode().IsRegular() || info.ModTime().Equal(s.fileCheckedAt) {
-		return
+		return false
 	}
 	saved, err := config.Load(s.File.Name, nil)
 	if err != nil || slices.EqualFunc(saved.Entries, s.File.Entries, isSameEntry) {
 		s.fileCheckedAt = info.ModTime()
-		return
+		return false
 	}
-	_, _ = s.Loader.Apply(ctx, nil, loader.ApplyOptions{SkipSweep: true}) // waits for an apply that is under way
 	ifKept, ifAdopted := s.dryRun(ctx, s.File), s.dryRun(ctx, saved)
-	if showsChange(ifKept, ifAdopted) || showsPruning(ifKept, ifAdopted) {
+	adopted = showsChange(ifKept, ifAdopted) || showsPruning(ifKept, ifAdopted)
+	if s.hasSavedVersion = !adopted; adopted {
 		s.Log.Info("took up the new version of the file, which was applied by hand", "file", saved.Path)
 		s.File = saved
-	} else {
-		s.hasSavedVersion = true
 	}
+	return adopted
 }
 
 // showsChange reports whether some limit is as only the new version asks.

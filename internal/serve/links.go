@@ -67,12 +67,12 @@ func (s *service) linkPass(ctx context.Context, name string) error {
 		s.stale.ring()
 	}
 	s.adoptAppliedFile(ctx)
-	requests := requestsOf(s.File, func(target policy.Target) bool { return target.Kind == policy.Interface })
-	if !slices.ContainsFunc(requests, func(request loader.Request) bool { return covers(request.Target, names) }) {
+	isInterface := func(target policy.Target) bool { return target.Kind == policy.Interface }
+	if !slices.ContainsFunc(requestsOf(s.File, isInterface), func(request loader.Request) bool { return covers(request.Target, names) }) {
 		return nil
 	}
 	s.stale.ring()
-	return s.apply(ctx, requests, loader.ApplyOptions{KeepEdits: true})
+	return s.applyFile(ctx, isInterface, loader.ApplyOptions{KeepEdits: true})
 }
 
 func covers(target policy.Target, names []string) bool {

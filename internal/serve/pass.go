@@ -18,12 +18,11 @@ var errSuperseded = errors.New("the limit has changed since it was listed")
 
 // fullPass brings every limit in line, and removes what is no longer wanted or has lost its target.
 func (s *service) fullPass(ctx context.Context, edits edits) error {
-	if edits == keepEdits {
-		s.adoptAppliedFile(ctx)
-	}
-	options := loader.ApplyOptions{KeepEdits: bool(edits)}
-	if err := s.applyFile(ctx, options); err != nil {
-		return err
+	if s.File != nil {
+		options := loader.ApplyOptions{KeepEdits: bool(edits), Prune: sourceOf(s.File)}
+		if err := s.applyFile(ctx, everyTarget, options); err != nil {
+			return err
+		}
 	}
 	limits, err := s.Loader.Status(ctx)
 	if err != nil {
@@ -53,9 +52,7 @@ func (s *service) fullPass(ctx context.Context, edits edits) error {
 		}
 	}
 	if s.hasSavedVersion {
-		// The sweep takes the limit of an interface that went during this pass. Unless the limit
-		// is put back as pending, the next pass would conclude that it was pruned by hand.
-		if err := s.applyFile(ctx, options); err != nil {
+		if err := s.restorePending(ctx); err != nil {
 			return err
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -16,7 +17,9 @@ import (
 	"github.com/nettb/nettb/internal/exporter/exportertest"
 	"github.com/nettb/nettb/internal/lab"
 	"github.com/nettb/nettb/internal/labtest"
+	"github.com/nettb/nettb/internal/record"
 	"github.com/nettb/nettb/internal/serve/servetest"
+	"github.com/nettb/nettb/internal/state"
 )
 
 // host is a namespace with an eth0, and a config file for it.
@@ -59,6 +62,25 @@ func TestAnApplyThatOnlyRemovesIsNotUndone(t *testing.T) {
 	h.nettb.Must("apply", "--prune", "-f", h.file)
 	h.connect("late0", 2) // which starts a pass over all interfaces
 	servetest.AwaitLimits(t, h.nettb, lateEnforced)
+}
+
+func TestAnApplyThatOvertakesAPassIsNotUndone(t *testing.T) {
+	h := newHost(t, onEth0, onLate)
+	service := servetest.Serve(t, h.nettb, "--config", h.file)
+	unlock, err := record.NewStore(state.Dir(h.nettb.StateDir)).Lock(t.Context())
+	require.NoError(t, err)
+	h.connect("late0", 2)
+	time.Sleep(300 * time.Millisecond) // the service has checked the file, and waits for the lock
+	service.Signal(syscall.SIGSTOP)
+	time.Sleep(100 * time.Millisecond)
+	unlock()
+
+	h.save("{target: eth0, rate: 3mbit, mode: police}", onLate)
+	applied := h.nettb.Run("apply", "-f", h.file)
+	service.Signal(syscall.SIGCONT)
+	require.Zero(t, applied.Code, applied.Stderr)
+	service.AwaitLog("took up the new version", 1)
+	servetest.AwaitLimits(t, h.nettb, "eth0 egress file enforced 3mbit", lateEnforced)
 }
 
 func TestARemovalThatIsOnlySavedWaitsForAReload(t *testing.T) {

@@ -108,7 +108,7 @@ func (s *service) followSource(ctx context.Context) error {
 func (s *service) workloadPass(ctx context.Context, w arrival) error {
 	s.adoptAppliedFile(ctx)
 	options := loader.ApplyOptions{KeepEdits: true}
-	if err := s.apply(ctx, requestsOf(s.File, w.IsNamed), options); err != nil {
+	if err := s.applyFile(ctx, w.IsNamed, options); err != nil {
 		return err
 	}
 	if err := s.applyAsked(ctx, []Workload{w.Workload}, s.requestsFor(w.Workload), loader.ApplyOptions{KeepEdits: w.isNew}); err != nil {
