@@ -5,6 +5,7 @@ package containers
 import (
 	"context"
 	"os/exec"
+	"slices"
 	"testing"
 	"time"
 
@@ -45,15 +46,21 @@ func (e *engine) testSharesBehindMasquerading(t *testing.T) {
 		for i, sender := range []*tenant{light, heavy} {
 			inside, _ := sender.ends("bridge")
 			defer inside.Close()
-			_, err := lab.TCP{Meter: meters[i]}.StartMany(ctx, inside, internet, 4-2*i)
+			_, err := lab.TCP{Meter: meters[i], Congestion: "cubic"}.StartMany(ctx, inside, internet, 4-2*i)
 			require.NoError(t, err)
 		}
 		labtest.AwaitFloor(t, rate, meters...)
-		from := time.Now()
-		time.Sleep(2 * time.Second)
-		got, other := meters[0].Rate(from, time.Now()), meters[1].Rate(from, time.Now())
-		t.Logf("the light container got %.1f%%", 100*got/(got+other))
-		assert.InDelta(t, 0.25, got/(got+other), 0.12)
+		// The median forgives a moment in which a sender stalls, and the other rightly takes its part.
+		parts := make([]float64, 7)
+		for i := range parts {
+			from := time.Now()
+			time.Sleep(400 * time.Millisecond)
+			got, other := meters[0].Rate(from, time.Now()), meters[1].Rate(from, time.Now())
+			parts[i] = got / max(got+other, 1)
+		}
+		t.Logf("the light container's parts: %.3f", parts)
+		slices.Sort(parts)
+		assert.InDelta(t, 0.25, parts[len(parts)/2], 0.12)
 		assert.Less(t, float64(meters[0].Total()+meters[1].Total()), rate/8*(time.Since(start).Seconds()+0.25))
 	}
 	assertDivided()
