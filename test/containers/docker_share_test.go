@@ -46,7 +46,7 @@ func (e *engine) testSharesBehindMasquerading(t *testing.T) {
 		for i, sender := range []*tenant{light, heavy} {
 			inside, _ := sender.ends("bridge")
 			defer inside.Close()
-			_, err := lab.TCP{Meter: meters[i], Congestion: "cubic"}.StartMany(ctx, inside, internet, 4-2*i)
+			_, err := lab.TCP{Meter: meters[i], Congestion: "cubic"}.StartMany(ctx, inside, internet, 8-4*i)
 			require.NoError(t, err)
 		}
 		labtest.AwaitFloor(t, rate, meters...)
