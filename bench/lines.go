@@ -17,8 +17,10 @@ var linesSuite = suite{
 	rows: func() (rows []row) {
 		rates := []float64{10 * mbit, 100 * mbit}
 		for _, rate := range rates {
-			rows = append(rows, downloadRow(rate, "cubic"), downloadRow(rate, "bbr"))
+			rows = append(rows, downloadRow(rate, "cubic", 0), downloadRow(rate, "bbr", 0))
 		}
+		// On a bare veth, BBR takes the burst for a line of gigabits, which no real line lets it do.
+		rows = append(rows, downloadRow(10*mbit, "bbr", 100*mbit))
 		for _, rate := range rates {
 			rows = append(rows, downloadPingRow(rate))
 		}
@@ -55,11 +57,25 @@ func (t *trial) download(l limiter) *lab.Network {
 	return n
 }
 
-func downloadRow(rate float64, congestion string) row {
+// modemAt is a line with 600 ms of queue. With a burst of one frame, tbf cuts offloaded packets
+// into segments, as a real line sees them.
+func modemAt(lineRate float64, options string) limiter {
+	return tc("", fmt.Sprintf("qdisc add dev DEV root tbf rate %s burst 2000 latency 600ms %s", bits(lineRate), options))
+}
+
+// downloadRow has no line but the veth if lineRate is 0.
+func downloadRow(rate float64, congestion string, lineRate float64) row {
+	name := fmt.Sprintf("1 TCP download, %s, %s", congestion, rateName(rate))
+	if lineRate > 0 {
+		name += ", behind a line of " + rateName(lineRate)
+	}
 	return row{
-		name: fmt.Sprintf("1 TCP download, %s, %s", congestion, rateName(rate)), load: loadAt(2 * rate),
+		name: name, load: loadAt(2 * rate),
 		entries: against(func(t *trial, l limiter) sample {
 			n := t.download(l)
+			if lineRate > 0 {
+				modemAt(lineRate, "").install(t, n.Receiver.Peer)
+			}
 			meters := t.startTCP(n.Sender, n.Receiver, lab.TCP{Congestion: congestion}, 1)
 			w := t.watch(n.Receiver, max(tcpWindow(rate), 5*time.Second))
 			return sample{w.shares(meters, rate)[0], w.idleSlots(meters)}
@@ -123,8 +139,7 @@ func atmRow(traffic string, lineRate float64, isDownload bool, start func(*trial
 		name: fmt.Sprintf("median ping beside %s, ATM line of %s", traffic, rateName(lineRate)), load: 3 * loadAt(10*mbit),
 		entries: against(func(t *trial, l limiter) sample {
 			n, modem := t.network(true)
-			// With a burst of one frame, tbf cuts offloaded packets into segments, as a real line sees them.
-			tc("", fmt.Sprintf("qdisc add dev DEV root tbf rate %s burst %d latency 600ms %s", bits(lineRate), 2000, atmOptions)).install(t, modem)
+			modemAt(lineRate, atmOptions).install(t, modem)
 			limited := n.Sender
 			if isDownload {
 				limited = n.Receiver
