@@ -33,10 +33,11 @@ var (
 	hasCake  = sync.OnceValue(func() bool { return hasQdisc("cake") })
 )
 
-// loadAt is the share of the machine to reserve for TCP at a rate.
+// loadAt is the share of the machine to reserve for TCP at a rate. From 10 Mbit/s a trial has a
+// guest to itself: a flow that waits for the CPU loses its turn, which looks like unfairness.
 func loadAt(rate float64) float64 {
 	if emulated {
-		return max(rate/(60*mbit), 1.0/32)
+		return max(rate/(15*mbit), 1.0/32)
 	}
 	return max(rate/(2*gbit), 1.0/32)
 }
