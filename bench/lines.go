@@ -24,9 +24,13 @@ var linesSuite = suite{
 		for _, rate := range rates {
 			rows = append(rows, downloadPingRow(rate))
 		}
+		downRate := 16 * mbit
+		if emulated {
+			downRate = 2 * mbit // tbf's timer is too late there to hold a faster line's rate
+		}
 		return append(rows,
-			atmRow("4 TCP uploads", mbit, false, bulkTCP), atmRow("an upload of 100-byte frames", mbit, false, smallUDP),
-			atmRow("4 TCP downloads", 16*mbit, true, bulkTCP))
+			atmRow("4 TCP uploads", mbit, false, bulkTCP), atmRow("4 TCP uploads with `gso_max_segs 1`", mbit, false, segmentedTCP),
+			atmRow("an upload of 100-byte frames", mbit, false, smallUDP), atmRow("4 TCP downloads", downRate, true, bulkTCP))
 	},
 }
 
@@ -110,6 +114,11 @@ const (
 )
 
 func bulkTCP(t *trial, n *lab.Network, _ float64) { t.startTCP(n.Sender, n.Receiver, lab.TCP{}, 4) }
+
+func segmentedTCP(t *trial, n *lab.Network, rate float64) {
+	scripted("", "link set DEV gso_max_segs 1", "ip", "-batch", "-").install(t, n.Sender)
+	bulkTCP(t, n, rate)
+}
 
 func smallUDP(t *trial, n *lab.Network, rate float64) {
 	t.sendUDP(n.Sender, lab.UDP{Size: 100, Rate: rate}, t.sink(n.Receiver, 0).Addr)

@@ -149,9 +149,12 @@ func onePacketFlowsRow() row {
 		entries: against(func(t *trial, l limiter) sample {
 			n := t.limited(l, false)
 			t.send(n.Sender, lab.Frames{Frame: frames(n, size, 0, endless), PerSecond: 3 * rate / (8 * size)})
-			return sample{t.watch(n.Receiver, 2*time.Second).rate() / rate}
+			// Under fq, sparse packets add to what was scheduled before them, until that has left.
+			early := t.watchNow(n.Receiver, 2*time.Second).rate() / rate
+			return sample{t.watchNow(n.Receiver, 2*time.Second).rate() / rate, early}
 		}, shapers(rate)...),
-		show: showShare, targets: []target{within(2, 0)},
+		show:    func(s sample) string { return fmt.Sprintf("%s, after %.1f%% in the first 2 s", showShare(s), 100*s[1]) },
+		targets: []target{within(2, 0)},
 	}
 }
 
