@@ -11,6 +11,9 @@
 
 #include "judge.h"
 
+/* A line is slow if a few packets take longer than this: below about 10 Mbit/s. */
+#define SLOW_LINE_TICKS ((5 * NS_PER_MS) << TICK_BITS)
+
 /* How much service is still to come before a mark is reached. A mark outside the queue is past. */
 static __always_inline __u64 queue_ahead(const struct queue *queue, __u64 mark)
 {
@@ -34,6 +37,14 @@ static __always_inline int queue_take_turn(struct queue *queue, __u64 finish, st
 	if (turn->owed + turn->cost < left)
 		turn->wait = proportion(turn->wait, turn->owed + turn->cost, left);
 	return turn->owed < left ? HAS_RIVAL : 0;
+}
+
+/* An earlier place is another packet's too. On a slow line, packets that leave together would hold
+ * up a ping in the modem. So there a flow within a few packets of the longest backlog goes last. */
+__noinline int queue_goes_last(const struct bucket *bucket, const struct queue *queue, __u64 owed)
+{
+	return bucket && queue && bucket->few_packets > SLOW_LINE_TICKS && owed &&
+	       queue_ahead(queue, queue->tail) <= owed + bucket->few_packets;
 }
 
 /* Turns the queue's wait into the packet's, and returns the findings. A flow's own bucket has no
@@ -64,10 +75,11 @@ __noinline int queue_place(const struct bucket *bucket, struct queue *queue,
 		found |= IS_LIGHT;
 	if (inner != queue)
 		found = judge_address(bucket, turn, queue_wait, outer_wait, found);
-	found |= judge_flow(bucket, turn, queue_wait, found & IS_ALONE);
 	/* An HTB leaf is first in, first out. There the rule only decides what is dropped. */
-	if (setup.waiter == WAITER_HTB)
-		turn->wait = outer_wait;
+	if (setup.waiter != WAITER_HTB && !queue_goes_last(bucket, inner, turn->owed))
+		outer_wait = turn->wait;
+	found |= judge_flow(bucket, turn, queue_wait, found & IS_ALONE);
+	turn->wait = outer_wait;
 	return found;
 }
 

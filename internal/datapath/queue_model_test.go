@@ -13,7 +13,8 @@ import (
 )
 
 // A fairQueue is the rule of docs/algorithms.md, in nanoseconds at the bucket's rate. Where the
-// program keeps marks that only grow, it keeps how much service each member still has to come.
+// program keeps marks that only grow, it keeps how much service each member still has to come,
+// which is negative once that is past.
 type fairQueue struct {
 	ahead map[int]float64
 	owed  float64
@@ -32,15 +33,15 @@ func (q *fairQueue) place(member int, owed, wait, cost float64) (ownWait, backlo
 	if owed < q.owed {
 		served := q.longest() * (1 - owed/q.owed)
 		for each := range q.ahead {
-			q.ahead[each] = max(q.ahead[each]-served, 0)
+			q.ahead[each] -= served
 		}
 	}
-	q.owed, backlog = owed, q.ahead[member]
+	q.owed, backlog = owed, max(q.ahead[member], 0)
 	return wait * (backlog + cost) / max(q.longest(), backlog+cost), backlog
 }
 
 func (q *fairQueue) join(member int, cost float64) {
-	q.ahead[member] += cost
+	q.ahead[member] = max(q.ahead[member], 0) + cost
 	q.owed += cost
 }
 
@@ -79,11 +80,17 @@ func (s *fairScenario) follow(n int, a arrival) bool {
 
 	// The program's proportions keep 24 bits, and their errors add up over a busy period.
 	slack := delayRoundingNs + 4*m.roundingNs + 1e-4*m.queueNs()
-	few := max(2*cost, m.nsToEarn(product(4*m.tokensOf(int(bpf.NettbScaleSPARSE_BYTES)), m.token())))
+	fourPackets := m.nsToEarn(product(4*m.tokensOf(int(bpf.NettbScaleSPARSE_BYTES)), m.token()))
+	few := max(2*cost, fourPackets)
 	isFull, isLong := debt-m.queueNs(), wait-m.nsToEarn(m.creditOf(m.Share))
 	mustDrop := isFull > slack || isLong > slack && wait > m.nsToEarn(m.creditOf(m.LoneShare))+slack && backlog > few+slack
 	mayDrop := isFull > -slack || isLong > -slack && backlog > 0 || s.byHost && hostWait > 0.75*m.queueNs()-slack
-	delay := max(wait, s.leaveAt[a.Flow]-nowNs)
+	delay, lastDelay := max(wait, s.leaveAt[a.Flow]-nowNs), max(hostWait, s.leaveAt[a.Flow]-nowNs)
+	// On a slow line, a flow near the longest backlog goes last. On the edge of that, either place is right.
+	goesLast := min(fourPackets-float64(5*time.Millisecond), flows.ahead[a.Flow], backlog+fourPackets-flows.longest())
+	if goesLast > slack || goesLast > -slack && math.Abs(float64(verdict.Delay)-lastDelay) <= slack {
+		delay = lastDelay
+	}
 	if verdict.Dropped && !mayDrop || !verdict.Dropped && (mustDrop || math.Abs(float64(verdict.Delay)-delay) > slack) {
 		s.rapid.Fatalf("packet %d, %+v: got %+v; the model has a delay of %.0f ns in a queue of %.0f, may drop %t, must drop %t",
 			n, a, verdict, delay, debt, mayDrop, mustDrop)

@@ -172,3 +172,24 @@ func TestPeakKeepsTurnsEqual(t *testing.T) {
 	}
 	assert.Less(t, longestDelay(since(r.flood(2*time.Second, streams...)[0], time.Second)), 20*time.Millisecond)
 }
+
+func TestBusyFlowsLeaveASlowLineOneAfterAnother(t *testing.T) {
+	const length, rate = 1514, 1e6
+	var streams []stream
+	for i := range 4 {
+		streams = append(streams, steady(frameOf(withPorts(udp4, i, 9)), length, 400e3+float64(i)*70e3))
+	}
+	var leaves []time.Duration
+	for _, outcomes := range newRig(t, "mode: shape, rate: 1mbit").flood(10*time.Second, streams...) {
+		for _, o := range since(outcomes, 3*time.Second) {
+			if !o.Dropped {
+				leaves = append(leaves, o.at+o.Delay)
+			}
+		}
+	}
+	slices.Sort(leaves)
+	require.Greater(t, len(leaves), 500)
+	for i := range leaves[1:] {
+		require.InEpsilon(t, length*8/rate, (leaves[i+1] - leaves[i]).Seconds(), 0.01, "after packet %d", i)
+	}
+}
