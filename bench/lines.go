@@ -12,7 +12,7 @@ var linesSuite = suite{
 	name: "lines",
 	method: "Downloads come through a router, and are limited as they reach the receiver. Rates are wire bytes that the receiver " +
 		"reads after the first second, as a share of the limit. The ATM line is a tbf on the router that adds 40 bytes to each IP packet " +
-		"and fills 53-byte cells, with 600 ms of queue; the limit is 95% of its rate. Unlike a wire, it sends a packet in no time " +
+		"and fills 53-byte cells, with 600 ms of queue. Unlike a wire, it sends a packet in no time " +
 		"if it has credit. Its rows also give the ping that 9 in 10 beat, and the frames that cross as a share of the line's rate.",
 	rows: func() (rows []row) {
 		rates := []float64{10 * mbit, 100 * mbit}
@@ -24,13 +24,14 @@ var linesSuite = suite{
 		for _, rate := range rates {
 			rows = append(rows, downloadPingRow(rate))
 		}
-		downRate := 16 * mbit
+		rows = append(rows,
+			atmRow("4 TCP uploads", mbit, 0.95, false, bulkTCP), atmRow("4 TCP uploads with `gso_max_segs 1`", mbit, 0.95, false, segmentedTCP),
+			atmRow("an upload of 100-byte frames", mbit, 0.95, false, smallUDP))
 		if emulated {
-			downRate = 2 * mbit // tbf's timer is too late there to hold a faster line's rate
+			return rows // tbf falls short of a download's line rate there
 		}
-		return append(rows,
-			atmRow("4 TCP uploads", mbit, false, bulkTCP), atmRow("4 TCP uploads with `gso_max_segs 1`", mbit, false, segmentedTCP),
-			atmRow("an upload of 100-byte frames", mbit, false, smallUDP), atmRow("4 TCP downloads", downRate, true, bulkTCP))
+		return append(rows, atmRow("4 TCP downloads", 16*mbit, 0.95, true, bulkTCP),
+			atmRow("4 TCP downloads", 2*mbit, 0.95, true, bulkTCP), atmRow("4 TCP downloads", 2*mbit, 0.9, true, bulkTCP))
 	},
 }
 
@@ -143,9 +144,9 @@ func atmLimiters(rate float64, isDownload bool) []limiter {
 		"filter add dev DEV parent 1: protocol ip u32 match ip protocol 1 0xff flowid 1:2"))
 }
 
-func atmRow(traffic string, lineRate float64, isDownload bool, start func(*trial, *lab.Network, float64)) row {
+func atmRow(traffic string, lineRate, part float64, isDownload bool, start func(*trial, *lab.Network, float64)) row {
 	return row{
-		name: fmt.Sprintf("median ping beside %s, ATM line of %s", traffic, rateName(lineRate)), load: 3 * loadAt(10*mbit),
+		name: fmt.Sprintf("median ping beside %s, %.0f%% of an ATM line of %s", traffic, 100*part, rateName(lineRate)), load: 3 * loadAt(10*mbit),
 		entries: against(func(t *trial, l limiter) sample {
 			n, modem := t.network(true)
 			modemAt(lineRate, atmOptions).install(t, modem)
@@ -162,7 +163,7 @@ func atmRow(traffic string, lineRate float64, isDownload bool, start func(*trial
 			loaded, high := t.slowPings(n, shortened(61, 11))
 			last := read(n.Receiver)
 			return sample{loaded - idle, loaded, high, 8 * (last.bytes - first.bytes) / last.at.Sub(first.at).Seconds() / lineRate}
-		}, atmLimiters(0.95*lineRate, isDownload)...),
+		}, atmLimiters(part*lineRate, isDownload)...),
 		show:    func(s sample) string { return fmt.Sprintf("%s, %.1f ms, %.0f%%", showPing(s), s[2], 100*s[3]) },
 		targets: []target{pingWithin(10)},
 	}
