@@ -50,6 +50,9 @@ func (n *node) testCeiling(t *testing.T) {
 	n.sh(t, "kubectl annotate namespace capped "+ingress+"4M")
 	time.Sleep(promise)
 	p.download(t).assertKeepsTo(t, 4*mbit)
+
+	n.sh(t, `kubectl run -n capped on-host --image localhost/tenant --image-pull-policy Never --overrides '{"spec":{"hostNetwork":true}}'`)
+	(&pod{node: n, namespace: "capped", name: "on-host"}).awaitEvent(t, "BandwidthNotEnforced", "hostNetwork")
 }
 
 func (n *node) testOutages(t *testing.T) {
