@@ -73,14 +73,16 @@ func (u UDP) Send(ctx context.Context, from *End, to netip.AddrPort) (int, error
 
 // open leaves the socket unconnected, so that ICMP errors do not stop it.
 func (u UDP) open(from *End, source netip.Addr, flow int) (*os.File, error) {
-	port := u.SourcePort
+	port, reuses := u.SourcePort, 0
 	if port != 0 {
-		port += uint16(flow)
+		// A child that is being started may still hold the last socket with this port.
+		port, reuses = port+uint16(flow), 1
 	}
 	return from.socket(family(source), unix.SOCK_DGRAM, 0, func(fd int) error {
 		err := errors.Join(
 			limitBlocking(fd),
 			unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_MARK, int(u.Mark)),
+			unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, reuses),
 			unix.Bind(fd, sockaddr(source, port)))
 		const ect0 = 2
 		class := int(u.DSCP) << 2
