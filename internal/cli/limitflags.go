@@ -90,10 +90,12 @@ func addLimitFlags(cmd *cobra.Command) *limitFlags {
 			flags.Var(&f.rule, "rule", "create or change the rule `NAME`, instead of the target's own buckets")
 			flags.Var(&f.before, "before", "put the rule before the rule `NAME` (a new one goes last)")
 		}
-		values := &flagValues{isBool: slices.Contains([]string{"quota-both", "observe", "exempt"}, setting.key)}
+		values := new(flagValues)
 		f.values[setting.key] = values
-		if flag := flags.VarPF(values, setting.key, "", setting.usage); values.isBool {
-			flag.NoOptDefVal = "true"
+		flag := flags.VarPF(values, setting.key, "", setting.usage)
+		switch setting.key {
+		case "quota-both", "observe", "exempt":
+			values.isBool, flag.NoOptDefVal = true, "true"
 		}
 	}
 	return f
