@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"slices"
+	"time"
 
 	"github.com/nettb/nettb/internal/config"
 	"github.com/nettb/nettb/internal/enforce"
@@ -51,13 +52,27 @@ func (s *service) applyFile(ctx context.Context, isWanted func(policy.Target) bo
 }
 
 // restorePending puts back, as pending, a limit that was swept because its interface went during
-// a pass. The next pass would otherwise conclude that it was pruned by hand.
-func (s *service) restorePending(ctx context.Context) error {
+// a pass. The next pass would otherwise conclude that it was pruned by hand. One that was already
+// pending before the sweep is never swept, so if that is gone, it was pruned.
+func (s *service) restorePending(ctx context.Context, beforeSweep []loader.Status) error {
 	changes, _ := s.Loader.Apply(ctx, requestsOf(s.File, everyTarget), loader.ApplyOptions{DryRun: true, KeepEdits: true, KeepGoing: true})
 	isSwept := func(target policy.Target) bool {
-		return slices.ContainsFunc(changes, func(c loader.Change) bool { return c.Target == target && c.Pending && c.Action == loader.Created })
+		return slices.ContainsFunc(changes, func(c loader.Change) bool { return c.Target == target && c.Pending && c.Action == loader.Created }) &&
+			!slices.ContainsFunc(beforeSweep, func(limit loader.Status) bool { return limit.Target == target && limit.State == loader.Pending })
 	}
 	return s.apply(ctx, requestsOf(s.File, isSwept), loader.ApplyOptions{KeepEdits: true})
+}
+
+// fileChange returns the file's time of change, and whether it may hold a new version.
+func (s *service) fileChange() (at time.Time, mayBeNew bool) {
+	if s.File == nil {
+		return at, false
+	}
+	info, err := os.Stat(s.File.Name)
+	if err != nil || !info.Mode().IsRegular() {
+		return at, false
+	}
+	return info.ModTime(), !info.ModTime().Equal(s.fileCheckedAt)
 }
 
 func (s *service) reload(ctx context.Context) error {
@@ -80,21 +95,18 @@ func (s *service) reload(ctx context.Context) error {
 // adoptAppliedFile takes up a new version of the file that `nettb apply` has put in force, which
 // the service would otherwise undo. A version that has only been saved waits for a reload.
 func (s *service) adoptAppliedFile(ctx context.Context) (adopted bool) {
-	if s.hasSavedVersion = false; s.File == nil {
-		return false
-	}
-	info, err := os.Stat(s.File.Name)
-	if err != nil || !info.Mode().IsRegular() || info.ModTime().Equal(s.fileCheckedAt) {
+	changedAt, mayBeNew := s.fileChange()
+	if !mayBeNew {
 		return false
 	}
 	saved, err := config.Load(s.File.Name, nil)
 	if err != nil || slices.EqualFunc(saved.Entries, s.File.Entries, isSameEntry) {
-		s.fileCheckedAt = info.ModTime()
+		s.fileCheckedAt = changedAt
 		return false
 	}
 	ifKept, ifAdopted := s.dryRun(ctx, s.File), s.dryRun(ctx, saved)
 	adopted = showsChange(ifKept, ifAdopted) || showsPruning(ifKept, ifAdopted)
-	if s.hasSavedVersion = !adopted; adopted {
+	if adopted {
 		s.Log.Info("took up the new version of the file, which was applied by hand", "file", saved.Path)
 		s.File = saved
 	}

@@ -51,8 +51,8 @@ func (s *service) fullPass(ctx context.Context, edits edits) error {
 			return err
 		}
 	}
-	if s.hasSavedVersion {
-		if err := s.restorePending(ctx); err != nil {
+	if _, mayBeNew := s.fileChange(); mayBeNew {
+		if err := s.restorePending(ctx, limits); err != nil {
 			return err
 		}
 	}

@@ -58,8 +58,7 @@ type service struct {
 	rules   ruleWatch
 	quotas  quotaWatch
 	// fileCheckedAt is the file's time of change when it was last found to hold nothing new.
-	fileCheckedAt   time.Time
-	hasSavedVersion bool // the file has a new version that waits for a reload
+	fileCheckedAt time.Time
 	// links has the names of interfaces that have come or gone, and arrivals the workloads that have come.
 	links    chan string
 	arrivals chan arrival
