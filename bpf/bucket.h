@@ -82,10 +82,16 @@ __noinline int bucket_convert(struct clock *clock, const struct bucket *bucket, 
 	if (!clock || !bucket)
 		return 0;
 
+	__u64 seen = READ_ONCE(clock->empty_at);
 	__u64 from = READ_ONCE(clock->unit), to = bucket->unit;
 	__s64 rested_for = now - READ_ONCE(clock->used_at);
 	__u64 at = rested_for > 0 ? now - MIN((__u64)rested_for, in_force_for) : now;
 
+	/* A CPU that was held up must not set back a clock that another has begun to spend. */
+	if (from == to && clock->queue == bucket->queue)
+		return 0;
+	if (!from)
+		__sync_bool_compare_and_swap(&clock->empty_at, seen, now - bucket->burst);
 	if (!__sync_bool_compare_and_swap(&clock->unit, from, to))
 		return 0;
 	clock->queue = bucket->queue;
@@ -94,11 +100,9 @@ __noinline int bucket_convert(struct clock *clock, const struct bucket *bucket, 
 
 	__s64 debt = clock_debt(READ_ONCE(clock->empty_at), at);
 
-	if (!from)
-		clock->empty_at = now - bucket->burst;
-	else if (from == to && debt <= (__s64)(bucket->queue + cost))
+	if (!from || (from == to && debt <= (__s64)(bucket->queue + cost)))
 		return 0;
-	else if (debt < 0)
+	if (debt < 0)
 		clock->empty_at = at - bucket_rescale(-debt, from, to, bucket->burst);
 	else
 		clock->empty_at = at + bucket_rescale(debt, from, to, bucket->queue + cost);
