@@ -102,10 +102,11 @@ __noinline int bucket_convert(struct clock *clock, const struct bucket *bucket, 
 
 	if (!from || (from == to && debt <= (__s64)(bucket->queue + cost)))
 		return 0;
-	if (debt < 0)
-		clock->empty_at = at - bucket_rescale(-debt, from, to, bucket->burst);
-	else
-		clock->empty_at = at + bucket_rescale(debt, from, to, bucket->queue + cost);
+
+	__u64 most = debt < 0 ? bucket->burst : bucket->queue + cost;
+	__u64 ticks = bucket_rescale(debt < 0 ? -debt : debt, from, to, most);
+
+	clock->empty_at = debt < 0 ? at - ticks : at + ticks;
 	return 0;
 }
 
