@@ -5,7 +5,6 @@ import (
 	"errors"
 	"os"
 	"slices"
-	"time"
 
 	"github.com/nettb/nettb/internal/config"
 	"github.com/nettb/nettb/internal/enforce"
@@ -63,16 +62,21 @@ func (s *service) restorePending(ctx context.Context, beforeSweep []loader.Statu
 	return s.apply(ctx, requestsOf(s.File, isSwept), loader.ApplyOptions{KeepEdits: true})
 }
 
-// fileChange returns the file's time of change, and whether it may hold a new version.
-func (s *service) fileChange() (at time.Time, mayBeNew bool) {
+// savedVersion returns the file as it is saved, if that is valid and has other entries than are served.
+func (s *service) savedVersion() *config.File {
 	if s.File == nil {
-		return at, false
+		return nil
 	}
 	info, err := os.Stat(s.File.Name)
-	if err != nil || !info.Mode().IsRegular() {
-		return at, false
+	if err != nil || !info.Mode().IsRegular() || info.ModTime().Equal(s.fileCheckedAt) {
+		return nil
 	}
-	return info.ModTime(), !info.ModTime().Equal(s.fileCheckedAt)
+	saved, err := config.Load(s.File.Name, nil)
+	if err != nil || slices.EqualFunc(saved.Entries, s.File.Entries, isSameEntry) {
+		s.fileCheckedAt = info.ModTime()
+		return nil
+	}
+	return saved
 }
 
 func (s *service) reload(ctx context.Context) error {
@@ -95,13 +99,8 @@ func (s *service) reload(ctx context.Context) error {
 // adoptAppliedFile takes up a new version of the file that `nettb apply` has put in force, which
 // the service would otherwise undo. A version that has only been saved waits for a reload.
 func (s *service) adoptAppliedFile(ctx context.Context) (adopted bool) {
-	changedAt, mayBeNew := s.fileChange()
-	if !mayBeNew {
-		return false
-	}
-	saved, err := config.Load(s.File.Name, nil)
-	if err != nil || slices.EqualFunc(saved.Entries, s.File.Entries, isSameEntry) {
-		s.fileCheckedAt = changedAt
+	saved := s.savedVersion()
+	if saved == nil {
 		return false
 	}
 	ifKept, ifAdopted := s.dryRun(ctx, s.File), s.dryRun(ctx, saved)

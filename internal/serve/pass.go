@@ -51,7 +51,7 @@ func (s *service) fullPass(ctx context.Context, edits edits) error {
 			return err
 		}
 	}
-	if _, mayBeNew := s.fileChange(); mayBeNew {
+	if s.savedVersion() != nil {
 		if err := s.restorePending(ctx, limits); err != nil {
 			return err
 		}
