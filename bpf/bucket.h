@@ -82,6 +82,7 @@ __noinline int bucket_convert(struct clock *clock, const struct bucket *bucket, 
 	if (!clock || !bucket)
 		return 0;
 
+	/* Read before the unit: while that is 0, nothing has been charged. */
 	__u64 seen = READ_ONCE(clock->empty_at);
 	__u64 from = READ_ONCE(clock->unit), to = bucket->unit;
 	__s64 rested_for = now - READ_ONCE(clock->used_at);
