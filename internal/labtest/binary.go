@@ -31,9 +31,18 @@ func Binary(tb testing.TB, name string) string {
 	return path
 }
 
-// ReleasedBinary is the path of the released "nettb" or "nettb-cni": in the folder
-// $NETTB_TEST_RELEASED, or else in the one that scripts/build-released fills.
-func ReleasedBinary(tb testing.TB, name string) string {
+// Release is a released build, named by its commit.
+type Release string
+
+// The releases that scripts/build-released builds.
+const (
+	FirstRelease  Release = "f707a37"
+	SecondRelease Release = "3de5cf4"
+)
+
+// Binary is the path of the release's "nettb" or "nettb-cni": below the folder
+// $NETTB_TEST_RELEASED, or else below the one that scripts/build-released fills.
+func (r Release) Binary(tb testing.TB, name string) string {
 	tb.Helper()
 	dir := os.Getenv("NETTB_TEST_RELEASED")
 	if dir == "" {
@@ -41,7 +50,7 @@ func ReleasedBinary(tb testing.TB, name string) string {
 		dir, err = buildReleased()
 		require.NoError(tb, err)
 	}
-	return filepath.Join(dir, name)
+	return filepath.Join(dir, string(r), "bin", name)
 }
 
 var buildReleased = sync.OnceValues(func() (string, error) {

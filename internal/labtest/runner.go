@@ -22,8 +22,8 @@ type Runner struct {
 	// Env holds more variables, as NAME=VALUE.
 	Env []string
 
-	tb         testing.TB
-	isReleased bool
+	tb      testing.TB
+	release Release // empty for today's build
 }
 
 // Result is what a finished command left.
@@ -45,18 +45,21 @@ func (r *Runner) In(ns *lab.Namespace) *Runner {
 	return &other
 }
 
-// Released returns a runner with the same state folder that runs the released build.
-func (r *Runner) Released() *Runner {
+// Released returns a runner with the same state folder that runs the first release.
+func (r *Runner) Released() *Runner { return r.As(FirstRelease) }
+
+// As returns a runner with the same state folder that runs a release.
+func (r *Runner) As(release Release) *Runner {
 	other := *r
-	other.isReleased = true
+	other.release = release
 	return &other
 }
 
 // Binary is the path of "nettb" or "nettb-cni" of the runner's build.
 func (r *Runner) Binary(name string) string {
 	r.tb.Helper()
-	if r.isReleased {
-		return ReleasedBinary(r.tb, name)
+	if r.release != "" {
+		return r.release.Binary(r.tb, name)
 	}
 	return Binary(r.tb, name)
 }

@@ -104,7 +104,7 @@ func (n *node) buildImages(t *testing.T) {
 		add tenant:latest "$HOME/tenant"
 		add nettb:latest "$HOME/today"
 		add nettb:released "$HOME/released"`,
-		filepath.Dir(labtest.Binary(t, "nettb")), filepath.Dir(labtest.ReleasedBinary(t, "nettb")))
+		filepath.Dir(labtest.Binary(t, "nettb")), filepath.Dir(labtest.FirstRelease.Binary(t, "nettb")))
 }
 
 // path is where a file of the node is found from outside.
