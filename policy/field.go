@@ -49,44 +49,6 @@ func rateField(key string, bucket *Bucket) field {
 	return field{key: key, set: set, get: rate.get}
 }
 
-func listField[T fmt.Stringer](key string, dst *[]T, parse func(string) (T, error)) field {
-	return field{
-		key: key,
-		set: func(values []string) error {
-			return assignOptional(dst, strings.Join(values, ","), func(text string) ([]T, error) {
-				return parseList(text, parse)
-			})
-		},
-		get: func() []string {
-			values := make([]string, len(*dst))
-			for i, item := range *dst {
-				values[i] = item.String()
-			}
-			return values
-		},
-	}
-}
-
-// parseList refuses an empty list: as "not set" it would match everything,
-// the opposite of what it says.
-func parseList[T any](text string, parse func(string) (T, error)) ([]T, error) {
-	var list []T
-	for word := range strings.SplitSeq(text, ",") {
-		if word = strings.TrimSpace(word); word == "" {
-			continue
-		}
-		item, err := parse(word)
-		if err != nil {
-			return nil, err
-		}
-		list = append(list, item)
-	}
-	if len(list) == 0 {
-		return nil, refuseEmpty(text)
-	}
-	return list, nil
-}
-
 func refuseEmpty(text string) error {
 	return refuse(text, "is empty: write a value, or none to leave it unset")
 }

@@ -18,7 +18,7 @@ type Setting struct {
 func (l *Limit) Set(key string, values ...string) error { return set(l.fields(), key, values) }
 
 // Set is [Limit.Set] for a rule. Each value of a list may itself be a
-// comma-separated list, and the list replaces the old one.
+// comma-separated list, and the list replaces the old one. [ListItem] keeps a name whole.
 func (r *Rule) Set(key string, values ...string) error { return set(r.fields(), key, values) }
 
 // Settings returns what is set, without the rules, in the order of [LimitKeys].

@@ -45,7 +45,7 @@ var settingFlags = []struct{ key, usage string }{
 	{"src-mac", "match a `LIST` of source MAC addresses"},
 	{"dst-mac", "match a `LIST` of destination MAC addresses"},
 	{"from", "match forwarded traffic by its origin: a `LIST` such as container:web,pod:shop/*,lan0"},
-	{"site", "match the subscribers of a `LIST` of sites"},
+	{"site", "match the subscribers of a `LIST` of sites, such as 'north,\"Mill Road, south\"'"},
 	{"mark", "match a firewall `MARK`, such as 0x10 or 0x10/0xf0"},
 	{"cgroup", "match a cgroup v2 subtree: a `PATH` such as system.slice/backup.service"},
 	{"exempt", "let the rule's traffic through, spending nothing"},

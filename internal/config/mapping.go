@@ -96,6 +96,9 @@ func (m *mapping) apply(keys []string, set setter) error {
 	return nil
 }
 
+// siteKey holds names that may have commas, so each member of its list is one name as it stands.
+const siteKey = "site"
+
 func (p pair) apply(set setter) error {
 	key, members := p.key.Value, items(p.value)
 	values := make([]string, len(members))
@@ -103,15 +106,17 @@ func (p pair) apply(set setter) error {
 		if resolve(member).Kind != yaml.ScalarNode {
 			return errorAt(member, "%s holds keys where a value belongs: check the indentation, and quote a value that ends in a colon", key)
 		}
-		values[i] = resolve(member).Value
+		if values[i] = resolve(member).Value; key == siteKey && p.value.Kind == yaml.SequenceNode {
+			values[i] = policy.ListItem(values[i])
+		}
 	}
 	err := set(key, values...)
 	if err == nil {
 		return nil
 	}
-	for i, value := range values { // in a long list, point to the member at fault
-		if strings.HasPrefix(err.Error(), policy.Quote(value)+" ") {
-			return errorAt(resolve(members[i]), "%s %w", key, err)
+	for _, member := range members { // in a long list, point to the member at fault
+		if strings.HasPrefix(err.Error(), policy.Quote(resolve(member).Value)+" ") {
+			return errorAt(resolve(member), "%s %w", key, err)
 		}
 	}
 	return errorAt(p.key, "%s %w", key, err)

@@ -53,11 +53,22 @@ func entryNode(entry Entry) *yaml.Node {
 	if len(entry.Limit.Rules) > 0 {
 		rules := &yaml.Node{Kind: yaml.SequenceNode}
 		for _, rule := range entry.Limit.Rules {
-			rules.Content = append(rules.Content, sectionNode(nameKey, rule.Name, rule.Settings()))
+			rules.Content = append(rules.Content, sectionNode(nameKey, rule.Name, ruleSettings(rule)))
 		}
 		node.Content = append(node.Content, text(rulesKey), rules)
 	}
 	return node
+}
+
+// ruleSettings has the names of sites as they stand, without the quotes that a flag needs.
+func ruleSettings(rule policy.Rule) []policy.Setting {
+	settings := rule.Settings()
+	if at := slices.IndexFunc(settings, func(s policy.Setting) bool { return s.Key == siteKey }); at >= 0 {
+		for i, site := range rule.Site {
+			settings[at].Values[i] = site.String()
+		}
+	}
+	return settings
 }
 
 func sectionNode(titleKey, title string, settings []policy.Setting) *yaml.Node {
@@ -69,7 +80,7 @@ func sectionNode(titleKey, title string, settings []policy.Setting) *yaml.Node {
 }
 
 // listKeys are written as lists even with one member, so that a script sees one type.
-var listKeys = []string{"src", "dst", "proto", "sport", "dport", "dscp", "src-mac", "dst-mac", "from", "site"}
+var listKeys = []string{"src", "dst", "proto", "sport", "dport", "dscp", "src-mac", "dst-mac", "from", siteKey}
 
 func settingNode(setting policy.Setting) *yaml.Node {
 	const mostOnOneLine = 6
@@ -89,9 +100,9 @@ func settingNode(setting policy.Setting) *yaml.Node {
 // text is a string, which the encoder quotes if it looks like anything else.
 func text(s string) *yaml.Node { return &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: s} }
 
-// value is text, except that a whole number or "true" stays bare.
+// value is text, except that "true" stays bare, and so does a whole number that JSON allows.
 func value(s string) *yaml.Node {
-	if _, err := strconv.Atoi(s); err == nil || s == "true" {
+	if n, _ := strconv.Atoi(s); strconv.Itoa(n) == s || s == "true" {
 		return &yaml.Node{Kind: yaml.ScalarNode, Value: s}
 	}
 	return text(s)

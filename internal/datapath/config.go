@@ -99,7 +99,9 @@ func (c Config) Variant() string {
 	setup.Generation = 0
 	fmt.Fprintln(digest, bpf.Build(), setup, c.hasLeases(), c.MaxFlows, c.AtIngress, c.policyLength(), c.Subscribers.TableID)
 	for i, rule := range c.Plan.Rules {
-		fmt.Fprintln(digest, rule.Match, c.Rules[i].Slot, c.Rules[i].Since, c.Rules[i].CgroupID, c.Rules[i].Tags)
+		// Unquoted, the one site "a b" would print as the two sites a and b do.
+		fmt.Fprintf(digest, "%q", rule.Match)
+		fmt.Fprintln(digest, c.Rules[i].Slot, c.Rules[i].Since, c.Rules[i].CgroupID, c.Rules[i].Tags)
 	}
 	return hex.EncodeToString(digest.Sum(nil)[:12])
 }
