@@ -2,6 +2,7 @@
 package both
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -23,7 +24,9 @@ func FollowQuotas(l *policy.Limit, before, after policy.Limit) error {
 	}
 	for _, was := range before.Rules {
 		if i := ruleIndex(l.Rules, was.Name); i >= 0 && was.Quota.Both {
-			followRule(l, i, was, after)
+			if err := followRule(l, i, was, after); err != nil {
+				return err
+			}
 		}
 	}
 	for _, rule := range after.Rules {
@@ -31,9 +34,8 @@ func FollowQuotas(l *policy.Limit, before, after policy.Limit) error {
 			continue
 		}
 		if ruleIndex(l.Rules, rule.Name) < 0 {
-			if !hasAnswers(rule.Match) {
-				return &policy.InvalidError{Rule: rule.Name, Key: "quota-both", Err: fmt.Errorf(
-					"cannot tell the answers to traffic that is matched by from or mark: first give the other direction a rule %s", rule.Name)}
+			if err := checkAnswers(rule, *l); err != nil {
+				return err
 			}
 			l.Rules = append(l.Rules, policy.Rule{Name: rule.Name, Match: answers(rule.Match)})
 		}
@@ -46,14 +48,15 @@ func FollowQuotas(l *policy.Limit, before, after policy.Limit) error {
 }
 
 // Follower returns the limit that the other direction starts from if it has none, before FollowQuotas:
-// it exempts the answers to what l exempts, and observes or polices if l does.
+// it exempts the answers to what l exempts, and observes or polices if l does. It has no
+// subscribers, whose plans nobody has asked for in that direction, and so no rules for sites.
 func Follower(l policy.Limit) policy.Limit {
 	follower := policy.Limit{Observe: l.Observe}
 	if l.Mode == policy.Police {
 		follower.Mode = policy.Police
 	}
 	for _, rule := range l.Rules {
-		if (rule.Exempt || rule.Quota.Both) && hasAnswers(rule.Match) {
+		if (rule.Exempt || rule.Quota.Both) && checkAnswers(rule, follower) == nil {
 			follower.Rules = append(follower.Rules, policy.Rule{Name: rule.Name, Match: answers(rule.Match), Exempt: rule.Exempt})
 		}
 	}
@@ -73,19 +76,22 @@ func ExemptOneWay(l, other policy.Limit) (names []string) {
 
 // followRule takes the quota that it had with another rule off a rule of l. If it has only matched
 // the answers to that rule, it follows that rule's matchers, or goes with its quota.
-func followRule(l *policy.Limit, i int, was policy.Rule, after policy.Limit) {
+func followRule(l *policy.Limit, i int, was policy.Rule, after policy.Limit) error {
 	own := &l.Rules[i]
 	if own.Quota == was.Quota {
 		own.Quota = policy.Quota{}
 	}
 	if !isAnswer(own.Match, was.Match) {
-		return
+		return nil
 	}
 	if j := ruleIndex(after.Rules, was.Name); j >= 0 && after.Rules[j].Quota.Both {
 		own.Match = answers(after.Rules[j].Match)
-	} else if own.Buckets == (policy.Buckets{}) && !own.Exempt {
+		return checkAnswers(after.Rules[j], *l)
+	}
+	if own.Buckets == (policy.Buckets{}) && !own.Exempt {
 		l.Rules = slices.Delete(l.Rules, i, i+1)
 	}
+	return nil
 }
 
 func follow(q *policy.Quota, before, after policy.Quota) *policy.InvalidError {
@@ -108,8 +114,19 @@ func ruleIndex(rules []policy.Rule, name string) int {
 	return slices.IndexFunc(rules, func(rule policy.Rule) bool { return rule.Name == name })
 }
 
-// hasAnswers reports whether the packets that go the other way can be told.
-func hasAnswers(m policy.Match) bool { return len(m.From) == 0 && m.Mark.IsZero() }
+// checkAnswers fails if the other direction's limit cannot tell the packets that answer a rule's.
+func checkAnswers(rule policy.Rule, other policy.Limit) error {
+	var err error
+	switch {
+	case len(rule.From) > 0 || !rule.Mark.IsZero():
+		err = fmt.Errorf("cannot tell the answers to traffic that is matched by from or mark: first give the other direction a rule %s", rule.Name)
+	case len(rule.Site) > 0 && other.Subscribers.IsZero():
+		err = errors.New("cannot tell the answers to a site's traffic, as the other direction has no subscribers: first give it the same file")
+	default:
+		return nil
+	}
+	return &policy.InvalidError{Rule: rule.Name, Key: "quota-both", Err: err}
+}
 
 // answers matches the packets that go the other way.
 func answers(m policy.Match) policy.Match {

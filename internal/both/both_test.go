@@ -24,6 +24,23 @@ func limitFrom(t *testing.T, text string) (limit policy.Limit) {
 	return limit
 }
 
+func TestTheAnswersToASiteNeedSubscribers(t *testing.T) {
+	const both = " quota=1GB/day quota-both=true"
+	leader := limitFrom(t, "subscribers=/a.csv"+both+"; staff site=office exempt=true; ssh sport=22 exempt=true")
+	follower := Follower(leader)
+	require.NoError(t, FollowQuotas(&follower, policy.Limit{}, leader))
+	assert.Equal(t, limitFrom(t, both+"; ssh dport=22 exempt=true"), follower)
+	assert.Equal(t, []string{"staff"}, ExemptOneWay(leader, follower))
+
+	bySite, byPort := limitFrom(t, "subscribers=/a.csv; r site=a"+both), limitFrom(t, "; r dport=1"+both)
+	other := limitFrom(t, "subscribers=/a.csv")
+	require.NoError(t, FollowQuotas(&other, policy.Limit{}, bySite))
+	assert.Equal(t, bySite, other)
+	const reason = "the other direction has no subscribers"
+	assert.ErrorContains(t, FollowQuotas(new(Follower(bySite)), policy.Limit{}, bySite), reason)
+	assert.ErrorContains(t, FollowQuotas(new(limitFrom(t, "; r sport=1"+both)), byPort, bySite), reason)
+}
+
 func TestTheOtherDirectionFollowsAQuotaOfBoth(t *testing.T) {
 	const day, week = " quota=1GB/day quota-both=true", " quota=1GB/week quota-both=true"
 	for _, c := range []struct{ before, after, other, want string }{
