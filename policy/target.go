@@ -56,7 +56,8 @@ func ParseTarget(text string) (Target, error) {
 	case kind == Pid.String():
 		pid, err := strconv.ParseUint(owner, 10, 31)
 		if err != nil || pid == 0 || name == "" {
-			return Target{}, refuse(text, "does not name a process and an interface: write pid:1234/eth0")
+			return Target{}, refuse(text, "does not name a process and an interface: for one with a network namespace of its own, write pid:1234/eth0; "+
+				"to limit one program, start it with `nettb run`")
 		}
 		return withInterface(text, Target{Pid, strconv.FormatUint(pid, 10), name})
 	case kind == Container.String():

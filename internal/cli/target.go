@@ -13,7 +13,7 @@ import (
 const targetHelp = `A TARGET is one of:
   eth0                 an interface, or a pattern such as 'wg*'
   netns:NAME/eth0      an interface in a named network namespace
-  pid:1234/eth0        an interface in a process's network namespace
+  pid:1234/eth0        an interface in the network namespace of a process that has its own
   container:web        a Docker or Podman container
   pod:NAMESPACE/NAME   a pod that went through nettb-cni`
 

@@ -23,6 +23,10 @@ func (interfaces) locate(l *Locator, target policy.Target, direction policy.Dire
 		return nil, fmt.Errorf("network namespace %s %w; `ip netns` lists them, and Docker's are in /run/docker/netns", target.Owner, ErrAbsent)
 	case err != nil:
 		return nil, fmt.Errorf("%s: %w", target, err)
+	case target.Kind == policy.Pid && ns.IsOwn():
+		return nil, &policy.InvalidError{Key: "target", Err: fmt.Errorf(
+			"%s is the %s that every program here uses, as process %s has no network namespace of its own; "+
+				"name %[2]s to limit them all, or start the program with `nettb run` to limit it alone", target, target.Interface, target.Owner)}
 	case l.IsPattern(target):
 		return matchInterfaces(ns, target, direction)
 	}
@@ -37,6 +41,19 @@ func (interfaces) locate(l *Locator, target policy.Target, direction policy.Dire
 			"%s is where nettb keeps another interface's downloads waiting; name that interface, with --ingress", target)}
 	}
 	return []Location{atInterface(target, device, direction)}, nil
+}
+
+// aliases finds a limit that was set through a process in the caller's own namespace, though locate refuses one.
+func (i interfaces) aliases(l *Locator, target policy.Target, records []record.Record, hasNamed bool) (ids []record.ID, err error) {
+	if ns, err := l.OpenFor(target); err != nil || target.Kind != policy.Pid || !ns.IsOwn() {
+		return i.plain.aliases(l, target, records, hasNamed)
+	}
+	for _, rec := range records {
+		if Covers(target, rec.Target) {
+			ids = append(ids, rec.ID)
+		}
+	}
+	return ids, nil
 }
 
 // IsPattern reports whether a target stands for several interfaces. A name such as a[0] does not,
