@@ -2,115 +2,144 @@ package policy
 
 import (
 	"fmt"
-	"net/netip"
-	"slices"
 	"strings"
 )
 
-// Hidden returns a warning for each rule that can never match because one
-// earlier rule takes all of its packets.
-func (l Limit) Hidden() []string {
-	var warnings []string
-	reaches := make([]reach, len(l.Rules))
+// Whether rules together hide another is as hard as satisfiability, so the search has a number of
+// steps to spend: some at the start, and more with each rule. Only a puzzle needs them all.
+const firstSteps, stepsPerRule = 1 << 20, 1 << 11
+
+// Hidden returns a warning for each rule that can never match because earlier rules, one alone or
+// several together, take all of its packets. It never warns of a rule that can match.
+func (l Limit) Hidden() (warnings []string) {
+	if len(l.Rules) < 2 || len(l.Rules) > MaxRules {
+		return nil
+	}
+	kinds, search := packetKinds(l.Rules), coverSearch{steps: firstSteps}
+	var earlier ruleSet
 	for i, rule := range l.Rules {
-		reaches[i] = reachOf(rule.Match)
+		search.steps += stepsPerRule
+		var names []string
+		takers := search.takersOf(i, earlier, kinds)
 		for j := range i {
-			if reaches[j].covers(&reaches[i]) {
-				warnings = append(warnings, fmt.Sprintf(
-					"rule %s never matches: the earlier rule %s takes all its traffic; put it before %[2]s, or remove it",
-					Quote(rule.Name), Quote(l.Rules[j].Name)))
-				break
+			if takers.has(j) {
+				names = append(names, Quote(l.Rules[j].Name))
 			}
 		}
+		if len(names) > 0 {
+			warnings = append(warnings, fmt.Sprintf("rule %s never matches: %s, or remove it", Quote(rule.Name), blame(names)))
+		}
+		earlier.put(i, true)
 	}
 	return warnings
 }
 
-// A reach is a Match with what its fields imply about each other spelled out,
-// so that two can be compared field by field.
+func blame(names []string) string {
+	const mostNamed = 4
+	if len(names) == 1 {
+		return fmt.Sprintf("the earlier rule %s takes all its traffic; put it before %[1]s", names[0])
+	}
+	if len(names) > mostNamed {
+		names = append(names[:mostNamed-1], fmt.Sprint(len(names)-mostNamed+1, " more"))
+	}
+	last := len(names) - 1
+	return fmt.Sprintf("the earlier rules %s and %s together take all its traffic; put it before them", strings.Join(names[:last], ", "), names[last])
+}
+
+// A reach is the values of one axis that a rule accepts.
 type reach struct {
-	src, dst            spans[netip.Addr]
-	proto, sport, dport spans[number]
-	mark                Mark
-	cgroup              string // ends in a slash
-	dscp                choice[DSCP]
-	srcMAC, dstMAC      choice[MAC]
-	from                choice[Source]
-	site                choice[SiteName]
+	values []*ruleSet
+	// covering holds the rules that accept all of these values, and all of those of the later axes.
+	covering ruleSet
 }
 
-var allAddresses = []netip.Prefix{netip.MustParsePrefix("0.0.0.0/0"), netip.MustParsePrefix("::/0")}
+// coverSearch looks for a packet that a rule accepts and no earlier rule does, by choosing a value
+// on one axis after another.
+type coverSearch struct {
+	steps  int
+	takers ruleSet
+	// covered holds the branches of the search that had no such packet.
+	covered map[branch]bool
+}
 
-func reachOf(m Match) reach {
-	r := reach{sport: portSpans(m.Sport), dport: portSpans(m.Dport), mark: m.Mark, cgroup: m.Cgroup + "/"}
-	r.dscp, r.srcMAC, r.dstMAC, r.from = choiceOf(m.DSCP), choiceOf(m.SrcMAC), choiceOf(m.DstMAC), choiceOf(m.From)
-	r.site = choiceOf(m.Site)
-	protos := m.Proto
-	if len(protos) == 0 && m.hasPorts() {
-		protos = protosWithPorts
+type branch struct {
+	axesLeft int
+	rivals   ruleSet
+}
+
+// takersOf returns earlier rules that take all the packets of a rule, or none if it keeps some.
+func (s *coverSearch) takersOf(rule int, earlier ruleSet, kinds [][]axis) (takers ruleSet) {
+	alone := earlier
+	s.takers = ruleSet{}
+	for _, axes := range kinds {
+		reaches, rivals := reachesOf(rule, earlier, axes)
+		if reaches == nil {
+			continue
+		}
+		alone.intersect(&reaches[0].covering)
+		s.covered = map[branch]bool{}
+		if !s.covers(rivals, reaches) {
+			return takers
+		}
 	}
-	r.proto = spansOf(protos, func(p Proto) (number, number) { return number(p), number(p) })
-	if len(m.Src)+len(m.Dst) > 0 {
-		ipv4, ipv6 := m.families()
-		r.src, r.dst = addressSpans(m.Src, ipv4, ipv6), addressSpans(m.Dst, ipv4, ipv6)
+	if first, isThere := alone.first(); isThere && s.takers != takers {
+		takers.put(first, true)
+		return takers
 	}
-	return r
+	return s.takers
 }
 
-func (r *reach) covers(other *reach) bool {
-	return r.mark.Mask&^other.mark.Mask == 0 && other.mark.Value&r.mark.Mask == r.mark.Value &&
-		strings.HasPrefix(other.cgroup, r.cgroup) &&
-		r.dst.mayCover(other.dst) && r.src.mayCover(other.src) &&
-		r.proto.covers(other.proto) && r.sport.covers(other.sport) && r.dport.covers(other.dport) &&
-		r.dst.covers(other.dst) && r.src.covers(other.src) &&
-		r.dscp.covers(other.dscp) && r.from.covers(other.from) && r.site.covers(other.site) &&
-		r.srcMAC.covers(other.srcMAC) && r.dstMAC.covers(other.dstMAC)
-}
-
-// A choice is the values that a matcher accepts. An empty one is no condition.
-type choice[T comparable] map[T]bool
-
-func choiceOf[T comparable](values []T) choice[T] {
-	accepted := make(choice[T], len(values))
-	for _, value := range values {
-		accepted[value] = true
+// reachesOf also returns the earlier rules that have packets in common with the rule. There are no
+// reaches if it accepts no packet of this kind.
+func reachesOf(rule int, earlier ruleSet, axes []axis) (reaches []reach, rivals ruleSet) {
+	reaches, rivals = make([]reach, len(axes)), earlier
+	for i, sets := range axes {
+		var meeting ruleSet
+		r := &reaches[i]
+		r.covering = earlier
+		for j := range sets {
+			if set := &sets[j]; set.has(rule) {
+				r.values = append(r.values, set)
+				r.covering.intersect(set)
+				meeting.unite(set)
+			}
+		}
+		if r.values == nil {
+			return nil, ruleSet{}
+		}
+		rivals.intersect(&meeting)
 	}
-	return accepted
+	for i := len(reaches) - 1; i > 0; i-- {
+		reaches[i-1].covering.intersect(&reaches[i].covering)
+	}
+	return reaches, rivals
 }
 
-func (c choice[T]) covers(other choice[T]) bool {
-	if len(c) == 0 {
+// covers reports whether each packet within the reaches is accepted by one of the rivals, which all
+// accept the values chosen so far. Once the steps are spent it says no.
+func (s *coverSearch) covers(rivals ruleSet, reaches []reach) bool {
+	whole := rivals
+	if len(reaches) > 0 {
+		whole.intersect(&reaches[0].covering)
+	}
+	if taker, isThere := whole.first(); isThere {
+		s.takers.put(taker, true)
 		return true
 	}
-	for value := range other {
-		if !c[value] {
+	here := branch{len(reaches), rivals}
+	if rivals == (ruleSet{}) || s.covered[here] {
+		return s.covered[here]
+	}
+	for _, value := range reaches[0].values {
+		if s.steps == 0 {
+			return false
+		}
+		s.steps--
+		left := rivals
+		if left.intersect(value); !s.covers(left, reaches[1:]) {
 			return false
 		}
 	}
-	return len(other) > 0
-}
-
-func portSpans(ranges []PortRange) spans[number] {
-	return spansOf(ranges, func(r PortRange) (number, number) { return number(r.First), number(r.Last) })
-}
-
-// addressSpans keeps the prefixes of the given families; no prefixes means all.
-func addressSpans(prefixes []netip.Prefix, ipv4, ipv6 bool) spans[netip.Addr] {
-	if len(prefixes) == 0 {
-		prefixes = allAddresses
-	}
-	kept := slices.DeleteFunc(slices.Clone(prefixes), func(p netip.Prefix) bool {
-		return (!ipv4 || !p.Addr().Is4()) && (!ipv6 || !p.Addr().Is6())
-	})
-	return spansOf(kept, prefixBounds)
-}
-
-func prefixBounds(prefix netip.Prefix) (first, last netip.Addr) {
-	first = prefix.Masked().Addr()
-	raw := first.AsSlice()
-	for i := range raw {
-		raw[i] |= 0xff >> max(prefix.Bits()-8*i, 0)
-	}
-	last, _ = netip.AddrFromSlice(raw)
-	return first, last
+	s.covered[here] = true
+	return true
 }

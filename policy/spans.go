@@ -2,10 +2,11 @@ package policy
 
 import (
 	"cmp"
+	"net/netip"
 	"slices"
 )
 
-// A point is an address, a port or a protocol number.
+// A point is an address, a port or another number in a header.
 type point[T any] interface {
 	comparable
 	Compare(T) int
@@ -17,45 +18,56 @@ type number int
 func (n number) Compare(other number) int { return cmp.Compare(n, other) }
 func (n number) Next() number             { return n + 1 }
 
+// A span is the points from first to last, both included.
 type span[T point[T]] struct{ first, last T }
 
-// spans are sorted, and neither overlap nor touch. No spans means no condition.
-type spans[T point[T]] []span[T]
+func numberSpan[T ~uint8](n T) span[number] { return span[number]{number(n), number(n)} }
 
-func spansOf[Item any, T point[T]](items []Item, bounds func(Item) (first, last T)) spans[T] {
-	all := make([]span[T], len(items))
-	for i, item := range items {
-		all[i].first, all[i].last = bounds(item)
+func portSpan(r PortRange) span[number] { return span[number]{number(r.First), number(r.Last)} }
+
+func prefixSpan(prefix netip.Prefix) span[netip.Addr] {
+	first := prefix.Masked().Addr()
+	raw := first.AsSlice()
+	for i := range raw {
+		raw[i] |= 0xff >> max(prefix.Bits()-8*i, 0)
 	}
-	slices.SortFunc(all, func(a, b span[T]) int { return a.first.Compare(b.first) })
-	var merged spans[T]
-	for _, next := range all {
-		end := len(merged) - 1
-		if end < 0 || (next.first.Compare(merged[end].last) > 0 && next.first != merged[end].last.Next()) {
-			merged = append(merged, next)
-		} else if next.last.Compare(merged[end].last) > 0 {
-			merged[end].last = next.last
-		}
-	}
-	return merged
+	last, _ := netip.AddrFromSlice(raw)
+	return span[netip.Addr]{first, last}
 }
 
-// mayCover is a quick test that covers implies: it compares only the two ends.
-func (s spans[T]) mayCover(other spans[T]) bool {
-	return len(s) == 0 || (len(other) > 0 &&
-		s[0].first.Compare(other[0].first) <= 0 && s[len(s)-1].last.Compare(other[len(other)-1].last) >= 0)
-}
-
-// covers reports whether every point that meets other also meets s.
-func (s spans[T]) covers(other spans[T]) bool {
-	if len(s) == 0 {
-		return true
+// sweep returns the axis of a field that takes the values in whole. A rule with no items accepts
+// them all, and an item that lies outside, as an address of the other family does, accepts none.
+func sweep[Item any, T point[T]](rules []Rule, whole span[T], items func(*Rule) []Item, spanOf func(Item) span[T]) axis {
+	type edge struct {
+		at         T
+		rule, step int
 	}
-	for _, inner := range other {
-		i, _ := slices.BinarySearchFunc(s, inner.last, func(outer span[T], last T) int { return outer.last.Compare(last) })
-		if i == len(s) || s[i].first.Compare(inner.first) > 0 {
-			return false
+	edges := []edge{{at: whole.first}}
+	for i := range rules {
+		if len(items(&rules[i])) == 0 {
+			edges = append(edges, edge{whole.first, i, 1})
+		}
+		for _, item := range items(&rules[i]) {
+			s := spanOf(item)
+			if s.first.Compare(whole.first) < 0 || s.last.Compare(whole.last) > 0 {
+				continue
+			}
+			if edges = append(edges, edge{s.first, i, 1}); s.last != whole.last {
+				edges = append(edges, edge{s.last.Next(), i, -1})
+			}
 		}
 	}
-	return len(other) > 0
+	slices.SortFunc(edges, func(a, b edge) int { return a.at.Compare(b.at) })
+
+	var sets []ruleSet
+	var accepting ruleSet
+	open := make([]int, len(rules))
+	for i, e := range edges {
+		open[e.rule] += e.step
+		accepting.put(e.rule, open[e.rule] > 0)
+		if i+1 == len(edges) || edges[i+1].at != e.at {
+			sets = append(sets, accepting)
+		}
+	}
+	return axisOf(sets...)
 }
