@@ -54,8 +54,9 @@ func (a *app) status(ctx context.Context, args []string) error {
 		return err
 	}
 	targets, _ := parseTargets(args) // limits has read them
-	if refused := a.refusedLabels(ctx, targets, limits); refused != nil {
-		limits, err = append(limits, refused...), nil
+	limits, unread := a.withRefusals(targets, limits)
+	if len(limits) > 0 || unread != nil {
+		err = unread
 	}
 	switch {
 	case a.json:

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/nettb/nettb/internal/label"
 	"github.com/nettb/nettb/loader"
+	"github.com/nettb/nettb/policy"
 )
 
 // Attachment is what a runtime has noted on adding a pod's interface. containerd and CRI-O both
@@ -84,12 +86,18 @@ func (n *Network) Adopt(ctx context.Context, a Attachment) error {
 	return err
 }
 
-// askedBy passes over rates that an ADD would have refused. The pod runs already, and unless it is
-// adopted its namespace's limits cannot hold it.
+// askedBy passes over a rate or a burst that an ADD would have refused, and keeps the others. The pod
+// runs already, and unless it is adopted its namespace's limits cannot hold it.
 func (n *Network) askedBy(a Attachment) label.Limits {
-	limits, err := n.entry.over(a.CapabilityArgs.Bandwidth).toLimits()
-	if err != nil {
-		return n.Limits
+	asked, limits := n.entry.over(a.CapabilityArgs.Bandwidth), maps.Clone(n.Limits)
+	for direction, limit := range limits {
+		buckets := asked.buckets(direction)
+		for _, shared := range []policy.Bucket{buckets.Shared, {Rate: buckets.Shared.Rate}} {
+			if limit.Shared = shared; limit.Validate(direction) == nil {
+				limits[direction] = limit
+				break
+			}
+		}
 	}
 	return limits
 }

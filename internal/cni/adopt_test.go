@@ -18,8 +18,9 @@ func TestARunningPodIsAdoptedWhateverRateItHas(t *testing.T) {
 	require.NoError(t, err)
 	for rate, want := range map[string]uint64{"5000000": 5e6, "1000000000000000": 0} {
 		var a Attachment
-		require.NoError(t, json.Unmarshal([]byte(`{"capabilityArgs": {"bandwidth": {"egressRate": `+rate+`, "egressBurst": 4294967295}}}`), &a))
+		require.NoError(t, json.Unmarshal([]byte(`{"capabilityArgs": {"bandwidth": {"egressRate": `+rate+`, "egressBurst": 4294967295, "ingressRate": 2000000, "ingressBurst": 1000000000000000000}}}`), &a))
 		limit := network.askedBy(a)[policy.Egress]
+		assert.EqualValues(t, 2e6, network.askedBy(a)[policy.Ingress].Shared.Rate.PerSecond)
 		assert.Equal(t, want, limit.Shared.Rate.PerSecond)
 		assert.EqualValues(t, 1e6, limit.Flow.Rate.PerSecond)
 	}

@@ -33,6 +33,7 @@ type Engine struct {
 	api         *client.Client
 	silence     error
 	silentUntil time.Time
+	imageLabels map[string]map[string]string // by the image's id
 }
 
 // NewEngine returns the engine that DOCKER_HOST names, or else the first of Docker and Podman whose

@@ -16,7 +16,8 @@ import (
 // Container is a running container.
 type Container struct {
 	ID, Name string
-	Labels   map[string]string
+	// Labels include those of the image, unless they replace them.
+	Labels, ImageLabels map[string]string
 }
 
 // IsNamed reports whether a target's owner is the container's name, or at least 12 digits of its id.
@@ -26,21 +27,28 @@ func (c Container) IsNamed(nameOrID string) bool {
 
 // Running lists the containers that run, paused ones included.
 func (e *Engine) Running(ctx context.Context) (running []Container, err error) {
-	err = e.ask(ctx, func(ctx context.Context, api *client.Client) error {
-		result, err := api.ContainerList(ctx, client.ContainerListOptions{})
-		for _, item := range result.Items {
-			found := Container{ID: item.ID, Name: item.ID, Labels: item.Labels}
-			for _, name := range item.Names {
-				// The other names are those of links, as in /app/db.
-				if name = strings.TrimPrefix(name, "/"); !strings.Contains(name, "/") {
-					found.Name = name
-				}
-			}
-			running = append(running, found)
-		}
+	var result client.ContainerListResult
+	err = e.ask(ctx, func(ctx context.Context, api *client.Client) (err error) {
+		result, err = api.ContainerList(ctx, client.ContainerListOptions{})
 		return err
 	})
-	return running, err
+	if err != nil {
+		return nil, err
+	}
+	for _, item := range result.Items {
+		found := Container{ID: item.ID, Name: item.ID, Labels: item.Labels}
+		for _, name := range item.Names {
+			// The other names are those of links, as in /app/db.
+			if name = strings.TrimPrefix(name, "/"); !strings.Contains(name, "/") {
+				found.Name = name
+			}
+		}
+		if found, err = e.describe(ctx, found, item.ImageID); err != nil {
+			return nil, err
+		}
+		running = append(running, found)
+	}
+	return running, nil
 }
 
 // Follower is told what becomes of containers. Its functions are called from several goroutines.
@@ -114,7 +122,13 @@ func (e *Engine) announce(ctx context.Context, id string, follower Follower) {
 	found, err := e.inspect(ctx, id)
 	if errors.Is(err, ErrNoAnswer) {
 		follower.Changed()
-	} else if err == nil && found.State != nil && found.State.Pid != 0 && found.Config != nil {
-		follower.Arrived(Container{ID: found.ID, Name: nameOf(found), Labels: found.Config.Labels})
+	}
+	if err != nil || found.State == nil || found.State.Pid == 0 || found.Config == nil {
+		return
+	}
+	if c, err := e.describe(ctx, Container{ID: found.ID, Name: nameOf(found), Labels: found.Config.Labels}, found.Image); err != nil {
+		follower.Changed()
+	} else {
+		follower.Arrived(c)
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/nettb/nettb/internal/refusal"
 	"github.com/nettb/nettb/loader"
 	"github.com/nettb/nettb/maps"
 	"github.com/nettb/nettb/policy"
@@ -37,6 +38,9 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	limits, err := c.loader.Status(c.ctx)
+	if err == nil {
+		limits, err = refusal.Report(c.loader, limits, func(refusal.Refusal) bool { return true })
+	}
 	if err != nil {
 		out <- prometheus.NewInvalidMetric(enforced.desc, err)
 		return
@@ -45,6 +49,10 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 	var group errgroup.Group
 	group.SetLimit(runtime.GOMAXPROCS(0))
 	for name, limit := range onePerName(limits) {
+		if limit.ID == "" { // it was refused whole, and has nothing to read
+			series{name, podLabels(limit.Target), out}.settings(limit)
+			continue
+		}
 		if remainders[limit.ID] = c.remainders[limit.ID]; remainders[limit.ID] == nil {
 			remainders[limit.ID] = &remainder{}
 		}

@@ -28,42 +28,51 @@ func isStandard(name string) bool {
 
 func isBandwidth(name string) bool { return label.IsOurs(name) || isStandard(name) }
 
-// annotate is label's Annotate, with the two standard annotations beside nettb's own.
-func annotate(ceiling label.Limits, annotations map[string]string) (limits label.Limits, unmet label.Unmet, err error) {
+// annotate is label's Annotate, with the two standard annotations beside nettb's own. Of two for one
+// rate, the lower holds.
+func annotate(ceiling label.Limits, annotations map[string]string) (label.Limits, label.Unmet) {
 	own := map[string]string{}
 	maps.Copy(own, annotations)
+	var faults []label.Fault
 	for _, name := range slices.Sorted(maps.Keys(standardNames)) {
 		standard := standardNames[name]
 		value, isGiven := annotations[standard]
 		if !isGiven {
 			continue
 		}
-		if _, isDoubled := annotations[name]; isDoubled {
-			return nil, unmet, fmt.Errorf("annotations %s and %s both set one rate: keep one", standard, name)
+		rate, err := rateOf(value)
+		if err != nil {
+			faults = append(faults, label.Fault{Label: name, Err: fmt.Errorf("annotation %s %w", standard, err)})
+			continue
 		}
-		if own[name], err = rateOf(value); err != nil {
-			return nil, unmet, fmt.Errorf("annotation %s %w", standard, err)
+		if text, isDoubled := annotations[name]; isDoubled {
+			faults = append(faults, label.Fault{Label: name, Err: fmt.Errorf("annotations %s and %s both set one rate: keep one", standard, name)})
+			if other, err := policy.ParseRate(text); err == nil && !other.IsZero() && !other.Packets && other.PerSecond < rate {
+				continue
+			}
 		}
+		own[name] = strconv.FormatUint(rate, 10) + "bit"
 	}
-	limits, unmet, err = ceiling.Annotate(own)
+	limits, unmet := ceiling.Annotate(own)
+	unmet.Faults = append(faults, unmet.Faults...)
 	for i, name := range unmet.PassedOver {
 		if _, isGiven := annotations[name]; !isGiven {
 			unmet.PassedOver[i] = standardNames[name]
 		}
 	}
 	slices.Sort(unmet.PassedOver)
-	return limits, unmet, err
+	return limits, unmet
 }
 
-// rateOf rewrites a Kubernetes quantity of bits a second as a rate.
-func rateOf(text string) (string, error) {
+// rateOf reads a Kubernetes quantity of bits a second.
+func rateOf(text string) (uint64, error) {
 	refusal := fmt.Errorf("%s is not a bandwidth: write bits a second from 1k to 1T, such as 10M", policy.Quote(text))
 	if _, exponent, _ := strings.Cut(strings.ToLower(text), "e"); len(text) > longestQuantity || len(strings.TrimLeft(exponent, "+-")) > longestExponent {
-		return "", refusal
+		return 0, refusal
 	}
 	quantity, err := resource.ParseQuantity(text)
 	if err != nil || quantity.CmpInt64(1e3) < 0 || quantity.CmpInt64(1e12) > 0 {
-		return "", refusal
+		return 0, refusal
 	}
-	return strconv.FormatInt(quantity.Value(), 10) + "bit", nil
+	return uint64(quantity.Value()), nil
 }

@@ -131,7 +131,12 @@ func announce(before, now *survey, events serve.Events) {
 			events.Arrived(w)
 		case !old.Limits.Equal(w.Limits):
 			events.Revised(w)
-		case !old.Ceiling.Equal(w.Ceiling):
+		case !old.Ceiling.Equal(w.Ceiling) || fmt.Sprint(old.Faults) != fmt.Sprint(w.Faults):
+			events.Stale()
+		}
+	}
+	for sandbox, old := range before.workloads {
+		if _, isThere := now.workloads[sandbox]; !isThere && old.Faults != nil {
 			events.Stale()
 		}
 	}

@@ -46,30 +46,28 @@ type surveyor struct {
 	loader  *loader.Loader
 	network *cni.Network
 	// These are by a namespace's name.
-	ceilings        map[string]label.Limits
-	badCeilings     map[string]error
-	loweredCeilings map[string][]string
+	ceilings      map[string]label.Limits
+	unmetCeilings map[string]label.Unmet
 	// These are by a pod's NAMESPACE/NAME.
 	sandboxes  map[string][]loader.Pod
 	notAdopted map[string]error
 }
 
 // readCeilings works out the limits of each annotated namespace, and stores them for the plugin.
-// A namespace with a bad annotation keeps the ceiling that it had.
+// A bad annotation loosens no ceiling.
 func (s *surveyor) readCeilings(namespaces []*corev1.Namespace) {
 	stored := s.network.Ceilings()
-	s.ceilings, s.badCeilings, s.loweredCeilings = map[string]label.Limits{}, map[string]error{}, map[string][]string{}
-	maps.Copy(s.ceilings, stored)
-	isAnnotated := map[string]bool{}
+	s.ceilings, s.unmetCeilings = map[string]label.Limits{}, map[string]label.Unmet{}
 	for _, namespace := range namespaces {
-		isAnnotated[namespace.Name] = len(namespace.Annotations) > 0
-		if ceiling, unmet, err := annotate(s.network.Limits, namespace.Annotations); err != nil {
-			s.badCeilings[namespace.Name] = err
-		} else {
-			s.ceilings[namespace.Name], s.loweredCeilings[namespace.Name] = ceiling, unmet.Lowered
+		if len(namespace.Annotations) == 0 {
+			continue
 		}
+		ceiling, unmet := annotate(s.network.Limits, namespace.Annotations)
+		if unmet.Faults != nil {
+			ceiling = s.network.Limits.Tighten(ceiling.NoLooserThan(stored[namespace.Name], unmet.Faults))
+		}
+		s.ceilings[namespace.Name], s.unmetCeilings[namespace.Name] = ceiling, unmet
 	}
-	maps.DeleteFunc(s.ceilings, func(name string, _ label.Limits) bool { return !isAnnotated[name] })
 	if stored == nil || !maps.EqualFunc(stored, s.ceilings, label.Limits.Equal) {
 		if err := s.network.SaveCeilings(s.ceilings); err != nil {
 			slog.Error("new pods get their namespace's limits late", "error", err)
@@ -115,26 +113,29 @@ func (s *surveyor) readPod(ctx context.Context, pod *corev1.Pod) {
 	if !hasCeiling {
 		ceiling = s.network.Limits
 	}
-	if err := s.badCeilings[pod.Namespace]; err != nil {
-		s.warn(pod, badAnnotation, fmt.Sprintf("namespace %s keeps its last good limits: %v", pod.Namespace, err))
-	}
 	annotations := maps.Clone(pod.Annotations)
 	maps.DeleteFunc(annotations, func(name, _ string) bool { return s.network.HasRates && isStandard(name) })
-	limits, unmet, err := annotate(ceiling, annotations)
-	if err != nil {
-		s.warn(pod, badAnnotation, fmt.Sprintf("the last good limits stay: %v", err))
-	} else if len(unmet.PassedOver) > 0 {
+	limits, unmet := annotate(ceiling, annotations)
+	faults := slices.Clone(unmet.Faults)
+	for _, fault := range s.unmetCeilings[pod.Namespace].Faults {
+		faults = append(faults, label.Fault{Label: fault.Label, Err: fmt.Errorf("namespace %s: %w", pod.Namespace, fault.Err)})
+	}
+	for _, fault := range faults {
+		s.warn(pod, badAnnotation, fmt.Sprintf("the valid annotations hold, and no limit is loosened: %v", fault.Err))
+	}
+	if len(unmet.PassedOver) > 0 {
 		s.warn(pod, overCeiling, "a pod can only tighten the limits of its namespace, so these have no effect: "+strings.Join(unmet.PassedOver, ", "))
 	}
-	for _, lowered := range slices.Concat(s.loweredCeilings[pod.Namespace], unmet.Lowered) {
+	for _, lowered := range slices.Concat(s.unmetCeilings[pod.Namespace].Lowered, unmet.Lowered) {
 		s.warn(pod, overCeiling, lowered)
 	}
 	sandboxes := s.sandboxes[pod.Namespace+"/"+pod.Name]
 	for _, sandbox := range sandboxes {
-		if err != nil {
-			limits = ceiling.Tighten(s.lastGood(ctx, sandbox))
+		own := limits
+		if unmet.Faults != nil {
+			own = ceiling.Tighten(limits.NoLooserThan(s.lastGood(ctx, sandbox), unmet.Faults))
 		}
-		s.workloads[sandbox.Sandbox] = workloadOf(sandbox, limits.Effective(), ceiling.Effective())
+		s.workloads[sandbox.Sandbox] = workloadOf(sandbox, own.Effective(), ceiling.Effective(), faults)
 	}
 	if sandboxes == nil && (hasCeiling || len(annotations) > 0) && len(limits.Effective()) > 0 {
 		s.explainNoSandbox(pod)
@@ -174,9 +175,9 @@ func (s *surveyor) explainNoSandbox(pod *corev1.Pod) {
 	}
 }
 
-func workloadOf(sandbox loader.Pod, limits, ceiling label.Limits) serve.Workload {
+func workloadOf(sandbox loader.Pod, limits, ceiling label.Limits, faults []label.Fault) serve.Workload {
 	return serve.Workload{
-		Target: sandbox.Target(), Pod: &sandbox, Limits: limits, Ceiling: ceiling,
+		Target: sandbox.Target(), Name: sandbox.Target(), Pod: &sandbox, Limits: limits, Ceiling: ceiling, Faults: faults,
 		IsNamed: func(target policy.Target) bool { return target.Kind == policy.Pod && target.Owner == sandbox.Name },
 	}
 }

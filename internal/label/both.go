@@ -2,6 +2,7 @@ package label
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/nettb/nettb/internal/both"
 	"github.com/nettb/nettb/policy"
@@ -9,7 +10,7 @@ import (
 
 // withQuotasOfBoth gives each direction the quota that the other one asks for both. The labels
 // then state the two limits whole, as a config file with both entries does.
-func (r reader) withQuotasOfBoth(limits, defaults Limits) (Limits, error) {
+func (r reader) withQuotasOfBoth(limits, defaults Limits) (Limits, *Fault) {
 	for _, pair := range [][2]policy.Direction{{policy.Egress, policy.Ingress}, {policy.Ingress, policy.Egress}} {
 		own, opposite := pair[0], pair[1]
 		limit := limits[own]
@@ -22,15 +23,27 @@ func (r reader) withQuotasOfBoth(limits, defaults Limits) (Limits, error) {
 			if !hasSettings(start) {
 				start.Observe, start.Mode = limit.Observe, both.Follower(limit).Mode
 			}
-			var err error
-			if other, err = r.limit(start, opposite); err != nil {
-				return nil, err
+			var fault *Fault
+			if other, fault = r.limit(start, opposite); fault != nil {
+				return nil, fault
 			}
 		}
 		if err := both.FollowQuotas(&other, defaults[own], limit); err != nil {
-			return nil, fmt.Errorf("%ss %s*: %w", r.noun, prefixOf(own), err)
+			return nil, &Fault{r.blameQuotas(own, opposite), fmt.Errorf("%ss %s*: %w", r.noun, prefixOf(own), err)}
 		}
 		limits[opposite] = other
 	}
 	return limits, nil
+}
+
+// blameQuotas picks the label to pass over where a quota for both directions meets another. One of
+// the image's goes first.
+func (r reader) blameQuotas(own, opposite policy.Direction) string {
+	suspects := []string{Name(own, "quota-both"), Name(opposite, "quota")}
+	for _, isGuilty := range []func(string) bool{r.isInherited, r.has} {
+		if i := slices.IndexFunc(suspects, isGuilty); i >= 0 {
+			return suspects[i]
+		}
+	}
+	return Name(own, "quota")
 }

@@ -21,10 +21,10 @@ func TestAskingForTooMuchMemoryStillGivesALimit(t *testing.T) {
 		{"nettb.rate=10mbit;nettb.peak=1gbit;nettb.burst=1GB", "egress rate=10mbit burst=64MB peak=1gbit", "nettb.burst 1GB is lowered to 64MB"},
 		{"nettb.ingress.rate=1gbit;nettb.ingress.queue=1GB", "ingress rate=1gbit queue=64MB", "nettb.ingress.queue 1GB is lowered to 64MB"},
 	} {
-		asLabels, lowered, err := Read(labelsOf(c.labels))
-		require.NoError(t, err, c)
-		asAnnotations, unmet, err := Limits(nil).Annotate(labelsOf(c.labels))
-		require.NoError(t, err, c)
+		asLabels, ofLabels := Read(labelsOf(c.labels), nil)
+		asAnnotations, unmet := Limits(nil).Annotate(labelsOf(c.labels))
+		require.Empty(t, append(ofLabels.Faults, unmet.Faults...), c)
+		lowered := ofLabels.Lowered
 		assert.Equal(t, strings.ToLower(c.want), strings.ToLower(strings.Join(describe(asLabels), " ")))
 		assert.Equal(t, asLabels, asAnnotations)
 		for direction, limit := range asLabels {

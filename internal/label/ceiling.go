@@ -8,33 +8,24 @@ import (
 	"github.com/nettb/nettb/policy"
 )
 
-// Unmet is what annotations ask for and do not get.
-type Unmet struct {
-	// PassedOver names those that could lift the ceiling.
-	PassedOver []string
-	// Lowered has a warning for each that was lowered to a cap.
-	Lowered []string
-}
-
 // Annotate takes the limits as a default and a ceiling, and returns what annotations make of them.
-func (l Limits) Annotate(annotations map[string]string) (limits Limits, unmet Unmet, err error) {
-	r, defaults := reader{"annotation", annotations, &unmet.Lowered}, maps.Clone(l)
+func (l Limits) Annotate(annotations map[string]string) (limits Limits, unmet Unmet) {
+	r, defaults := reader{noun: "annotation", labels: maps.Clone(annotations)}, maps.Clone(l)
 	// A default that only observes must not switch off a limit that is asked for below it.
-	for _, direction := range Directions(annotations) {
-		if defaults[direction].Observe {
+	for name := range annotations {
+		if direction := directionOf(name); IsOurs(name) && defaults[direction].Observe {
 			defaults[direction] = policy.Limit{Rules: defaults[direction].Rules}
 		}
 	}
-	asked, err := r.over(defaults)
-	if err != nil {
-		return nil, Unmet{}, err
+	asked, unmet := r.overValid(defaults)
+	for _, fault := range unmet.Faults {
+		delete(r.labels, fault.Label)
 	}
 	limits = l.Tighten(asked)
 	var passedOver []string
 	for direction, limit := range asked {
 		for _, key := range policy.LimitKeys() {
-			_, isGiven := annotations[Name(direction, key)]
-			if isGiven && !slices.Equal(valuesOf(limit, key), valuesOf(limits[direction], key)) {
+			if r.has(Name(direction, key)) && !slices.Equal(valuesOf(limit, key), valuesOf(limits[direction], key)) {
 				passedOver = append(passedOver, Name(direction, key))
 			}
 		}
@@ -44,7 +35,7 @@ func (l Limits) Annotate(annotations map[string]string) (limits Limits, unmet Un
 	}
 	slices.Sort(passedOver)
 	unmet.PassedOver = slices.Compact(passedOver)
-	return limits, unmet, nil
+	return limits, unmet
 }
 
 func valuesOf(limit policy.Limit, key string) []string {

@@ -51,10 +51,10 @@ func TestAnnotationsOnlyTightenACeiling(t *testing.T) {
 		{trial, "", "egress rate=10mbit observe=true", ""},
 		{trial, "nettb.rate=20mbit", "egress rate=20mbit", ""},
 	} {
-		ceiling, _, err := Limits{}.Annotate(labelsOf(c.ceiling))
-		require.NoError(t, err, c)
-		limits, unmet, err := ceiling.Annotate(labelsOf(c.pod))
-		require.NoError(t, err, c)
+		ceiling, unmet := Limits{}.Annotate(labelsOf(c.ceiling))
+		require.Empty(t, unmet.Faults, c)
+		limits, unmet := ceiling.Annotate(labelsOf(c.pod))
+		require.Empty(t, unmet.Faults, c)
 		assert.Equal(t, strings.ToLower(c.want), strings.ToLower(strings.Join(describe(limits), " ")), c)
 		assert.Equal(t, c.passedOver, strings.Join(unmet.PassedOver, " "), c)
 	}

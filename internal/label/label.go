@@ -23,49 +23,52 @@ type Limits map[policy.Direction]policy.Limit
 // Equal reports whether both have the same limits.
 func (l Limits) Equal(other Limits) bool { return maps.EqualFunc(l, other, policy.Limit.Equal) }
 
-// Read returns what a container's labels ask for, and a warning for each that it has lowered to a
-// cap. One bad label refuses them all.
-func Read(labels map[string]string) (limits Limits, lowered []string, err error) {
-	limits, err = reader{"label", labels, &lowered}.over(nil)
-	return limits, lowered, err
+// Unmet is what labels or annotations ask for and do not get.
+type Unmet struct {
+	// Faults are the bad ones. The others hold without them.
+	Faults []Fault
+	// PassedOver names those that could lift a ceiling, or are an image's and could loosen a limit.
+	PassedOver []string
+	// Lowered has a warning for each that was lowered to a cap.
+	Lowered []string
 }
 
 // reader reads labels, or annotations: noun is what its errors call them.
 type reader struct {
-	noun    string
-	labels  map[string]string
-	lowered *[]string
+	noun            string
+	labels, ofImage map[string]string
+	lowered         *[]string
 }
 
-// over returns a limit for each direction that the labels speak of, starting from the defaults.
-func (r reader) over(defaults Limits) (Limits, error) {
-	asked, err := r.directions(defaults)
-	if err != nil {
-		return nil, err
+func (r reader) has(name string) bool {
+	_, isThere := r.labels[name]
+	return isThere
+}
+
+// over returns a limit for each direction that the labels speak of, starting from the defaults, or
+// else the first fault. The labels' names must be known.
+func (r reader) over(defaults Limits) (Limits, *Fault) {
+	asked, fault := r.directions(defaults)
+	if fault != nil {
+		return nil, fault
 	}
 	limits := Limits{}
 	for _, direction := range asked {
-		if limits[direction], err = r.limit(defaults[direction].Clone(), direction); err != nil {
-			return nil, err
+		if limits[direction], fault = r.limit(defaults[direction].Clone(), direction); fault != nil {
+			return nil, fault
 		}
 	}
 	return r.withQuotasOfBoth(limits, defaults)
 }
 
-// directions checks the labels' names. An exemption alone asks for no limit, but changes a default.
-func (r reader) directions(defaults Limits) (asked []policy.Direction, err error) {
-	keys, exemption := policy.LimitKeys(), ""
+// directions lists those that get a limit. An exemption alone asks for none, but changes a default.
+func (r reader) directions(defaults Limits) (asked []policy.Direction, fault *Fault) {
+	exemption := ""
 	for _, name := range slices.Sorted(maps.Keys(r.labels)) {
-		direction := directionOf(name)
-		switch key := strings.TrimPrefix(name, prefixOf(direction)); {
-		case !IsOurs(name):
-		case name == prefixOf(direction)+exemptKey:
+		if keyOf(name) == exemptKey {
 			exemption = name
-		case !slices.Contains(keys, key):
-			return nil, fmt.Errorf("%s %s is unknown: write %sKEY or %sKEY, where KEY is one of %s, %s",
-				r.noun, policy.Quote(name), labelPrefix, ingressPrefix, strings.Join(keys, ", "), exemptKey)
-		default:
-			asked = append(asked, direction)
+		} else {
+			asked = append(asked, directionOf(name))
 		}
 	}
 	for direction, limit := range defaults {
@@ -74,21 +77,16 @@ func (r reader) directions(defaults Limits) (asked []policy.Direction, err error
 		}
 	}
 	if exemption != "" && asked == nil {
-		return nil, fmt.Errorf("%s %s has no limit to exempt from: add %srate or %srate", r.noun, exemption, labelPrefix, ingressPrefix)
+		return nil, &Fault{exemption, fmt.Errorf("%s %s has no limit to exempt from: add %srate or %srate", r.noun, exemption, labelPrefix, ingressPrefix)}
 	}
 	slices.Sort(asked)
 	return slices.Compact(asked), nil
 }
 
-// Directions lists those that any of the labels speaks of, valid or not.
-func Directions(labels map[string]string) (named []policy.Direction) {
-	for name := range labels {
-		if IsOurs(name) {
-			named = append(named, directionOf(name))
-		}
-	}
-	slices.Sort(named)
-	return slices.Compact(named)
+func keyOf(name string) string { return strings.TrimPrefix(name, prefixOf(directionOf(name))) }
+
+func isKnown(name string) bool {
+	return strings.HasPrefix(name, labelPrefix) && (keyOf(name) == exemptKey || slices.Contains(policy.LimitKeys(), keyOf(name)))
 }
 
 // IsOurs also takes a label with a slip of case or spacing, so that it is refused and not ignored.
@@ -113,23 +111,23 @@ func prefixOf(direction policy.Direction) string {
 	return labelPrefix
 }
 
-func (r reader) limit(limit policy.Limit, direction policy.Direction) (policy.Limit, error) {
+func (r reader) limit(limit policy.Limit, direction policy.Direction) (policy.Limit, *Fault) {
 	prefix := prefixOf(direction)
 	for _, key := range policy.LimitKeys() {
 		if value, ok := r.labels[prefix+key]; ok {
 			if err := limit.Set(key, value); err != nil {
-				return limit, fmt.Errorf("%s %s%s %w", r.noun, prefix, key, err)
+				return limit, &Fault{prefix + key, fmt.Errorf("%s %s%s %w", r.noun, prefix, key, err)}
 			}
 		}
 	}
-	if limit.Subscribers.File != "" {
-		return limit, fmt.Errorf("%s %ssubscribers names a file of the host, which %[1]ss may not: set it in the host's config file", r.noun, prefix)
+	if name := prefix + "subscribers"; limit.Subscribers.File != "" {
+		return limit, &Fault{name, fmt.Errorf("%s %s names a file of the host, which %[1]ss may not: set it in the host's config file", r.noun, name)}
 	}
-	if err := r.exemptPeers(&limit, direction); err != nil {
-		return limit, err
+	if fault := r.exemptPeers(&limit, direction); fault != nil {
+		return limit, fault
 	}
 	if err := limit.Validate(direction); err != nil {
-		return limit, fmt.Errorf("%ss %s*: %w", r.noun, prefix, err)
+		return limit, r.blame(direction, err)
 	}
 	r.lowerToCaps(&limit, prefix)
 	return limit, nil
@@ -138,7 +136,7 @@ func (r reader) limit(limit policy.Limit, direction policy.Direction) (policy.Li
 // exemption finds nettb.exempt, which holds for both directions unless nettb.ingress.exempt is there.
 func (r reader) exemption(direction policy.Direction) (name string, isThere bool) {
 	for _, name := range []string{Name(direction, exemptKey), labelPrefix + exemptKey} {
-		if _, isThere := r.labels[name]; isThere {
+		if r.has(name) {
 			return name, true
 		}
 	}
@@ -146,7 +144,7 @@ func (r reader) exemption(direction policy.Direction) (name string, isThere bool
 }
 
 // exemptPeers makes the exemption the limit's first rule, in place of a default one.
-func (r reader) exemptPeers(limit *policy.Limit, direction policy.Direction) error {
+func (r reader) exemptPeers(limit *policy.Limit, direction policy.Direction) *Fault {
 	name, isThere := r.exemption(direction)
 	if !isThere {
 		return nil
@@ -157,7 +155,7 @@ func (r reader) exemptPeers(limit *policy.Limit, direction policy.Direction) err
 	}
 	rule := policy.Rule{Name: exemptKey, Exempt: true}
 	if err := rule.Set(peer, r.labels[name]); err != nil {
-		return fmt.Errorf("%s %s %w", r.noun, name, err)
+		return &Fault{name, fmt.Errorf("%s %s %w", r.noun, name, err)}
 	}
 	limit.Rules = slices.DeleteFunc(limit.Rules, func(other policy.Rule) bool { return other.Name == exemptKey })
 	if len(rule.Src)+len(rule.Dst) > 0 {

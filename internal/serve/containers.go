@@ -40,15 +40,18 @@ func (c Containers) Workloads(ctx context.Context) (workloads []Workload, err er
 func workloadOf(container docker.Container) Workload {
 	w := Workload{
 		Target: policy.Target{Kind: policy.Container, Owner: container.ID},
+		Name:   policy.Target{Kind: policy.Container, Owner: container.Name},
 		IsNamed: func(target policy.Target) bool {
 			return target.Kind == policy.Container && container.IsNamed(target.Owner)
 		},
 	}
-	if w.Limits, w.Warnings, w.Err = label.Read(container.Labels); w.Err != nil {
-		w.Err = fmt.Errorf("container:%s is not limited by its labels: %w", container.Name, w.Err)
+	limits, unmet := label.Read(container.Labels, container.ImageLabels)
+	w.Limits, w.Faults = limits, unmet.Faults
+	if unmet.PassedOver != nil {
+		unmet.Lowered = append(unmet.Lowered, label.ImageWarning(unmet.PassedOver))
 	}
-	for i, warning := range w.Warnings {
-		w.Warnings[i] = "container:" + container.Name + ": " + warning
+	for _, warning := range unmet.Lowered {
+		w.Warnings = append(w.Warnings, w.Name.String()+": "+warning)
 	}
 	return w
 }

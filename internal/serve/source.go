@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/nettb/nettb/internal/label"
+	"github.com/nettb/nettb/internal/refusal"
 	"github.com/nettb/nettb/loader"
 	"github.com/nettb/nettb/policy"
 )
@@ -40,6 +41,8 @@ type Workload struct {
 	// Target leads to this very workload, with the help of Pod if it is one.
 	Target policy.Target
 	Pod    *loader.Pod
+	// Name is the target that the user knows it as.
+	Name policy.Target
 	// IsNamed reports whether an entry of the config file means this workload.
 	IsNamed func(policy.Target) bool
 	Limits  label.Limits
@@ -47,8 +50,8 @@ type Workload struct {
 	Ceiling label.Limits
 	// Warnings say where Limits fall short of what it asks for.
 	Warnings []string
-	// Err is why it is not known what the workload asks for. Its limits then stay as they are.
-	Err error
+	// Faults are the labels or annotations that Limits do without.
+	Faults []label.Fault
 }
 
 // holdings finds the limits of workloads.
@@ -65,11 +68,13 @@ func holdingsOf(limits []loader.Status) holdings {
 	return found
 }
 
-func (h holdings) of(w Workload) []loader.Status {
+func (h holdings) of(w Workload) []loader.Status { return h[w.holder()] }
+
+func (w Workload) holder() holder {
 	if w.Pod != nil {
-		return h[holder{w.Pod.ID, w.Pod.Interface}]
+		return holder{w.Pod.ID, w.Pod.Interface}
 	}
-	return h[holder{id: w.Target.Owner}]
+	return holder{id: w.Target.Owner}
 }
 
 // arrival is a workload that waits for its pass.
@@ -80,6 +85,11 @@ type arrival struct {
 }
 
 func (s *service) followSource(ctx context.Context) error {
+	release, err := refusal.Keep(s.Loader, s.Source.Origin())
+	if err != nil {
+		return err
+	}
+	defer release()
 	// The first pass drops changes made by hand, but not those to workloads that are only learnt by following.
 	select {
 	case <-s.started:
@@ -111,9 +121,11 @@ func (s *service) workloadPass(ctx context.Context, w arrival) error {
 	if err := s.applyFile(ctx, w.IsNamed, options); err != nil {
 		return err
 	}
-	if err := s.applyAsked(ctx, []Workload{w.Workload}, s.requestsFor(w.Workload), loader.ApplyOptions{KeepEdits: w.isNew}); err != nil {
+	refusals, err := s.applyAsked(ctx, []Workload{w.Workload}, s.requestsFor(w.Workload), loader.ApplyOptions{KeepEdits: w.isNew})
+	if err != nil {
 		return err
 	}
+	s.journal.report(s.saveRefusalsOf(w.Workload, refusals))
 	limits, err := s.limitsOf(ctx, w.Workload)
 	if err != nil {
 		return err
@@ -155,39 +167,12 @@ func (s *service) applySource(ctx context.Context, limits []loader.Status, edits
 		}
 		unwanted = append(unwanted, s.unwanted(w, held.of(w), edits)...)
 	}
-	if err := s.applyAsked(ctx, workloads, requests, loader.ApplyOptions{KeepEdits: bool(edits)}); err != nil {
-		return err
-	}
-	return s.clear(ctx, unwanted)
-}
-
-// applyAsked applies what workloads ask for, and then holds those that were refused to their ceilings.
-// Otherwise a workload could keep a high limit, or none, by asking for what the kernel cannot do.
-func (s *service) applyAsked(ctx context.Context, workloads []Workload, requests []loader.Request, options loader.ApplyOptions) error {
-	var fallbacks []loader.Request
-	err := s.applyAndTell(ctx, requests, options, func(change loader.Change) {
-		s.tell(change)
-		for _, w := range workloads {
-			if _, hasCeiling := w.Ceiling[change.Direction]; change.Err != nil && hasCeiling && w.IsNamed(change.Target) {
-				fallbacks = append(fallbacks, s.withinCeiling(w, change.Direction))
-			}
-		}
-	})
+	refusals, err := s.applyAsked(ctx, workloads, requests, loader.ApplyOptions{KeepEdits: bool(edits)})
 	if err != nil {
 		return err
 	}
-	// Tried is not told of these, as the refusal still stands.
-	return s.applyAndTell(ctx, fallbacks, options, s.journal.record)
-}
-
-func (s *service) withinCeiling(w Workload, direction policy.Direction) loader.Request {
-	return loader.Request{
-		Target: w.Target, Pod: w.Pod, Direction: direction, Source: loader.Source{Origin: s.Source.Origin()},
-		Edit: func(found *policy.Limit) error {
-			*found = w.Ceiling.Tighten(label.Limits{direction: *found})[direction]
-			return nil
-		},
-	}
+	s.journal.report(s.saveRefusals(refusals))
+	return s.clear(ctx, unwanted)
 }
 
 // isSettled reports whether a limit needs no work: it is in force, and is either what its workload
@@ -203,7 +188,9 @@ func (s *service) isFromWorkload(limit loader.Status) bool {
 }
 
 func (s *service) requestsFor(w Workload) (requests []loader.Request) {
-	s.journal.report(w.Err)
+	for _, fault := range w.Faults {
+		s.journal.report(fmt.Errorf("%s: %w", w.Name, fault.Err))
+	}
 	s.journal.warn(w.Warnings)
 	for _, direction := range slices.Sorted(maps.Keys(w.Limits)) {
 		requests = append(requests, loader.Request{
@@ -218,7 +205,7 @@ func (s *service) requestsFor(w Workload) (requests []loader.Request) {
 func (s *service) unwanted(w Workload, limits []loader.Status, edits edits) []loader.Status {
 	return slices.DeleteFunc(slices.Clone(limits), func(limit loader.Status) bool {
 		_, isAsked := w.Limits[limit.Direction]
-		return isAsked || w.Err != nil || !s.isFromWorkload(limit) || limit.Edited && edits == keepEdits
+		return isAsked || !s.isFromWorkload(limit) || limit.Edited && edits == keepEdits
 	})
 }
 

@@ -46,17 +46,18 @@ func TestAWorkloadThatIsRefusedIsStillHeldToItsCeiling(t *testing.T) {
 	target, err := policy.ParseTarget("eth0")
 	require.NoError(t, err)
 	var refusal error
-	source := &oneWorkload{workload: Workload{Target: target, IsNamed: func(other policy.Target) bool { return other == target }}}
+	source := &oneWorkload{workload: Workload{Target: target, Name: target, IsNamed: func(other policy.Target) bool { return other == target }}}
 	s := &service{journal: journal{log: slog.New(slog.DiscardHandler)}, Options: Options{
 		Loader: loader.New(loader.Options{StateDir: labtest.StateDir(t), DataDir: labtest.DataDir(t)}),
 		Source: source, Tried: func(change loader.Change) { refusal = change.Err },
 	}}
 	const refused = " flow-rate=1mbit flow-queue=1s"
 	for _, c := range []struct{ ceiling, asked, want string }{
-		{"rate=50mbit", "rate=40mbit" + refused, "rate=50mbit"},
+		{"rate=50mbit", "rate=40mbit" + refused, "rate=40mbit flow-rate=1mbit"},
 		{"rate=50mbit", "rate=20mbit", "rate=20mbit"},
-		{"rate=30mbit", "rate=30mbit" + refused, "rate=20mbit"},
-		{"rate=10mbit", "rate=10mbit" + refused, "rate=10mbit"},
+		{"rate=30mbit", "rate=30mbit" + refused, "rate=20mbit flow-rate=1mbit"},
+		{"rate=10mbit", "rate=10mbit" + refused, "rate=10mbit flow-rate=1mbit"},
+		{"rate=5mbit mode=shape", "rate=5mbit mode=shape", "rate=5mbit flow-rate=1mbit"},
 	} {
 		source.workload.Ceiling, source.workload.Limits = egressOf(t, c.ceiling), egressOf(t, c.asked)
 		var held []loader.Status

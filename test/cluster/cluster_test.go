@@ -35,6 +35,7 @@ func (n *node) testSideBySide(t *testing.T) {
 	for name, test := range map[string]func(*testing.T){
 		"annotations are followed":             n.testAnnotations,
 		"a namespace is a default and a bound": n.testCeiling,
+		"a bad annotation voids no other":      n.testBadAnnotation,
 		"a refused program is not ready":       n.testRefusedProgram,
 		"Prometheus has each pod":              n.testPrometheus,
 		"nettb works in the agent's pod":       n.testCommands,

@@ -33,6 +33,18 @@ func (n *node) testAnnotations(t *testing.T) {
 	assert.Equal(t, "0", n.sh(t, "kubectl get pod web -o 'jsonpath={..restartCount}'"))
 }
 
+func (n *node) testBadAnnotation(t *testing.T) {
+	p := n.run(t, "default/typo", "nettb.rate=8mbit", "nettb.ingress.rate=fast")
+	p.awaitEvent(t, "BandwidthInvalid", "nettb.ingress.rate fast")
+	n.awaitOutput(t, "nettb status "+p.target()+" || echo exits $?", "exits 1")
+	assert.Contains(t, n.sh(t, "nettb status "+p.target()+" || true"), "Reason: annotation nettb.ingress.rate fast")
+	p.upload(t).assertKeepsTo(t, 8*mbit)
+	n.awaitOutput(t, "busybox wget -O - http://127.0.0.1:9847/metrics", `namespace="default",pod="typo",state="broken",target="pod:default/typo"} 1`)
+
+	p.annotate(t, "nettb.ingress.rate-")
+	n.awaitOutput(t, "nettb status "+p.target()+" && echo exits 0", "exits 0")
+}
+
 func (n *node) testCeiling(t *testing.T) {
 	n.addNamespace(t, "capped", egress+"8M")
 	p := n.run(t, "capped/web")

@@ -20,19 +20,12 @@ import (
 func testLabels(t *testing.T, e *engine, network string) {
 	nettb := e.nettb(t)
 	early := e.run(t, "early", "bridge", "nettb.ingress.rate=4mbit")
-	typo := e.run(t, "typo", "bridge", "nettb.rate=8mbps\x1b[2J")
-	unknown := e.run(t, "unknown", "bridge", "nettb.rate=8mbit", "nettb.brust=1MB")
-	e.run(t, "onhost", "host", "nettb.rate=1mbit")
+	onHost := e.run(t, "onhost", "host", "nettb.rate=1mbit")
 	neighbour, host := e.run(t, "neighbour", "bridge").ends(network)
 	service := servetest.Serve(t, nettb, "--docker")
 	limits := []string{"container:early ingress label enforced 4mbit", "container:web egress label enforced 8mbit"}
-	assert.Equal(t, []string{limits[0], "container:typo egress label broken 0mbit", "container:unknown egress label broken 0mbit"},
-		servetest.Limits(t, nettb))
-	refused := nettb.Run("status", "container:unknown")
-	assert.Equal(t, 1, refused.Code)
-	assert.Regexp(t, `^container:unknown egress: broken.*\n  Reason: .*label nettb.brust is unknown.*\n$`, refused.Stdout)
-	typo.remove()
-	unknown.remove()
+	assert.Equal(t, []string{limits[0], "container:onhost egress label broken 0mbit"}, servetest.Limits(t, nettb))
+	onHost.remove()
 
 	web := e.run(t, "web", "bridge", "nettb.rate=8mbit", "nettb.exempt=fd00::/8, "+neighbour.IPv4.String())
 	servetest.AwaitLimits(t, nettb, limits...)
@@ -47,9 +40,7 @@ func testLabels(t *testing.T, e *engine, network string) {
 	early.stop()
 	servetest.AwaitLimits(t, nettb)
 	assertNoContainerState(t, nettb)
-	assert.Equal(t, 1, service.Count("container:typo is not limited by its labels: label nettb.rate"))
 	assert.Equal(t, 1, service.Count("container:onhost is on the host's network"))
-	assert.NotContains(t, service.Log(), "\x1b")
 }
 
 func (e *engine) testConfigFile(t *testing.T) {

@@ -32,6 +32,8 @@ func TestDocker(t *testing.T) {
 	t.Run("failed change", e.testFailedChange)
 	t.Run("killed change", e.testKilledChange)
 	t.Run("labels", func(t *testing.T) { testLabels(t, e, "bridge") })
+	t.Run("bad labels", func(t *testing.T) { testBadLabels(t, e, "bridge") })
+	t.Run("labels of an image", func(t *testing.T) { testImageLabels(t, e, "bridge") })
 	t.Run("limits of the released build", e.testReleasedState)
 	t.Run("config file and renaming", e.testConfigFile)
 	t.Run("limit set by hand", e.testSetByHand)
@@ -45,6 +47,8 @@ func TestPodman(t *testing.T) {
 	t.Run("directions and neighbours", func(t *testing.T) { testDirections(t, e, "podman") })
 	t.Run("refusals", e.testRefusals)
 	t.Run("labels", func(t *testing.T) { testLabels(t, e, "podman") })
+	t.Run("bad labels", func(t *testing.T) { testBadLabels(t, e, "podman") })
+	t.Run("labels of an image", func(t *testing.T) { testImageLabels(t, e, "podman") })
 }
 
 func testDirections(t *testing.T, e *engine, network string) {

@@ -3,6 +3,7 @@
 package containers
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -32,19 +33,26 @@ type tenant struct {
 // run starts a container on a network, which is "bridge" for the engine's default. Labels are NAME=VALUE.
 func (e *engine) run(t *testing.T, name, network string, labels ...string) *tenant {
 	t.Helper()
-	config := &container.Config{Image: tenantImage, Cmd: []string{"/tenant"}, Labels: map[string]string{}}
+	c := e.create(t, name, container.Config{}, container.HostConfig{
+		NetworkMode: container.NetworkMode(network), CapAdd: []string{"NET_ADMIN", "NET_RAW"},
+	}, labels...)
+	c.start()
+	return c
+}
+
+// create makes a container with the engine's default capabilities, by default of the test image.
+func (e *engine) create(t *testing.T, name string, config container.Config, host container.HostConfig, labels ...string) *tenant {
+	t.Helper()
+	config.Image, config.Cmd, config.Labels = cmp.Or(config.Image, tenantImage), append([]string{"/tenant"}, config.Cmd...), map[string]string{}
+	host.NetworkMode, host.CgroupParent = cmp.Or(host.NetworkMode, "bridge"), e.cgroup
 	for _, label := range labels {
 		key, value, _ := strings.Cut(label, "=")
 		config.Labels[key] = value
 	}
-	created, err := e.ContainerCreate(t.Context(), client.ContainerCreateOptions{Name: name, Config: config, HostConfig: &container.HostConfig{
-		NetworkMode: container.NetworkMode(network), CapAdd: []string{"NET_ADMIN", "NET_RAW"},
-		Resources: container.Resources{CgroupParent: e.cgroup},
-	}})
+	created, err := e.ContainerCreate(t.Context(), client.ContainerCreateOptions{Name: name, Config: &config, HostConfig: &host})
 	require.NoError(t, err)
 	c := &tenant{id: created.ID, engine: e, t: t}
 	t.Cleanup(c.remove)
-	c.start()
 	return c
 }
 

@@ -103,12 +103,16 @@ func (e *engine) importTenant() {
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
 	output, err := build.CombinedOutput()
 	require.NoError(e.t, err, "%s", output)
+	e.importImage(tenantImage)
+}
 
+// importImage makes an image of the tenant program. Changes are lines of a Dockerfile.
+func (e *engine) importImage(name string, changes ...string) {
 	var archive bytes.Buffer
 	writer := tar.NewWriter(&archive)
 	require.NoError(e.t, writer.AddFS(os.DirFS(e.path("image"))))
 	require.NoError(e.t, writer.Close())
-	progress, err := e.ImageImport(e.t.Context(), client.ImageImportSource{Source: &archive, SourceName: "-"}, tenantImage, client.ImageImportOptions{})
+	progress, err := e.ImageImport(e.t.Context(), client.ImageImportSource{Source: &archive, SourceName: "-"}, name, client.ImageImportOptions{Changes: changes})
 	require.NoError(e.t, err)
 	defer progress.Close()
 	_, err = io.Copy(io.Discard, progress)
