@@ -3,6 +3,7 @@
  * changes nothing. Every instruction here shows in the packet rate: see `make bench ARGS=speed`. */
 #pragma once
 
+#include "arrival.h"
 #include "flow.h"
 #include "match.h"
 #include "odometer.h"
@@ -79,6 +80,7 @@ static __always_inline int fast_pass(struct __sk_buff *skb)
 		if (!flow || setup.sockets.word_size)
 			return 0;
 		packet_read_macs(&packet, skb);
+		arrival_find(skb, &packet);
 		slot = READ_ONCE(flow->matched) ^ match_inputs(skb, &packet, 0);
 		if (slot >> SLOT_BITS || (slot && !(rule = map_at(&rule_totals, slot))))
 			return 0;

@@ -1,24 +1,31 @@
 /* An IPsec tunnel's packet passes the ingress hook twice: as it arrived, and again decrypted. It is
- * charged the first time, and flagged so that the second time it is not. Being decrypted is no
- * proof of that, as an offload can decrypt a packet before the hook has seen it. */
+ * charged the first time only. Being decrypted is no proof of that, as an offload can decrypt a
+ * packet before the hook has seen it. So each encrypted byte that passes is a credit to its sender,
+ * and a decrypted packet is free as far as that credit goes. */
 #pragma once
 
 #include <linux/in.h>
 
-#include "maps.h"
+#include "packet.h"
 
-#define IPSEC_CHARGED 0x8000 /* in tc_index */
 #define IPSEC_NAT_PORT 4500
+#define IPSEC_PEER_BITS 8
+/* More than waits between the two passes. Headers and junk earn credit that is never spent. */
+#define IPSEC_MOST_CREDIT (64 << 20)
 
-/* Not inlined, so that its buffer does not add to the deepest stack. */
-__noinline int ipsec_is_decrypted(struct __sk_buff *skb)
+/* Peers that share a slot share their credit. */
+static struct {
+	__s64 credits[1 << IPSEC_PEER_BITS];
+	__u64 is_in_use;
+} ipsec SEC(".data.ipsec");
+
+/* Takes the first 32 bits of the address, and for IPv6 the last too. */
+static __always_inline __s64 *ipsec_credit_of(__u32 first, __u32 last)
 {
-	struct bpf_xfrm_state state;
-
-	return !bpf_skb_get_xfrm_state(skb, 0, &state, sizeof(state), 0);
+	return &ipsec.credits[(first ^ last) * 0x9e3779b1 >> (32 - IPSEC_PEER_BITS)];
 }
 
-/* Whether a packet must be flagged if it is still encrypted. */
+/* Whether a packet may be encrypted, and come back. */
 static __always_inline int ipsec_may_return(const struct flow_key *key)
 {
 	if (!setup.meets_decrypted)
@@ -29,13 +36,42 @@ static __always_inline int ipsec_may_return(const struct flow_key *key)
 	return key->proto == IPPROTO_ESP || key->proto == IPPROTO_AH;
 }
 
-static __always_inline void ipsec_flag(struct __sk_buff *skb, const struct flow_key *key)
+/* Call it for a packet that passes. */
+__noinline int ipsec_earn(struct __sk_buff *skb, const struct packet *packet)
 {
-	if (ipsec_may_return(key) && !ipsec_is_decrypted(skb))
-		skb->tc_index |= IPSEC_CHARGED;
+	struct bpf_xfrm_state state;
+
+	if (!setup.meets_decrypted || !packet || !ipsec_may_return(&packet->key) ||
+	    !bpf_skb_get_xfrm_state(skb, 0, &state, sizeof(state), 0))
+		return 0;
+
+	__s64 *credit = ipsec_credit_of(packet->key.src[0], packet->key.src[1] >> 32);
+
+	if (READ_ONCE(*credit) < IPSEC_MOST_CREDIT)
+		__sync_fetch_and_add(credit, packet->bytes);
+	if (!READ_ONCE(ipsec.is_in_use))
+		ipsec.is_in_use = 1;
+	return 0;
+}
+
+/* Not inlined, so that its buffer does not add to the deepest stack. */
+__noinline int ipsec_spend(struct __sk_buff *skb)
+{
+	struct bpf_xfrm_state state;
+
+	if (!setup.meets_decrypted || bpf_skb_get_xfrm_state(skb, 0, &state, sizeof(state), 0))
+		return 0;
+
+	__s64 *credit = ipsec_credit_of(state.remote_ipv6[0], state.remote_ipv6[3]);
+	__s64 length = skb->len;
+
+	if (READ_ONCE(*credit) < length)
+		return 0;
+	__sync_fetch_and_add(credit, -length);
+	return 1;
 }
 
 static __always_inline int ipsec_was_charged(struct __sk_buff *skb)
 {
-	return setup.meets_decrypted && skb->tc_index & IPSEC_CHARGED && ipsec_is_decrypted(skb);
+	return setup.meets_decrypted && READ_ONCE(ipsec.is_in_use) && ipsec_spend(skb);
 }

@@ -56,6 +56,9 @@ MAP(rule_sets, ARRAY, 0, __u32, struct rule_set);
 MAP(conditions, ARRAY, 0, __u32, struct condition);
 MAP(cgroups, CGROUP_ARRAY, 0, __u32, __u32);
 
+/* By flow hash. The limiter shares it with the program on its rules' sources. */
+MAP(arrivals, LRU_HASH, 0, __u32, struct arrival);
+
 /* All limits with a quota share these two. */
 MAP(calendar, ARRAY, 0, __u32, struct calendar);
 struct {

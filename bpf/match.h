@@ -102,7 +102,7 @@ __noinline int match_rules(struct __sk_buff *skb, __u64 cgroup, const struct pac
 		match_number(&candidates, FIELD_DST_MAC, 1, packet->dst_mac);
 	}
 	if (setup.has_tags)
-		match_number(&candidates, FIELD_TAG, 1, skb->tc_index & TAG_MASK);
+		match_number(&candidates, FIELD_TAG, 1, packet->tag);
 	if (setup.has_sites)
 		match_number(&candidates, FIELD_SITE, 1, subscriber_site(packet));
 	for (int i = 0; i < RULE_WORDS; i++) {
@@ -128,9 +128,10 @@ static __always_inline __u64 match_inputs(struct __sk_buff *skb, const struct pa
 {
 	__u32 variant = setup.has_marks ? skb->mark : 0;
 
-	if (setup.has_dscps || setup.has_tags)
-		variant = match_mix(variant,
-				    (setup.has_tags ? skb->tc_index : 0) << 8 | packet->dscp);
+	if (setup.has_dscps)
+		variant = match_mix(variant, packet->dscp);
+	if (setup.has_tags)
+		variant = match_mix(variant, packet->tag);
 	if (setup.has_macs)
 		variant = match_mix(match_mix(variant, packet->src_mac), packet->dst_mac);
 	if (setup.has_sites)

@@ -4,6 +4,7 @@
 #include <linux/pkt_cls.h>
 
 #include "admit.h"
+#include "arrival.h"
 #include "count.h"
 #include "depart.h"
 #include "fast.h"
@@ -104,16 +105,17 @@ static __always_inline int general_path(struct __sk_buff *skb)
 	packet_measure(&packet, skb, length, setup.simulates || stray ? 0 : skb->wire_len);
 	packet_add_overhead(&packet, skb, length);
 	packet_read_macs(&packet, skb);
+	arrival_find(skb, &packet);
 	if (setup.waiter == WAITER_HTB)
 		judge_note_near(skb, &packet);
 	limit(skb, &packet);
 	if (setup.simulates)
 		skb->tstamp = setup.observes ? 0 : packet.verdict.wait_ns;
-	if (setup.observes)
-		return PASS;
-	if (packet.verdict.dropped)
+	if (packet.verdict.dropped && !setup.observes)
 		return DROP;
-	if (!setup.simulates)
+	if (setup.meets_decrypted)
+		ipsec_earn(skb, &packet);
+	if (!setup.simulates && !setup.observes)
 		depart(skb, &packet);
 	return PASS;
 }
@@ -130,5 +132,13 @@ int nettb(struct __sk_buff *skb)
 		return general_path(skb);
 	if (setup.simulates)
 		skb->tstamp = 0;
+	return PASS;
+}
+
+/* Runs on the ingress hook of each interface that a rule's `from` names. */
+SEC("tc")
+int nettb_tag(struct __sk_buff *skb)
+{
+	arrival_note(skb);
 	return PASS;
 }

@@ -40,6 +40,14 @@ type NettbAddressKey struct {
 	Pad     [2]uint8
 }
 
+type NettbArrival struct {
+	_       structs.HostLayout
+	NotedNs uint64
+	Sender  uint64
+	Tag     uint32
+	Pad     uint32
+}
+
 type NettbBucket struct {
 	_           structs.HostLayout
 	Unit        uint64
@@ -339,7 +347,6 @@ const (
 	NettbScalePOLICED_DIVISOR    NettbScale = 16
 	NettbScaleSHARE_LEAD_MS      NettbScale = 10
 	NettbScaleWHOLE_RATE         NettbScale = 1073741824
-	NettbScaleTAG_MASK           NettbScale = 32767
 	NettbScaleSLOT_BITS          NettbScale = 12
 	NettbScaleGENERATION_BITS    NettbScale = 20
 )
@@ -526,6 +533,7 @@ const (
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
 	NettbMapAddresses        = "addresses"
+	NettbMapArrivals         = "arrivals"
 	NettbMapCalendar         = "calendar"
 	NettbMapCgroups          = "cgroups"
 	NettbMapCommon           = "common"
@@ -543,6 +551,7 @@ const (
 	NettbMapSubscriberPages  = "subscriber_pages"
 	NettbMapTotals           = "totals"
 	NettbProgNettb           = "nettb"
+	NettbProgNettbTag        = "nettb_tag"
 	NettbVarExported         = "exported"
 	NettbVarFlowSeeds        = "flow_seeds"
 	NettbVarSetup            = "setup"
@@ -590,7 +599,8 @@ type NettbSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type NettbProgramSpecs struct {
-	Nettb *ebpf.ProgramSpec `ebpf:"nettb"`
+	Nettb    *ebpf.ProgramSpec `ebpf:"nettb"`
+	NettbTag *ebpf.ProgramSpec `ebpf:"nettb_tag"`
 }
 
 // NettbMapSpecs contains maps before they are loaded into the kernel.
@@ -598,6 +608,7 @@ type NettbProgramSpecs struct {
 // It can be passed ebpf.CollectionSpec.Assign.
 type NettbMapSpecs struct {
 	Addresses        *ebpf.MapSpec `ebpf:"addresses"`
+	Arrivals         *ebpf.MapSpec `ebpf:"arrivals"`
 	Calendar         *ebpf.MapSpec `ebpf:"calendar"`
 	Cgroups          *ebpf.MapSpec `ebpf:"cgroups"`
 	Common           *ebpf.MapSpec `ebpf:"common"`
@@ -646,6 +657,7 @@ func (o *NettbObjects) Close() error {
 // It can be passed to LoadNettbObjects or ebpf.CollectionSpec.LoadAndAssign.
 type NettbMaps struct {
 	Addresses        *ebpf.Map `ebpf:"addresses"`
+	Arrivals         *ebpf.Map `ebpf:"arrivals"`
 	Calendar         *ebpf.Map `ebpf:"calendar"`
 	Cgroups          *ebpf.Map `ebpf:"cgroups"`
 	Common           *ebpf.Map `ebpf:"common"`
@@ -667,6 +679,7 @@ type NettbMaps struct {
 func (m *NettbMaps) Close() error {
 	return _NettbClose(
 		m.Addresses,
+		m.Arrivals,
 		m.Calendar,
 		m.Cgroups,
 		m.Common,
@@ -699,12 +712,14 @@ type NettbVariables struct {
 //
 // It can be passed to LoadNettbObjects or ebpf.CollectionSpec.LoadAndAssign.
 type NettbPrograms struct {
-	Nettb *ebpf.Program `ebpf:"nettb"`
+	Nettb    *ebpf.Program `ebpf:"nettb"`
+	NettbTag *ebpf.Program `ebpf:"nettb_tag"`
 }
 
 func (p *NettbPrograms) Close() error {
 	return _NettbClose(
 		p.Nettb,
+		p.NettbTag,
 	)
 }
 

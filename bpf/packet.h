@@ -26,6 +26,7 @@ struct packet {
 	__u8 is_near;           /* from a TCP socket on this host, with a short round trip */
 	__u8 may_pace;          /* its subscriber has a minimum, and is not held back by its plan */
 	__u8 is_within_minimum; /* of its subscriber */
+	__u32 tag;              /* of the interface that it came in by, if the limit asks */
 	__u32 slot;             /* of the rule that it matches */
 	__u32 subscriber;       /* the row, or 0 */
 	struct verdict verdict;

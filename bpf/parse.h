@@ -166,7 +166,6 @@ __noinline int parse_any(struct __sk_buff *skb, struct packet *packet)
 		parse_transport(skb, packet);
 	if (fragment.present && (setup.keeps_flows || setup.has_rules))
 		fragment_follow(&packet->key, fragment.id, !fragment.later);
-	ipsec_flag(skb, &packet->key);
 	return 0;
 }
 

@@ -26,8 +26,6 @@ enum scale {
 	/* Under fq a share may send this far ahead of its turn, if the burst is as long. */
 	SHARE_LEAD_MS = 10,
 	WHOLE_RATE = 1 << 30,
-	/* The bits of tc_index that say where a forwarded packet came in. */
-	TAG_MASK = 0x7fff,
 	/* How flow.matched is packed, from its low end; the top half varies with mark and cgroup.
 	 */
 	SLOT_BITS = 12,

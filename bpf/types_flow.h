@@ -57,6 +57,13 @@ struct address_key {
 	__u8 family, per, pad[2];
 };
 
+/* Where the packets with one flow hash have lately come in. */
+struct arrival {
+	__u64 noted_ns;
+	__u64 sender; /* the two halves of its address, folded */
+	__u32 tag, pad;
+};
+
 #define FRAGMENT_SLOTS 1024
 #define FLOW_SEEDS 10
 

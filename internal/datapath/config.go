@@ -45,6 +45,8 @@ type Config struct {
 	Owner  Owner
 	// Subscribers is for a Plan that has some.
 	Subscribers SubscriberConfig
+	// Arrivals is for rules with From. Without it they match only the last interface that a packet came in by.
+	Arrivals *Arrivals
 
 	simulates bool
 }
@@ -59,9 +61,8 @@ type RuleConfig struct {
 	// a cgroup and has none here matches nothing.
 	Cgroup   *os.File
 	CgroupID uint64
-	// Tags are those of the interfaces that the rule's From names. A packet carries its tag in the
-	// low 15 bits of tc_index, where 0 is none. A rule with From and no tags matches nothing.
-	Tags []uint16
+	// Tags are those of the interfaces that the rule's From names. A rule with From and no tags matches nothing.
+	Tags []uint32
 }
 
 // Route is what the program writes in a packet's priority, for the queue to read.
@@ -98,6 +99,9 @@ func (c Config) Variant() string {
 	setup := c.setup()
 	setup.Generation = 0
 	fmt.Fprintln(digest, bpf.Build(), setup, c.hasLeases(), c.MaxFlows, c.AtIngress, c.policyLength(), c.Subscribers.TableID)
+	if c.Arrivals != nil {
+		fmt.Fprintln(digest, c.Arrivals.ID)
+	}
 	for i, rule := range c.Plan.Rules {
 		// Unquoted, the one site "a b" would print as the two sites a and b do.
 		fmt.Fprintf(digest, "%q", rule.Match)

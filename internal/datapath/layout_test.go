@@ -27,6 +27,7 @@ var fingerprints = map[string]string{
 	"subscriber_head":   "78c257cbc9ca",
 	"subscriber_owners": "d264c57fca4b",
 	"subscriber_pages":  "e8173043dd16",
+	"arrivals":          "32518188be59",
 	"totals":            "ae064c1c53c0",
 	"rule_totals":       "f99dd85933fc",
 }
@@ -35,6 +36,7 @@ func TestPinnedStructsChangeOnlyWithTheirLayout(t *testing.T) {
 	spec, err := bpf.LoadNettb()
 	require.NoError(t, err)
 	all := maps.Clone(layouts)
+	maps.Copy(all, arrivalsLayouts)
 	maps.Copy(all, ledgerLayouts)
 	maps.Copy(all, subscriberLayouts)
 	for name, layout := range all {

@@ -18,7 +18,11 @@ import (
 type object struct {
 	spec         *ebpf.CollectionSpec
 	instructions asm.Instructions
+	tagger       *ebpf.ProgramSpec
 }
+
+// ipsecSection is the map that holds the variables of bpf/ipsec.h.
+const ipsecSection = ".data.ipsec"
 
 // embedded leaves out the maps' types and the program's source lines. Only debugging tools read
 // them, and loading them costs each limit time and memory.
@@ -44,7 +48,9 @@ var embedded = sync.OnceValues(func() (object, error) {
 		}
 	}
 	program.Instructions = nil
-	return object{spec, instructions}, nil
+	tagger := spec.Programs[bpf.NettbProgNettbTag]
+	delete(spec.Programs, bpf.NettbProgNettbTag)
+	return object{spec, instructions, tagger}, nil
 })
 
 // Load loads the program for config, with its policy in place. It takes over the buckets,
@@ -88,6 +94,7 @@ func (s *Set) load(config Config, previous *Set) (*ebpf.Program, error) {
 	if err != nil {
 		return nil, err
 	}
+	used = withArrivals(used, spec, config)
 	// Publishing mostly waits for the kernel, so it runs beside the verifier.
 	var publishing errgroup.Group
 	publishing.Go(func() error { return s.Publish(config) })
@@ -126,6 +133,9 @@ func (o object) specFor(config Config, matchers matchers) *ebpf.CollectionSpec {
 	size(bpf.NettbMapRuleSets, setup.HasRules, uint32(len(matchers.sets)))
 	size(bpf.NettbMapConditions, setup.HasRules, uint32(len(config.Rules)))
 	size(bpf.NettbMapCgroups, setup.HasCgroups, uint32(len(config.Rules)))
+	if setup.MeetsDecrypted == 0 {
+		delete(spec.Maps, ipsecSection)
+	}
 	return spec
 }
 

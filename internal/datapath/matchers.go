@@ -113,7 +113,7 @@ func (m *matchers) indexOf(set bpf.NettbRuleSet) uint32 {
 	return index
 }
 
-func spansOf(match policy.Match, tags []uint16, field bpf.NettbField) []span {
+func spansOf(match policy.Match, tags []uint32, field bpf.NettbField) []span {
 	switch field {
 	case bpf.NettbFieldFIELD_SRC:
 		return convertAll(match.Src, prefixSpan)
@@ -139,18 +139,11 @@ func spansOf(match policy.Match, tags []uint16, field bpf.NettbField) []span {
 }
 
 // tagSpans includes a tag that no packet has, as no spans at all would accept every packet.
-func tagSpans(match policy.Match, tags []uint16) []span {
+func tagSpans(match policy.Match, tags []uint32) []span {
 	if len(match.From) == 0 {
 		return nil
 	}
-	const mask = uint16(bpf.NettbScaleTAG_MASK)
-	spans := []span{numberSpan(mask + 1)}
-	for _, tag := range tags {
-		if tag&mask != 0 {
-			spans = append(spans, numberSpan(tag&mask))
-		}
-	}
-	return spans
+	return append(convertAll(tags, numberSpan), numberSpan(uint32(noTag)))
 }
 
 func convertAll[T any](items []T, convert func(T) span) []span {
@@ -169,7 +162,7 @@ func macSpan(mac policy.MAC) span {
 	return numberSpan(binary.BigEndian.Uint64(append([]byte{0, 0}, mac[:]...)))
 }
 
-func numberSpan[T ~uint8 | uint16 | uint64](number T) span {
+func numberSpan[T ~uint8 | uint16 | uint32 | uint64](number T) span {
 	return span{bpf.NettbFamilyFAMILY_IPV4, value{low: uint64(number)}, value{low: uint64(number)}}
 }
 

@@ -59,6 +59,10 @@ func (p *limiter) Build(c *Change) error {
 	if err != nil {
 		return err
 	}
+	if config.Arrivals, err = openArrivals(c); err != nil {
+		return err
+	}
+	defer config.Arrivals.Close()
 	return p.build(c, record.ProgramPart, config)
 }
 

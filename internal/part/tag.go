@@ -3,7 +3,9 @@ package part
 import (
 	"cmp"
 	"fmt"
+	"path/filepath"
 	"slices"
+	"strconv"
 
 	"github.com/cilium/ebpf"
 
@@ -15,14 +17,27 @@ import (
 	"github.com/nettb/nettb/policy"
 )
 
-// tag marks packets where they come into the host, so that a rule with `from` still knows them
-// after routing and NAT. It is a tiny program on the ingress hook of each source's interfaces.
+// tag notes where packets come into the host, so that a rule with `from` still knows them after
+// bridging, routing and NAT. It is a tiny program on the ingress hook of each source's interfaces,
+// and a map that the limiter reads.
 type tag struct {
 	idle
 	loaded *ebpf.Program // nil if the running one stays
 }
 
 const tagPart record.PartName = "tag"
+
+// arrivals names the map's folder, and the role of the hooks. The role of a program that wrote its
+// tags in tc_index was "tag", so an upgrade runs both until the limiter has switched.
+const arrivals = "arrivals"
+
+// openArrivals returns nil if the limit has no source to watch.
+func openArrivals(c *Change) (notes *datapath.Arrivals, err error) {
+	if c.Next.Part(tagPart) != nil {
+		notes, err = datapath.OpenArrivals(filepath.Join(c.Pins, arrivals))
+	}
+	return notes, err
+}
 
 // entrances finds the interfaces by which a rule's sources come into the limit's namespace. A
 // source that cannot be found does not fail the limit, as it may be only late: why says what is missing.
@@ -40,7 +55,7 @@ func entrances(l *Limit, rev *record.Revision, rule policy.Rule) (sides []target
 	return sides, why
 }
 
-func tagsOf(sides []target.Side) (tags []uint16) {
+func tagsOf(sides []target.Side) (tags []uint32) {
 	for _, side := range sides {
 		tags = append(tags, datapath.TagOf(side.Attrs().Index))
 	}
@@ -64,7 +79,7 @@ func (*tag) Plan(c *Change) error {
 	all = slices.CompactFunc(all, func(a, b target.Side) bool { return a.Address() == b.Address() })
 	hooks, err := target.ChooseHooks(all, c.Previous.Attached())
 	for i := range hooks {
-		hooks[i].Role = string(tagPart)
+		hooks[i].Role = arrivals
 	}
 	if len(hooks) > 0 {
 		c.Next.Parts[tagPart] = &record.Part{Hooks: hooks}
@@ -74,21 +89,28 @@ func (*tag) Plan(c *Change) error {
 
 func missingSource(why string) string { return why + "; `nettb serve` takes it up when it appears" }
 
-func (t *tag) Build(c *Change) (err error) {
-	next, old := c.Next.Part(tagPart), c.Previous.Part(tagPart)
-	switch {
-	case next == nil:
-	case old != nil && c.MayKeep && hook.Same(old.Hooks, next.Hooks):
-		next.Program = old.Program
-	default:
-		if t.loaded, err = datapath.LoadTagger(); err == nil {
-			next.Program, err = describe(t.loaded)
-		}
+func (t *tag) Build(c *Change) error {
+	notes, err := openArrivals(c)
+	if notes == nil {
+		return err
 	}
-	return err
+	defer notes.Close()
+	next, old, variant := c.Next.Part(tagPart), c.Previous.Part(tagPart), strconv.Itoa(int(notes.ID))
+	if old != nil && c.MayKeep && hook.Same(old.Hooks, next.Hooks) && old.Program.Variant == variant {
+		next.Program = old.Program
+		return nil
+	}
+	if t.loaded, err = notes.LoadTagger(); err != nil {
+		return err
+	}
+	if next.Program, err = describe(t.loaded); err != nil {
+		return err
+	}
+	next.Program.Folder, next.Program.Variant = arrivals, variant
+	return nil
 }
 
-// Prepare attaches the program ahead of the switch, as a tag that no rule reads does no harm.
+// Prepare attaches the program ahead of the switch, as a note that no rule reads does no harm.
 func (t *tag) Prepare(c *Change) error {
 	if t.loaded == nil {
 		return nil
@@ -117,7 +139,11 @@ func (*tag) Examine(l *Limit, rev *record.Revision, found *Findings) error {
 		}
 		sides, why := entrances(l, rev, rule)
 		isNew := func(side target.Side) bool {
-			return !slices.Contains(rev.Slots[i].Tags, datapath.TagOf(side.Attrs().Index))
+			index := side.Attrs().Index
+			if part.Program != nil && part.Program.Folder != arrivals {
+				index %= 1<<15 - 1 // as tc_index held it
+			}
+			return !slices.Contains(rev.Slots[i].Tags, datapath.TagOf(index))
 		}
 		if at := slices.IndexFunc(sides, isNew); at >= 0 {
 			found.failRule(i, RuleFinding{Reason: fmt.Sprintf(
@@ -128,16 +154,4 @@ func (*tag) Examine(l *Limit, rev *record.Revision, found *Findings) error {
 	}
 	_, err := l.examineHooks("the program that tags its sources", part, found)
 	return err
-}
-
-// Notes warns in the rare case that two sources have the same tag.
-func (*tag) Notes(_ *Limit, rev *record.Revision) (notes []string) {
-	indexOf := map[uint16]int{}
-	for _, at := range cmp.Or(rev.Part(tagPart), &record.Part{}).Hooks {
-		if other, isTaken := indexOf[datapath.TagOf(at.Index)]; isTaken {
-			notes = append(notes, fmt.Sprintf("from cannot tell the interfaces with index %d and %d apart; recreate one", other, at.Index))
-		}
-		indexOf[datapath.TagOf(at.Index)] = at.Index
-	}
-	return notes
 }

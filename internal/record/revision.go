@@ -70,7 +70,7 @@ type Slot struct {
 	// CgroupID is that of the rule's cgroup, or 0 if that did not exist.
 	CgroupID uint64 `json:"cgroup_id,omitempty"`
 	// Tags are those of the interfaces of the rule's sources.
-	Tags []uint16 `json:"tags,omitempty"`
+	Tags []uint32 `json:"tags,omitempty"`
 }
 
 func (s Slot) equal(other Slot) bool {

@@ -1,0 +1,91 @@
+/* Tells by which interface a packet came into this host, for a rule with `from`.
+ *
+ * The kernel keeps only the last one, which is the bridge, the bond or the VLAN above a source, and
+ * forgets even that in a tunnel. Each field that could carry more belongs to other programs. So a
+ * small program on each source notes the packet's flow hash in a map. The kernel keeps that hash
+ * through NAT, queues and tunnels, and copies it to clones and fragments. */
+#pragma once
+
+#include <linux/if_ether.h>
+#include <linux/in.h>
+#include <linux/ip.h>
+#include <linux/ipv6.h>
+
+#include "packet.h"
+
+/* A note outlasts a packet's wait for ARP, and is renewed when it is this old. */
+#define ARRIVAL_KEPT_NS (5000 * NS_PER_MS)
+#define ARRIVAL_RENEWED_NS (1000 * NS_PER_MS)
+
+/* No interface has tag 0 or 1. Go has a copy. */
+static __always_inline __u32 arrival_tag_of(__u32 ifindex)
+{
+	return ifindex + 1;
+}
+
+/* Reads the sender's address, and returns the IP protocol, or -1 if the packet is not IP. */
+static __always_inline int arrival_read_sender(struct __sk_buff *skb, __u64 *sender)
+{
+	union {
+		struct iphdr v4;
+		struct ipv6hdr v6;
+		__u64 words[5];
+	} ip;
+
+	if (skb->protocol == bpf_htons(ETH_P_IP) &&
+	    !bpf_skb_load_bytes_relative(skb, 0, &ip, sizeof(ip.v4), BPF_HDR_START_NET)) {
+		*sender = ip.v4.saddr;
+		return ip.v4.protocol;
+	}
+	if (skb->protocol == bpf_htons(ETH_P_IPV6) &&
+	    !bpf_skb_load_bytes_relative(skb, 0, &ip, sizeof(ip.v6), BPF_HDR_START_NET)) {
+		*sender = ip.words[1] ^ ip.words[2];
+		return ip.v6.nexthdr;
+	}
+	return -1;
+}
+
+/* A tunnel keeps a hash only if it is final, as one over ports is. That of a tunnel's own packet
+ * must not be, or all the flows inside would keep it when they are unpacked here. */
+static __always_inline int arrival_may_fix_hash(int proto)
+{
+	return proto >= 0 && proto != IPPROTO_IPIP && proto != IPPROTO_IPV6 &&
+	       proto != IPPROTO_GRE && proto != IPPROTO_ESP;
+}
+
+static __always_inline void arrival_note(struct __sk_buff *skb)
+{
+	struct arrival now = {.noted_ns = bpf_ktime_get_coarse_ns(),
+			      .tag = arrival_tag_of(skb->ifindex)};
+	__u32 hash = bpf_get_hash_recalc(skb);
+	const struct arrival *last = bpf_map_lookup_elem(&arrivals, &hash);
+
+	if (arrival_may_fix_hash(arrival_read_sender(skb, &now.sender)))
+		bpf_set_hash(skb, hash);
+	if (!last || last->tag != now.tag || last->sender != now.sender ||
+	    now.noted_ns - last->noted_ns > ARRIVAL_RENEWED_NS)
+		bpf_map_update_elem(&arrivals, &hash, &now, BPF_ANY);
+}
+
+/* A reply can have the same hash as the packet that was noted, but goes to its sender. */
+__noinline int arrival_look_up(struct __sk_buff *skb, struct packet *packet)
+{
+	if (!setup.has_tags || !packet)
+		return 0;
+
+	__u32 hash = skb->hash;
+	const struct arrival *note = hash ? bpf_map_lookup_elem(&arrivals, &hash) : NULL;
+
+	packet->tag = arrival_tag_of(skb->ingress_ifindex);
+	if (note && note->sender != (packet->key.dst[0] ^ packet->key.dst[1]) &&
+	    (__s64)(bpf_ktime_get_coarse_ns() - note->noted_ns) < (__s64)ARRIVAL_KEPT_NS)
+		packet->tag = note->tag;
+	return 0;
+}
+
+/* Gives a parsed packet its tag. */
+static __always_inline void arrival_find(struct __sk_buff *skb, struct packet *packet)
+{
+	if (setup.has_tags)
+		arrival_look_up(skb, packet);
+}
