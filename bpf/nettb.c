@@ -9,6 +9,7 @@
 #include "depart.h"
 #include "fast.h"
 #include "flow.h"
+#include "handback.h"
 #include "match.h"
 #include "parse.h"
 #include "plan.h"
@@ -89,6 +90,8 @@ static __always_inline void limit(struct __sk_buff *skb, struct packet *packet)
 		count_verdict(&rule_total->counters, packet, 0);
 	if (setup.keeps_flows)
 		count_flow(flow, packet);
+	if (setup.hands_back)
+		handback_count(skb, packet, flow, state, slot);
 	if (terms && setup.has_leases)
 		renew(packet, terms, flow, slot, rule_total, total, state);
 }

@@ -83,17 +83,18 @@ type NettbClock struct {
 }
 
 type NettbCommon struct {
-	_            structs.HostLayout
-	Target       NettbPool
-	DividedAt    uint64
-	PaidAt       uint64
-	Control      NettbClock
-	SpareFlow    NettbFlow
-	SpareAddress NettbAddress
-	BlankFlow    NettbFlow
-	BlankAddress NettbAddress
-	FlowSeeds    [10]uint64
-	Fragments    [1024]uint64
+	_              structs.HostLayout
+	Target         NettbPool
+	DividedAt      uint64
+	PaidAt         uint64
+	Control        NettbClock
+	DropsAreHidden uint64
+	SpareFlow      NettbFlow
+	SpareAddress   NettbAddress
+	BlankFlow      NettbFlow
+	BlankAddress   NettbAddress
+	FlowSeeds      [10]uint64
+	Fragments      [1024]uint64
 }
 
 type NettbCondition struct {
@@ -174,10 +175,13 @@ type NettbFlow struct {
 		Streak    int16
 		WasMarked uint16
 	}
-	Subscriber uint64
-	LimitedBy  uint8
-	WasDropped uint8
-	Pad        [6]uint8
+	Subscriber      uint64
+	LimitedBy       uint8
+	WasDropped      uint8
+	WasRefused      uint8
+	Pad             uint8
+	RefusedSequence uint32
+	HandedBack      NettbCount
 }
 
 type NettbFlowKey struct {
@@ -301,7 +305,8 @@ type NettbPool struct {
 		Owed    int64
 		Offered uint64
 	}
-	Unpaid uint64
+	Unpaid     uint64
+	HandedBack NettbCount
 }
 
 type NettbQuota struct {
@@ -385,6 +390,7 @@ type NettbSetup struct {
 	HasMarks          uint8
 	HasCgroups        uint8
 	MeetsDecrypted    uint8
+	HandsBack         uint8
 	HasDscps          uint8
 	HasMacs           uint8
 	HasTags           uint8
@@ -394,6 +400,7 @@ type NettbSetup struct {
 	SubscriberSide    uint8
 	ShapesSubscribers uint8
 	HasSites          uint8
+	_                 [3]byte
 }
 
 type NettbShareTerms struct {

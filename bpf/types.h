@@ -115,6 +115,7 @@ struct setup {
 	__u8 has_marks;
 	__u8 has_cgroups;
 	__u8 meets_decrypted; /* what IPsec decrypts passes this hook a second time */
+	__u8 hands_back;      /* a local socket may keep what is dropped here */
 	__u8 has_dscps;
 	__u8 has_macs;
 	__u8 has_tags;
@@ -133,6 +134,10 @@ struct clock {
 	__u64 queue;
 	__u64 used_at; /* when it was last charged or converted */
 	__u64 stretch; /* how long a flow with nothing waiting may wait, if that beats the queue */
+};
+
+struct count {
+	__u64 packets, bytes;
 };
 
 struct lease {

@@ -3,10 +3,6 @@
 
 #include "types_terms.h"
 
-struct count {
-	__u64 packets, bytes;
-};
-
 struct counters {
 	struct count passed, dropped, delayed, would_drop, would_delay;
 	__u64 marked;
@@ -48,7 +44,11 @@ struct flow {
 	__u64 limited_ns;
 	struct backlog backlog;
 	__u64 subscriber;
-	__u8 limited_by, was_dropped, pad[6];
+	__u8 limited_by, was_dropped;
+	/* Set if its last packet was new data of a local TCP socket, and was dropped. */
+	__u8 was_refused, pad;
+	__u32 refused_sequence;
+	struct count handed_back; /* of what was dropped */
 };
 
 struct address_key {
@@ -71,6 +71,7 @@ struct common {
 	struct pool target;
 	__u64 divided_at, paid_at; /* of the last round over the shares, and over the slow rules */
 	struct clock control;
+	__u64 drops_are_hidden; /* from local TCP sockets, as the last one to have a drop showed */
 	/* Stand in for entries that a table could not give, so that their packets are limited too.
 	 */
 	struct flow spare_flow;

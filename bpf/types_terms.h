@@ -85,6 +85,7 @@ struct pool {
 	struct ration ration;
 	struct share share;
 	__u64 unpaid; /* of a slow rule's debt, what the target has not been charged for */
+	struct count handed_back; /* of what its tally counts as dropped */
 };
 
 /* The state of an address: its bucket under `per`, or its place under share-by. */

@@ -16,10 +16,16 @@ groups:
         annotations:
           summary: "The limit on {{ $labels.target }} {{ $labels.direction }} is broken; nettb status says why"
 
+      # What is handed back to a local TCP sender counts as dropped, but is not lost.
       - alert: NettbDroppingPackets
         expr: |
-          sum without (rule, verdict) (rate(nettb_packets_total{verdict="dropped"}[5m]))
-            / sum without (rule, verdict) (rate(nettb_packets_total{verdict=~"passed|dropped"}[5m])) > 0.1
+          (
+            sum without (rule, verdict) (rate(nettb_packets_total{verdict="dropped"}[5m]))
+              - sum without (rule, verdict) (rate(nettb_packets_total{verdict="handed_back"}[5m]))
+          ) / (
+            sum without (rule, verdict) (rate(nettb_packets_total{verdict=~"passed|dropped"}[5m]))
+              - sum without (rule, verdict) (rate(nettb_packets_total{verdict="handed_back"}[5m]))
+          ) > 0.1
         for: 15m
         labels: {severity: warning}
         annotations:

@@ -100,7 +100,7 @@ func (a *app) listFlows(ctx context.Context, args []string, options flowsOptions
 	}
 	err = errors.Join(err, options.order.WriteTable(a.stdout, first))
 	if isHandedBack {
-		a.notef(flows.HandedBack)
+		a.notef(flows.HandedBackNote)
 	}
 	switch {
 	case len(limits) == 0:

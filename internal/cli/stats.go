@@ -41,8 +41,9 @@ func (a *app) statsCommand() *cobra.Command {
 		Short: "Count what passed, was delayed and was dropped",
 		Long: `Count the packets of each target and each rule since it was created, with their bytes on the wire.
 
-What passed includes what was delayed, and a target includes its rules. "Dropped later" is what a
-qdisc or a container's guard dropped after it had passed. Flows are evicted when the table is full.`,
+What passed includes what was delayed, and a target includes its rules. "Handed back" is what a
+local TCP sender kept for later. "Dropped later" is what a qdisc or a container's guard dropped after
+it had passed. Flows are evicted when the table is full.`,
 		Example: `  nettb stats
   nettb stats eth0 --json`,
 		Args:              targetArgs(0),
@@ -61,8 +62,8 @@ qdisc or a container's guard dropped after it had passed. Flows are evicted when
 				return unread
 			}
 			err = statsTable(all).Write(a.stdout)
-			if slices.ContainsFunc(all, func(s limitStats) bool { return s.Direction == policy.Egress && s.Dropped.Packets > 0 }) {
-				a.notef(flows.HandedBack)
+			if slices.ContainsFunc(all, func(s limitStats) bool { return s.HandedBack.Packets > 0 }) {
+				a.notef(flows.HandedBackNote)
 			}
 			return errors.Join(unread, err)
 		},

@@ -13,7 +13,7 @@ import (
 func statsTable(all []limitStats) *display.Table {
 	table := &display.Table{Columns: []display.Column{{Title: "LIMIT"}}}
 	for _, title := range []string{
-		"PACKETS PASSED", "DELAYED", "DROPPED", "WOULD DELAY", "WOULD DROP", "MARKED", "QUEUE", "DROPPED LATER", "FLOWS", "EVICTED",
+		"PACKETS PASSED", "DELAYED", "DROPPED", "HANDED BACK", "WOULD DELAY", "WOULD DROP", "MARKED", "QUEUE", "DROPPED LATER", "FLOWS", "EVICTED",
 	} {
 		isSpare := slices.Contains([]string{"MARKED", "QUEUE", "FLOWS", "EVICTED"}, title)
 		table.Columns = append(table.Columns, display.Column{Title: title, Right: true, Optional: true, Spare: isSpare})
@@ -42,7 +42,7 @@ func counterCells(name string, c maps.Counters, queue time.Duration) []string {
 		delay = display.Duration(queue)
 	}
 	return []string{
-		name, always(c.Passed), always(c.Delayed), always(c.Dropped),
+		name, always(c.Passed), always(c.Delayed), always(c.Lost()), countIfAny(c.HandedBack),
 		countIfAny(c.WouldDelay), countIfAny(c.WouldDrop), numberIfAny(c.Marked), delay,
 	}
 }

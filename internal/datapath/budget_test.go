@@ -24,10 +24,10 @@ func TestThePlainProgramStaysWithinItsBudget(t *testing.T) {
 		maxFlows    uint32
 		budget      int
 	}{
-		{"policer", "mode: police, rate: 10mbit", policy.NoWaiter, 512, 1600},
-		{"policer with the fast path", "mode: police, rate: 100gbit, flow-rate: 100gbit", policy.NoWaiter, 512, 2250},
-		{"shaper with fq", "mode: shape, rate: 10mbit", policy.FQ, 512, 2200},
-		{"shaper with HTB", "mode: shape, rate: 10mbit", policy.HTB, 512, 2200},
+		{"policer", "mode: police, rate: 10mbit", policy.NoWaiter, 512, 1700},
+		{"policer with the fast path", "mode: police, rate: 100gbit, flow-rate: 100gbit", policy.NoWaiter, 512, 2350},
+		{"shaper with fq", "mode: shape, rate: 10mbit", policy.FQ, 512, 2300},
+		{"shaper with HTB", "mode: shape, rate: 10mbit", policy.HTB, 512, 2300},
 		{"guard", "mode: police, rate: 10mbit", policy.NoWaiter, 0, 1400},
 	} {
 		t.Run(plain.name, func(t *testing.T) {

@@ -150,6 +150,7 @@ func (c Config) setup() bpf.NettbSetup {
 	setup.Line.Framing = uint32(framings[c.Plan.Line.Framing])
 	setup.Line.Overhead, setup.Line.Mpu = int16(c.Plan.Line.Bytes), uint16(c.Plan.Line.MPU)
 	setup.MeetsDecrypted = bit(c.AtIngress && !c.InsideIPsec)
+	setup.HandsBack = bit(!c.AtIngress && c.MaxFlows > 0 && !c.Plan.Observe && !c.simulates)
 	if !c.NoEthernet {
 		setup.LinkHeader = ethernetHeader
 	}

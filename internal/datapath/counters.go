@@ -18,12 +18,21 @@ func (c Count) Plus(other Count) Count {
 	return Count{c.Packets + other.Packets, c.Bytes + other.Bytes}
 }
 
+// Minus returns what is left of a count without a part of it. Counters are read one after another,
+// so the part can exceed the whole, which leaves nothing.
+func (c Count) Minus(part Count) Count {
+	return Count{c.Packets - min(part.Packets, c.Packets), c.Bytes - min(part.Bytes, c.Bytes)}
+}
+
 // Counters say what became of traffic. Passed includes Delayed, and Passed and Dropped together
 // are all that was offered. While a limit only observes, all is Passed, beside WouldDrop and WouldDelay.
 type Counters struct {
-	Passed     Count  `json:"passed"`
-	Delayed    Count  `json:"delayed"`
-	Dropped    Count  `json:"dropped"`
+	Passed  Count `json:"passed"`
+	Delayed Count `json:"delayed"`
+	Dropped Count `json:"dropped"`
+	// HandedBack is the part of Dropped that a local TCP socket kept, to send it later. It is not
+	// counted for a subscriber.
+	HandedBack Count  `json:"handed_back,omitzero"`
 	WouldDrop  Count  `json:"would_drop,omitzero"`
 	WouldDelay Count  `json:"would_delay,omitzero"`
 	Marked     uint64 `json:"marked_packets"` // with ECN
@@ -34,15 +43,19 @@ func (c Counters) Plus(other Counters) Counters {
 	return Counters{
 		Passed: c.Passed.Plus(other.Passed), Delayed: c.Delayed.Plus(other.Delayed), Dropped: c.Dropped.Plus(other.Dropped),
 		WouldDrop: c.WouldDrop.Plus(other.WouldDrop), WouldDelay: c.WouldDelay.Plus(other.WouldDelay),
-		Marked: c.Marked + other.Marked,
+		HandedBack: c.HandedBack.Plus(other.HandedBack), Marked: c.Marked + other.Marked,
 	}
 }
 
+// Lost returns what was dropped for good.
+func (c Counters) Lost() Count { return c.Dropped.Minus(c.HandedBack) }
+
+func decodeCount(raw bpf.NettbCount) Count { return Count{raw.Packets, raw.Bytes} }
+
 func decodeCounters(raw *bpf.NettbCounters) Counters {
-	count := func(c bpf.NettbCount) Count { return Count{c.Packets, c.Bytes} }
 	return Counters{
-		Passed: count(raw.Passed), Delayed: count(raw.Delayed), Dropped: count(raw.Dropped),
-		WouldDrop: count(raw.WouldDrop), WouldDelay: count(raw.WouldDelay), Marked: raw.Marked,
+		Passed: decodeCount(raw.Passed), Delayed: decodeCount(raw.Delayed), Dropped: decodeCount(raw.Dropped),
+		WouldDrop: decodeCount(raw.WouldDrop), WouldDelay: decodeCount(raw.WouldDelay), Marked: raw.Marked,
 	}
 }
 
@@ -84,6 +97,7 @@ func (s *Set) tally(name string, key uint32, pool *bpf.NettbPool) (Tally, error)
 		return Tally{}, fmt.Errorf("read counters: %w", err)
 	}
 	tally := Tally{Debt: debtOf(&pool.Clock), ShareBacklog: time.Duration(max(pool.Share.Owed, 0) >> tickBits), offered: pool.Share.Offered}
+	tally.HandedBack = decodeCount(pool.HandedBack)
 	for i := range perCPU {
 		tally.Counters = tally.Plus(decodeCounters(&perCPU[i].Counters))
 		tally.FlowsCreated += perCPU[i].FlowsCreated

@@ -110,6 +110,7 @@ func (s *Set) TableUse() (used, size uint32, err error) {
 func decodeFlow(raw *bpf.NettbFlow) Flow {
 	counters := decodeCounters(&raw.Counters)
 	counters.Passed = counters.Passed.Plus(passedOnLeases(&raw.Lease))
+	counters.HandedBack = decodeCount(raw.HandedBack)
 	return Flow{
 		FlowKey:   decodeKey(&raw.Key),
 		Counters:  counters,

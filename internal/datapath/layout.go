@@ -16,10 +16,10 @@ import (
 // the new, which is what keeps the totals exact under load.
 var layouts = map[string]int{
 	bpf.NettbMapPolicy:     2,
-	bpf.NettbMapCommon:     2,
-	bpf.NettbMapFlows:      2,
+	bpf.NettbMapCommon:     3,
+	bpf.NettbMapFlows:      3,
 	bpf.NettbMapAddresses:  2,
-	bpf.NettbMapRulePools:  2,
+	bpf.NettbMapRulePools:  3,
 	bpf.NettbMapTotals:     1,
 	bpf.NettbMapRuleTotals: 1,
 }

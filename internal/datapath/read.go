@@ -11,21 +11,28 @@ import (
 // Everything that reads a map of more than one layout does it here, and gets today's structs.
 
 func (s *Set) common() (bpf.NettbCommon, error) {
-	return lookUp(s, bpf.NettbMapCommon, 0, (*common1).today)
+	return lookUp(s, bpf.NettbMapCommon, 0, (*common1).today, (*common2).today)
 }
 
 func (s *Set) rulePool(slot uint32) (bpf.NettbPool, error) {
-	return lookUp(s, bpf.NettbMapRulePools, slot, (*pool1).today)
+	return lookUp(s, bpf.NettbMapRulePools, slot, (*pool1).today, (*pool2).today)
 }
 
-func lookUp[V, V1 any](s *Set, name string, key uint32, convert func(*V1) V) (value V, err error) {
-	if s.layouts[name] == 1 {
-		var old V1
-		err = s.maps[name].Lookup(key, &old)
-		return convert(&old), err
+func lookUp[V, V1, V2 any](s *Set, name string, key uint32, from1 func(*V1) V, from2 func(*V2) V) (V, error) {
+	switch s.layouts[name] {
+	case 1:
+		return lookUpConverted(s.maps[name], key, from1)
+	case 2:
+		return lookUpConverted(s.maps[name], key, from2)
+	default:
+		return lookUpConverted(s.maps[name], key, func(value *V) V { return *value })
 	}
-	err = s.maps[name].Lookup(key, &value)
-	return value, err
+}
+
+func lookUpConverted[V, Old any](table *ebpf.Map, key uint32, convert func(*Old) V) (V, error) {
+	var old Old
+	err := table.Lookup(key, &old)
+	return convert(&old), err
 }
 
 // eachFlow leaves out an entry whose first packet has not been counted yet, as it has no key or time.
@@ -47,6 +54,10 @@ func (s *Set) eachFlow(visit func([]bpf.NettbFlow) error) error {
 			}
 			return visitCounted(flows)
 		})
+	}
+	if s.layouts[bpf.NettbMapFlows] == 2 {
+		sameID := func(id *uint64) uint64 { return *id }
+		return eachConverted(table, sameID, (*flow2).today, func(_ []uint64, flows []bpf.NettbFlow) error { return visitCounted(flows) })
 	}
 	return eachBatch(table, func(_ []uint64, flows []bpf.NettbFlow) error { return visitCounted(flows) })
 }

@@ -22,9 +22,9 @@ const releasedLimit = `mode: police, rate: 1kbit, burst: 35500, max-flows: 1024,
 
 // pinnedByRelease has the released build set a limit and meet 5 packets for each rule. send
 // offers it as many again.
-func pinnedByRelease(t *testing.T) (dir string, send func()) {
+func pinnedByRelease(t *testing.T, release labtest.Release) (dir string, send func()) {
 	n := labtest.Pair(t, labtest.Silent)
-	released := labtest.Nettb(t, n.Sender.Namespace).Released()
+	released := labtest.Nettb(t, n.Sender.Namespace).As(release)
 	file := filepath.Join(t.TempDir(), "nettb.yaml")
 	require.NoError(t, os.WriteFile(file, []byte("version: 1\nlimits: [{target: "+n.Sender.Name+", "+releasedLimit+"}]"), 0o600))
 	released.Must("apply", "-f", file)
@@ -40,9 +40,22 @@ func pinnedByRelease(t *testing.T) (dir string, send func()) {
 	return dirs[0], send
 }
 
-func TestWhatTheReleasedProgramMeetsAfterALoadIsCarriedOver(t *testing.T) {
+func withEachRelease(t *testing.T, test func(*testing.T, labtest.Release)) {
 	t.Parallel()
-	dir, send := pinnedByRelease(t)
+	for _, release := range []labtest.Release{labtest.FirstRelease, labtest.SecondRelease} {
+		t.Run(string(release), func(t *testing.T) {
+			t.Parallel()
+			test(t, release)
+		})
+	}
+}
+
+func TestWhatTheReleasedProgramMeetsAfterALoadIsCarriedOver(t *testing.T) {
+	withEachRelease(t, testCatchUp)
+}
+
+func testCatchUp(t *testing.T, release labtest.Release) {
+	dir, send := pinnedByRelease(t, release)
 	old, err := datapath.Open(dir)
 	require.NoError(t, err)
 	defer old.Close()
@@ -60,10 +73,11 @@ func TestWhatTheReleasedProgramMeetsAfterALoadIsCarriedOver(t *testing.T) {
 	assert.EqualValues(t, 10, flow.Passed.Packets+flow.Dropped.Packets)
 }
 
-func TestReleasedMapsAreReadAndCarriedOver(t *testing.T) {
-	t.Parallel()
+func TestReleasedMapsAreReadAndCarriedOver(t *testing.T) { withEachRelease(t, testReadAndCarryOver) }
+
+func testReadAndCarryOver(t *testing.T, release labtest.Release) {
 	start := datapath.Now()
-	dir, _ := pinnedByRelease(t)
+	dir, _ := pinnedByRelease(t, release)
 	config := configOf(t, releasedLimit)
 	old, err := datapath.Open(dir)
 	require.NoError(t, err)
@@ -85,7 +99,9 @@ func TestReleasedMapsAreReadAndCarriedOver(t *testing.T) {
 		assert.EqualValues(t, 3, used)
 	}
 	requireFirstPackets(&rig{Simulator: &datapath.Simulator{Set: old}, t: t, config: config})
-	require.ErrorContains(t, old.Publish(config), "earlier build")
+	if release == labtest.FirstRelease {
+		require.ErrorContains(t, old.Publish(config), "earlier build")
+	}
 
 	config.Serial++
 	next, err := datapath.NewSimulator(config, old)
@@ -103,7 +119,9 @@ func TestReleasedMapsAreReadAndCarriedOver(t *testing.T) {
 	assert.Equal(t, r.total().Counters, shared.Counters, "both programs count in one map")
 	assert.Len(t, r.flows(), 4)
 
-	require.NoError(t, os.Rename(filepath.Join(dir, "flows"), filepath.Join(dir, "flows-99")))
+	pins, err := filepath.Glob(filepath.Join(dir, "flows*"))
+	require.NoError(t, err)
+	require.NoError(t, os.Rename(pins[0], filepath.Join(dir, "flows-99")))
 	_, err = datapath.Open(dir)
 	require.ErrorContains(t, err, "map flows has layout 99")
 	assert.NotErrorIs(t, err, os.ErrNotExist)

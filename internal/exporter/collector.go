@@ -155,7 +155,7 @@ func (s series) buckets(rule string, buckets policy.Buckets) {
 }
 
 func (s series) traffic(rule string, c maps.Counters, observes bool) {
-	verdicts := map[string]maps.Count{"passed": c.Passed, "delayed": c.Delayed, "dropped": c.Dropped}
+	verdicts := map[string]maps.Count{"passed": c.Passed, "delayed": c.Delayed, "dropped": c.Dropped, "handed_back": c.HandedBack}
 	if observes {
 		verdicts["would_drop"], verdicts["would_delay"] = c.WouldDrop, c.WouldDelay
 	}

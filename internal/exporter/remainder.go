@@ -45,7 +45,7 @@ func hasRestarted(before, after maps.Counters) bool {
 
 func fields(c *maps.Counters) []*uint64 {
 	all := []*uint64{&c.Marked}
-	for _, count := range []*maps.Count{&c.Passed, &c.Delayed, &c.Dropped, &c.WouldDrop, &c.WouldDelay} {
+	for _, count := range []*maps.Count{&c.Passed, &c.Delayed, &c.Dropped, &c.HandedBack, &c.WouldDrop, &c.WouldDelay} {
 		all = append(all, &count.Packets, &count.Bytes)
 	}
 	return all

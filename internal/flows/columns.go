@@ -21,7 +21,7 @@ func (c Column) Text(row *Row) string { return string(c.Append(nil, row)) }
 
 var tableColumns = []Column{
 	TargetColumn, directionColumn, SubscriberColumn, RuleColumn, ProtoColumn, SrcColumn, DstColumn, MembersColumn, RateColumn, LimitColumn,
-	passedColumn, delayedColumn, droppedColumn, dropShareColumn, markedColumn, QueueColumn, HeldByColumn, ProcessColumn,
+	passedColumn, delayedColumn, droppedColumn, dropShareColumn, handedBackColumn, markedColumn, QueueColumn, HeldByColumn, ProcessColumn,
 }
 
 // The columns that say which flow a row is.
@@ -39,15 +39,16 @@ var (
 
 // The columns that say what becomes of it.
 var (
-	RateColumn      = live("RATE", true, func(to []byte, r *Row) []byte { return append(to, Rate(r.Recent.In(r.Limit))...) })
-	LimitColumn     = Column{"LIMIT", true, appendLimit}
-	passedColumn    = Column{"PASSED", true, func(to []byte, r *Row) []byte { return append(to, display.Bytes(r.Passed.Bytes)...) }}
-	delayedColumn   = Column{"DELAYED", true, func(to []byte, r *Row) []byte { return appendCount(to, waited(&r.Counters).Packets) }}
-	droppedColumn   = Column{"DROPPED", true, func(to []byte, r *Row) []byte { return appendCount(to, lost(&r.Counters).Packets) }}
-	dropShareColumn = Column{"DROP%", true, appendDropShare}
-	markedColumn    = Column{"MARKED", true, func(to []byte, r *Row) []byte { return appendIfAny(to, r.Marked) }}
-	QueueColumn     = Column{"QUEUE", true, appendQueue}
-	HeldByColumn    = Column{"HELD-BY", false, func(to []byte, r *Row) []byte { return append(to, r.LimitedBy...) }}
+	RateColumn       = live("RATE", true, func(to []byte, r *Row) []byte { return append(to, Rate(r.Recent.In(r.Limit))...) })
+	LimitColumn      = Column{"LIMIT", true, appendLimit}
+	passedColumn     = Column{"PASSED", true, func(to []byte, r *Row) []byte { return append(to, display.Bytes(r.Passed.Bytes)...) }}
+	delayedColumn    = Column{"DELAYED", true, func(to []byte, r *Row) []byte { return appendCount(to, waited(&r.Counters).Packets) }}
+	droppedColumn    = Column{"DROPPED", true, func(to []byte, r *Row) []byte { return appendCount(to, lost(&r.Counters).Packets) }}
+	dropShareColumn  = Column{"DROP%", true, appendDropShare}
+	handedBackColumn = Column{"HANDED-BACK", true, func(to []byte, r *Row) []byte { return appendIfAny(to, r.HandedBack.Packets) }}
+	markedColumn     = Column{"MARKED", true, func(to []byte, r *Row) []byte { return appendIfAny(to, r.Marked) }}
+	QueueColumn      = Column{"QUEUE", true, appendQueue}
+	HeldByColumn     = Column{"HELD-BY", false, func(to []byte, r *Row) []byte { return append(to, r.LimitedBy...) }}
 )
 
 // live makes a column that only the flows of a real target have.

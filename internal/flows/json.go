@@ -70,6 +70,9 @@ func (o object) live(r *Row) object {
 
 func (o object) counters(c *maps.Counters) object {
 	o = o.count(`"passed":`, c.Passed).count(`"delayed":`, c.Delayed).count(`"dropped":`, c.Dropped)
+	if c.HandedBack.Packets != 0 {
+		o = o.count(`"handed_back":`, c.HandedBack)
+	}
 	if c.WouldDrop.Packets != 0 {
 		o = o.count(`"would_drop":`, c.WouldDrop)
 	}

@@ -68,7 +68,7 @@ func (o Order) keys(row *Row) (first, second uint64) {
 	case ByDrops:
 		return lost(&row.Counters).Packets, row.Passed.Bytes
 	case ByDropRate:
-		return row.Recent.Dropped.Packets, lost(&row.Counters).Packets
+		return row.Recent.lostPackets(), lost(&row.Counters).Packets
 	case ByDelay:
 		return uint64(row.QueueDelay), waited(&row.Counters).Packets
 	default:

@@ -1,9 +1,6 @@
 package flows
 
-import (
-	"github.com/nettb/nettb/maps"
-	"github.com/nettb/nettb/policy"
-)
+import "github.com/nettb/nettb/policy"
 
 // PaceOfOthers returns the pace of the share that all other traffic makes up, which has no counters
 // of its own: it is the target's, less that of the shares and of what is exempt.
@@ -14,10 +11,8 @@ func PaceOfOthers(plan policy.Plan, target Pace, ofRule func(name string) Pace) 
 			apart = apart.plus(ofRule(rule.Name))
 		}
 	}
-	// The counters are read one after another, so the parts can exceed the whole.
-	less := func(whole, part uint64) uint64 { return whole - min(part, whole) }
-	rest := func(whole, part maps.Count) maps.Count {
-		return maps.Count{Packets: less(whole.Packets, part.Packets), Bytes: less(whole.Bytes, part.Bytes)}
+	return Pace{
+		target.Passed.Minus(apart.Passed), target.Dropped.Minus(apart.Dropped), target.HandedBack.Minus(apart.HandedBack),
+		target.Offered - min(apart.Offered, target.Offered),
 	}
-	return Pace{rest(target.Passed, apart.Passed), rest(target.Dropped, apart.Dropped), less(target.Offered, apart.Offered)}
 }

@@ -1,9 +1,6 @@
 package flows
 
-import (
-	"github.com/nettb/nettb/internal/process"
-	"github.com/nettb/nettb/policy"
-)
+import "github.com/nettb/nettb/internal/process"
 
 // Processes finds the processes of sampled flows, and keeps what it has read for the next call.
 type Processes struct {
@@ -28,7 +25,6 @@ func (p *Processes) Find(rows []Row) {
 			inUse[row.limit.ID] = sockets
 		}
 		row.Process = p.owners.Of(sockets.Inode(&row.FlowKey, row.Direction))
-		row.IsLocal = row.Direction == policy.Egress && sockets.IsLocal(row.Src)
 	}
 	p.sockets = inUse
 }

@@ -5,8 +5,6 @@ import (
 	"cmp"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/nettb/nettb/internal/process"
 	"github.com/nettb/nettb/loader"
 	"github.com/nettb/nettb/maps"
@@ -24,20 +22,15 @@ type Row struct {
 	Limit      policy.Rate
 	QueueDelay time.Duration
 	Process    *process.Process
-	// IsLocal says that the target's own namespace sends it. It is found with the process.
-	IsLocal bool
 	// Members counts the flows of a group. It is 0 for a single flow.
 	Members int
 }
 
-// HandedBack explains the drops of a row for which IsHandedBack holds.
-const HandedBack = "Drops of a local TCP sender are not lost: its socket sends them again later."
+// HandedBackNote goes below counters that have some handed back.
+const HandedBackNote = "What is handed back to a local TCP sender is not lost: it sends that later."
 
 // IsHandedBack reports whether the flow has had drops that only returned a packet to its socket.
-// TCP learns of those at once, and counts no loss and no retransmission.
-func (r *Row) IsHandedBack() bool {
-	return r.IsLocal && r.Proto == unix.IPPROTO_TCP && r.Dropped.Packets > 0
-}
+func (r *Row) IsHandedBack() bool { return r.HandedBack.Packets > 0 }
 
 // Place is the limit that a flow passes.
 type Place struct {
@@ -59,7 +52,8 @@ func Rows(flows []maps.Flow) []Row {
 // Pace is traffic per second. Under a limit that only observes, Dropped is what would be dropped.
 type Pace struct {
 	Passed, Dropped maps.Count
-	Offered         uint64 // packets
+	HandedBack      maps.Count // the part of Dropped that is not lost
+	Offered         uint64     // packets, less those handed back, which are offered again
 }
 
 // PaceBetween works out the pace from two readings. Counters that have started again count from zero.
@@ -67,7 +61,7 @@ func PaceBetween(before, after *maps.Counters, elapsed time.Duration) Pace {
 	if elapsed <= 0 {
 		return Pace{}
 	}
-	if after.Passed.Packets < before.Passed.Packets || lost(after).Packets < lost(before).Packets {
+	if after.Passed.Packets < before.Passed.Packets || dropped(after).Packets < dropped(before).Packets {
 		before = &maps.Counters{}
 	}
 	perSecond := func(from, to uint64) uint64 {
@@ -80,8 +74,8 @@ func PaceBetween(before, after *maps.Counters, elapsed time.Duration) Pace {
 		return maps.Count{Packets: perSecond(from.Packets, to.Packets), Bytes: perSecond(from.Bytes, to.Bytes)}
 	}
 	return Pace{
-		Passed: count(before.Passed, after.Passed), Dropped: count(lost(before), lost(after)),
-		Offered: perSecond(offered(before), offered(after)),
+		Passed: count(before.Passed, after.Passed), Dropped: count(dropped(before), dropped(after)),
+		HandedBack: count(before.HandedBack, after.HandedBack), Offered: perSecond(offered(before), offered(after)),
 	}
 }
 
@@ -93,15 +87,18 @@ func (p Pace) In(unit policy.Rate) policy.Rate {
 	return policy.Rate{PerSecond: 8 * p.Passed.Bytes}
 }
 
-// DropShare is the part of the offered packets that is dropped, from 0 to 1.
-func (p Pace) DropShare() float64 { return share(p.Dropped.Packets, p.Offered) }
+// DropShare is the part of the offered packets that is lost, from 0 to 1.
+func (p Pace) DropShare() float64 { return share(p.lostPackets(), p.Offered) }
+
+func (p Pace) lostPackets() uint64 { return p.Dropped.Minus(p.HandedBack).Packets }
 
 func (p Pace) plus(other Pace) Pace {
-	return Pace{p.Passed.Plus(other.Passed), p.Dropped.Plus(other.Dropped), p.Offered + other.Offered}
+	return Pace{p.Passed.Plus(other.Passed), p.Dropped.Plus(other.Dropped), p.HandedBack.Plus(other.HandedBack), p.Offered + other.Offered}
 }
 
 func share(part, whole uint64) float64 { return min(1, float64(part)/float64(cmp.Or(whole, 1))) }
 
-func lost(c *maps.Counters) maps.Count   { return c.Dropped.Plus(c.WouldDrop) }
-func waited(c *maps.Counters) maps.Count { return c.Delayed.Plus(c.WouldDelay) }
-func offered(c *maps.Counters) uint64    { return c.Passed.Packets + c.Dropped.Packets }
+func dropped(c *maps.Counters) maps.Count { return c.Dropped.Plus(c.WouldDrop) }
+func lost(c *maps.Counters) maps.Count    { return c.Lost().Plus(c.WouldDrop) }
+func waited(c *maps.Counters) maps.Count  { return c.Delayed.Plus(c.WouldDelay) }
+func offered(c *maps.Counters) uint64     { return c.Passed.Packets + c.Lost().Packets }

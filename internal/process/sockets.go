@@ -88,8 +88,8 @@ func addrOf(ip net.IP) netip.Addr {
 	return address.Unmap()
 }
 
-// IsLocal reports whether the namespace has the address.
-func (s *Sockets) IsLocal(address netip.Addr) bool { return s.local[address] || address.IsLoopback() }
+// isLocal reports whether the namespace has the address.
+func (s *Sockets) isLocal(address netip.Addr) bool { return s.local[address] || address.IsLoopback() }
 
 // Inode returns the socket that sends a flow, or at ingress receives it. It is 0 if there is none,
 // as for a flow that is only forwarded.
@@ -99,7 +99,7 @@ func (s *Sockets) Inode(flow *maps.FlowKey, direction policy.Direction) uint64 {
 		local, remote = remote, local
 	}
 	address := local.Addr()
-	if !flow.HasPorts || len(s.inodes) == 0 || !s.IsLocal(address) {
+	if !flow.HasPorts || len(s.inodes) == 0 || !s.isLocal(address) {
 		return 0
 	}
 	if inode := s.inodes[socket{local, remote, flow.Proto}]; inode != 0 {

@@ -73,7 +73,7 @@ func (s *screen) drawFlows(height int) []string {
 	}
 	if s.page > 1 && slices.ContainsFunc(rows, func(row flows.Row) bool { return row.IsHandedBack() }) {
 		s.page--
-		lines = append(lines[:min(len(lines), height-1)], s.Color.Paint(display.Faint, flows.HandedBack))
+		lines = append(lines[:min(len(lines), height-1)], s.Color.Paint(display.Faint, flows.HandedBackNote))
 	}
 	return lines
 }

@@ -72,17 +72,19 @@ func writeText(w io.Writer, taken snapshot, order flows.Order) error {
 }
 
 type meterJSON struct {
-	State          loader.State `json:"state"`
-	Reason         string       `json:"reason,omitempty"`
-	Bits           uint64       `json:"rate_bits_per_second"`
-	Packets        uint64       `json:"rate_packets_per_second"`
-	DroppedBits    uint64       `json:"dropped_bits_per_second"`
-	DroppedPackets uint64       `json:"dropped_packets_per_second"`
-	LimitBits      uint64       `json:"limit_bits_per_second,omitempty"`
-	LimitPackets   uint64       `json:"limit_packets_per_second,omitempty"`
-	MinBits        uint64       `json:"min_rate_bits_per_second,omitempty"`
-	MinPackets     uint64       `json:"min_rate_packets_per_second,omitempty"`
-	QueueDelay     int64        `json:"queue_delay_ns"`
+	State             loader.State `json:"state"`
+	Reason            string       `json:"reason,omitempty"`
+	Bits              uint64       `json:"rate_bits_per_second"`
+	Packets           uint64       `json:"rate_packets_per_second"`
+	DroppedBits       uint64       `json:"dropped_bits_per_second"`
+	DroppedPackets    uint64       `json:"dropped_packets_per_second"`
+	HandedBackBits    uint64       `json:"handed_back_bits_per_second,omitempty"`
+	HandedBackPackets uint64       `json:"handed_back_packets_per_second,omitempty"`
+	LimitBits         uint64       `json:"limit_bits_per_second,omitempty"`
+	LimitPackets      uint64       `json:"limit_packets_per_second,omitempty"`
+	MinBits           uint64       `json:"min_rate_bits_per_second,omitempty"`
+	MinPackets        uint64       `json:"min_rate_packets_per_second,omitempty"`
+	QueueDelay        int64        `json:"queue_delay_ns"`
 }
 
 type ruleJSON struct {
@@ -127,6 +129,7 @@ func (m *meter) toJSON() meterJSON {
 	encoded := meterJSON{
 		State: m.state, Reason: m.reason, Bits: 8 * m.pace.Passed.Bytes, Packets: m.pace.Passed.Packets,
 		DroppedBits: 8 * m.pace.Dropped.Bytes, DroppedPackets: m.pace.Dropped.Packets, QueueDelay: m.queueDelay.Nanoseconds(),
+		HandedBackBits: 8 * m.pace.HandedBack.Bytes, HandedBackPackets: m.pace.HandedBack.Packets,
 	}
 	if limit := m.buckets.Shared.Rate; limit.Packets {
 		encoded.LimitPackets = limit.PerSecond

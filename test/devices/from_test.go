@@ -91,7 +91,9 @@ func TestFromTellsABridgesPortsApart(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, transfer.Wait())
 	assert.Greater(t, s.counted(), uint64(payload/1500))
-	for _, f := range labtest.JSON[struct{ Flows []struct{ Proto, Rule string } }](s.nettb, "flows", "--proto", "tcp", "--interval", "10ms").Flows {
+	for _, f := range labtest.JSON[struct {
+		Flows []struct{ Proto, Rule string }
+	}](s.nettb, "flows", "--proto", "tcp", "--interval", "10ms").Flows {
 		assert.Equal(t, "lan", f.Rule)
 	}
 }

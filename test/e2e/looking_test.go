@@ -123,6 +123,7 @@ func TestDropsOfALocalTCPSenderAreExplained(t *testing.T) {
 	assert.Contains(t, sender.Must("flows", "--interval", "10ms").Stderr, "not lost")
 	assert.Contains(t, sender.Must("stats").Stderr, "not lost")
 	assert.Empty(t, router.Must("flows", "--interval", "10ms").Stderr, "what a router drops is lost")
+	assert.Empty(t, router.Must("stats").Stderr, "what a router drops is lost")
 }
 
 func TestClearSaysWhenTheServiceWillPutALimitBack(t *testing.T) {

@@ -12,7 +12,9 @@ tests:
       - {series: 'nettb_packets_total{target="eth0", direction="egress", rule="", verdict="delayed"}', values: 0+300x70}
       - {series: 'nettb_packets_total{target="eth0", direction="egress", rule="web", verdict="dropped"}', values: 0+100x70}
       - {series: 'nettb_packets_total{target="eth1", direction="egress", rule="", verdict="passed"}', values: 0+950x70}
-      - {series: 'nettb_packets_total{target="eth1", direction="egress", rule="", verdict="dropped"}', values: 0+50x70}
+      - {series: 'nettb_packets_total{target="eth1", direction="egress", rule="", verdict="dropped"}', values: 0+400x70}
+      - {series: 'nettb_packets_total{target="eth1", direction="egress", rule="", verdict="handed_back"}', values: 0+350x70}
+      - {series: 'nettb_packets_total{target="eth0", direction="egress", rule="web", verdict="handed_back"}', values: 0x70}
       - {series: 'nettb_rate_limit_bytes_per_second{target="eth0", direction="egress", rule="", bucket="shared"}', values: 100x70}
       - {series: 'nettb_rate_limit_bytes_per_second{target="eth0", direction="egress", rule="web", bucket="shared"}', values: 50x70}
       - {series: 'nettb_bytes_total{target="eth0", direction="egress", rule="", verdict="passed"}', values: 0+3000x70}
