@@ -1,6 +1,7 @@
 package loader
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -38,6 +39,10 @@ func (l *Loader) Apply(ctx context.Context, requests []Request, options ApplyOpt
 }
 
 func apply(s *enforce.Session, requests []Request, options ApplyOptions) ([]Change, error) {
+	isNewText, err := isNewText(s, options)
+	if err != nil {
+		return nil, err
+	}
 	sweeps := !options.DryRun && !options.SkipSweep
 	if sweeps {
 		s.RecoverUnfinished()
@@ -47,6 +52,9 @@ func apply(s *enforce.Session, requests []Request, options ApplyOptions) ([]Chan
 		return nil, steps[i].err
 	}
 	unwanted, err := obsolete(s, steps, options.Prune)
+	if err == nil && isNewText {
+		err = s.Store.SaveAppliedText(options.File.Path, options.File.Text)
+	}
 	if err == nil && !options.DryRun {
 		err = take(s, steps, options.KeepGoing)
 	}
@@ -62,6 +70,21 @@ func apply(s *enforce.Session, requests []Request, options ApplyOptions) ([]Chan
 		err = s.Sweep()
 	}
 	return append(changes, removed...), err
+}
+
+// AppliedText returns the text with which a config file was last applied, or nil if it never was.
+func (l *Loader) AppliedText(path string) ([]byte, error) { return l.store.AppliedText(path) }
+
+// isNewText reports whether the options bring a version of a config file that must be noted.
+func isNewText(s *enforce.Session, options ApplyOptions) (bool, error) {
+	if options.File == nil || options.DryRun {
+		return false, nil
+	}
+	applied, err := s.Store.AppliedText(options.File.Path)
+	if options.KeepEdits && err == nil && applied != nil && !bytes.Equal(applied, options.File.Text) {
+		return false, ErrFileChanged
+	}
+	return !bytes.Equal(applied, options.File.Text), nil // a note that cannot be read is replaced
 }
 
 // step is what becomes of one limit: a change, or the reason that it stays as it is.
@@ -115,6 +138,9 @@ func describe(c *enforce.Change) Change {
 	}
 	if c.Previous != nil {
 		change.Before = &c.Previous.Limit
+	}
+	if c.Next.Undo == nil && (c.Next.Source.Origin == FromSet || c.Next.Edited || c.Previous != nil && c.Previous.Limit.Equal(c.Next.Limit)) {
+		change.WasUntil = c.Previous.Until()
 	}
 	return change
 }

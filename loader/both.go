@@ -1,7 +1,9 @@
 package loader
 
 import (
+	"cmp"
 	"slices"
+	"time"
 
 	"github.com/nettb/nettb/internal/both"
 	"github.com/nettb/nettb/internal/enforce"
@@ -38,19 +40,16 @@ func (p *planner) couple(wishes []*wish) []*wish {
 	return wishes
 }
 
-// concernsBoth reports whether the limit had a quota for both directions, gets one, or is due to get one back.
+// concernsBoth reports whether the limit has a quota for both directions at any time, before or after the wish.
 func (w *wish) concernsBoth() bool {
-	if w.base != nil && w.base.Undo != nil && w.base.Undo.To != nil && both.HasQuota(w.base.Undo.To.Limit) {
-		return true
+	for _, wanted := range []*record.Wanted{w.base.Asked(), &w.wanted} {
+		for stage := range wanted.Stages() {
+			if both.HasQuota(stage.Limit) {
+				return true
+			}
+		}
 	}
-	return both.HasQuota(w.before()) || both.HasQuota(w.wanted.Limit)
-}
-
-func (w *wish) before() policy.Limit {
-	if w.base == nil {
-		return policy.Limit{}
-	}
-	return w.base.Limit
+	return false
 }
 
 // opposite returns a wish for the other direction to stay as it is.
@@ -77,37 +76,80 @@ func (p *planner) opposite(w *wish) *wish {
 	return other
 }
 
-// follow gives w the quotas for both directions that the leader is to have.
+// follow gives w the quotas for both directions that the leader is to have, now and after each trial
+// of either has ended. So each direction's trial keeps its own time.
 func (p *planner) follow(w, leader *wish, isAsked bool) error {
-	before, after, own := leader.before(), leader.wanted.Limit, w.wanted.Limit
+	before, own := leader.base.Asked(), w.wanted
 	if isAsked && w.Source.Origin != FromSet {
-		before = policy.Limit{} // a file states both limits whole, so neither takes anything off the other
+		before = nil // a file states both limits whole, so neither takes anything off the other
 	}
-	if w.wanted.Follows {
-		w.wanted = leader.wanted
-		w.wanted.Follows, own, before = true, both.Follower(after), policy.Limit{}
+	var undo *record.Undo
+	for _, start := range slices.Backward(stageStarts(before, &leader.wanted, &own)) {
+		stage, err := followStage(own.At(start), before.At(start), leader.wanted.At(start), leader.Source.Origin == FromSet)
+		if err == nil {
+			err = stage.Limit.Validate(w.Direction)
+		}
+		if err != nil {
+			return err
+		}
+		if stage.Undo = undo; undo != nil && undo.Follows && asksTheSame(&stage, undo.To) {
+			stage.Undo = cmp.Or(undo.To, new(record.Wanted)).Undo
+		}
+		w.wanted, undo = stage, &record.Undo{At: start, To: &stage, Follows: !start.Equal(own.TrialEnds())}
+		if isIdle(&stage) {
+			undo.To = nil
+		}
 	}
-	w.wanted.Limit = own.Clone()
-	if err := both.FollowQuotas(&w.wanted.Limit, before, after); err != nil {
-		return err
-	}
-	isChanged := !w.wanted.Limit.Equal(w.before())
-	if isChanged && !w.wanted.Follows && leader.Source.Origin == FromSet && w.wanted.Source.Origin != FromSet {
-		w.wanted.Edited = true
-	}
-	// A change for a time is undone in both directions, or stays in both.
-	if isChanged || w.wanted.Follows || !leader.base.Until().IsZero() {
-		w.wanted.Undo = leader.undo(w.base, p.KeepEdits)
-	}
-	for _, name := range both.ExemptOneWay(after, w.wanted.Limit) {
+	for _, name := range both.ExemptOneWay(leader.wanted.Limit, w.wanted.Limit) {
 		leader.warnings = append(leader.warnings, "rule "+name+" is exempt in this direction only, so the quota holds its answers; give the other direction an exempt rule too")
 	}
-	return w.wanted.Limit.Validate(w.Direction)
+	return nil
 }
 
-// isIdle reports whether the wish is for a follower with no quota left to follow, now or after an undo.
-func (w *wish) isIdle() bool {
-	return w.err == nil && w.wanted.Follows && !both.HasQuota(w.wanted.Limit) && (w.wanted.Undo == nil || w.wanted.Undo.To == nil)
+// stageStarts lists in order the zero time, which stands for now, and each time at which one of the limits is undone.
+func stageStarts(limits ...*record.Wanted) []time.Time {
+	starts := []time.Time{{}}
+	for _, limit := range limits {
+		for stage := range limit.Stages() {
+			if stage.Undo != nil {
+				starts = append(starts, stage.Undo.At)
+			}
+		}
+	}
+	slices.SortFunc(starts, time.Time.Compare)
+	return slices.CompactFunc(starts, time.Time.Equal)
+}
+
+// followStage keeps one stage of a limit in step with the other direction's, as that changes from before
+// to after. Each is nil for no limit.
+func followStage(own, before, after *record.Wanted, isByHand bool) (stage record.Wanted, err error) {
+	before, after = cmp.Or(before, new(record.Wanted)), cmp.Or(after, new(record.Wanted))
+	if own == nil || own.Follows {
+		stage = record.Wanted{Source: after.Source, Edited: after.Edited, Optional: after.Optional, Limit: both.Follower(after.Limit), Follows: true}
+		return stage, both.FollowQuotas(&stage.Limit, policy.Limit{}, after.Limit)
+	}
+	stage = *own
+	stage.Limit, stage.Patterns = own.Limit.Clone(), slices.Clone(own.Patterns)
+	err = both.FollowQuotas(&stage.Limit, before.Limit, after.Limit)
+	stage.Edited = own.Edited || isByHand && own.Source.Origin != FromSet && !stage.Limit.Equal(own.Limit)
+	for i := range stage.Patterns {
+		pattern := &stage.Patterns[i]
+		pattern.Limit = pattern.Limit.Clone()
+		err = cmp.Or(err, both.FollowQuotas(&pattern.Limit, patternLimit(before, pattern.Interface), patternLimit(after, pattern.Interface)))
+	}
+	return stage, err
+}
+
+func asksTheSame(stage, next *record.Wanted) bool {
+	if next == nil {
+		return stage.Follows && !both.HasQuota(stage.Limit)
+	}
+	return stage.Follows == next.Follows && stage.Limit.Equal(next.Limit)
+}
+
+// isIdle reports whether a limit is a follower with no quota left to follow, now or after an undo.
+func isIdle(w *record.Wanted) bool {
+	return w.Follows && !both.HasQuota(w.Limit) && (w.Undo == nil || w.Undo.To == nil)
 }
 
 func withIdle(unwanted, idle []record.Record) []record.Record {

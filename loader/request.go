@@ -47,6 +47,8 @@ type Request struct {
 	// Reread reads the subscribers' file anew, in place of any changes by hand. A request that is not
 	// FromSet does so in any case, unless it has KeepEdits.
 	Reread bool
+	// NamedBy, if set, is the pattern by which the caller has chosen Target. The edit then holds for that pattern too.
+	NamedBy policy.Target
 }
 
 func (r Request) check() error {
@@ -106,7 +108,20 @@ type ApplyOptions struct {
 	KeepGoing bool
 	// SkipSweep leaves out the Sweep that otherwise follows, whose time grows with the number of limits.
 	SkipSweep bool
+	// File, if set, is the config file that the requests come from, which Apply notes for
+	// [Loader.AppliedText]. With KeepEdits it fails with ErrFileChanged instead, if another text has been applied.
+	File *ConfigFile
 }
+
+// ConfigFile is one version of a config file.
+type ConfigFile struct {
+	// Path is absolute.
+	Path string
+	Text []byte
+}
+
+// ErrFileChanged means that another version of a config file has been applied.
+var ErrFileChanged = errors.New("another version of the file has been applied")
 
 // Action is what a change does to a limit.
 type Action = enforce.Action
@@ -136,6 +151,8 @@ type Change struct {
 	Subscribers SubscriberChanges
 	// Until is when the change is undone, or zero.
 	Until time.Time
+	// WasUntil is set if the change makes a trial stay. It is when that would have been undone.
+	WasUntil time.Time
 	// Err is why, under KeepGoing, the target was left as it was.
 	Err error
 }

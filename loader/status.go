@@ -73,6 +73,18 @@ type Status struct {
 // IsGone reports whether the limit is broken because the interfaces that it was on are no longer there.
 func (s *Status) IsGone() bool { return s.report != nil && s.report.IsGone }
 
+// Stays returns what is left of the limit once its trial, if it has one, has ended. It is nil if nothing is.
+func (s *Status) Stays() *Wanted {
+	if s.report == nil {
+		return nil
+	}
+	return s.report.Revision.Asked().Stays()
+}
+
+// Wanted is what was asked for: a Limit, and the Patterns that have named its interface. Follows is
+// set if it is there only for the other direction's quota-both.
+type Wanted = record.Wanted
+
 // Memory returns the bytes of kernel memory that the limit's programs and maps take now. It needs
 // CAP_SYS_ADMIN.
 func (s *Status) Memory() (uint64, error) {

@@ -18,6 +18,8 @@ type wish struct {
 	index     int
 	isPattern bool
 	at        target.Location
+	// patterns are those of all the requests that name the location.
+	patterns []namingPattern
 
 	rec record.Record
 	// previous is the revision in force, and base the one that the request starts from. Both may be nil.
@@ -42,7 +44,7 @@ func plan(s *enforce.Session, requests []Request, options ApplyOptions) (steps [
 		w.err = p.want(w)
 	}
 	for _, w := range p.couple(wishes) {
-		if w.isIdle() {
+		if w.err == nil && isIdle(&w.wanted) {
 			if w.rec.Exists() {
 				idle = append(idle, w.rec)
 			}
@@ -60,7 +62,7 @@ func plan(s *enforce.Session, requests []Request, options ApplyOptions) (steps [
 // locateAll returns one wish for each limit, and a failed step for each request that is refused.
 // An exact name beats a pattern, and an earlier pattern a later one.
 func locateAll(s *enforce.Session, requests []Request) (wishes []*wish, refused []*step) {
-	wishFor := map[record.ID]int{}
+	wishFor, patterns := map[record.ID]int{}, map[record.ID][]namingPattern{}
 	for index, request := range requests {
 		request.Source.Origin = cmp.Or(request.Source.Origin, FromSet)
 		isPattern := s.IsPattern(request.Target)
@@ -68,6 +70,9 @@ func locateAll(s *enforce.Session, requests []Request) (wishes []*wish, refused 
 		found, err := request.locate(s)
 		for _, at := range found {
 			at.ID = at.ID.Of(s.Store.Owner)
+			if isPattern || request.NamedBy != (policy.Target{}) {
+				patterns[at.ID] = append(patterns[at.ID], namingPattern{cmp.Or(request.NamedBy, request.Target).Interface, index, request.Edit})
+			}
 			switch i, isKnown := wishFor[at.ID]; {
 			case !isKnown:
 				wishFor[at.ID], wishes = len(wishes), append(wishes, &wish{Request: request, index: index, isPattern: isPattern, at: at})
@@ -81,6 +86,9 @@ func locateAll(s *enforce.Session, requests []Request) (wishes []*wish, refused 
 		if err != nil {
 			refused = append(refused, &step{target: request.Target, direction: request.Direction, err: &RequestError{index, err}})
 		}
+	}
+	for _, w := range wishes {
+		w.patterns = patterns[w.at.ID]
 	}
 	return wishes, refused
 }
@@ -117,12 +125,17 @@ func (p *planner) want(w *wish) (err error) {
 		return err
 	}
 	w.wanted, w.warnings, err = w.revise(w.base, p.KeepEdits)
+	if err != nil || w.base != nil && w.yieldsTo(w.base, p.KeepEdits) {
+		return err
+	}
+	w.wanted.Patterns = w.revisePatterns()
 	w.wanted.Undo = w.undo(w.base, p.KeepEdits)
 	w.wanted.Rereads = w.Reread || w.Source.Origin != FromSet && !p.KeepEdits
-	if w.base != nil && w.Source.Origin == FromSet && w.wanted.Limit.Equal(w.base.Limit) {
+	// A follower becomes a limit of its own if it is edited, or outlasts the trial that made it.
+	if w.base != nil && w.Source.Origin == FromSet && w.wanted.Limit.Equal(w.base.Limit) && w.wanted.Undo == w.base.Undo {
 		w.wanted.Follows = w.base.Follows
 	}
-	return err
+	return nil
 }
 
 func (p *planner) change(w *wish) (*enforce.Change, error) {
@@ -164,12 +177,7 @@ func (w *wish) revise(base *record.Revision, keepEdits bool) (wanted record.Want
 	if err := w.Edit(&wanted.Limit); err != nil {
 		return wanted, nil, err
 	}
-	if file := &wanted.Limit.Subscribers.File; *file != "" {
-		if *file, err = filepath.Abs(*file); err != nil {
-			return wanted, nil, err
-		}
-	}
-	if err := wanted.Limit.Validate(w.Direction); err != nil {
+	if err := cmp.Or(resolveFiles(&wanted.Limit), wanted.Limit.Validate(w.Direction)); err != nil {
 		return wanted, nil, err
 	}
 	if base == nil || base.Source.Origin == w.Source.Origin && w.Source.File != "-" {
@@ -186,12 +194,20 @@ func (w *wish) revise(base *record.Revision, keepEdits bool) (wanted record.Want
 	return wanted, warnings, nil
 }
 
+// resolveFiles makes the limit's paths absolute, as another process may read them.
+func resolveFiles(limit *policy.Limit) (err error) {
+	if file := &limit.Subscribers.File; *file != "" {
+		*file, err = filepath.Abs(*file)
+	}
+	return err
+}
+
 // undo says when the wish is undone. One that only keeps a limit in force leaves its time running.
 func (w *wish) undo(base *record.Revision, keepEdits bool) *record.Undo {
 	switch {
 	case w.For > 0:
 		return base.UndoAfter(w.For)
-	case base != nil && (w.yieldsTo(base, keepEdits) || keepEdits && w.Source.Origin == FromSet):
+	case base != nil && keepEdits:
 		return base.Undo
 	default:
 		return nil
@@ -204,7 +220,7 @@ func (w *wish) yieldsTo(base *record.Revision, keepEdits bool) bool {
 	switch {
 	case w.Source.Origin == FromSet:
 		return false
-	case keepEdits && (base.Edited || held.Origin == FromSet):
+	case keepEdits && (base.Edited || held.Origin == FromSet || !base.TrialEnds().IsZero()):
 		return true
 	case w.Source.Origin == FromLabel || w.Source.Origin == FromAnnotation:
 		return held.Origin == FromFile

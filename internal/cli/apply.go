@@ -102,6 +102,9 @@ func applyFile(ctx context.Context, l *loader.Loader, file *config.File, flags a
 		})
 	}
 	options := loader.ApplyOptions{DryRun: flags.dryRun}
+	if file.Path != "-" {
+		options.File = &loader.ConfigFile{Path: file.Path, Text: file.Text}
+	}
 	if flags.prune {
 		options.Prune = &source
 	}

@@ -140,6 +140,10 @@ func (a *app) printChange(change loader.Change, isDryRun bool) error {
 
 func (a *app) printWarnings(change loader.Change) {
 	warnings := change.Warnings
+	if left := time.Until(change.WasUntil).Round(time.Second); !change.WasUntil.IsZero() {
+		warnings = append([]string{fmt.Sprintf(
+			"its trial now stays, and is not undone in %s; to change a limit and keep the timer, give `set` --for %[1]s as well", max(left, time.Second))}, warnings...)
+	}
 	if more := len(warnings) - mostLines; more > 0 {
 		warnings = append(warnings[:mostLines:mostLines], fmt.Sprint("and ", display.Plural(more, "more warning")))
 	}

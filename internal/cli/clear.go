@@ -66,7 +66,7 @@ func (a *app) clear(ctx context.Context, args []string, flags clearFlags) ([]loa
 	}
 	limits = slices.DeleteFunc(limits, func(limit loader.Status) bool { return !flags.includes(limit.Direction) })
 	if len(flags.rules) > 0 {
-		requests := withoutRules(limits, flags.rules)
+		requests := withoutRules(targets[0], limits, flags.rules)
 		if err := a.confirm(ctx, dryRunOf(ctx, l, requests)); err != nil {
 			return nil, err
 		}
@@ -106,7 +106,7 @@ func (a *app) sparePods(limits []loader.Status) []loader.Status {
 }
 
 // withoutRules asks to remove the named rules from those limits that have one.
-func withoutRules(limits []loader.Status, names []string) (requests []loader.Request) {
+func withoutRules(target policy.Target, limits []loader.Status, names []string) (requests []loader.Request) {
 	isNamed := func(rule policy.Rule) bool { return slices.Contains(names, rule.Name) }
 	edit := func(limit *policy.Limit) error {
 		limit.Rules = slices.DeleteFunc(limit.Rules, isNamed)
@@ -114,7 +114,11 @@ func withoutRules(limits []loader.Status, names []string) (requests []loader.Req
 	}
 	for _, limit := range limits {
 		if slices.ContainsFunc(limit.Limit.Rules, isNamed) {
-			requests = append(requests, loader.Request{Target: limit.Target, Direction: limit.Direction, Edit: edit, Optional: limit.Optional})
+			request := loader.Request{Target: limit.Target, Direction: limit.Direction, Edit: edit, Optional: limit.Optional}
+			if target.IsPattern() {
+				request.NamedBy = target
+			}
+			requests = append(requests, request)
 		}
 	}
 	return requests

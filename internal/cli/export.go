@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -9,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/nettb/nettb/internal/config"
+	"github.com/nettb/nettb/internal/target"
 	"github.com/nettb/nettb/loader"
 	"github.com/nettb/nettb/policy"
 )
@@ -17,7 +19,8 @@ func (a *app) exportCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "export",
 		Short: "Print the limits as a config file",
-		Long: `Print all limits as a config file that nettb apply and nettb serve read.
+		Long: `Print the limits that stay as a config file that nettb apply and nettb serve read. A trial with --for
+is left out, and interfaces that were named by a pattern are written as that pattern.
 A limit that waits for its target, or has lost it, is marked optional.`,
 		Example: `  nettb export >/etc/nettb/nettb.yaml`,
 		Args:    cobra.NoArgs,
@@ -37,27 +40,60 @@ A limit that waits for its target, or has lost it, is marked optional.`,
 
 // entriesOf names in its error the limits that a file cannot hold.
 func (a *app) entriesOf(limits []loader.Status) (entries []config.Entry, omissions error) {
+	patterns, isWritten := patternsOf(limits), map[string]bool{}
 	for _, limit := range limits {
-		name := limitName(limit.Target, limit.Direction)
+		name, stays := limitName(limit.Target, limit.Direction), limit.Stays()
 		target, err := typeable(limit.Target)
 		switch {
 		case limit.IsUnreadable:
 			omissions = errors.Join(omissions, fmt.Errorf("%s is left out: %s", name, limit.Reason))
 			continue
-		case err != nil:
-			omissions = errors.Join(omissions, fmt.Errorf("%s is left out, as a file cannot hold its name; write a pattern for it", name))
-			continue
-		case slices.ContainsFunc(entries, func(e config.Entry) bool { return e.Target == target && e.Direction == limit.Direction }):
-			omissions = errors.Join(omissions, fmt.Errorf("a second limit named %s is left out; `nettb status` shows both", name))
-			continue
 		case limit.State == loader.Broken:
 			a.warnf("%s is broken: %s", name, limit.Reason)
 		}
-		entries = append(entries, config.Entry{
-			Target: target, Direction: limit.Direction, Optional: limit.Optional || limit.IsGone(), Limit: limit.Limit,
-		})
+		if !limit.Until.IsZero() {
+			a.warnf("%s is on trial; the file has what stays after that", name)
+		}
+		switch {
+		case stays == nil || stays.Follows || isAsPatternAsks(limit, patterns):
+		case err != nil:
+			omissions = errors.Join(omissions, fmt.Errorf("%s is left out, as a file cannot hold its name; write a pattern for it", name))
+		case isWritten[name]:
+			omissions = errors.Join(omissions, fmt.Errorf("a second limit named %s is left out; `nettb status` shows both", name))
+		default:
+			isWritten[name] = true
+			entries = append(entries, config.Entry{
+				Target: target, Direction: limit.Direction, Optional: stays.Optional || limit.IsGone(), Limit: stays.Limit,
+			})
+		}
 	}
-	return entries, omissions
+	return append(entries, slices.DeleteFunc(patterns, func(e config.Entry) bool { return isWritten[limitName(e.Target, e.Direction)] })...), omissions
+}
+
+// patternsOf returns an entry for each pattern that has named a limit that stays, the strongest first.
+func patternsOf(limits []loader.Status) (entries []config.Entry) {
+	ranks := map[string]int64{}
+	for _, limit := range limits {
+		for _, pattern := range cmp.Or(limit.Stays(), new(loader.Wanted)).Patterns {
+			entry := config.Entry{Target: limit.Target, Direction: limit.Direction, Limit: pattern.Limit}
+			entry.Target.Interface = pattern.Interface
+			if _, isKnown := ranks[limitName(entry.Target, entry.Direction)]; !isKnown {
+				ranks[limitName(entry.Target, entry.Direction)], entries = pattern.Rank, append(entries, entry)
+			}
+		}
+	}
+	slices.SortStableFunc(entries, func(a, b config.Entry) int {
+		return cmp.Compare(ranks[limitName(a.Target, a.Direction)], ranks[limitName(b.Target, b.Direction)])
+	})
+	return entries
+}
+
+// isAsPatternAsks reports whether the first pattern that matches a limit's interface gives it that very limit.
+func isAsPatternAsks(limit loader.Status, patterns []config.Entry) bool {
+	i := slices.IndexFunc(patterns, func(e config.Entry) bool {
+		return e.Direction == limit.Direction && (e.Target == limit.Target || limit.State != loader.Pending && target.Covers(e.Target, limit.Target))
+	})
+	return i >= 0 && patterns[i].Limit.Equal(limit.Stays().Limit)
 }
 
 var escapeWildcards = strings.NewReplacer(`\`, `\\`, "[", `\[`, "*", `\*`, "?", `\?`)

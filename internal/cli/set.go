@@ -61,9 +61,6 @@ and its traffic also spends the target's --rate.
 		changes, err := a.set(cmd.Context(), request, isDryRun)
 		return a.report(changes, err, reportOptions{isDryRun: isDryRun, detail: func(change loader.Change) error {
 			err := a.printOutcome(change, flags.rule.texts)
-			if change.Action == loader.Updated && change.Until.IsZero() && change.Before.Equal(*change.After) && !request.Reread {
-				a.printf("  It stays, and is not undone.")
-			}
 			a.printTimeLeft(change.Target, change.Direction, change.Until)
 			return err
 		}})

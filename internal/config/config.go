@@ -35,6 +35,7 @@ type Entry struct {
 type File struct {
 	Name    string // as given, for messages
 	Path    string // absolute, or "-" for standard input
+	Text    []byte // as it was read
 	Entries []Entry
 }
 
@@ -86,5 +87,5 @@ func Parse(name string, data []byte) (*File, error) {
 			}
 		}
 	}
-	return &File{Name: name, Path: path, Entries: entries}, nil
+	return &File{Name: name, Path: path, Text: data, Entries: entries}, nil
 }

@@ -74,7 +74,7 @@ func (s *Session) apply(c *Change) (err error) {
 		}
 	case c.Action != Unchanged:
 		err = s.save(c.Record, now, nil)
-	case was.Source != now.Source || was.Edited != now.Edited || was.Optional != now.Optional || was.Follows != now.Follows || c.isRenamed:
+	case !was.Equal(now.Asked()) || c.isRenamed || c.Failure != "":
 		kept := *was
 		kept.Wanted = now.Wanted
 		err = s.save(c.Record, &kept, nil)
@@ -120,7 +120,7 @@ func (s *Session) commit(c *Change) error {
 }
 
 func (s *Session) save(rec record.Record, current, next *record.Revision) error {
-	rec.Current, rec.Next, rec.Clearing = current, next, false
+	rec.Current, rec.Next, rec.Clearing, rec.Failure = current, next, false, ""
 	return s.Store.Save(rec)
 }
 

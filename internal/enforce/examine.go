@@ -17,6 +17,9 @@ import (
 // How long to keep examining a limit that looks broken while a writer is at work.
 const patience, patiencePoll = 10 * time.Second, 5 * time.Millisecond
 
+// undoGrace is how long an undo may take before its limit counts as broken.
+const undoGrace = 10 * time.Second
+
 // Report is a limit, and what the kernel holds of it.
 type Report struct {
 	Record record.Record
@@ -72,7 +75,22 @@ func (s *Session) report(rec record.Record) (*Report, error) {
 	if report.Fault != "" && rec.IsUnfinished() {
 		report.Fault = "a change was interrupted; the next command that writes finishes it"
 	}
+	report.Fault = cmp.Or(leftUndone(rec, rev), report.Fault)
 	return report, err
+}
+
+// leftUndone says what a writer should have done to a limit by now, and has not.
+func leftUndone(rec record.Record, rev *record.Revision) string {
+	switch late := time.Since(rev.Until()).Round(time.Second); {
+	case rev.IsOverdue() && rec.Failure != "":
+		return fmt.Sprintf("its trial ended %s ago, and cannot be undone: %s; mend that, or set or clear the limit", late, rec.Failure)
+	case rev.IsOverdue() && late > undoGrace:
+		return fmt.Sprintf("its trial ended %s ago, and has not been undone; any nettb command as root does that", late)
+	case rec.Failure != "":
+		return "an earlier change cannot be finished: " + rec.Failure
+	default:
+		return ""
+	}
 }
 
 // examine asks each part whether the kernel holds it. It fails only if it may not look.

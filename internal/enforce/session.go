@@ -35,14 +35,6 @@ func Read(ctx context.Context, store record.Store, engine target.Engine, work fu
 	})
 }
 
-type premiseKey struct{}
-
-// WithPremise makes Write run check once it has shut other writers out. An error from check ends
-// the write with nothing changed. Check may read the state, but must not write it.
-func WithPremise(ctx context.Context, check func() error) context.Context {
-	return context.WithValue(ctx, premiseKey{}, check)
-}
-
 // Write runs work as the state folder's only writer.
 func Write(ctx context.Context, store record.Store, engine target.Engine, work func(*Session) error) error {
 	if err := NeedAdmin(); err != nil {
@@ -53,11 +45,6 @@ func Write(ctx context.Context, store record.Store, engine target.Engine, work f
 		return err
 	}
 	defer unlock()
-	if check, has := ctx.Value(premiseKey{}).(func() error); has {
-		if err := check(); err != nil {
-			return err
-		}
-	}
 	return Read(ctx, store, engine, func(s *Session) error {
 		s.isWriter = true
 		return work(s)

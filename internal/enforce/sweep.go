@@ -7,11 +7,11 @@ import (
 )
 
 // Sweep finishes what killed commands have left, and removes the limits of targets that are gone.
-// It does not fail over one limit, which its status reports, as that would block work on the others.
+// It does not fail over one limit, as that would block work on the others. That limit's status says why.
 func (s *Session) Sweep() error {
 	ids, err := s.Store.EveryID()
 	for _, id := range ids {
-		_ = s.recover(s.Store.Load(id))
+		s.recoverOrNote(s.Store.Load(id))
 	}
 	return errors.Join(err, s.Store.ForgetPods(s.IsPodGone), s.Store.Tidy())
 }
@@ -22,8 +22,22 @@ func (s *Session) RecoverUnfinished() {
 	records, _ := s.Store.Everything()
 	for _, rec := range records {
 		if rec.IsUnfinished() || IsDue(s.Store, rec) {
-			_ = s.recover(rec)
+			s.recoverOrNote(rec)
 		}
+	}
+}
+
+// recoverOrNote keeps in the record why a limit could not be recovered, until it can be.
+func (s *Session) recoverOrNote(rec record.Record) {
+	failure := ""
+	if err := s.recover(rec); err != nil {
+		failure = err.Error()
+	} else if rec.Failure == "" {
+		return
+	}
+	if rec = s.Store.Load(rec.ID); rec.Latest() != nil && rec.Failure != failure {
+		rec.Failure = failure
+		_ = s.Store.Save(rec) // Examine finds the fault all the same, and lacks only its cause
 	}
 }
 
@@ -63,9 +77,9 @@ func (s *Session) recover(rec record.Record) error {
 }
 
 // retire frees what a limit has held on interfaces that are gone. It keeps the record if the
-// target may come back for it.
+// target may come back for it, or is back and unlimited, which the limit's status must go on showing.
 func (s *Session) retire(rec record.Record, rev *record.Revision) error {
-	if !s.MayReturn(rec.Target, rev) {
+	if !s.MayReturn(rec.Target, rev) && !s.IsRecreated(rec, rev) {
 		return s.Remove(rec)
 	}
 	if err := s.release(s.limit(rec), nil); err != nil || rec.Next == nil {

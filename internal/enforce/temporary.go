@@ -3,6 +3,7 @@ package enforce
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/nettb/nettb/internal/record"
 )
@@ -37,20 +38,26 @@ func (s *Session) yield(rec record.Record) error {
 	return s.apply(c)
 }
 
-// undo puts back what a limit was before the revision in force.
+// undo puts back what a limit was before the trials that have ended.
 func (s *Session) undo(rec record.Record, rev *record.Revision) error {
-	if rev.Undo.To == nil {
+	due := rev.At(time.Now())
+	if due == nil {
 		return s.Remove(rec)
 	}
+	wanted := *due
+	wanted.Undoes = true
 	at := s.Relocate(rec, rev)
 	if len(at.Sides) == 0 {
 		// Only the record is left, for when the target comes back.
 		restored := *rev
-		restored.Wanted = *rev.Undo.To
+		restored.Wanted = wanted
 		restored.AssignSlots(rev)
-		return s.save(rec, &restored, nil)
+		if err := s.save(rec, &restored, nil); err != nil {
+			return err
+		}
+		return s.recover(s.Store.Load(rec.ID))
 	}
-	c, err := s.Plan(rec, at, rev, *rev.Undo.To)
+	c, err := s.Plan(rec, at, rev, wanted)
 	if err == nil {
 		err = errors.Join(s.getReady(c), s.makeWay([]*Change{c}))
 	}

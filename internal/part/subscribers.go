@@ -1,7 +1,6 @@
 package part
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -42,9 +41,11 @@ func (subscribers) Plan(c *Change) (err error) {
 		return nil
 	}
 	c.Next.Subscribers.Side = asked.SideAt(c.Direction)
-	summary, err := roster.Of(c.Locator.Store, asked.File).Summary()
+	kept := roster.Of(c.Locator.Store, asked.File)
+	summary, err := kept.Summary()
 	isWhole := err == nil && (summary.State == datapath.TableReady || summary.State == datapath.TableEditing)
-	if previous := fileInUse(c.Previous); !c.Next.Rereads && (c.Next.IsPending() || isWhole && cmp.Or(previous, asked.File) == asked.File) {
+	isPutBack := err == nil && !isTrial(c.Next) && kept.IsOnTrial()
+	if !c.Next.Rereads && (c.Next.IsPending() || isWhole || isPutBack) {
 		if !c.Next.IsPending() {
 			warnOfNewSites(c)
 		}
@@ -56,7 +57,7 @@ func (subscribers) Plan(c *Change) (err error) {
 	}
 	c.Warnings = slices.Concat(c.Warnings, load.Warnings, siteWarnings(c.Next.Limit, c.Next.Subscribers.Side, load.Subscribers))
 	if !c.Next.IsPending() {
-		c.Load, c.ContentDiffers = load, load.IsNeeded
+		c.Load, c.ContentDiffers = load, load.IsNeeded || isPutBack
 	}
 	return nil
 }
@@ -129,18 +130,38 @@ func openRoster(c *Change, config *datapath.Config) (closeIt func(), err error) 
 	return func() { _ = table.Close() }, err
 }
 
-func (subscribers) Prepare(c *Change) error {
+func isTrial(rev *record.Revision) bool { return !rev.Asked().TrialEnds().IsZero() }
+
+func (subscribers) Prepare(c *Change) (err error) {
 	kept, hasOne := RosterOf(c.Locator.Store, c.Next)
-	switch previous := fileInUse(c.Previous); {
+	switch {
 	case !hasOne:
 		return nil
-	case c.Load == nil:
-		return kept.Mend()
-	case previous == fileInUse(c.Next):
-		return c.Load.Apply("")
-	default:
-		return c.Load.Apply(previous)
+	case isTrial(c.Next) && c.Load != nil:
+		err = c.Load.Try(c.ID)
+	case c.Load != nil || isTrial(c.Previous) && !isTrial(c.Next) && !c.Next.Undoes:
+		err = kept.EndTrial()
 	}
+	if err != nil {
+		return err
+	}
+	if c.Load != nil {
+		err = c.Load.Apply()
+	} else {
+		err = kept.Mend()
+	}
+	if previous, hadOne := RosterOf(c.Locator.Store, c.Previous); err == nil && hadOne && previous != kept {
+		return kept.Adopt(previous)
+	}
+	return err
+}
+
+// Release puts back the plans that the limit's trial has changed, once that is over. Other limits may share them.
+func (subscribers) Release(l *Limit, keep *record.Revision) error {
+	if isTrial(keep) {
+		return nil
+	}
+	return roster.UndoTrials(l.Locator.Store, l.ID)
 }
 
 func (subscribers) Examine(l *Limit, rev *record.Revision, found *Findings) error {
@@ -213,8 +234,10 @@ func saveRosters(store record.Store, all bool) (anyStays bool, _ error) {
 	for _, rec := range records {
 		mayNameAny = mayNameAny || rec.Damage != nil
 		for _, rev := range rec.Revisions() {
-			// The target may come back for its subscribers, of which some may have been set by hand.
-			isNamed[roster.Of(store, rev.Limit.Subscribers.File)] = true
+			// The target, or an undo, may come back for its subscribers, of which some may have been set by hand.
+			for stage := range rev.Stages() {
+				isNamed[roster.Of(store, stage.Limit.Subscribers.File)] = true
+			}
 		}
 	}
 	for _, kept := range rosters {

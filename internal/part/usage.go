@@ -157,7 +157,7 @@ func SaveUsage(store record.Store, all bool) error {
 		mayNeedAny = mayNeedAny || rec.Damage != nil
 		for _, rev := range rec.Revisions() {
 			// Keep the ledger: it knows the data folder, which the process that undoes a change may not.
-			keepsLedger = keepsLedger || bringsQuotaBack(rev.Undo)
+			keepsLedger = keepsLedger || bringsQuotaBack(rev)
 			for _, quota := range Quotas(rev) {
 				isNeeded[quota.Meter] = true
 			}
@@ -166,11 +166,12 @@ func SaveUsage(store record.Store, all bool) error {
 	return errors.Join(failure, ledger.Of(store).Save(func(meter string) bool { return mayNeedAny || isNeeded[meter] }, keepsLedger))
 }
 
-func bringsQuotaBack(undo *record.Undo) bool {
-	if undo == nil || undo.To == nil {
-		return false
+func bringsQuotaBack(rev *record.Revision) bool {
+	for stage := range rev.Stages() {
+		hasQuota := !stage.Limit.Quota.IsZero() || slices.ContainsFunc(stage.Limit.Rules, func(rule policy.Rule) bool { return !rule.Quota.IsZero() })
+		if stage != rev.Asked() && (hasQuota || !stage.Limit.Subscribers.IsZero()) {
+			return true
+		}
 	}
-	limit := undo.To.Limit
-	return !limit.Quota.IsZero() || !limit.Subscribers.IsZero() ||
-		slices.ContainsFunc(limit.Rules, func(rule policy.Rule) bool { return !rule.Quota.IsZero() })
+	return false
 }

@@ -26,6 +26,8 @@ type Record struct {
 	Next *Revision `json:"next,omitempty"`
 	// Clearing is written before a removal.
 	Clearing bool `json:"clearing,omitempty"`
+	// Failure is why the last try to undo, finish or remove the limit has failed, if it has.
+	Failure string `json:"failure,omitempty"`
 
 	ID ID `json:"-"`
 	// Damage is why the record cannot be used. It then has no revisions.

@@ -54,12 +54,16 @@ type Wanted struct {
 	// Optional lets the target be absent.
 	Optional bool         `json:"optional,omitempty"`
 	Limit    policy.Limit `json:"limit"`
+	// Patterns are those that have named the interface.
+	Patterns []Pattern `json:"patterns,omitempty"`
 	// Undo is set if it was asked for only for a time.
 	Undo *Undo `json:"undo,omitempty"`
 	// Follows is set if the limit is there only for a quota that the other direction has for both.
 	Follows bool `json:"follows,omitempty"`
 	// Rereads asks one change to read the subscribers' file anew.
 	Rereads bool `json:"-"`
+	// Undoes tells one change that it ends a trial, and does not make that stay.
+	Undoes bool `json:"-"`
 }
 
 // Slot ties a rule to its counters and its bucket in the kernel.
@@ -199,10 +203,12 @@ func (r *Revision) isWhole(direction policy.Direction) bool {
 			return false
 		}
 	}
-	if r.Undo != nil && r.Undo.To != nil && r.Undo.To.Limit.Validate(direction) != nil {
-		return false
+	for stage := range r.Stages() {
+		if stage.Limit.Validate(direction) != nil {
+			return false
+		}
 	}
 	main := r.Part(ProgramPart)
 	isPlaced := main == nil && r.IsPending() || main != nil && len(main.Hooks) > 0 && !r.IsPending()
-	return isPlaced && len(r.Slots) == len(r.Limit.Rules) && r.Limit.Validate(direction) == nil
+	return isPlaced && len(r.Slots) == len(r.Limit.Rules)
 }

@@ -25,11 +25,14 @@ type Store struct {
 	Owner  Owner
 	limits state.Shelf[stored]
 	pods   state.Shelf[Pod]
+	files  state.Shelf[applied]
 }
 
 // NewStore returns the store in a folder. It touches nothing yet.
 func NewStore(dir state.Dir) Store {
-	return Store{Dir: dir, limits: state.ShelfIn[stored](dir, "limits"), pods: state.ShelfIn[Pod](dir, "pods")}
+	return Store{
+		Dir: dir, limits: state.ShelfIn[stored](dir, "limits"), pods: state.ShelfIn[Pod](dir, "pods"), files: state.ShelfIn[applied](dir, "files"),
+	}
 }
 
 // PinsOf returns a limit's folder on the bpffs.
@@ -115,4 +118,4 @@ func (s Store) Save(rec Record) error {
 func (s Store) Delete(id ID) error { return s.limits.Delete(string(id)) }
 
 // Tidy removes what a writer that was killed has half written. It needs the lock.
-func (s Store) Tidy() error { return errors.Join(s.limits.Tidy(), s.pods.Tidy()) }
+func (s Store) Tidy() error { return errors.Join(s.limits.Tidy(), s.pods.Tidy(), s.files.Tidy()) }

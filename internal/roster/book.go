@@ -30,6 +30,14 @@ func (e entry) name() string {
 	return name
 }
 
+// planLine is empty if the name has no plan.
+func (e entry) planLine() string {
+	if e.removed != 0 {
+		return ""
+	}
+	return e.line
+}
+
 // book has what the kernel need not know of subscribers, in a folder of the state folder. Each of
 // its files is replaced in one step, so readers need no lock.
 type book struct {

@@ -25,6 +25,7 @@ type Load struct {
 
 	roster Roster
 	book   *book
+	before Summary
 	// changed has the new line of each subscriber that differs, by its index in the file.
 	changed []change
 	removed []entry
@@ -32,8 +33,8 @@ type Load struct {
 }
 
 type change struct {
-	index int
-	line  string
+	index        int
+	before, line string
 }
 
 // Loads are those of one operation, by path. Limits that name one file share its Load.
@@ -62,7 +63,7 @@ func (loads Loads) Read(store record.Store, path string) (*Load, error) {
 	if err != nil {
 		return nil, err
 	}
-	load.File = file
+	load.File, load.before = file, summary
 	names := load.compare()
 	load.IsNeeded = load.Difference != Difference{} || summary.State != datapath.TableReady || summary.Edits > 0 || summary.Names != names
 	loads[path] = load
@@ -91,7 +92,7 @@ func (l *Load) compare() (names uint32) {
 		default:
 			continue
 		}
-		l.changed = append(l.changed, change{i, line})
+		l.changed = append(l.changed, change{i, old.planLine(), line})
 	}
 	for e := range l.book.all {
 		if names++; e.removed == 0 && !isListed[e.row] {
@@ -103,12 +104,11 @@ func (l *Load) compare() (names uint32) {
 }
 
 // Apply makes the roster list the file's subscribers, after Open. It touches only those that differ.
-// A new roster starts with the counts that were saved, and takes over those of the roster of
-// previousFile, if that is given and still there.
-func (l *Load) Apply(previousFile string) error {
+// A new roster starts with the counts that were saved.
+func (l *Load) Apply() error {
 	changing.Lock()
 	defer changing.Unlock()
-	if previousFile == "" && (l.isDone || !l.IsNeeded) {
+	if l.isDone || !l.IsNeeded {
 		return nil
 	}
 	return l.roster.withCalendar(func(v *view) error {
@@ -117,19 +117,30 @@ func (l *Load) Apply(previousFile string) error {
 		if err := d.recount(); err != nil {
 			return err
 		}
-		if !l.isDone {
-			l.enter(d)
-		}
-		if previousFile != "" {
-			accounts, err := Of(l.roster.store, previousFile).accounts()
-			if err != nil && !errors.Is(err, os.ErrNotExist) {
-				return err
-			}
-			d.adopt(accounts)
-		}
+		l.enter(d)
 		err := d.commit(datapath.TableLoading)
 		l.isDone = err == nil
 		return err
+	})
+}
+
+// Adopt takes over the counts of another roster, if that is still there.
+func (r Roster) Adopt(other Roster) error {
+	changing.Lock()
+	defer changing.Unlock()
+	accounts, err := other.accounts()
+	if errors.Is(err, os.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return r.withCalendar(func(v *view) error {
+		d := newDraft(v)
+		if err := d.recount(); err != nil {
+			return err
+		}
+		d.adopt(accounts)
+		return d.commit(datapath.TableEditing)
 	})
 }
 

@@ -94,7 +94,7 @@ func (r Roster) Summary() (summary Summary, err error) {
 
 // Drop removes the table and the book. Saved counts stay.
 func (r Roster) Drop() error {
-	if err := os.RemoveAll(r.book().dir); err != nil {
+	if err := errors.Join(r.EndTrial(), os.RemoveAll(r.book().dir)); err != nil {
 		return err
 	}
 	return os.RemoveAll(r.pins())

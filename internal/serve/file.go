@@ -1,13 +1,11 @@
 package serve
 
 import (
+	"bytes"
 	"context"
 	"errors"
-	"os"
-	"slices"
 
 	"github.com/nettb/nettb/internal/config"
-	"github.com/nettb/nettb/internal/enforce"
 	"github.com/nettb/nettb/loader"
 	"github.com/nettb/nettb/policy"
 )
@@ -34,49 +32,18 @@ func requestsOf(file *config.File, isWanted func(policy.Target) bool) (requests 
 
 func everyTarget(policy.Target) bool { return true }
 
-// applyFile applies the entries for the wanted targets. Between reloads it first makes sure, as the
-// only writer, that they would not undo a newer version of the file that was applied by hand.
+// applyFile applies the entries for the wanted targets. Between reloads it never undoes another
+// version of the file that was applied by hand, and takes that up instead.
 func (s *service) applyFile(ctx context.Context, isWanted func(policy.Target) bool, options loader.ApplyOptions) error {
-	checked := enforce.WithPremise(ctx, func() error {
-		if options.KeepEdits && s.adoptAppliedFile(ctx) {
-			return errSuperseded
-		}
-		return nil
-	})
-	err := s.apply(checked, requestsOf(s.File, isWanted), options)
-	if errors.Is(err, errSuperseded) {
-		return s.applyFile(ctx, isWanted, options)
-	}
-	return err
-}
-
-// restorePending puts back, as pending, a limit that was swept because its interface went during
-// a pass. The next pass would otherwise conclude that it was pruned by hand. One that was already
-// pending before the sweep is never swept, so if that is gone, it was pruned.
-func (s *service) restorePending(ctx context.Context, beforeSweep []loader.Status) error {
-	changes, _ := s.Loader.Apply(ctx, requestsOf(s.File, everyTarget), loader.ApplyOptions{DryRun: true, KeepEdits: true, KeepGoing: true})
-	isSwept := func(target policy.Target) bool {
-		return slices.ContainsFunc(changes, func(c loader.Change) bool { return c.Target == target && c.Pending && c.Action == loader.Created }) &&
-			!slices.ContainsFunc(beforeSweep, func(limit loader.Status) bool { return limit.Target == target && limit.State == loader.Pending })
-	}
-	return s.apply(ctx, requestsOf(s.File, isSwept), loader.ApplyOptions{KeepEdits: true})
-}
-
-// savedVersion returns the file as it is saved, if that is valid and has other entries than are served.
-func (s *service) savedVersion() *config.File {
 	if s.File == nil {
 		return nil
 	}
-	info, err := os.Stat(s.File.Name)
-	if err != nil || !info.Mode().IsRegular() || info.ModTime().Equal(s.fileCheckedAt) {
-		return nil
+	options.File = &loader.ConfigFile{Path: s.File.Path, Text: s.File.Text}
+	err := s.apply(ctx, requestsOf(s.File, isWanted), options)
+	if errors.Is(err, loader.ErrFileChanged) && s.adoptAppliedFile(ctx) {
+		return s.applyFile(ctx, isWanted, options)
 	}
-	saved, err := config.Load(s.File.Name, nil)
-	if err != nil || slices.EqualFunc(saved.Entries, s.File.Entries, isSameEntry) {
-		s.fileCheckedAt = info.ModTime()
-		return nil
-	}
-	return saved
+	return err
 }
 
 func (s *service) reload(ctx context.Context) error {
@@ -98,67 +65,19 @@ func (s *service) reload(ctx context.Context) error {
 
 // adoptAppliedFile takes up a new version of the file that `nettb apply` has put in force, which
 // the service would otherwise undo. A version that has only been saved waits for a reload.
-func (s *service) adoptAppliedFile(ctx context.Context) (adopted bool) {
-	saved := s.savedVersion()
-	if saved == nil {
+func (s *service) adoptAppliedFile(context.Context) (adopted bool) {
+	if s.File == nil {
 		return false
 	}
-	ifKept, ifAdopted := s.dryRun(ctx, s.File), s.dryRun(ctx, saved)
-	adopted = showsChange(ifKept, ifAdopted) || showsPruning(ifKept, ifAdopted)
-	if adopted {
-		s.Log.Info("took up the new version of the file, which was applied by hand", "file", saved.Path)
-		s.File = saved
+	text, err := s.Loader.AppliedText(s.File.Path)
+	if s.journal.report(err); text == nil || bytes.Equal(text, s.File.Text) {
+		return false
 	}
-	return adopted
-}
-
-// showsChange reports whether some limit is as only the new version asks.
-func showsChange(ifKept, ifAdopted actions) bool {
-	for name, action := range ifKept {
-		if (action == loader.Updated || action == loader.Removed) && ifAdopted[name] == loader.Unchanged {
-			return true
-		}
+	file, err := config.Parse(s.File.Name, text)
+	if s.journal.report(err); err != nil {
+		return false
 	}
-	return false
-}
-
-// showsPruning reports whether a limit that only the old version asks for is gone, while the new
-// version has nothing of its own left to do.
-func showsPruning(ifKept, ifAdopted actions) bool {
-	for name, action := range ifAdopted {
-		if action == loader.Removed || action != loader.Unchanged && action != ifKept[name] {
-			return false
-		}
-	}
-	for name, action := range ifKept {
-		// A container's labels may have taken the entry's place, which makes it an update.
-		if _, isWanted := ifAdopted[name]; !isWanted && (action == loader.Created || action == loader.Updated) {
-			return true
-		}
-	}
-	return false
-}
-
-func isSameEntry(a, b config.Entry) bool {
-	return a.Target == b.Target && a.Direction == b.Direction && a.Limit.Equal(b.Limit)
-}
-
-type limitName struct {
-	target    policy.Target
-	direction policy.Direction
-}
-
-type actions map[limitName]loader.Action
-
-// dryRun says what a full pass would do to each limit, given this version of the file.
-func (s *service) dryRun(ctx context.Context, file *config.File) actions {
-	options := loader.ApplyOptions{DryRun: true, KeepEdits: true, KeepGoing: true, Prune: sourceOf(file)}
-	changes, _ := s.Loader.Apply(ctx, requestsOf(file, everyTarget), options) // the pass itself reports a failure
-	found := actions{}
-	for _, change := range changes {
-		if change.Err == nil {
-			found[limitName{change.Target, change.Direction}] = change.Action
-		}
-	}
-	return found
+	s.Log.Info("took up the new version of the file, which was applied by hand", "file", file.Path)
+	s.File = file
+	return true
 }

@@ -51,11 +51,6 @@ func (s *service) fullPass(ctx context.Context, edits edits) error {
 			return err
 		}
 	}
-	if s.savedVersion() != nil {
-		if err := s.restorePending(ctx, limits); err != nil {
-			return err
-		}
-	}
 	s.journal.endRound()
 	return nil
 }

@@ -57,8 +57,6 @@ type service struct {
 	journal journal
 	rules   ruleWatch
 	quotas  quotaWatch
-	// fileCheckedAt is the file's time of change when it was last found to hold nothing new.
-	fileCheckedAt time.Time
 	// links has the names of interfaces that have come or gone, and arrivals the workloads that have come.
 	links    chan string
 	arrivals chan arrival

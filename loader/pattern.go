@@ -1,0 +1,54 @@
+package loader
+
+import (
+	"slices"
+	"time"
+
+	"github.com/nettb/nettb/internal/record"
+	"github.com/nettb/nettb/policy"
+)
+
+// namingPattern is a request that has named an interface by a pattern.
+type namingPattern struct {
+	text  string
+	index int
+	edit  func(*policy.Limit) error
+}
+
+// revisePatterns works out what the patterns that name the wish's interface ask for. A file states
+// them anew, in its order. One that is typed is edited as a limit is, and beats those before it.
+func (w *wish) revisePatterns() (patterns []record.Pattern) {
+	var base *record.Wanted
+	if w.base != nil && w.Source.Origin == FromSet {
+		base, patterns = w.base.Asked(), slices.Clone(w.base.Patterns)
+	}
+	for _, named := range w.patterns {
+		pattern := record.Pattern{Interface: named.text, Limit: patternLimit(base, named.text).Clone(), Rank: int64(named.index)}
+		if i := patternIndex(patterns, named.text); i >= 0 {
+			pattern.Rank = patterns[i].Rank
+			patterns = slices.Delete(patterns, i, i+1)
+		} else if w.NamedBy != (policy.Target{}) {
+			continue
+		} else if w.Source.Origin == FromSet {
+			pattern.Rank = -time.Now().UnixNano()
+		}
+		// An edit may build on settings that only the interface has.
+		if named.edit(&pattern.Limit) != nil || pattern.Limit.Validate(w.Direction) != nil || resolveFiles(&pattern.Limit) != nil {
+			pattern.Limit = w.wanted.Limit
+		}
+		patterns = append(patterns, pattern)
+	}
+	return patterns
+}
+
+func patternIndex(patterns []record.Pattern, text string) int {
+	return slices.IndexFunc(patterns, func(pattern record.Pattern) bool { return pattern.Interface == text })
+}
+
+// patternLimit returns what one pattern of a limit, which may be nil, asks for.
+func patternLimit(of *record.Wanted, text string) policy.Limit {
+	if of == nil || patternIndex(of.Patterns, text) < 0 {
+		return policy.Limit{}
+	}
+	return of.Patterns[patternIndex(of.Patterns, text)].Limit
+}
