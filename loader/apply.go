@@ -72,12 +72,12 @@ func apply(s *enforce.Session, requests []Request, options ApplyOptions) ([]Chan
 	return append(changes, removed...), err
 }
 
-// AppliedText returns the text with which a config file was last applied, or nil if it never was.
+// AppliedText returns the text with which a config file was last applied while a service kept to it, or else nil.
 func (l *Loader) AppliedText(path string) ([]byte, error) { return l.store.AppliedText(path) }
 
-// isNewText reports whether the options bring a version of a config file that must be noted.
+// isNewText reports whether the options bring a version of a config file that must be noted for its service.
 func isNewText(s *enforce.Session, options ApplyOptions) (bool, error) {
-	if options.File == nil || options.DryRun {
+	if options.File == nil || options.DryRun || !s.Store.IsHeld(Source{Origin: FromFile, File: options.File.Path}.Presence()) {
 		return false, nil
 	}
 	applied, err := s.Store.AppliedText(options.File.Path)

@@ -28,3 +28,6 @@ func (s Source) String() string {
 	}
 	return string(s.Origin)
 }
+
+// Presence is the name that a service holds while it keeps the source's limits in force.
+func (s Source) Presence() string { return "serve " + s.String() }

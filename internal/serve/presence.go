@@ -10,10 +10,8 @@ const RestoresWithin = longestRest
 
 // IsServing reports whether a running service keeps the limits of a source in force.
 func IsServing(l *loader.Loader, source loader.Source) bool {
-	return state.Dir(l.StateDir()).IsHeld(presenceOf(source))
+	return state.Dir(l.StateDir()).IsHeld(source.Presence())
 }
-
-func presenceOf(source loader.Source) string { return "serve " + source.String() }
 
 // announce makes IsServing hold for the service's sources, until withdraw or the end of the process.
 func (s *service) announce() (withdraw func()) {
@@ -26,7 +24,7 @@ func (s *service) announce() (withdraw func()) {
 	}
 	var releases []func()
 	for _, source := range sources {
-		release, err := state.Dir(s.Loader.StateDir()).Hold(presenceOf(source))
+		release, err := state.Dir(s.Loader.StateDir()).Hold(source.Presence())
 		if s.journal.report(err); err == nil {
 			releases = append(releases, release)
 		}

@@ -111,13 +111,13 @@ func Run(ctx context.Context, options Options) error {
 
 // work makes all the passes, one at a time.
 func (s *service) work(ctx context.Context) error {
+	defer s.announce()()
 	if err := s.fullPass(ctx, dropEdits); err != nil {
 		return err
 	}
 	close(s.started)
 	s.saveUsage(ctx)
 	defer s.saveUsage(ctx)
-	defer s.announce()()
 	s.Log.Info("ready")
 	s.journal.report(notifyReady())
 	due := time.Now().Add(shortestRest)

@@ -104,10 +104,10 @@ func TestOthersUndoAChangeWhoseWaiterWasKilled(t *testing.T) {
 		t.Run(other, func(t *testing.T) {
 			t.Parallel()
 			nettb, n := onPair(t)
-			before := labtest.Snapshot(t, n.Sender, nettb.StateDir)
 			if other == "serve" {
 				servetest.Serve(t, nettb, "--config", configFile(t))
 			}
+			before := labtest.Snapshot(t, n.Sender, nettb.StateDir)
 			nettb.Must(words("set eth0 --mode police --rate 2mbit --for 2s")...)
 			for _, pid := range waiters(t, nettb) {
 				_ = syscall.Kill(pid, syscall.SIGKILL)

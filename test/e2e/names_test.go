@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"os/exec"
 	"strings"
 	"testing"
 
@@ -36,8 +37,11 @@ func TestAnExistingNameIsNoPattern(t *testing.T) {
 }
 
 func TestANameThatIsABrokenPatternIsExported(t *testing.T) {
-	nettb := withInterfaces(t, "v[", "v\x1b")
-	nettb.Must(words("set v* --mode police --rate 1mbit")...)
+	nettb := withInterfaces(t, "v0", "v1")
+	for name, renamed := range map[string]string{"v0": "v[", "v1": "v\x1b"} {
+		nettb.Must("set", name, "--mode", "police", "--rate", "1mbit")
+		require.Zero(t, nettb.Exec(exec.Command("ip", "link", "set", name, "down", "name", renamed)).Code)
+	}
 	exported := nettb.Run("export")
 	assert.Equal(t, 1, exported.Code)
 	assert.Contains(t, exported.Stderr, "is left out, as a file cannot hold its name")
