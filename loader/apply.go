@@ -45,7 +45,9 @@ func apply(s *enforce.Session, requests []Request, options ApplyOptions) ([]Chan
 	}
 	sweeps := !options.DryRun && !options.SkipSweep
 	if sweeps {
-		s.RecoverUnfinished()
+		if err := s.RecoverUnfinished(); err != nil {
+			return nil, err
+		}
 	}
 	steps, idle := plan(s, requests, options)
 	if i := slices.IndexFunc(steps, func(s *step) bool { return s.err != nil }); i >= 0 && !options.KeepGoing {

@@ -126,7 +126,9 @@ func (l *Loader) RemoveSubscriber(ctx context.Context, target policy.Target, nam
 // withRosters runs work as the only writer, on the rosters of a target's limits. There is at least one.
 func (l *Loader) withRosters(ctx context.Context, target policy.Target, work func([]roster.Roster) error) error {
 	return enforce.Write(ctx, l.store, l.engine, func(s *enforce.Session) error {
-		s.RecoverUnfinished()
+		if err := s.RecoverUnfinished(); err != nil {
+			return err
+		}
 		ids, err := s.Select([]policy.Target{target})
 		if err != nil {
 			return err

@@ -72,7 +72,9 @@ func (l *Loader) CatchUp(ctx context.Context) (next time.Time, err error) {
 	records, err := l.store.Everything()
 	if slices.ContainsFunc(records, func(rec record.Record) bool { return enforce.IsDue(l.store, rec) }) {
 		err = l.write(ctx, func(s *enforce.Session) (err error) {
-			s.RecoverUnfinished()
+			if err := s.RecoverUnfinished(); err != nil {
+				return err
+			}
 			records, err = s.Store.Everything()
 			return err
 		})

@@ -113,10 +113,11 @@ func (p *planner) load(w *wish) (err error) {
 		return fmt.Errorf("%s: %w", w.at.Target, err)
 	}
 	if w.base = w.previous; w.base == nil && w.Source.Origin == FromSet && p.Store.Owner == "" {
-		all, _ := p.records()
+		var all []record.Record
+		all, err = p.records()
 		w.base = predecessor(p.Session, all, w.at)
 	}
-	return nil
+	return err
 }
 
 // want works out the limit that the wish leads to.

@@ -18,20 +18,28 @@ type claims struct {
 	hasStored bool
 }
 
-// rival finds another limit that holds one of the claims. Reading every record is slow beside
-// hundreds of pods, so unless isInUse it looks only at the session's own plans.
-func (c *claims) rival(id record.ID, wanted []record.Claim, isInUse bool) (policy.Target, bool) {
+// read learns the claims of the stored limits, if need be. Reading every record is slow beside
+// hundreds of pods, so until something is found in use, only the session's own plans count.
+func (c *claims) read(isInUse bool) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if isInUse && !c.hasStored {
-		c.hasStored = true
-		records, _ := c.store.Everything()
-		for _, rec := range records {
-			for _, rev := range rec.Revisions() {
-				c.enter(rec, rev)
-			}
+	if !isInUse || c.hasStored {
+		return nil
+	}
+	records, err := c.store.Everything()
+	for _, rec := range records {
+		for _, rev := range rec.Revisions() {
+			c.enter(rec, rev)
 		}
 	}
+	c.hasStored = err == nil
+	return err
+}
+
+// rival finds another limit that holds one of the claims.
+func (c *claims) rival(id record.ID, wanted []record.Claim) (policy.Target, bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	for _, claim := range wanted {
 		for holder, name := range c.holders[claim] {
 			if holder != id && !yields(holder, id) {
@@ -45,7 +53,7 @@ func (c *claims) rival(id record.ID, wanted []record.Claim, isInUse bool) (polic
 // yields reports whether one limit gives up its claims to another: a temporary one to a lasting one.
 func yields(holder, to record.ID) bool { return holder.Owner() != "" && to.Owner() == "" }
 
-// yielding lists the limits that must give up one of the claims. It follows a call of rival.
+// yielding lists the limits that must give up one of the claims. It follows a call of read.
 func (c *claims) yielding(to record.ID, wanted []record.Claim) (ids []record.ID) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -59,10 +67,11 @@ func (c *claims) yielding(to record.ID, wanted []record.Claim) (ids []record.ID)
 	return ids
 }
 
-// isTaken reports whether any other limit holds a claim.
+// isTaken reports whether any other limit holds a claim, or may.
 func (c *claims) isTaken(id record.ID, claim record.Claim) bool {
-	_, hasRival := c.rival(id, []record.Claim{claim}, true)
-	return hasRival || c.yielding(id, []record.Claim{claim}) != nil
+	err := c.read(true)
+	_, hasRival := c.rival(id, []record.Claim{claim})
+	return err != nil || hasRival || c.yielding(id, []record.Claim{claim}) != nil
 }
 
 // add gives a limit the claims of a revision that is planned.

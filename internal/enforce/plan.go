@@ -1,6 +1,7 @@
 package enforce
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -45,13 +46,16 @@ func (s *Session) Plan(rec record.Record, at target.Location, previous *record.R
 	if err != nil {
 		return nil, err
 	}
+	if err := s.claims.read(c.FoundInUse); err != nil {
+		return nil, err
+	}
 	// A limit that cannot have what it claims does without, if its settings let it.
-	if rival, isTaken := s.claims.rival(rec.ID, c.Next.Claims(), c.FoundInUse); isTaken {
+	if rival, isTaken := s.claims.rival(rec.ID, c.Next.Claims()); isTaken {
 		c.Rival = rival
 		if err := c.planParts(wanted); err != nil {
 			return nil, err
 		}
-		if rival, isTaken = s.claims.rival(rec.ID, c.Next.Claims(), c.FoundInUse); isTaken {
+		if rival, isTaken = s.claims.rival(rec.ID, c.Next.Claims()); isTaken {
 			return nil, fmt.Errorf("the limit on %s has what this one needs; clear it", rival)
 		}
 	}
@@ -105,9 +109,9 @@ func (c *Change) compare() error {
 
 // planAgain plans to put a revision in force once more, where it is.
 func (s *Session) planAgain(rec record.Record, rev *record.Revision) (*Change, error) {
-	at := s.Relocate(rec, rev)
-	if len(at.Sides) == 0 {
-		return nil, netdev.ErrUnreachable
+	at, err := s.Relocate(rec, rev)
+	if err != nil || len(at.Sides) == 0 {
+		return nil, cmp.Or(err, netdev.ErrUnreachable)
 	}
 	return s.Plan(rec, at, rev, rev.Wanted)
 }

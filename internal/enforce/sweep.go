@@ -18,13 +18,14 @@ func (s *Session) Sweep() error {
 
 // RecoverUnfinished is the part of Sweep that must come before new changes, which would take a
 // half-made qdisc for someone else's, and make a limit stay whose time is up.
-func (s *Session) RecoverUnfinished() {
-	records, _ := s.Store.Everything()
+func (s *Session) RecoverUnfinished() error {
+	records, err := s.Store.Everything()
 	for _, rec := range records {
 		if rec.IsUnfinished() || IsDue(s.Store, rec) {
 			s.recoverOrNote(rec)
 		}
 	}
+	return err
 }
 
 // recoverOrNote keeps in the record why a limit could not be recovered, until it can be.

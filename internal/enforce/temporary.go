@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/nettb/nettb/internal/netdev"
 	"github.com/nettb/nettb/internal/record"
 )
 
@@ -28,8 +29,10 @@ func (s *Session) makeWay(changes []*Change) error {
 
 func (s *Session) yield(rec record.Record) error {
 	rev, err := s.InForce(rec)
-	if err != nil || rev == nil || s.Store.IsAbandoned(rec.ID) {
+	if rec.Damage != nil || err == nil && rev == nil || s.Store.IsAbandoned(rec.ID) {
 		return s.Remove(rec)
+	} else if err != nil {
+		return err
 	}
 	c, err := s.planAgain(rec, rev)
 	if err != nil {
@@ -46,8 +49,14 @@ func (s *Session) undo(rec record.Record, rev *record.Revision) error {
 	}
 	wanted := *due
 	wanted.Undoes = true
-	at := s.Relocate(rec, rev)
-	if len(at.Sides) == 0 {
+	at, err := s.Relocate(rec, rev)
+	switch {
+	case err != nil:
+		return err
+	case len(at.Sides) > 0:
+	case !rev.IsPending() && !s.IsGone(rec, rev):
+		return netdev.ErrUnreachable
+	default:
 		// Only the record is left, for when the target comes back.
 		restored := *rev
 		restored.Wanted = wanted

@@ -1,5 +1,5 @@
-// Package refusal keeps what containers and pods ask for and do not get. Only the service knows
-// their labels and annotations, so it leaves a list for `status` and the metrics.
+// Package refusal keeps what a config file, containers and pods ask for and do not get. Only the
+// service knows that, so it leaves a list for `status` and the metrics.
 package refusal
 
 import (
@@ -15,9 +15,9 @@ import (
 
 const layout = 1
 
-// Refusal is one reason why a direction of a workload is not limited as it asks.
+// Refusal is one reason why a direction of a target is not limited as was asked.
 type Refusal struct {
-	// ID and Interface are those of its sandbox.
+	// ID and Interface are those of a workload's sandbox. An entry of a file has neither.
 	ID        string           `json:"id"`
 	Interface string           `json:"interface,omitempty"`
 	Target    policy.Target    `json:"target"`
@@ -50,7 +50,7 @@ func Load(l *loader.Loader, origin loader.Origin) ([]Refusal, error) {
 		err = fmt.Errorf("layout %d is unknown", found.Layout)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("read which %ss were refused: %w; the service's next pass writes them anew", origin, err)
+		return nil, fmt.Errorf("read what was refused of a %s: %w; the service's next pass writes them anew", origin, err)
 	}
 	return found.Refusals, nil
 }
@@ -71,13 +71,17 @@ func Save(l *loader.Loader, origin loader.Origin, refusals []Refusal) error {
 // as nothing else notices when the workload goes.
 func Report(l *loader.Loader, limits []loader.Status, isWanted func(Refusal) bool) ([]loader.Status, error) {
 	var failure error
-	for _, origin := range []loader.Origin{loader.FromLabel, loader.FromAnnotation} {
+	for _, origin := range []loader.Origin{loader.FromFile, loader.FromLabel, loader.FromAnnotation} {
 		refusals, err := Load(l, origin)
 		failure = errors.Join(failure, err)
 		for _, r := range refusals {
+			isKept := state.Dir(l.StateDir()).IsHeld(presenceOf(origin))
+			if origin == loader.FromFile && !isKept {
+				break // the file may have been applied by hand since
+			}
 			if i := slices.IndexFunc(limits, r.concerns); i >= 0 {
 				r.mark(&limits[i], origin)
-			} else if isWanted(r) && state.Dir(l.StateDir()).IsHeld(presenceOf(origin)) {
+			} else if isWanted(r) && isKept {
 				limits = append(limits, loader.Status{
 					Target: r.Target, Direction: r.Direction, Sandbox: loader.Sandbox{ID: r.ID, Interface: r.Interface},
 					Source: loader.Source{Origin: origin}, State: loader.Broken, Reason: r.Reason,
@@ -89,13 +93,16 @@ func Report(l *loader.Loader, limits []loader.Status, isWanted func(Refusal) boo
 }
 
 func (r Refusal) concerns(limit loader.Status) bool {
+	if r.ID == "" {
+		return limit.Target == r.Target && limit.Direction == r.Direction
+	}
 	return limit.Sandbox.ID == r.ID && limit.Sandbox.Interface == r.Interface && limit.Direction == r.Direction
 }
 
 // mark leaves alone a limit that overrides what the workload asks for.
 func (r Refusal) mark(limit *loader.Status, origin loader.Origin) {
 	switch {
-	case limit.Edited || limit.Source.Origin != origin && limit.Source.Origin != loader.FromCNI:
+	case origin != loader.FromFile && (limit.Edited || limit.Source.Origin != origin && limit.Source.Origin != loader.FromCNI):
 	case limit.State == loader.Broken:
 		limit.Reason += "; also, " + r.Reason
 	case limit.State == loader.Enforced:

@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/nettb/nettb/internal/config"
+	"github.com/nettb/nettb/internal/refusal"
 	"github.com/nettb/nettb/loader"
 	"github.com/nettb/nettb/policy"
 )
@@ -39,7 +41,17 @@ func (s *service) applyFile(ctx context.Context, isWanted func(policy.Target) bo
 		return nil
 	}
 	options.File = &loader.ConfigFile{Path: s.File.Path, Text: s.File.Text}
-	err := s.apply(ctx, requestsOf(s.File, isWanted), options)
+	var refusals []refusal.Refusal
+	err := s.applyAndTell(ctx, requestsOf(s.File, isWanted), options, func(change loader.Change) {
+		if s.tell(change); change.Err != nil {
+			refusals = append(refusals, refusal.Refusal{
+				Target: change.Target, Direction: change.Direction, Reason: fmt.Sprintf("its entry in %s cannot be applied: %s", s.File.Name, change.Err),
+			})
+		}
+	})
+	if isFullPass := options.Prune != nil; isFullPass && err == nil {
+		s.journal.report(refusal.Save(s.Loader, loader.FromFile, refusals))
+	}
 	if errors.Is(err, loader.ErrFileChanged) && s.adoptAppliedFile(ctx) {
 		return s.applyFile(ctx, isWanted, options)
 	}

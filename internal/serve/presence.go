@@ -1,6 +1,7 @@
 package serve
 
 import (
+	"github.com/nettb/nettb/internal/refusal"
 	"github.com/nettb/nettb/internal/state"
 	"github.com/nettb/nettb/loader"
 )
@@ -23,11 +24,16 @@ func (s *service) announce() (withdraw func()) {
 		sources = append(sources, loader.Source{Origin: s.Source.Origin()})
 	}
 	var releases []func()
-	for _, source := range sources {
-		release, err := state.Dir(s.Loader.StateDir()).Hold(source.Presence())
+	keep := func(release func(), err error) {
 		if s.journal.report(err); err == nil {
 			releases = append(releases, release)
 		}
+	}
+	for _, source := range sources {
+		keep(state.Dir(s.Loader.StateDir()).Hold(source.Presence()))
+	}
+	if s.File != nil {
+		keep(refusal.Keep(s.Loader, loader.FromFile))
 	}
 	return func() {
 		for _, release := range releases {

@@ -35,13 +35,13 @@ func (d Dir) Hold(name string) (release func(), err error) {
 	return func() { _ = file.Close() }, nil
 }
 
-// IsHeld reports whether any process holds a name.
+// IsHeld reports whether any process holds a name. In doubt it does, so that no limit is taken for abandoned.
 func (d Dir) IsHeld(name string) bool {
 	file, err := os.Open(filepath.Join(string(d), holdsName))
 	if err != nil {
-		return false
+		return !errors.Is(err, os.ErrNotExist)
 	}
 	defer file.Close()
 	rival := holdOf(name, unix.F_WRLCK)
-	return unix.FcntlFlock(file.Fd(), unix.F_OFD_GETLK, rival) == nil && rival.Type != unix.F_UNLCK
+	return unix.FcntlFlock(file.Fd(), unix.F_OFD_GETLK, rival) != nil || rival.Type != unix.F_UNLCK
 }

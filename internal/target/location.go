@@ -57,21 +57,30 @@ func ChooseHooks(sides []Side, attached []hook.Hook) (hooks []hook.Hook, err err
 	return hooks, nil
 }
 
-// Relocate opens a revision's place again, leaving out the interfaces that are gone.
-func (l *Locator) Relocate(rec record.Record, rev *record.Revision) Location {
+// Relocate opens a revision's place again, leaving out the interfaces that are gone. It fails for one
+// that is there and cannot be opened, which a change would otherwise take the limit off.
+func (l *Locator) Relocate(rec record.Record, rev *record.Revision) (Location, error) {
+	sides, err := l.open(rev.Hooks)
+	outside, errOutside := l.open(rev.Outside)
 	return Location{
-		ID: rec.ID, Target: l.NameOf(rec), Direction: rec.Direction, Sides: l.SidesOf(rev.Hooks),
-		Sandbox: rev.Sandbox, Inside: rev.Inside, Outside: l.SidesOf(rev.Outside),
-	}
+		ID: rec.ID, Target: l.NameOf(rec), Direction: rec.Direction, Sides: sides, Sandbox: rev.Sandbox, Inside: rev.Inside, Outside: outside,
+	}, errors.Join(err, errOutside)
 }
 
-// SidesOf opens the hooks' interfaces, leaving out those that are gone.
-func (l *Locator) SidesOf(hooks []hook.Hook) (sides []Side) {
+func (l *Locator) open(hooks []hook.Hook) (sides []Side, failure error) {
 	for _, at := range hooks {
 		if device, err := l.Device(at.Address); err == nil {
 			sides = append(sides, Side{device, at.Side})
+		} else if !netdev.IsMissing(err) {
+			failure = err
 		}
 	}
+	return sides, failure
+}
+
+// SidesOf opens the hooks' interfaces, leaving out those that it cannot. Examining the limit reports them.
+func (l *Locator) SidesOf(hooks []hook.Hook) []Side {
+	sides, _ := l.open(hooks)
 	return sides
 }
 

@@ -112,7 +112,10 @@ func TestServeGoesOnPastTargetsThatFail(t *testing.T) {
 	blockShaping(t, foreign)
 	renameLink(t, foreign, "e1")
 	connectLate(t, ns, "e2")
-	servetest.AwaitLimits(t, nettb, "e2 egress file enforced 2mbit", "eth0 egress file enforced 2mbit")
+	servetest.AwaitLimits(t, nettb,
+		"e2 egress file enforced 2mbit", "eth0 egress file enforced 2mbit", "container:web egress file broken 0mbit", "e1 egress file broken 0mbit")
+	assert.Equal(t, 1, nettb.Run("status", "e1").Code)
+	assert.Contains(t, onlyStatus(t, nettb, "e1").Reason, "cannot be applied")
 	assert.Equal(t, 1, service.Count(`error="e1: `))
 	assert.Equal(t, 1, service.Count(`error="container:web: `))
 }
