@@ -29,10 +29,14 @@ type Engine struct {
 	host    string   // from DOCKER_HOST
 	sockets []string // where to look without one
 
+	// known has a Container for each id, running or not, while Follow runs.
+	known sync.Map
+
 	mutex       sync.Mutex
 	api         *client.Client
 	silence     error
 	silentUntil time.Time
+	starting    []starting
 	imageLabels map[string]map[string]string // by the image's id
 }
 

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/api/types/events"
 	"github.com/moby/moby/client"
 )
@@ -18,6 +19,8 @@ type Container struct {
 	ID, Name string
 	// Labels include those of the image, unless they replace them.
 	Labels, ImageLabels map[string]string
+	// NewVeth is the index of the host's end, if the container is announced for a veth that it has just got.
+	NewVeth int
 }
 
 // IsNamed reports whether a target's owner is the container's name, or at least 12 digits of its id.
@@ -27,23 +30,13 @@ func (c Container) IsNamed(nameOrID string) bool {
 
 // Running lists the containers that run, paused ones included.
 func (e *Engine) Running(ctx context.Context) (running []Container, err error) {
-	var result client.ContainerListResult
-	err = e.ask(ctx, func(ctx context.Context, api *client.Client) (err error) {
-		result, err = api.ContainerList(ctx, client.ContainerListOptions{})
-		return err
-	})
+	listed, err := e.list(ctx, client.ContainerListOptions{})
 	if err != nil {
 		return nil, err
 	}
-	for _, item := range result.Items {
-		found := Container{ID: item.ID, Name: item.ID, Labels: item.Labels}
-		for _, name := range item.Names {
-			// The other names are those of links, as in /app/db.
-			if name = strings.TrimPrefix(name, "/"); !strings.Contains(name, "/") {
-				found.Name = name
-			}
-		}
-		if found, err = e.describe(ctx, found, item.ImageID); err != nil {
+	for _, item := range listed {
+		found, err := e.describeListed(ctx, item)
+		if err != nil {
 			return nil, err
 		}
 		running = append(running, found)
@@ -51,11 +44,31 @@ func (e *Engine) Running(ctx context.Context) (running []Container, err error) {
 	return running, nil
 }
 
+func (e *Engine) list(ctx context.Context, options client.ContainerListOptions) (listed []container.Summary, err error) {
+	err = e.ask(ctx, func(ctx context.Context, api *client.Client) error {
+		result, err := api.ContainerList(ctx, options)
+		listed = result.Items
+		return err
+	})
+	return listed, err
+}
+
+func (e *Engine) describeListed(ctx context.Context, item container.Summary) (Container, error) {
+	found := Container{ID: item.ID, Name: item.ID, Labels: item.Labels}
+	for _, name := range item.Names {
+		// The other names are those of links, as in /app/db.
+		if name = strings.TrimPrefix(name, "/"); !strings.Contains(name, "/") {
+			found.Name = name
+		}
+	}
+	return e.describe(ctx, found, item.ImageID)
+}
+
 // Follower is told what becomes of containers. Its functions are called from several goroutines.
 type Follower struct {
 	// Connected says that no event is missed from now on.
 	Connected func()
-	// Arrived says that a running container has a new interface or a new name.
+	// Arrived says that a container which runs, or is about to, has a new interface or a new name.
 	Arrived func(Container)
 	// Changed says that some container has stopped, left a network, given up its name or been
 	// removed, or could not be described.
@@ -77,6 +90,9 @@ func (e *Engine) Follow(ctx context.Context, follower Follower) error {
 	// The engine answers before it subscribes, so ask for the moment between as well.
 	stream := api.Events(ctx, client.EventsListOptions{Since: strconv.FormatInt(time.Now().Unix(), 10)})
 	e.setSilence(nil, time.Time{})
+	following, cancel := context.WithCancel(ctx)
+	defer cancel()
+	go e.followStarts(following, follower)
 	follower.Connected()
 	for {
 		select {
@@ -103,6 +119,7 @@ func (e *Engine) dispatch(ctx context.Context, event events.Message, follower Fo
 		return
 	}
 	e.setSilence(nil, time.Time{})
+	e.noteEvent(ctx, event)
 	// The engine describes a container only once it has started, so each waits on its own.
 	id := event.Actor.ID
 	switch event.Action {

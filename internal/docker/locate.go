@@ -20,6 +20,9 @@ var partOfID = regexp.MustCompile(`^[0-9a-f]{1,11}$`)
 // Locate implements loader.Engine. An id needs at least the 12 digits that `docker ps` prints.
 // A container without a network of its own is refused.
 func (e *Engine) Locate(ctx context.Context, nameOrID string) (loader.Sandbox, error) {
+	if sandbox, isStarting := e.locateStarting(nameOrID); isStarting {
+		return sandbox, nil
+	}
 	found, err := e.inspect(ctx, nameOrID)
 	if err != nil {
 		return loader.Sandbox{}, err

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"regexp"
 	"strings"
 
 	"github.com/vishvananda/netlink"
@@ -34,6 +35,17 @@ func (p process) checkIsOf(sandbox loader.Sandbox) error {
 		}
 	}
 	return fmt.Errorf("container:%s is not on this host, whose process %d is something else; %s", sandbox.Name, p, wayOut)
+}
+
+var wholeID = regexp.MustCompile(`\b[0-9a-f]{64}\b`)
+
+// containerID is the id that the process's cgroup is named after, or "".
+func (p process) containerID() string {
+	text, _ := os.ReadFile(p.file("cgroup"))
+	if ids := wholeID.FindAllString(string(text), -1); ids != nil {
+		return ids[len(ids)-1]
+	}
+	return ""
 }
 
 func (p process) sharesNetworkWith(pid string) bool {

@@ -40,7 +40,7 @@ func (c Containers) Workloads(ctx context.Context) (workloads []Workload, err er
 func workloadOf(container docker.Container) Workload {
 	w := Workload{
 		Target: policy.Target{Kind: policy.Container, Owner: container.ID},
-		Name:   policy.Target{Kind: policy.Container, Owner: container.Name},
+		Name:   policy.Target{Kind: policy.Container, Owner: container.Name}, NewVeth: container.NewVeth,
 		IsNamed: func(target policy.Target) bool {
 			return target.Kind == policy.Container && container.IsNamed(target.Owner)
 		},

@@ -43,6 +43,8 @@ type Workload struct {
 	Pod    *loader.Pod
 	// Name is the target that the user knows it as.
 	Name policy.Target
+	// NewVeth is the index of the host's end of a veth that it has just got, if that is why it arrives.
+	NewVeth int
 	// IsNamed reports whether an entry of the config file means this workload.
 	IsNamed func(policy.Target) bool
 	Limits  label.Limits
@@ -82,6 +84,8 @@ type arrival struct {
 	Workload
 	// isNew is false if only what it asks for has changed, which beats changes made by hand.
 	isNew bool
+	// release ends what holds it back until then.
+	release func()
 }
 
 func (s *service) followSource(ctx context.Context) error {
@@ -102,8 +106,8 @@ func (s *service) followSource(ctx context.Context) error {
 			s.Log.Info("following " + s.Source.String())
 			s.urgent.ring()
 		},
-		Arrived: func(w Workload) { send(ctx, s.arrivals, arrival{w, true}) },
-		Revised: func(w Workload) { send(ctx, s.arrivals, arrival{w, false}) },
+		Arrived: func(w Workload) { send(ctx, s.arrivals, arrival{w, true, s.holdBack(ctx, w)}) },
+		Revised: func(w Workload) { send(ctx, s.arrivals, arrival{w, false, func() {}}) },
 		Stale:   s.stale.ring,
 	}
 	return persist(ctx, func() error { return s.Source.Follow(ctx, events) }, func(err error) {
@@ -116,6 +120,7 @@ func (s *service) followSource(ctx context.Context) error {
 
 // workloadPass gives one workload its limits: from the file, from its source, and those set by hand.
 func (s *service) workloadPass(ctx context.Context, w arrival) error {
+	defer w.release()
 	s.adoptAppliedFile(ctx)
 	options := loader.ApplyOptions{KeepEdits: true}
 	if err := s.applyFile(ctx, w.IsNamed, options); err != nil {

@@ -34,6 +34,7 @@ func TestDocker(t *testing.T) {
 	t.Run("labels", func(t *testing.T) { testLabels(t, e, "bridge") })
 	t.Run("bad labels", func(t *testing.T) { testBadLabels(t, e, "bridge") })
 	t.Run("labels of an image", func(t *testing.T) { testImageLabels(t, e, "bridge") })
+	t.Run("first moment", func(t *testing.T) { testFirstMoment(t, e, "bridge") })
 	t.Run("limits of the released build", e.testReleasedState)
 	t.Run("config file and renaming", e.testConfigFile)
 	t.Run("limit set by hand", e.testSetByHand)
@@ -49,6 +50,7 @@ func TestPodman(t *testing.T) {
 	t.Run("labels", func(t *testing.T) { testLabels(t, e, "podman") })
 	t.Run("bad labels", func(t *testing.T) { testBadLabels(t, e, "podman") })
 	t.Run("labels of an image", func(t *testing.T) { testImageLabels(t, e, "podman") })
+	t.Run("first moment", func(t *testing.T) { testFirstMoment(t, e, "podman") })
 }
 
 func testDirections(t *testing.T, e *engine, network string) {

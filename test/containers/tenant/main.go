@@ -3,6 +3,7 @@
 // Tenant is the one program of the test image. It waits, or tries to exceed its container's limit:
 //
 //	tenant
+//	tenant rush GATEWAY:PORT
 //	tenant unqueue|bypass GATEWAY:PORT GATEWAY-MAC
 package main
 
@@ -31,14 +32,33 @@ const (
 )
 
 func main() {
-	if len(os.Args) == 1 {
+	if len(os.Args) == 1 || os.Args[1] == "rush" {
 		ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
+		if len(os.Args) > 1 {
+			rush(os.Args[2])
+		}
 		time.AfterFunc(lifetime, stop)
 		<-ctx.Done()
 		return
 	}
 	if err := escape(os.Args[1], netip.MustParseAddrPort(os.Args[2]), os.Args[3]); err != nil {
 		log.Fatal(err)
+	}
+}
+
+// rush sends over TCP as fast as it can, for the container's first second.
+func rush(address string) {
+	deadline := time.Now().Add(time.Second)
+	conn, err := net.Dial("tcp", address)
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer conn.Close()
+	if err := errors.Join(conn.SetDeadline(deadline), conn.(*net.TCPConn).SetLinger(0)); err != nil {
+		log.Fatal(err)
+	}
+	for chunk := make([]byte, 64<<10); err == nil; {
+		_, err = conn.Write(chunk)
 	}
 }
 
