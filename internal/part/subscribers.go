@@ -206,9 +206,6 @@ func (subscribers) Notes(_ *Limit, rev *record.Revision) (notes []string) {
 			notes = []string{"a rate that is policed cannot choose whose turn it is, so when it is full subscribers get neither minimums nor equal parts"}
 		}
 	}
-	if len(rev.Inside) > 0 && IsGuarded(rev) {
-		notes = append(notes, "the guard outside holds the rate and no plan, so with NET_ADMIN or NET_RAW it can get around the subscribers' plans")
-	}
 	return notes
 }
 
