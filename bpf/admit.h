@@ -75,7 +75,8 @@ __noinline int admit_skip(struct outcomes *outcomes, struct packet *packet, int 
 }
 
 /* The packet waits for the slowest gate. A backlog that is too long is dropped, though not before
- * one mark. A flow that has a queue to itself is judged there only if that is the slowest. */
+ * one mark. A flow that has a queue to itself is judged there only if that is the slowest. A
+ * packet that cannot wait has no backlog, so for it the whole queue is a policer's burst. */
 __noinline int admit_judge(const struct outcomes *outcomes, struct packet *packet,
 			   struct backlog *backlog)
 {
@@ -97,7 +98,8 @@ __noinline int admit_judge(const struct outcomes *outcomes, struct packet *packe
 	EACH_GATE (i) {
 		__u32 own = outcomes->at[i].found;
 
-		if (own & IS_ALONE && outcomes->at[i].wait < longest)
+		if ((own & IS_ALONE && outcomes->at[i].wait < longest) ||
+		    (setup.at_ingress && packet->cannot_wait))
 			own &= IS_FULL;
 		if (!dropped_by && own & (IS_FULL | IS_TOO_LONG))
 			dropped_by = gate_level(i);

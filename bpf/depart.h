@@ -4,6 +4,7 @@
 #include <linux/if_ether.h>
 #include <linux/in.h>
 
+#include "note.h"
 #include "sparse.h"
 
 /* A stamp further ahead than this is on another clock. */
@@ -105,6 +106,8 @@ static __always_inline void depart(struct __sk_buff *skb, const struct packet *p
 	if (setup.waiter == WAITER_FQ && verdict->wait_ns &&
 	    skb->tstamp - departs_ns > MAX_STAMP_AHEAD_NS)
 		depart_stamp(skb, departs_ns);
+	if (setup.waiter && setup.at_ingress)
+		note_wait(skb, packet->now_ns, verdict->wait_ns);
 	if (setup.waiter && verdict->marked)
 		bpf_skb_ecn_set_ce(skb);
 }

@@ -6,10 +6,9 @@
 #include <linux/ppp_defs.h>
 
 #include "maps.h"
+#include "stray.h"
 
 #define MAX_WRAPPERS 12
-#define MAX_STRAY_BYTES 127
-#define MAX_RELATIVE_OFFSET 0xffff
 
 #define VLAN_TAG 4
 #define MPLS_LABEL 4
@@ -130,25 +129,7 @@ static __always_inline struct layer link_of_ethernet(struct __sk_buff *skb, __u3
 	return (struct layer){.at = at + ETH_HLEN, .type = bpf_ntohs(type)};
 }
 
-/* Returns `step` if at least found + step bytes come before the network header, and otherwise 0.
- * The kernel does not give that number, but a load relative to the header fails where the linear
- * data ends. */
-__noinline __u32 link_try_stray(struct __sk_buff *skb, __u32 found, __u32 step)
-{
-	long linear = (long)skb->data_end - (long)skb->data;
-	__u8 byte;
-
-	barrier_var(linear); /* or the compiler does the next sum on the pointers */
-
-	__u32 offset = linear - found - step;
-
-	if (offset > MAX_RELATIVE_OFFSET)
-		return 0;
-	return bpf_skb_load_bytes_relative(skb, offset, &byte, 1, BPF_HDR_START_NET) ? step : 0;
-}
-
-/* Returns the first layer on a device with no Ethernet header. Stray bytes can still come before
- * it: xfrm leaves the outer link header there, and multipoint GRE its own headers. */
+/* Returns the first layer on a device with no Ethernet header. */
 static __always_inline struct layer link_of_bare(struct __sk_buff *skb)
 {
 	struct layer layer = {.type = bpf_ntohs(skb->protocol)};
@@ -158,9 +139,8 @@ static __always_inline struct layer link_of_bare(struct __sk_buff *skb)
 	if (setup.simulates) {
 		bpf_skb_load_bytes(skb, 0, &first, 1);
 		layer.type = link_ip_type(first);
-	} else if (link_try_stray(skb, 0, 1)) {
-		for (__u32 step = (MAX_STRAY_BYTES + 1) / 2; step; step /= 2)
-			layer.at += link_try_stray(skb, layer.at, step);
+	} else {
+		layer.at = stray_bytes(skb);
 	}
 	return layer;
 }

@@ -11,6 +11,7 @@
 #include "flow.h"
 #include "handback.h"
 #include "match.h"
+#include "note.h"
 #include "parse.h"
 #include "plan.h"
 #include "quota.h"
@@ -111,6 +112,8 @@ static __always_inline int general_path(struct __sk_buff *skb)
 	arrival_find(skb, &packet);
 	if (setup.waiter == WAITER_HTB)
 		judge_note_near(skb, &packet);
+	if (setup.waiter && setup.at_ingress)
+		packet.cannot_wait = note_says(skb, NOTE_NO_QUEUE);
 	limit(skb, &packet);
 	if (setup.simulates)
 		skb->tstamp = setup.observes ? 0 : packet.verdict.wait_ns;
@@ -126,6 +129,8 @@ static __always_inline int general_path(struct __sk_buff *skb)
 SEC("tc")
 int nettb(struct __sk_buff *skb)
 {
+	if (setup.at_ingress && note_says(skb, NOTE_RETURNED))
+		return PASS;
 	if (ipsec_was_charged(skb)) {
 		if (setup.waiter == WAITER_HTB && !setup.observes)
 			skb->priority = 0; /* or its class would charge it again */

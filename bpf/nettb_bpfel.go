@@ -389,6 +389,7 @@ type NettbSetup struct {
 	HasRules          uint8
 	HasMarks          uint8
 	HasCgroups        uint8
+	AtIngress         uint8
 	MeetsDecrypted    uint8
 	HandsBack         uint8
 	HasDscps          uint8
@@ -400,7 +401,7 @@ type NettbSetup struct {
 	SubscriberSide    uint8
 	ShapesSubscribers uint8
 	HasSites          uint8
-	_                 [3]byte
+	_                 [2]byte
 }
 
 type NettbShareTerms struct {

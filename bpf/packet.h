@@ -23,6 +23,7 @@ struct packet {
 	__u8 control;     /* ARP, neighbour discovery, or another of the link's own messages */
 	__u8 ecn, dscp;
 	__u8 is_sparse;
+	__u8 cannot_wait;       /* it arrives, and its detour is out of order */
 	__u8 is_near;           /* from a TCP socket on this host, with a short round trip */
 	__u8 may_pace;          /* its subscriber has a minimum, and is not held back by its plan */
 	__u8 is_within_minimum; /* of its subscriber */

@@ -1,55 +1,136 @@
 //go:build ignore
 
-/* Chooses the arriving packets that go to a limit's ifb, where they can wait: all of them, for as
- * long as the ifb takes them. The kernel drops what is sent to a device that is gone or down, so
- * otherwise none. They then go on at once, and the limit's own program still holds the rate. */
-#include <linux/bpf.h>
+/* A download's detour. Only a packet that leaves a device can wait, so arriving packets go through
+ * a veth pair, and then arrive at their interface a second time:
+ *
+ *   interface's ingress   nettb_entry, the limiter, other programs, nettb_redirect
+ *   veth's egress         nettb_receipt, then the qdisc
+ *   peer's ingress        nettb_return
+ *   interface's ingress   nettb_entry, which ends the hook; then the firewall, as for any packet
+ *
+ * The redirect takes only a packet that the entry has just found to be new. The entry knows a
+ * returned one by its note, or else by a token in its hash. If another program wipes out both, the
+ * entry's count falls behind the return's, and that closes the detour. */
 #include <linux/if_ether.h>
+#include <linux/if_packet.h>
 #include <linux/pkt_cls.h>
 
+#include "note.h"
+#include "stray.h"
+
 #include <bpf/bpf_endian.h>
-#include <bpf/bpf_helpers.h>
 
 /* A classifier's results. On a match, the filter's mirred action redirects. */
 #define MATCH -1
 #define NO_MATCH 0
 
-/* Trying an ifb that is still down loses a packet, so both of these must pass between tries. */
+/* Trying a pair that is still down loses a packet, so a try waits this long, and then so many
+ * packets. The first packet after a pause is often TCP's only one. */
 #define RETRY_PACKETS 100
 #define RETRY_NS 2000000000ULL
 
 /* A stamp further ahead than this is on another clock. */
 #define MAX_STAMP_AHEAD_NS (2 * 3600 * 1000000000ULL)
 
+/* More than a CPU's backlog holds between the return and the entry. */
+#define MOST_AWAITED 1024
+
+/* So many packets in a row that are back early show that the qdisc is gone. */
+#define MOST_EARLY 8
+#define MAX_HALFWAY_AHEAD (1 << 21)
+
+/* The high bits of a hash choose the CPU under RPS, so they stay. */
+#define TOKEN_MASK 0x00ffffff
+
+/* NOTE_PARCEL has this mark, then a byte each for the stray bytes and the pkt_type. */
+#define PARCEL_MARK 0x6e74
+
+#define READ_ONCE(x) (*(const volatile typeof(x) *)&(x))
+
 char nettb_license[] SEC("license") = "Dual MIT/GPL";
 
-/* One CPU's last redirect. It reaches the ifb, or is lost, before that CPU's next packet. */
+const volatile __u32 token; /* random, so that no sender can aim at it */
+const volatile __u32 has_ethernet;
+
+static struct {
+	__s64 awaited; /* packets that the return has sent, and the entry has not met */
+	__u64 closed_ns;
+	__u64 early;
+} shared;
+
+/* One CPU's last packet. It reaches the veth, or is lost, before that CPU's next one. */
 struct handover {
-	__u64 unanswered; /* packets since one last reached the ifb */
+	__u64 is_new;
+	__u64 unanswered; /* not 0 while packets do not reach the veth */
 	__u64 lost_ns;
 	__u64 departs_ns;
 };
 
-struct {
-	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-	__uint(max_entries, 1);
-	__uint(key_size, sizeof(__u32));
-	__uint(value_size, sizeof(struct handover));
-} handovers SEC(".maps");
+/* Go sizes these three, which have an entry for each interface. */
+#define BY_IFINDEX(name, kind, size)                                                               \
+	struct {                                                                                   \
+		__uint(type, BPF_MAP_TYPE_##kind);                                                 \
+		__uint(max_entries, 1);                                                            \
+		__uint(key_size, sizeof(__u32));                                                   \
+		__uint(value_size, size);                                                          \
+	} name SEC(".maps")
 
-/* Holds the ifb. The kernel empties it when the device is deleted. */
-struct {
-	__uint(type, BPF_MAP_TYPE_DEVMAP);
-	__uint(max_entries, 1);
-	__uint(key_size, sizeof(__u32));
-	__uint(value_size, sizeof(__u32));
-} ifb SEC(".maps");
+BY_IFINDEX(handovers, PERCPU_HASH, sizeof(struct handover));
+/* An interface's veth. The kernel removes the entry when that is deleted. */
+BY_IFINDEX(veths, DEVMAP_HASH, sizeof(__u32));
+/* A peer's interface. */
+BY_IFINDEX(sources, HASH, sizeof(__u32));
 
-static __always_inline void *only_entry(void *map)
+static __always_inline void *entry_of(void *map, __u32 ifindex)
 {
-	__u32 index = 0;
+	return bpf_map_lookup_elem(map, &ifindex);
+}
 
-	return bpf_map_lookup_elem(map, &index);
+static __always_inline int is_ip(const struct __sk_buff *skb)
+{
+	return skb->protocol == bpf_htons(ETH_P_IP) || skb->protocol == bpf_htons(ETH_P_IPV6);
+}
+
+static __always_inline int has_parcel(const struct __sk_buff *skb)
+{
+	return skb->cb[NOTE_PARCEL] >> 16 == PARCEL_MARK;
+}
+
+/* Whether the packet would come back as it left. A veth strips the route of what this host loops
+ * back to itself, and the proof that IPsec has decrypted a packet. It also reads the protocol anew
+ * from the frame. */
+static __always_inline int survives_veth(struct __sk_buff *skb)
+{
+	struct bpf_xfrm_state state;
+	__be16 type = 0;
+
+	if (skb->pkt_type > PACKET_OTHERHOST ||
+	    !bpf_skb_get_xfrm_state(skb, 0, &state, sizeof(state), 0))
+		return 0;
+	if (!has_ethernet)
+		return is_ip(skb) ||
+		       (skb->protocol == bpf_htons(ETH_P_MPLS_UC) && !stray_bytes(skb));
+	bpf_skb_load_bytes(skb, ETH_HLEN - sizeof(type), &type, sizeof(type));
+	return type == skb->protocol || bpf_ntohs(type) < ETH_P_802_3_MIN;
+}
+
+/* Packets also go missing in a full backlog, so the detour opens again after a while. */
+static __always_inline int is_open(void)
+{
+	__u64 closed_ns = READ_ONCE(shared.closed_ns);
+
+	if (!closed_ns && READ_ONCE(shared.awaited) <= MOST_AWAITED)
+		return 1;
+
+	__u64 now_ns = bpf_ktime_get_coarse_ns();
+
+	if (!closed_ns) {
+		shared.closed_ns = now_ns;
+	} else if ((__s64)(now_ns - closed_ns) > (__s64)RETRY_NS) {
+		shared.awaited = 0;
+		shared.closed_ns = 0;
+	}
+	return 0;
 }
 
 /* No helper says whether a device is up, so a packet that never arrived is the sign that it is
@@ -61,9 +142,54 @@ static __always_inline int handover_may_try(struct handover *handover)
 
 	__u64 now_ns = bpf_ktime_get_coarse_ns();
 
-	if (handover->unanswered++ == 1)
+	if (handover->unanswered == 1) {
+		handover->unanswered++;
 		handover->lost_ns = now_ns;
-	return handover->unanswered > RETRY_PACKETS && now_ns - handover->lost_ns > RETRY_NS;
+	}
+	return now_ns - handover->lost_ns > RETRY_NS && ++handover->unanswered % RETRY_PACKETS == 0;
+}
+
+/* If the packet is back from waiting, this puts it as it was, and returns 1. */
+static __always_inline int welcome_back(struct __sk_buff *skb)
+{
+	int is_awaited = READ_ONCE(shared.awaited) > 0;
+	__u32 hash = 0;
+
+	if (note_says(skb, NOTE_RETURNED))
+		hash = skb->cb[NOTE_HASH];
+	else if (!is_awaited || (skb->hash ^ token) & TOKEN_MASK)
+		return 0;
+	if (is_awaited)
+		__sync_fetch_and_add(&shared.awaited, -1);
+	if (hash)
+		bpf_set_hash(skb, hash);
+	else
+		bpf_set_hash_invalid(skb);
+	if (has_parcel(skb))
+		bpf_skb_change_type(skb, skb->cb[NOTE_PARCEL] & 0xff);
+	skb->cb[NOTE_KIND] = 0;
+	skb->cb[NOTE_PARCEL] = 0;
+	return 1;
+}
+
+/* Runs on the interface's ingress hook, ahead of the limiter. */
+SEC("tc")
+int nettb_entry(struct __sk_buff *skb)
+{
+	struct handover *handover = entry_of(&handovers, skb->ifindex);
+
+	if (!handover)
+		return TC_ACT_UNSPEC;
+	handover->is_new = 0;
+	if (welcome_back(skb))
+		return TC_ACT_OK;
+	if (entry_of(&veths, skb->ifindex) && is_open() && survives_veth(skb) &&
+	    handover_may_try(handover))
+		handover->is_new = 1;
+	if (!handover->is_new || handover->unanswered || READ_ONCE(shared.early) >= MOST_EARLY)
+		note_write(skb, NOTE_NO_QUEUE, skb->ifindex);
+	skb->cb[NOTE_HALFWAY] = 0;
+	return TC_ACT_UNSPEC;
 }
 
 /* A redirect wipes a stamp unless it is marked as a departure, and only IP packets can be marked.
@@ -72,31 +198,48 @@ static __always_inline __u64 stamp_to_carry(const struct __sk_buff *skb)
 {
 	__u64 stamp = skb->tstamp;
 
-	if (!stamp || skb->protocol == bpf_htons(ETH_P_IP) ||
-	    skb->protocol == bpf_htons(ETH_P_IPV6))
+	if (!stamp || is_ip(skb))
 		return 0;
 	return stamp - bpf_ktime_get_ns() < MAX_STAMP_AHEAD_NS ? stamp : 0;
+}
+
+/* A veth carries only Ethernet. The kernel takes this header off again on the way back. */
+static __always_inline long add_ethernet(struct __sk_buff *skb)
+{
+	__be16 type = skb->protocol;
+
+	return bpf_skb_change_head(skb, ETH_HLEN, 0)
+		       ?: bpf_skb_store_bytes(skb, ETH_HLEN - sizeof(type), &type, sizeof(type), 0);
 }
 
 /* Runs last on the interface's ingress hook. */
 SEC("tc")
 int nettb_redirect(struct __sk_buff *skb)
 {
-	struct handover *handover = only_entry(&handovers);
+	struct handover *handover = entry_of(&handovers, skb->ifindex);
 
-	if (!handover || !only_entry(&ifb) || !handover_may_try(handover))
+	if (!handover || !handover->is_new)
 		return NO_MATCH;
+	handover->is_new = 0;
+
+	__u32 stray = has_ethernet ? 0 : stray_bytes(skb);
+
+	if (!has_ethernet && add_ethernet(skb))
+		return NO_MATCH;
+	skb->cb[NOTE_PARCEL] = PARCEL_MARK << 16 | stray << 8 | skb->pkt_type;
 	handover->unanswered = 1;
 	handover->departs_ns = stamp_to_carry(skb);
 	return MATCH;
 }
 
-/* Runs on the ifb's egress hook, ahead of its qdisc. */
+/* Runs on the egress hook of both ends, and drops whatever the host itself would send there. */
 SEC("tc")
 int nettb_receipt(struct __sk_buff *skb)
 {
-	struct handover *handover = only_entry(&handovers);
+	struct handover *handover = entry_of(&handovers, skb->ingress_ifindex);
 
+	if (!has_parcel(skb))
+		return TC_ACT_SHOT;
 	if (!handover)
 		return TC_ACT_UNSPEC;
 	if (handover->departs_ns)
@@ -104,4 +247,37 @@ int nettb_receipt(struct __sk_buff *skb)
 	handover->unanswered = 0;
 	handover->departs_ns = 0;
 	return TC_ACT_UNSPEC;
+}
+
+static __always_inline void count_if_early(__u32 halfway)
+{
+	if (!halfway)
+		return;
+	if (halfway - note_time(bpf_ktime_get_ns()) < MAX_HALFWAY_AHEAD)
+		shared.early++;
+	else if (READ_ONCE(shared.early))
+		shared.early = 0;
+}
+
+/* Runs on the peer's ingress hook. */
+SEC("tc")
+int nettb_return(struct __sk_buff *skb)
+{
+	const __u64 keep_offloads = BPF_F_ADJ_ROOM_FIXED_GSO | BPF_F_ADJ_ROOM_NO_CSUM_RESET;
+	__u32 *source = entry_of(&sources, skb->ifindex);
+	int stray = has_parcel(skb) ? skb->cb[NOTE_PARCEL] >> 8 & 0xff : 0;
+
+	if (!source || (stray && bpf_skb_adjust_room(skb, -stray, BPF_ADJ_ROOM_MAC, keep_offloads)))
+		return TC_ACT_SHOT;
+	count_if_early(skb->cb[NOTE_HALFWAY]);
+	if (!is_ip(skb)) /* or its departure would pass for the time of its arrival */
+		skb->tstamp = 0;
+
+	__u32 hash = bpf_get_hash_recalc(skb);
+
+	note_write(skb, NOTE_RETURNED, *source);
+	skb->cb[NOTE_HASH] = hash;
+	bpf_set_hash(skb, (hash & ~TOKEN_MASK) | (token & TOKEN_MASK));
+	__sync_fetch_and_add(&shared.awaited, 1);
+	return bpf_redirect(*source, BPF_F_INGRESS);
 }

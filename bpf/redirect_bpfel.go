@@ -17,9 +17,14 @@ import (
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
 	RedirectMapHandovers      = "handovers"
-	RedirectMapIfb            = "ifb"
+	RedirectMapSources        = "sources"
+	RedirectMapVeths          = "veths"
+	RedirectProgNettbEntry    = "nettb_entry"
 	RedirectProgNettbReceipt  = "nettb_receipt"
 	RedirectProgNettbRedirect = "nettb_redirect"
+	RedirectProgNettbReturn   = "nettb_return"
+	RedirectVarHasEthernet    = "has_ethernet"
+	RedirectVarToken          = "token"
 )
 
 // LoadRedirect returns the embedded CollectionSpec for Redirect.
@@ -64,8 +69,10 @@ type RedirectSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type RedirectProgramSpecs struct {
+	NettbEntry    *ebpf.ProgramSpec `ebpf:"nettb_entry"`
 	NettbReceipt  *ebpf.ProgramSpec `ebpf:"nettb_receipt"`
 	NettbRedirect *ebpf.ProgramSpec `ebpf:"nettb_redirect"`
+	NettbReturn   *ebpf.ProgramSpec `ebpf:"nettb_return"`
 }
 
 // RedirectMapSpecs contains maps before they are loaded into the kernel.
@@ -73,13 +80,16 @@ type RedirectProgramSpecs struct {
 // It can be passed ebpf.CollectionSpec.Assign.
 type RedirectMapSpecs struct {
 	Handovers *ebpf.MapSpec `ebpf:"handovers"`
-	Ifb       *ebpf.MapSpec `ebpf:"ifb"`
+	Sources   *ebpf.MapSpec `ebpf:"sources"`
+	Veths     *ebpf.MapSpec `ebpf:"veths"`
 }
 
 // RedirectVariableSpecs contains global variables before they are loaded into the kernel.
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type RedirectVariableSpecs struct {
+	HasEthernet *ebpf.VariableSpec `ebpf:"has_ethernet"`
+	Token       *ebpf.VariableSpec `ebpf:"token"`
 }
 
 // RedirectObjects contains all objects after they have been loaded into the kernel.
@@ -103,13 +113,15 @@ func (o *RedirectObjects) Close() error {
 // It can be passed to LoadRedirectObjects or ebpf.CollectionSpec.LoadAndAssign.
 type RedirectMaps struct {
 	Handovers *ebpf.Map `ebpf:"handovers"`
-	Ifb       *ebpf.Map `ebpf:"ifb"`
+	Sources   *ebpf.Map `ebpf:"sources"`
+	Veths     *ebpf.Map `ebpf:"veths"`
 }
 
 func (m *RedirectMaps) Close() error {
 	return _RedirectClose(
 		m.Handovers,
-		m.Ifb,
+		m.Sources,
+		m.Veths,
 	)
 }
 
@@ -117,20 +129,26 @@ func (m *RedirectMaps) Close() error {
 //
 // It can be passed to LoadRedirectObjects or ebpf.CollectionSpec.LoadAndAssign.
 type RedirectVariables struct {
+	HasEthernet *ebpf.Variable `ebpf:"has_ethernet"`
+	Token       *ebpf.Variable `ebpf:"token"`
 }
 
 // RedirectPrograms contains all programs after they have been loaded into the kernel.
 //
 // It can be passed to LoadRedirectObjects or ebpf.CollectionSpec.LoadAndAssign.
 type RedirectPrograms struct {
+	NettbEntry    *ebpf.Program `ebpf:"nettb_entry"`
 	NettbReceipt  *ebpf.Program `ebpf:"nettb_receipt"`
 	NettbRedirect *ebpf.Program `ebpf:"nettb_redirect"`
+	NettbReturn   *ebpf.Program `ebpf:"nettb_return"`
 }
 
 func (p *RedirectPrograms) Close() error {
 	return _RedirectClose(
+		p.NettbEntry,
 		p.NettbReceipt,
 		p.NettbRedirect,
+		p.NettbReturn,
 	)
 }
 

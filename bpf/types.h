@@ -114,6 +114,7 @@ struct setup {
 	__u8 has_rules;
 	__u8 has_marks;
 	__u8 has_cgroups;
+	__u8 at_ingress;
 	__u8 meets_decrypted; /* what IPsec decrypts passes this hook a second time */
 	__u8 hands_back;      /* a local socket may keep what is dropped here */
 	__u8 has_dscps;

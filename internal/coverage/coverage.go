@@ -68,8 +68,7 @@ func (h Hook) Gaps() (gaps []string, err error) {
 	if h.Side == policy.Ingress && attrs.Xdp != nil && attrs.Xdp.Attached {
 		gaps = append(gaps, fmt.Sprintf("an XDP program runs first on %s, and packets that it redirects or sends back are not limited", attrs.Name))
 	}
-	// A bond's or a VRF's member has Slave set, and a bridge's port does not.
-	if (attrs.PhysSwitchID != 0 || h.Device.Type() == "dsa") && attrs.MasterIndex != 0 && attrs.Slave == nil {
+	if h.Device.IsSwitchPort() {
 		gaps = append(gaps, fmt.Sprintf("%s is a port of a hardware switch, and what that forwards by itself is not limited", attrs.Name))
 	}
 	if len(attrs.Vfs) > 0 {

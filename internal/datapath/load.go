@@ -142,7 +142,7 @@ func (o object) specFor(config Config, matchers matchers) *ebpf.CollectionSpec {
 // specialize sets the program's constants, and cuts it down to what they leave.
 func (o object) specialize(spec *ebpf.CollectionSpec, config Config, seeds *flowSeeds) error {
 	setup, variable := config.setup(), spec.Variables[bpf.NettbVarSetup]
-	setup.HasLeases = bit(config.hasLeases())
+	setup.HasLeases, setup.AtIngress = bit(config.hasLeases()), bit(config.AtIngress)
 	if config.AtIngress && setup.HasCgroups != 0 {
 		if err := findSockets(&setup); err != nil {
 			return err

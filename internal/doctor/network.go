@@ -6,8 +6,8 @@ import (
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
+	"github.com/nettb/nettb/internal/detour"
 	"github.com/nettb/nettb/internal/hook"
-	"github.com/nettb/nettb/internal/ifb"
 	"github.com/nettb/nettb/internal/lab"
 	"github.com/nettb/nettb/internal/netdev"
 	"github.com/nettb/nettb/internal/queue"
@@ -88,12 +88,13 @@ func checkShaping(device netdev.Device) Check {
 	return Check{"shaping", Warning, site.Obstacle + ", so every rate is policed" + remedy}
 }
 
+// checkDownloads asks only about the kernel, as a loopback is an obstacle itself.
 func checkDownloads(device netdev.Device) Check {
-	switch found, err := ifb.Survey(device); {
+	switch found, err := detour.Survey(device); {
 	case err != nil:
 		return Check{"downloads", Failed, err.Error()}
-	case found.Waiter == policy.NoWaiter:
+	case found.Waiter == policy.NoWaiter && found.Obstacle != queue.Loopback:
 		return Check{"downloads", Warning, found.Explained().Obstacle + ", so what an interface receives is policed"}
 	}
-	return Check{"downloads", OK, "are shaped through an ifb"}
+	return Check{"downloads", OK, "are shaped through a veth pair"}
 }

@@ -61,7 +61,7 @@ func (r Redirect) Program() (ebpf.ProgramID, error) {
 }
 
 // Attach puts the redirect in place, replacing an earlier one of its name in one step. It uses the
-// mirred action, as bpf_redirect reaches no ifb on Linux 6.1, or from a device without Ethernet.
+// mirred action, which unlike bpf_redirect stops short of a device that is down.
 func (r Redirect) Attach(program *ebpf.Program, to netdev.Device) error {
 	filter, err := r.attachment().newFilter(r.Device, program, lastPriority)
 	if err != nil {

@@ -26,8 +26,8 @@ type Traces struct {
 	// Programs counts those attached with tcx.
 	Programs    int
 	QueueLength int
-	// IFBs are those of the whole namespace.
-	IFBs []string
+	// Detours are the devices that nettb makes for downloads, of the whole namespace.
+	Detours []string
 	// Files are the records and the pins, and the pins' folders.
 	Files []string
 }
@@ -46,8 +46,8 @@ func Snapshot(tb testing.TB, end *lab.End, stateDir string) Traces {
 	links, err := netdev.Dump(end.Netlink.LinkList)
 	require.NoError(tb, err)
 	for _, link := range links {
-		if link.Type() == "ifb" {
-			traces.IFBs = append(traces.IFBs, link.Attrs().Name)
+		if link.Type() == "ifb" || (netdev.Device{Link: link}).IsDetour() {
+			traces.Detours = append(traces.Detours, link.Attrs().Name)
 		}
 	}
 	classes, err := end.Netlink.ClassList(device, 0)

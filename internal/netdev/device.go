@@ -4,16 +4,18 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/vishvananda/netlink"
 )
 
 const dumpAttempts = 10
 
-// IFBPrefix starts the name of each ifb device that nettb makes.
-const IFBPrefix = "nettb-"
+// DetourPrefix starts the name of each device that nettb makes for arriving packets to wait in.
+const DetourPrefix = "nettb-"
+
+var detourName = regexp.MustCompile("^" + DetourPrefix + "[0-9a-f]{8}")
 
 // ErrNoDevice means that the namespace has no such interface.
 var ErrNoDevice = errors.New("no such interface")
@@ -39,9 +41,17 @@ func (d Device) Address() Address { return Address{d.Namespace.NamespaceID, d.At
 // IsLoopback reports whether the device is its namespace's loopback.
 func (d Device) IsLoopback() bool { return d.Attrs().Flags&net.FlagLoopback != 0 }
 
-// IsOwnIFB reports whether nettb made the device, for a limit's arriving packets to wait in.
-func (d Device) IsOwnIFB() bool {
-	return d.Type() == "ifb" && strings.HasPrefix(d.Attrs().Name, IFBPrefix)
+// IsDetour reports whether nettb made the device, for a limit's arriving packets to go through.
+func (d Device) IsDetour() bool {
+	return (d.Type() == "veth" || d.Type() == "ifb") &&
+		(detourName.MatchString(d.Attrs().Name) || slices.ContainsFunc(d.Attrs().AltNames, detourName.MatchString))
+}
+
+// IsSwitchPort reports whether the device is a bridge's port for which hardware may forward.
+func (d Device) IsSwitchPort() bool {
+	// A bond's or a VRF's member has Slave set, and a bridge's port does not.
+	attrs := d.Attrs()
+	return (attrs.PhysSwitchID != 0 || d.Type() == "dsa") && attrs.MasterIndex != 0 && attrs.Slave == nil
 }
 
 // IsEthernet reports whether the device's packets start with an Ethernet header.
@@ -84,12 +94,12 @@ func (ns *Namespace) device(get func() (netlink.Link, error)) (Device, error) {
 	return device, err
 }
 
-// Devices lists the namespace's interfaces, but for its loopback and nettb's own ifbs.
+// Devices lists the namespace's interfaces, but for its loopback and the devices of nettb's detours.
 func (ns *Namespace) Devices() (devices []Device, err error) {
 	err = ns.Do(func() error {
 		links, err := Dump(netlink.LinkList)
 		for _, link := range links {
-			if device := (Device{link, ns}); !device.IsLoopback() && !device.IsOwnIFB() {
+			if device := (Device{link, ns}); !device.IsLoopback() && !device.IsDetour() {
 				devices = append(devices, device)
 			}
 		}

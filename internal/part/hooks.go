@@ -1,6 +1,7 @@
 package part
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -136,7 +137,7 @@ func (l *Limit) examineHooks(what string, part *record.Part, found *Findings) (m
 			return nil, err
 		case position < 0:
 			found.Fail(fmt.Sprintf("%s is not attached to %s%s", what, device.Attrs().Name, RepairAdvice))
-		case position > 0 && position > l.temporaryAhead(device, at, position):
+		case position > 0 && position > l.ownAhead(device, at, position):
 			found.Notes = append(found.Notes, fmt.Sprintf(
 				"another program runs first on %s, and packets that it accepts or redirects are not limited", device.Attrs().Name))
 		}
@@ -144,18 +145,24 @@ func (l *Limit) examineHooks(what string, part *record.Part, found *Findings) (m
 	return missing, nil
 }
 
-// temporaryAhead counts the programs of temporary limits before a position. They hide no packet that passes.
-func (l *Limit) temporaryAhead(device netdev.Device, at hook.Hook, position int) (count int) {
+// ownAhead counts the programs of temporary limits and of detours before a position. They hide no packet that passes.
+func (l *Limit) ownAhead(device netdev.Device, at hook.Hook, position int) (count int) {
 	store := l.Locator.Store
 	ids, _ := store.EveryID()
 	for _, id := range ids {
-		if id.Owner() == "" {
-			continue
+		rev := store.Load(id).Latest()
+		parts := []*record.Part{rev.Part(detourPart)}
+		if id.Owner() != "" {
+			parts = append(parts, rev.Part(record.ProgramPart))
 		}
-		if main := store.Load(id).Latest().Part(record.ProgramPart); main != nil && at.IsIn(main.Hooks) {
-			theirs, _ := hook.Attachment{Hook: at, Pins: store.PinsOf(id)}.Position(device, main.Program.ID)
-			if 0 <= theirs && theirs < position {
-				count++
+		for _, part := range parts {
+			for _, theirs := range cmp.Or(part, &record.Part{}).Hooks {
+				if theirs.Key() != at.Key() || theirs.Side != at.Side {
+					continue
+				}
+				if found, _ := (hook.Attachment{Hook: theirs, Pins: store.PinsOf(id)}).Position(device, part.Program.ID); 0 <= found && found < position {
+					count++
+				}
 			}
 		}
 	}

@@ -17,9 +17,9 @@ import (
 // List returns one of each kind of part, for one use. A part rests on those before it.
 func List() []Part {
 	return []Part{
-		ifbDevice{},
+		vethPair{},
 		&waiting{},
-		redirect{},
+		&redirect{},
 		&tag{},
 		meters{},
 		subscribers{},

@@ -10,7 +10,7 @@ import (
 
 const onlyPolices = ", so excess is dropped instead of delayed, though the rate still holds"
 
-// waiting is the limit's queue: the root qdisc of each of its interfaces, or of their ifbs.
+// waiting is the limit's queue: the root qdisc of each of its interfaces, or of their detours.
 type waiting struct {
 	idle
 	queue *queue.Queue // nil if no packet waits
@@ -18,7 +18,7 @@ type waiting struct {
 
 // queueDevices opens the interfaces on which a revision's packets would wait, but for any that is gone.
 func queueDevices(l *Limit, rev *record.Revision) []netdev.Device {
-	return append(egressDevices(l, rev), l.ifbs(rev)...)
+	return append(egressDevices(l, rev), l.detourDevices(rev)...)
 }
 
 func egressDevices(l *Limit, rev *record.Revision) (devices []netdev.Device) {

@@ -21,14 +21,16 @@ const (
 // by the program's stamps.
 func teachOverhead(device netdev.Device, root qdisc.Qdisc, config datapath.Config) error {
 	line := config.Plan.Line
-	if config.Plan.Waiter != policy.HTB || line == (policy.Line{}) && !root.HasSizes {
+	// A detour's veth gives every packet an Ethernet header, which the program has not charged.
+	differs := line != (policy.Line{}) || config.NoEthernet && device.IsEthernet()
+	if config.Plan.Waiter != policy.HTB || !differs && !root.HasSizes {
 		return nil
 	}
 	var sizes []uint16
-	if line != (policy.Line{}) {
-		link := ethernetHeader
-		if config.NoEthernet {
-			link = 0
+	if differs {
+		link := 0
+		if device.IsEthernet() {
+			link = ethernetHeader
 		}
 		sizes = make([]uint16, tabledLengths)
 		for length := range sizes {

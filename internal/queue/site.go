@@ -16,13 +16,19 @@ const (
 	SeveralInterfaces Obstacle = "several-interfaces"
 	ForeignQdisc      Obstacle = "foreign-qdisc"
 	Claimed           Obstacle = "claimed"
-	NoIFB             Obstacle = "no-ifb"
+	NoVeth            Obstacle = "no-veth"
 	NoMirred          Obstacle = "no-mirred"
-	Firewall          Obstacle = "firewall"
+	Loopback          Obstacle = "loopback"
+	Decrypted         Obstacle = "decrypted"
+	ExternalTunnel    Obstacle = "external-tunnel"
+	SwitchPort        Obstacle = "switch-port"
 	BridgeFirewall    Obstacle = "bridge-firewall"
 	SharedFilters     Obstacle = "shared-filters"
-	// Arrival is that of a limit on ingress from layout 1, which had no ifb.
+	// Arrival is that of a limit on ingress from layout 1, when no download could wait.
 	Arrival Obstacle = "arrival"
+	// NoIFB and Firewall are only in records from when downloads waited in an ifb.
+	NoIFB    Obstacle = "no-ifb"
+	Firewall Obstacle = "firewall"
 )
 
 // Site is how packets can wait where a limit is attached. Records store it.
@@ -34,18 +40,6 @@ type Site struct {
 	Qdisc     string `json:"qdisc,omitempty"`
 	// Holder is the target whose limit has Claimed the qdisc.
 	Holder policy.Target `json:"holder,omitzero"`
-	// Chain is the Firewall's.
-	Chain Chain `json:"chain,omitzero"`
-}
-
-// Chain names an nftables chain.
-type Chain struct {
-	Table string `json:"table"`
-	Name  string `json:"name"`
-}
-
-func (c Chain) String() string {
-	return fmt.Sprintf("chain %s of table %s", policy.Quote(c.Name), policy.Quote(c.Table))
 }
 
 // Explained puts the site into words, as a plan needs it.
@@ -63,19 +57,30 @@ func (s Site) Explained() policy.Site {
 		site.Obstacle, site.Remedy = fmt.Sprintf("the root qdisc of %s (%s) is not nettb's", s.Interface, s.Qdisc), "remove it"
 	case Claimed:
 		site.Obstacle, site.Remedy = fmt.Sprintf("the limit on %s already shapes there", s.Holder), "clear it"
-	case NoIFB:
-		site.Obstacle = "this kernel has no ifb device, in which arriving packets could wait"
+	case NoVeth:
+		site.Obstacle = "this kernel has no veth device, in which arriving packets could wait"
 	case NoMirred:
 		site.Obstacle = "this kernel has no mirred action, to send arriving packets where they could wait"
-	case Firewall:
-		site.Obstacle = "packets that wait in an ifb bypass the nftables " + s.Chain.String()
-		site.Remedy = "move that chain to the prerouting hook"
+	case Loopback:
+		site.Obstacle = fmt.Sprintf("what arrives on %s would lose its route while it waits", s.Interface)
+		site.Remedy = "limit its egress, which is the same traffic"
+	case Decrypted:
+		site.Obstacle = fmt.Sprintf("what arrives on %s would escape IPsec's checks after it has waited", s.Interface)
+		site.Remedy = "limit the interface that carries the tunnel"
+	case ExternalTunnel:
+		site.Obstacle = fmt.Sprintf("what arrives on %s, an external tunnel, would lose its key while it waits", s.Interface)
+		site.Remedy = "limit the interface that carries the tunnel"
+	case SwitchPort:
+		site.Obstacle = fmt.Sprintf("%s is a port of a hardware switch, and its bridge would forward again what has waited", s.Interface)
+		site.Remedy = "limit the bridge instead"
 	case BridgeFirewall:
-		site.Obstacle = fmt.Sprintf("br_netfilter is on for %s, so packets that wait in an ifb miss NAT and connection tracking", s.Interface)
+		site.Obstacle = fmt.Sprintf("br_netfilter is on for %s, so packets that wait miss NAT and connection tracking", s.Interface)
 		site.Remedy = "limit the bridge's ports instead"
 	case SharedFilters:
-		site.Obstacle = fmt.Sprintf("%s shares its ingress filters with other interfaces, so it cannot have an ifb of its own", s.Interface)
+		site.Obstacle = fmt.Sprintf("%s shares its ingress filters with other interfaces, so it cannot have a redirect of its own", s.Interface)
 		site.Remedy = "remove its ingress_block"
+	case NoIFB, Firewall:
+		site.Obstacle = "an older nettb could not shape here, and `nettb upgrade` tries again"
 	case Arrival:
 		site.Obstacle = "an older nettb set this limit, and it is shaped once a setting changes, as with --mode shape"
 	}

@@ -107,9 +107,6 @@ const (
 	QueuePart   PartName = "queue"
 )
 
-// IFBPart is the ifb in which arriving packets wait, with the redirect to it.
-const IFBPart PartName = "ifb"
-
 // Part is what is known of one of a limit's kernel objects.
 type Part struct {
 	// Hooks are where its Program is attached.

@@ -46,8 +46,8 @@ func (s *service) readLinks(ctx context.Context) error {
 		} else if known[update.Index] = now; was == now {
 			continue
 		}
-		// An ifb is no target, but a limit is broken without it.
-		if (netdev.Device{Link: update.Link}).IsOwnIFB() {
+		// A detour is no target, but a limit is broken without it.
+		if (netdev.Device{Link: update.Link}).IsDetour() {
 			s.stale.ring()
 			continue
 		}

@@ -36,7 +36,7 @@ func (interfaces) locate(l *Locator, target policy.Target, direction policy.Dire
 	} else if err != nil {
 		return nil, fmt.Errorf("%s: %w", target, err)
 	}
-	if device.IsOwnIFB() {
+	if device.IsDetour() {
 		return nil, &policy.InvalidError{Key: "target", Err: fmt.Errorf(
 			"%s is where nettb keeps another interface's downloads waiting; name that interface, with --ingress", target)}
 	}

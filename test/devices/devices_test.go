@@ -98,6 +98,7 @@ func TestEveryKindOfDevice(t *testing.T) {
 		t.Run(k.name, func(t *testing.T) {
 			t.Parallel()
 			s := map[bool]func(*testing.T) *site{false: newSite, true: newRouter}[k.isRouter](t)
+			s.stopBridgeFirewall()
 			k.build(s)
 			outcomes := map[string]outcome{egress: k.egress, ingress: k.ingress}
 			trials := []trial{{device: "dev0", direction: egress}, {device: "dev0", direction: ingress}}
@@ -120,6 +121,11 @@ func TestEveryKindOfDevice(t *testing.T) {
 				trials[i] = s.overload(limited.device, limited.direction)
 			}
 			s.requireLimited(map[bool]uint64{false: frame, true: bare}[k.isBare], trials...)
+			if download := trials[1]; k.whyPoliced == "" {
+				s.requireDetoured(download.device, download.sink.Count())
+			} else {
+				assert.Contains(t, s.set(download.device, ingress, "--mode", "shape").Stderr, k.whyPoliced)
+			}
 		})
 	}
 }

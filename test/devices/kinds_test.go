@@ -25,7 +25,9 @@ type kind struct {
 	isRouter bool
 	build    func(*site)
 	// isBare is set if packets are charged without an Ethernet header.
-	isBare          bool
+	isBare bool
+	// whyPoliced has the reason if its downloads cannot wait.
+	whyPoliced      string
 	egress, ingress outcome
 }
 
@@ -65,7 +67,10 @@ var kinds = []kind{
 	{name: "multipoint gre", build: multipointGRE, isBare: true},
 	{name: "ipip", build: stacked("link add dev0 type ipip" + endpoints), isBare: true},
 	{name: "vxlan", build: stacked(vxlan)},
-	{name: "xfrm", build: stacked("link add dev0 type xfrm dev eth0 if_id 7;" + tunnelIPsec(" if_id 7", "")), isBare: true},
+	{
+		name: "xfrm", build: stacked("link add dev0 type xfrm dev eth0 if_id 7;" + tunnelIPsec(" if_id 7", "")),
+		isBare: true, whyPoliced: "would escape IPsec's checks",
+	},
 	{
 		name: "with XDP", build: attachXDP,
 		// Its program passes every packet, so the note is all that there is to see.

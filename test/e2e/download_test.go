@@ -1,6 +1,8 @@
 package e2e
 
 import (
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -11,19 +13,20 @@ import (
 	"github.com/nettb/nettb/internal/serve/servetest"
 )
 
-func TestServeRepairsTheIFBs(t *testing.T) {
+func TestServeRepairsTheDetours(t *testing.T) {
 	t.Parallel()
 	end := labtest.Pair(t).Sender
 	nettb := serveRunner(t, end.Namespace)
-	nettb.Must(words("set lo --ingress --rate 9mbit")...)
-	servetest.Serve(t, nettb, "--config", configFile(t, "{target: '*', ingress: true, rate: 1mbit}"))
-	sound := []string{"eth0 ingress file enforced 1mbit", "lo ingress set enforced 9mbit"}
-	require.Equal(t, sound, servetest.Limits(t, nettb), "a pattern leaves the ifbs alone")
+	require.NoError(t, end.Netlink.LinkAdd(&netlink.Veth{LinkAttrs: netlink.LinkAttrs{Name: "lan0"}, PeerName: "lan1"}))
+	nettb.Must(words("set lan0 --ingress --rate 9mbit")...)
+	servetest.Serve(t, nettb, "--config", configFile(t, "{target: '[en]*', ingress: true, rate: 1mbit}"))
+	sound := []string{"eth0 ingress file enforced 1mbit", "lan0 ingress set enforced 9mbit"}
+	require.Equal(t, sound, servetest.Limits(t, nettb), "a pattern leaves the detours alone")
 
 	for _, damage := range []func(netlink.Link) error{end.Netlink.LinkDel, end.Netlink.LinkSetDown} {
-		names := labtest.Snapshot(t, end, t.TempDir()).IFBs
-		require.Len(t, names, 2)
-		for _, name := range names {
+		names := labtest.Snapshot(t, end, t.TempDir()).Detours
+		require.Len(t, names, 4)
+		for _, name := range slices.DeleteFunc(names, func(name string) bool { return strings.HasSuffix(name, "r") }) {
 			link, err := end.Netlink.LinkByName(name)
 			require.NoError(t, err)
 			require.NoError(t, damage(link))

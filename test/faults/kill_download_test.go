@@ -2,8 +2,10 @@ package faults
 
 import (
 	"net/netip"
+	"os/exec"
 	"runtime"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -71,4 +73,16 @@ func TestKillAChangeOfADownloadToPolicing(t *testing.T) {
 	r.killAtEachStep(interruption{
 		oldLimit, newLimit, r.command(setDownload + " --mode auto" + oldFlags), r.command(setDownload + " --mode police" + newFlags),
 	})
+}
+
+func TestKillTheMoveOfADownloadFromItsIFB(t *testing.T) {
+	if labtest.Emulated() {
+		t.Skip("takes too long in a guest")
+	}
+	r := newDownloadRig(t)
+	setAsReleased := func() *exec.Cmd {
+		r.must("clear --all")
+		return r.nettb.As(labtest.SecondRelease).Command(strings.Fields(setDownload + oldFlags)...)
+	}
+	r.killAtEachStep(interruption{oldLimit, oldLimit, setAsReleased, r.command("upgrade")})
 }

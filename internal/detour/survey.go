@@ -1,4 +1,4 @@
-package ifb
+package detour
 
 import (
 	"errors"
@@ -14,7 +14,7 @@ import (
 	"github.com/nettb/nettb/internal/queue"
 )
 
-// Survey says how the interfaces' arriving packets could wait, each in an ifb. It changes nothing.
+// Survey says how the interfaces' arriving packets could wait, each on a detour. It changes nothing.
 func Survey(sources ...netdev.Device) (site queue.Site, err error) {
 	for _, source := range sources {
 		err = source.Namespace.Do(func() error {
@@ -31,8 +31,8 @@ func Survey(sources ...netdev.Device) (site queue.Site, err error) {
 }
 
 func obstacleAt(source netdev.Device) (queue.Site, error) {
-	if hasIFB, err := kernelHasIFB(); !hasIFB || err != nil {
-		return queue.Site{Obstacle: queue.NoIFB}, err
+	if hasVeth, err := kernelHasVeth(); !hasVeth || err != nil {
+		return queue.Site{Obstacle: queue.NoVeth}, err
 	}
 	if hasMirred, err := kernelHasMirred(); !hasMirred || err != nil {
 		return queue.Site{Obstacle: queue.NoMirred}, err
@@ -40,14 +40,14 @@ func obstacleAt(source netdev.Device) (queue.Site, error) {
 	if clsact, err := qdisc.Get(source, netlink.HANDLE_CLSACT); clsact.SharesIngress || err != nil {
 		return queue.Site{Obstacle: queue.SharedFilters, Interface: source.Attrs().Name}, err
 	}
-	return firewallObstacle(source)
+	return harmAt(source)
 }
 
-// kernelHasIFB asks for an ifb with an address that the driver refuses.
-func kernelHasIFB() (bool, error) {
-	attrs := netlink.NewLinkAttrs()
-	attrs.Name, attrs.HardwareAddr = netdev.IFBPrefix+"probe", make(net.HardwareAddr, 6)
-	return probed(netlink.LinkAdd(&netlink.Ifb{LinkAttrs: attrs}), unix.EADDRNOTAVAIL, unix.EOPNOTSUPP)
+// kernelHasVeth asks for a veth with an address that the driver refuses.
+func kernelHasVeth() (bool, error) {
+	veth := newVeth(netdev.DetourPrefix+"probe", netdev.DetourPrefix+"prober")
+	veth.HardwareAddr = make(net.HardwareAddr, 6)
+	return probed(netlink.LinkAdd(veth), unix.EADDRNOTAVAIL, unix.EOPNOTSUPP)
 }
 
 // kernelHasMirred asks for a mirred action with no settings, which the action refuses.
