@@ -49,6 +49,9 @@ type Rule struct {
 	Match
 	Buckets
 	Exempt bool `json:"exempt,omitzero"`
+	// Joins names an earlier rule, whose buckets and counters this rule's traffic uses as its own.
+	// It is for programs: no flag or config file sets it.
+	Joins string `json:"joins,omitzero"`
 }
 
 // Equal reports whether two limits have the same settings and the same rules
@@ -61,7 +64,7 @@ func (l Limit) Equal(other Limit) bool {
 
 // Equal reports whether two rules have the same name and settings.
 func (r Rule) Equal(other Rule) bool {
-	return r.Name == other.Name && r.Buckets == other.Buckets && r.Exempt == other.Exempt && r.equal(other.Match)
+	return r.Name == other.Name && r.Buckets == other.Buckets && r.Exempt == other.Exempt && r.Joins == other.Joins && r.equal(other.Match)
 }
 
 // Clone returns a copy that shares no memory with l.

@@ -57,6 +57,7 @@ type PlannedRule struct {
 	Name   string
 	Match  Match
 	Exempt bool
+	Joins  string
 }
 
 // PlannedBucket is a bucket of a Plan. One with no rate is off.
@@ -103,7 +104,7 @@ func (l Limit) Plan(site Site) (Plan, error) {
 		if rule.Cgroup != "" && rule.Shared.Burst.IsZero() {
 			planned.Shared = suitLocalSockets(planned.Shared)
 		}
-		plan.Rules = append(plan.Rules, PlannedRule{PlannedBuckets: planned, Name: rule.Name, Match: rule.Match, Exempt: rule.Exempt})
+		plan.Rules = append(plan.Rules, PlannedRule{PlannedBuckets: planned, Name: rule.Name, Match: rule.Match, Exempt: rule.Exempt, Joins: rule.Joins})
 	}
 	planner.divide(&plan, l)
 	planner.subscribers(&plan, l)

@@ -81,6 +81,9 @@ func (l Limit) check(direction Direction) *InvalidError {
 		if seen[rule.Name] {
 			return &InvalidError{Rule: rule.Name, Key: "name", Err: errors.New("is used twice: give each rule its own")}
 		}
+		if rule.Joins != "" && (!seen[rule.Joins] || rule.Exempt || rule.Buckets != (Buckets{})) {
+			return &InvalidError{Rule: rule.Name, Err: fmt.Errorf("joins %s: put it after that rule, and give it only matchers", Quote(rule.Joins))}
+		}
 		seen[rule.Name] = true
 		if err := l.checkRule(rule, direction); err != nil {
 			err.Rule = rule.Name

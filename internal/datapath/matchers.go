@@ -47,11 +47,15 @@ func compileMatchers(config Config) matchers {
 			m.addTable(uint32(field)*uint32(bpf.NettbFamilyFAMILIES)+uint32(family), family, spans)
 		}
 	}
+	slots := map[string]uint32{}
 	for i, rule := range config.Plan.Rules {
 		mark := rule.Match.Mark
+		if slots[rule.Name] = config.Rules[i].Slot; rule.Joins != "" {
+			slots[rule.Name] = slots[rule.Joins]
+		}
 		m.conditions = append(m.conditions, bpf.NettbCondition{
 			Mark: mark.Value & mark.Mask, MarkMask: mark.Mask,
-			Slot: config.Rules[i].Slot, HasCgroup: uint32(bit(rule.Match.Cgroup != "")), CgroupId: uint32(config.Rules[i].CgroupID),
+			Slot: slots[rule.Name], HasCgroup: uint32(bit(rule.Match.Cgroup != "")), CgroupId: uint32(config.Rules[i].CgroupID),
 		})
 	}
 	return m
