@@ -12,7 +12,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/nettb/nettb/internal/run"
-	"github.com/nettb/nettb/loader"
 	"github.com/nettb/nettb/policy"
 )
 
@@ -31,7 +30,8 @@ func (a *app) runCommand() *cobra.Command {
 		Use:   "run [flags] -- COMMAND [ARG...]",
 		Short: "Run a command under a limit of its own",
 		Long: `Run a command, and limit what it and its children send and receive. Other traffic and other limits
-stay as they are. nettb exits as the command does, and under sudo runs it as the caller.`,
+stay as they are. nettb exits as the command does, and under sudo runs it as the caller, with the
+caller's environment.`,
 		Example: `  sudo nettb run --ingress-rate 20mbit -- curl -O https://example.com/big.iso
   sudo nettb run --rate 5mbit -- rsync -a photos/ backup:photos/`,
 		RunE: func(cmd *cobra.Command, args []string) error { return a.run(cmd.Context(), args, flags) },
@@ -41,7 +41,7 @@ stay as they are. nettb exits as the command does, and under sudo runs it as the
 	cmd.Flags().SortFlags = false
 	cmd.Flags().StringVar(&flags.rate, "rate", "", "`RATE` for what the command sends")
 	cmd.Flags().StringVar(&flags.ingressRate, "ingress-rate", "", "`RATE` for what it receives")
-	cmd.Flags().StringArrayVar(&flags.interfaces, "interface", nil, "limit it on the interface `NAME` (default: those of the default routes)")
+	cmd.Flags().StringArrayVar(&flags.interfaces, "interface", nil, "limit it only on the interface `NAME` (default: on all but loopback)")
 	_ = cmd.RegisterFlagCompletionFunc("interface", a.completeAnyTarget)
 	_ = cmd.RegisterFlagCompletionFunc("rate", cobra.NoFileCompletions)
 	_ = cmd.RegisterFlagCompletionFunc("ingress-rate", cobra.NoFileCompletions)
@@ -59,16 +59,14 @@ func (a *app) run(ctx context.Context, args []string, flags runFlags) error {
 	if err != nil {
 		return err
 	}
-	options.Loader, options.Limited = a.loader(), a.noteIfPoliced
-	cmd := exec.Command(args[0], args[1:]...)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = a.stdin, a.stdout, a.stderr
-	err = run.Run(ctx, cmd, options)
+	options.Loader, options.Note = a.loader(), func(text string) { a.notef("nettb: %s", text) }
+	ended, err := run.Run(ctx, run.Command{Args: args, Stdin: a.stdin, Stdout: a.stdout, Stderr: a.stderr}, options)
 	switch {
-	case cmd.ProcessState != nil:
+	case ended != nil:
 		if err != nil {
 			a.printError(err)
 		}
-		return exitError{nil, exitAs(cmd.ProcessState)}
+		return exitError{nil, exitAs(ended)}
 	case !errors.As(err, new(*run.StartError)):
 		return err
 	case errors.Is(err, exec.ErrNotFound) || errors.Is(err, os.ErrNotExist):
@@ -102,18 +100,7 @@ func (f runFlags) options() (options run.Options, err error) {
 			return options, usagef("--interface %s is not in the command's network namespace: name one such as eth0", target)
 		}
 	}
-	if len(options.Interfaces) == 0 {
-		if options.Interfaces, err = run.DefaultInterfaces(); err == nil && len(options.Interfaces) == 0 {
-			err = usagef("there is no default route; name an interface with --interface")
-		}
-	}
-	return options, err
-}
-
-func (a *app) noteIfPoliced(change loader.Change) {
-	if reason := change.Plan.Rules[len(change.Plan.Rules)-1].Shared.Reason; reason != "" {
-		a.notef("nettb: %s drops the command's excess instead of delaying it: %s", limitName(change.Target, change.Direction), reason)
-	}
+	return options, nil
 }
 
 // exitAs returns the command's exit status, or dies of the signal that it died of, as a shell's

@@ -2,6 +2,7 @@ package run
 
 import (
 	"errors"
+	"io"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -26,16 +27,41 @@ func catchSignals() chan os.Signal {
 	return signals
 }
 
+// Command is a program's name and arguments, and its standard streams.
+type Command struct {
+	Args           []string
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+}
+
+// start tries each place in turn, as execvp does. It is the new process that tries, with the caller's rights.
+func (c Command) start(as caller, cgroup *os.File) (*exec.Cmd, error) {
+	var refusal error = &exec.Error{Name: c.Args[0], Err: exec.ErrNotFound}
+	for _, place := range as.places(c.Args[0]) {
+		cmd := exec.Command(place)
+		cmd.Args, cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = c.Args, as.environment, c.Stdin, c.Stdout, c.Stderr
+		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: as.credential, Pdeathsig: syscall.SIGKILL, UseCgroupFD: true, CgroupFD: int(cgroup.Fd())}
+		err := cmd.Start()
+		if err == nil || place == c.Args[0] || errors.Is(err, unix.ENOEXEC) {
+			return cmd, err
+		}
+		if _, unseen := os.Stat(place); unseen == nil {
+			refusal = err
+		}
+	}
+	return nil, refusal
+}
+
 // supervise runs the command in a cgroup, from its first instruction to its end, and relays signals to it.
-func supervise(cmd *exec.Cmd, cgroup *os.File, signals <-chan os.Signal) error {
+func (c Command) supervise(as caller, cgroup *os.File, signals <-chan os.Signal, started func(pid int)) (*os.ProcessState, error) {
 	// SIGKILL cannot be relayed, so the kernel sends it when the thread that started the command ends.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	cmd.SysProcAttr.Pdeathsig = syscall.SIGKILL
-	cmd.SysProcAttr.UseCgroupFD, cmd.SysProcAttr.CgroupFD = true, int(cgroup.Fd())
-	if err := cmd.Start(); err != nil {
-		return &StartError{err}
+	cmd, err := c.start(as, cgroup)
+	if err != nil {
+		return nil, &StartError{err}
 	}
+	started(cmd.Process.Pid)
 	ended := make(chan error)
 	go func() { ended <- cmd.Wait() }()
 	for {
@@ -46,9 +72,9 @@ func supervise(cmd *exec.Cmd, cgroup *os.File, signals <-chan os.Signal) error {
 			}
 		case err := <-ended:
 			if errors.As(err, new(*exec.ExitError)) {
-				return nil
+				err = nil
 			}
-			return err
+			return cmd.ProcessState, err
 		}
 	}
 }

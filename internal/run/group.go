@@ -9,11 +9,9 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
-	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 
 	"github.com/nettb/nettb/internal/cgroup"
@@ -33,7 +31,7 @@ type record struct {
 
 func shelfOf(dir state.Dir) state.Shelf[record] { return state.ShelfIn[record](dir, "runs") }
 
-// group is a command's cgroup. It lies below the caller's, so all that holds for that one still does.
+// group is a cgroup that nettb makes for a command. All that holds for the one above it still does.
 type group struct {
 	record
 	dir     state.Dir
@@ -41,13 +39,8 @@ type group struct {
 	release func()
 }
 
-func newGroup(ctx context.Context, dir state.Dir) (*group, error) {
+func newGroup(ctx context.Context, dir state.Dir, parent string) (*group, error) {
 	root, err := cgroup.Root()
-	if err != nil {
-		return nil, errors.New("nettb run needs cgroup v2, which is not mounted here; " +
-			"`ip netns exec` hides it, and `nsenter --net=/run/netns/NAME` does not")
-	}
-	parent, err := ownCgroup()
 	if err != nil {
 		return nil, err
 	}
@@ -73,26 +66,7 @@ func newGroup(ctx context.Context, dir state.Dir) (*group, error) {
 	return g, nil
 }
 
-func ownCgroup() (string, error) {
-	self, err := procfs.Self()
-	if err != nil {
-		return "", err
-	}
-	cgroups, err := self.Cgroups()
-	i := slices.IndexFunc(cgroups, func(c procfs.Cgroup) bool { return c.HierarchyID == 0 })
-	if i < 0 {
-		return "", errors.Join(errors.New("this process is in no cgroup v2"), err)
-	}
-	return cgroups[i].Path, nil
-}
-
 func (r record) name() string { return path.Base(r.Cgroup) }
-
-// hasCompany reports whether another command is running under a limit.
-func (g *group) hasCompany() bool {
-	names, _ := shelfOf(g.dir).IDs()
-	return slices.ContainsFunc(names, func(name string) bool { return name != g.name() && g.dir.IsHeld(name) })
-}
 
 func (g *group) close() error {
 	defer g.release()
@@ -113,7 +87,7 @@ func Sweep(dir state.Dir) error {
 	return err
 }
 
-// remove deletes the cgroup and then the record. Processes that outlive the command go back to the caller's cgroup.
+// remove deletes the cgroup and then the record. Processes that outlive the command go back to the cgroup above.
 func (r record) remove(dir state.Dir) error {
 	root, err := cgroup.Root()
 	if err != nil {

@@ -2,25 +2,22 @@ package run
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
 	"github.com/nettb/nettb/internal/netdev"
-	"github.com/nettb/nettb/policy"
 )
 
-// DefaultInterfaces lists the interfaces of the default routes. A VPN may keep its own in another
-// table, or as two halves of the address space.
-func DefaultInterfaces() (targets []policy.Target, err error) {
+// defaultInterfaces lists the indexes of the interfaces of the default routes. A VPN may keep its own in
+// another table, or as two halves of the address space.
+func defaultInterfaces() (indexes []int, err error) {
 	routes, err := netdev.Dump(func() ([]netlink.Route, error) {
 		return netlink.RouteListFiltered(netlink.FAMILY_ALL, &netlink.Route{Table: unix.RT_TABLE_UNSPEC}, netlink.RT_FILTER_TABLE)
 	})
 	if err != nil {
 		return nil, fmt.Errorf("list the routes: %w", err)
 	}
-	var indexes []int
 	for _, route := range routes {
 		if route.Type != unix.RTN_UNICAST || route.Dst == nil {
 			continue
@@ -32,11 +29,5 @@ func DefaultInterfaces() (targets []policy.Target, err error) {
 			}
 		}
 	}
-	slices.Sort(indexes)
-	for _, index := range slices.Compact(indexes) {
-		if link, err := netlink.LinkByIndex(index); err == nil {
-			targets = append(targets, policy.Target{Interface: link.Attrs().Name})
-		}
-	}
-	return targets, nil
+	return indexes, nil
 }

@@ -1,19 +1,23 @@
 // Package run limits the traffic of one command and its children.
 //
-// The command gets a cgroup of its own, and a rule for it in a temporary limit on each interface.
-// Commands share that limit, as an interface has only one queue to wait in.
+// The command gets a cgroup of its own, and a rule for it in a temporary limit on each interface that
+// it uses. Commands share that limit, as an interface has only one queue to wait in.
 package run
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"os/exec"
+	"os"
 	"os/signal"
+	"path"
 	"slices"
 	"strings"
-	"syscall"
+	"sync"
 
+	"github.com/nettb/nettb/internal/cgroup"
+	"github.com/nettb/nettb/internal/enforce"
 	"github.com/nettb/nettb/internal/state"
 	"github.com/nettb/nettb/loader"
 	"github.com/nettb/nettb/policy"
@@ -21,78 +25,96 @@ import (
 
 // Options say how a command is limited.
 type Options struct {
-	Loader     *loader.Loader
+	Loader *loader.Loader
+	// Interfaces are the only ones on which it is limited. With none, that is all but the loopback.
 	Interfaces []policy.Target
 	// Rates hold on each interface. A direction that has none is left alone.
 	Rates map[policy.Direction]policy.Rate
-	// Limited is told how each limit is enforced, before the command starts.
-	Limited func(loader.Change)
+	// Note is told where the limit is not as asked, before the command starts and while it runs.
+	Note func(string)
 }
 
-// Run runs a command under its limits, and removes them. Once the command has ended, cmd.ProcessState
-// says how, and an error is about what was left behind.
-func Run(ctx context.Context, cmd *exec.Cmd, options Options) (err error) {
-	cmd.SysProcAttr = &syscall.SysProcAttr{}
-	if err := asCaller(cmd); err != nil {
-		return err
+// Run runs a command under its limits, and removes them. If the command has run, it returns how that
+// ended, and an error is about what was left behind.
+func Run(ctx context.Context, command Command, options Options) (ended *os.ProcessState, err error) {
+	caller, err := findCaller()
+	if err != nil {
+		return nil, err
 	}
 	signals := catchSignals()
 	defer signal.Stop(signals)
 
-	// Only one rule of a limit applies to a packet, so a run inside another needs a second limit.
-	parent, _ := ownCgroup() // newGroup reports the error
-	limits, end, err := options.Loader.Temporary(fmt.Sprint("run ", strings.Count(parent, namePrefix)))
+	k, end, err := newKeeper(ctx, options)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	group, err := newGroup(ctx, state.Dir(options.Loader.StateDir()))
+	defer func() { err = errors.Join(err, end()) }()
+	var keeping sync.WaitGroup
+	defer keeping.Wait()
+	// A signal may end the caller's context, and the command may outlive that signal.
+	running, stop := context.WithCancel(context.WithoutCancel(ctx))
+	defer stop()
+	links, err := watchLinks(running)
 	if err != nil {
-		return errors.Join(err, end())
+		return nil, err
 	}
-	defer func() {
-		if group.hasCompany() {
-			// An interface may be gone by now. A rule that stays goes with the next change.
-			_, _ = limits.Apply(context.Background(), options.requests(group.leave), loader.ApplyOptions{KeepGoing: true})
-		}
-		err = errors.Join(err, end(), group.close())
-	}()
-
-	changes, err := limits.Apply(ctx, options.requests(group.enter), loader.ApplyOptions{})
-	if err != nil {
-		return err
-	}
-	for _, change := range changes {
-		options.Limited(change)
+	if err := k.start(ctx); err != nil {
+		return nil, err
 	}
 	if len(signals) > 0 {
-		return fmt.Errorf("%s before the command started", <-signals)
+		return nil, fmt.Errorf("%s before the command started", <-signals)
 	}
-	return supervise(cmd, group.folder, signals)
+	return command.supervise(caller, k.homes[0].group.folder, signals, func(pid int) {
+		k.family.command = pid
+		keeping.Go(func() { k.keep(running, links) })
+	})
 }
 
-func (o Options) requests(edit func(*policy.Limit, policy.Rate)) (requests []loader.Request) {
-	for _, target := range o.Interfaces {
-		for _, direction := range []policy.Direction{policy.Egress, policy.Ingress} {
-			if rate := o.Rates[direction]; !rate.IsZero() {
-				requests = append(requests, loader.Request{Target: target, Direction: direction, Edit: func(limit *policy.Limit) error {
-					edit(limit, rate)
-					return nil
-				}})
-			}
+// newKeeper makes the command's first home. Its end removes all that the keeper has made.
+func newKeeper(ctx context.Context, options Options) (k *keeper, end func() error, err error) {
+	if err := cmp.Or(enforce.NeedAdmin(), enforce.NeedLoading()); err != nil {
+		return nil, nil, err
+	}
+	if _, err := cgroup.Root(); err != nil {
+		return nil, nil, errors.New("nettb run needs cgroup v2, which is not mounted here; " +
+			"`ip netns exec` hides it, and `nsenter --net=/run/netns/NAME` does not")
+	}
+	parent, err := cgroupOf(os.Getpid())
+	if err != nil {
+		return nil, nil, err
+	}
+	k = &keeper{Options: options, dir: state.Dir(options.Loader.StateDir()), interfaces: map[int]string{}, said: map[string]bool{}}
+	if k.family, err = newFamily(); err != nil {
+		k.say("a process that moves to another cgroup is not limited there: " + err.Error())
+	}
+	// Only one rule of a limit applies to a packet, so a run inside another needs a second limit.
+	var endLimits func() error
+	if k.limits, endLimits, err = options.Loader.Temporary(fmt.Sprint("run ", strings.Count(parent, namePrefix))); err != nil {
+		return nil, nil, err
+	}
+	if k.bell, err = newBell(); err != nil {
+		return nil, nil, errors.Join(err, endLimits())
+	}
+	if _, err = k.build(ctx, parent); err != nil {
+		return nil, nil, errors.Join(err, endLimits(), k.bell.close())
+	}
+	return k, func() error {
+		if k.hasCompany() {
+			// An interface may be gone by now. A rule that stays goes with the next change.
+			_, _ = k.limits.Apply(context.Background(), k.requests(k.leave), loader.ApplyOptions{KeepGoing: true})
 		}
-	}
-	return requests
+		err := errors.Join(endLimits(), k.bell.close())
+		for _, h := range k.homes {
+			err = errors.Join(err, h.close())
+		}
+		return err
+	}, nil
 }
 
-// enter adds the group's rule to the end of a limit.
-func (g *group) enter(limit *policy.Limit, rate policy.Rate) {
-	g.leave(limit, rate)
-	rule := policy.Rule{Name: g.name(), Match: policy.Match{Cgroup: g.Cgroup}}
-	rule.Shared.Rate = rate
-	limit.Rules = append(limit.Rules, rule)
-}
-
-// leave removes the group's rule, and those of killed runs.
-func (g *group) leave(limit *policy.Limit, _ policy.Rate) {
-	limit.Rules = slices.DeleteFunc(limit.Rules, func(rule policy.Rule) bool { return rule.Name == g.name() || !g.dir.IsHeld(rule.Name) })
+// hasCompany reports whether another command is running under a limit.
+func (k *keeper) hasCompany() bool {
+	names, _ := shelfOf(k.dir).IDs()
+	return slices.ContainsFunc(names, func(name string) bool {
+		return k.dir.IsHeld(name) && !slices.ContainsFunc(k.homes, func(h *home) bool { return path.Base(h.path) == name })
+	})
 }

@@ -242,6 +242,6 @@ func TestRunRefusesBadInput(t *testing.T) {
 	}
 	assertRefused(t, nettb.Run(words("run --rate 1mbit no-such-command")...), 127, "no-such-command")
 	assertRefused(t, nettb.Run(words("run --rate 1mbit /dev/null")...), 126, "permission denied")
-	assertRefused(t, nettb.In(labtest.Namespace(t)).Run(words("run --rate 1mbit true")...), 2, "no default route")
+	nettb.In(labtest.Namespace(t)).Must(words("run --rate 1mbit true")...)
 	assert.Equal(t, before, labtest.Snapshot(t, n.Sender, nettb.StateDir))
 }
