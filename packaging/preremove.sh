@@ -11,6 +11,7 @@ if [ -d /etc/cni/net.d ] && [ -x /opt/cni/bin/nettb-cni ]; then
 fi
 if [ -d /run/systemd/system ]; then
   systemctl disable --now nettb.service || true
+  systemctl stop nettb-network.service || true
 fi
 # Limits would outlive the only program that can lift them.
 if [ -d /run/nettb ]; then

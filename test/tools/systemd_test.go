@@ -19,6 +19,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/nettb/nettb/internal/cgroup"
+	"github.com/nettb/nettb/internal/lab"
 	"github.com/nettb/nettb/internal/labtest"
 	"github.com/nettb/nettb/internal/serve/servetest"
 )
@@ -27,7 +28,7 @@ import (
 func installUnits(t *testing.T) (dir string) {
 	dir = t.TempDir()
 	paths := strings.NewReplacer("/usr/bin/nettb", labtest.Binary(t, "nettb"), "/etc/nettb/", dir+"/")
-	for _, name := range []string{"nettb.service", "run-nettb-bpf.mount", "nettb.yaml"} {
+	for _, name := range []string{"nettb.service", "nettb-network.service", "run-nettb-bpf.mount", "nettb.yaml"} {
 		text, err := os.ReadFile("../../packaging/" + name)
 		require.NoError(t, err)
 		require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(paths.Replace(string(text))), 0o644))
@@ -38,7 +39,7 @@ func installUnits(t *testing.T) (dir string) {
 func TestSystemdAcceptsTheUnits(t *testing.T) {
 	t.Parallel()
 	dir := installUnits(t)
-	output, err := exec.Command("systemd-analyze", "verify", "--man=no", dir+"/nettb.service", dir+"/run-nettb-bpf.mount").CombinedOutput()
+	output, err := exec.Command("systemd-analyze", "verify", "--man=no", dir+"/nettb.service", dir+"/nettb-network.service", dir+"/run-nettb-bpf.mount").CombinedOutput()
 	assert.NoError(t, err)
 	assert.NotContains(t, string(output), "nettb", "a misspelt directive is only a warning")
 }
@@ -68,8 +69,8 @@ exec /lib/systemd/systemd --unit=basic.target --log-target=null --default-standa
 
 // bootSystemd returns a way to run commands beside the new systemd.
 func bootSystemd(t *testing.T, runner *labtest.Runner, units string) func(command ...string) labtest.Result {
-	for _, target := range []string{"sysinit", "basic", "network-pre"} {
-		require.NoError(t, os.WriteFile(filepath.Join(units, target+".target"), []byte("[Unit]\nDefaultDependencies=no\n"), 0o644))
+	for _, target := range []string{"sysinit", "basic", "network-pre", "local-fs"} {
+		require.NoError(t, os.WriteFile(filepath.Join(units, target+".target"), []byte("[Unit]\nDefaultDependencies=no\nConflicts=shutdown.target\n"), 0o644))
 	}
 	root, err := cgroup.Root()
 	require.NoError(t, err)
@@ -131,6 +132,21 @@ func TestServiceWorksInItsSandbox(t *testing.T) {
 	must("systemctl", "stop", "nettb")
 	assert.Contains(t, must("cat", "/var/lib/nettb/usage"), "eth0 egress")
 	awaitEnforced("eth0")
+}
+
+// Snaps and Flatpaks ask systemd for a scope in the same way.
+func TestRunFollowsACommandIntoASystemdScope(t *testing.T) {
+	t.Parallel()
+	units, nettb, n := installUnits(t), labtest.Binary(t, "nettb"), labtest.Pair(t)
+	run := bootSystemd(t, labtest.Nettb(t, n.Sender.Namespace), units)
+	script, err := lab.TCP{}.NewScript(t.Context(), n.Receiver, false)
+	require.NoError(t, err)
+	// The wait is for a busy machine, on which the gap has no bound.
+	job := "sleep 0.5; grep ^0:: /proc/self/cgroup; timeout 2 bash -c '" + script.Args[2] + "'; exit 0"
+	result := run(nettb, "run", "--rate", "1mbit", "systemd-run", "--quiet", "--scope", "--unit", "app", "sh", "-c", job)
+	assert.Equal(t, labtest.Result{Stdout: "0::/system.slice/app.scope\n"}, result)
+	assert.Greater(t, script.Total(), int64(50_000))
+	assert.Less(t, script.Total(), int64(1_000_000))
 }
 
 // A socket belongs to the cgroup that it was made in, which for these units is not the service's.
