@@ -60,8 +60,8 @@ static __always_inline void decide(struct packet *packet, const struct terms *te
 	if (setup.subscriber_side)
 		plan_settle(packet, terms);
 	if (setup.has_quotas && (!packet->verdict.dropped || setup.observes)) {
-		quota_spend(&terms->rule_quota, packet);
-		quota_spend(&terms->target_quota, packet);
+		quota_spend(&terms->rule_quota, packet, setup.prepays_rules);
+		quota_spend(&terms->target_quota, packet, setup.prepays_target);
 	}
 }
 

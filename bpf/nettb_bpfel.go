@@ -240,7 +240,8 @@ type NettbMeter struct {
 	Ring     NettbRing
 	PeriodNs int64
 	LostNs   int64
-	Name     [208]uint8
+	Name     [200]uint8
+	Prepaid  int64
 }
 
 type NettbOver uint32
@@ -323,7 +324,7 @@ const (
 	NettbQuotaScaleRING_STEPS       NettbQuotaScale = 32
 	NettbQuotaScaleCALENDAR_DAYS    NettbQuotaScale = 8192
 	NettbQuotaScaleMOST_METERS      NettbQuotaScale = 16384
-	NettbQuotaScaleMETER_NAME_BYTES NettbQuotaScale = 208
+	NettbQuotaScaleMETER_NAME_BYTES NettbQuotaScale = 200
 )
 
 type NettbRing struct {
@@ -398,10 +399,13 @@ type NettbSetup struct {
 	HasShareBy        uint8
 	HasLeases         uint8
 	HasQuotas         uint8
+	PrepaysRules      uint8
+	PrepaysTarget     uint8
+	IsGuard           uint8
 	SubscriberSide    uint8
 	ShapesSubscribers uint8
 	HasSites          uint8
-	_                 [2]byte
+	_                 [3]byte
 }
 
 type NettbShareTerms struct {

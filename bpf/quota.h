@@ -1,5 +1,8 @@
 /* The quotas of a packet's rule and of the target. A packet passes while any of the amount is left,
- * so CPUs that race overdraw it by one packet each. */
+ * so CPUs that race overdraw it by one packet each.
+ *
+ * A sandbox's limiter and its guard spend the same meter. The limiter prepays what it passes, so the
+ * guard spends, and blocks, only what has got around the limiter. */
 #pragma once
 
 #include "packet.h"
@@ -23,6 +26,8 @@ __noinline __u32 quota_check(const struct quota *quota, __u64 now_ns)
 
 	if (meter &&
 	    window_used(&meter->window, &meter->usage, &meter->ring, now_ns) < quota->amount)
+		return 0;
+	if (setup.is_guard && meter && quota->over == OVER_BLOCKS && READ_ONCE(meter->prepaid) > 0)
 		return 0;
 	return quota->over;
 }
@@ -51,14 +56,29 @@ static __always_inline const struct terms *quota_terms(const struct terms *terms
 	return over & OVER_BLOCKS ? NULL : terms_at(packet->slot + over * setup.slots);
 }
 
-__noinline int quota_spend(const struct quota *quota, const struct packet *packet)
+/* Takes a cost from what is prepaid, and returns the rest. */
+static __always_inline __s64 quota_redeem(struct meter *meter, __s64 cost)
+{
+	__s64 prepaid = __sync_fetch_and_add(&meter->prepaid, -cost);
+	__s64 unpaid = cost - MIN(MAX(prepaid, 0), cost);
+
+	if (unpaid)
+		__sync_fetch_and_add(&meter->prepaid, unpaid);
+	return unpaid;
+}
+
+__noinline int quota_spend(const struct quota *quota, const struct packet *packet, int prepays)
 {
 	if (!quota || !packet || !quota->amount)
 		return 0;
 
 	struct meter *meter = quota_meter(quota);
+	__s64 cost = quota->per_packet ? packet->segments : packet->bytes;
 
-	if (meter)
-		window_spend(&meter->usage, quota->per_packet ? packet->segments : packet->bytes);
+	if (!meter)
+		return 0;
+	if (prepays)
+		__sync_fetch_and_add(&meter->prepaid, cost);
+	window_spend(&meter->usage, setup.is_guard ? quota_redeem(meter, cost) : cost);
 	return 0;
 }

@@ -123,6 +123,8 @@ struct setup {
 	__u8 has_share_by;
 	__u8 has_leases;
 	__u8 has_quotas;
+	__u8 prepays_rules, prepays_target; /* a guard meets these quotas after this program */
+	__u8 is_guard;
 	__u8 subscriber_side; /* PER_SRC or PER_DST, if it has subscribers */
 	__u8 shapes_subscribers;
 	__u8 has_sites;

@@ -7,7 +7,7 @@ enum quota_scale {
 	RING_STEPS = 32,
 	CALENDAR_DAYS = 8192,
 	MOST_METERS = 16384,
-	METER_NAME_BYTES = 208,
+	METER_NAME_BYTES = 200,
 };
 
 /* What a packet meets beyond a quota. A slot has terms for each sum of the first two. */
@@ -61,6 +61,9 @@ struct meter {
 	/* Only Go reads these. */
 	__s64 period_ns, lost_ns;
 	__u8 name[METER_NAME_BYTES];
+	/* What a sandbox's limiter has spent on packets that its guard has not met yet. These bytes
+	 * were once the end of the name, which never reached them, so the layout is the same. */
+	__s64 prepaid;
 };
 
 struct day {

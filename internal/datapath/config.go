@@ -43,6 +43,8 @@ type Config struct {
 	// Ledger holds what the quotas of Owner have used. Only a config that NeedsLedger has to have one.
 	Ledger *Ledger
 	Owner  Owner
+	// Guarding is for a sandbox's limiter and its guard, which spend the same quotas.
+	Guarding Guarding
 	// Subscribers is for a Plan that has some.
 	Subscribers SubscriberConfig
 	// Arrivals is for rules with From. Without it they match only the last interface that a packet came in by.
@@ -145,6 +147,7 @@ func (c Config) setup() bpf.NettbSetup {
 	}
 	if c.Plan.HasQuota() {
 		setup.HasQuotas, setup.Slots = 1, c.slots()
+		setup.PrepaysRules, setup.PrepaysTarget, setup.IsGuard = bit(c.Guarding.PrepaysRules), bit(c.Guarding.PrepaysTarget), bit(c.Guarding.IsGuard)
 	}
 	c.setUpSubscribers(&setup)
 	setup.Line.Framing = uint32(framings[c.Plan.Line.Framing])

@@ -32,6 +32,10 @@ type Owner struct {
 	Direction policy.Direction
 }
 
+// Guarding keeps two programs on a packet's path from both spending a quota on it. The first prepays
+// the quotas that the second has too, and the second spends only what was not prepaid.
+type Guarding struct{ PrepaysRules, PrepaysTarget, IsGuard bool }
+
 // Quotas lists the config's quotas, the target's first.
 func (c Config) Quotas() (quotas []Quota) {
 	if !c.Plan.HasQuota() {

@@ -25,6 +25,9 @@ func Config(rev *record.Revision) (datapath.Config, error) {
 	for _, slot := range rev.Slots {
 		config.Rules = append(config.Rules, datapath.RuleConfig{Slot: slot.Number, Since: slot.Since, CgroupID: slot.CgroupID, Tags: slot.Tags})
 	}
+	if IsGuarded(rev) {
+		config.Guarding = prepaidFor(guardPlan(plan))
+	}
 	if err == nil {
 		config.Routes = queue.Routes(config)
 	}

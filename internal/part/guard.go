@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/nettb/nettb/internal/datapath"
+	"github.com/nettb/nettb/internal/ledger"
 	"github.com/nettb/nettb/internal/record"
 )
 
@@ -27,7 +28,13 @@ func (g *guard) Build(c *Change) error {
 	if err != nil || !IsGuarded(c.Next) {
 		return err
 	}
-	return g.build(c, record.GuardPart, guardConfig(config))
+	if config = guardConfig(config); config.NeedsLedger() {
+		if config.Ledger, err = ledger.Of(c.Locator.Store).Open(); err != nil {
+			return err
+		}
+		defer config.Ledger.Close()
+	}
+	return g.build(c, record.GuardPart, config)
 }
 
 // IsGuarded reports whether a revision has a guard.
@@ -63,7 +70,7 @@ func (*guard) Notes(_ *Limit, rev *record.Revision) []string {
 	}
 	if i := slices.IndexFunc(plan.Rules, isUnseen); i >= 0 && countLimits(guardPlan(plan)) < countLimits(plan) {
 		notes = append(notes, "the guard outside cannot match rule "+plan.Rules[i].Name+", so "+escape+
-			"that rule, later ones, and a flow rate or a quota that they lift")
+			"that rule, later ones, the rules' quotas, and what such a rule lifts")
 	}
 	return notes
 }

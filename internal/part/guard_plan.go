@@ -12,7 +12,7 @@ const mostGuardedFlows = 65536
 
 // guardConfig gives the guard a table of flows only if it has a flow rate to hold.
 func guardConfig(main datapath.Config) datapath.Config {
-	guard := datapath.Config{Plan: guardPlan(main.Plan), Serial: main.Serial}
+	guard := datapath.Config{Plan: guardPlan(main.Plan), Serial: main.Serial, Owner: main.Owner, Guarding: datapath.Guarding{IsGuard: true}}
 	for i, rule := range main.Plan.Rules {
 		if !isUnseen(rule) && len(guard.Rules) < len(guard.Plan.Rules) {
 			guard.Rules = append(guard.Rules, main.Rules[i])
@@ -26,12 +26,21 @@ func guardConfig(main datapath.Config) datapath.Config {
 	return guard
 }
 
-// guardPlan polices each of a plan's rates that is sure to apply to a packet, as seen from outside
+// prepaidFor says which quotas a limiter prepays for its guard. One that the guard lacks would pile up.
+func prepaidFor(guard policy.Plan) datapath.Guarding {
+	return datapath.Guarding{PrepaysTarget: !guard.Quota.IsZero(), PrepaysRules: slices.ContainsFunc(guard.Rules, hasQuota)}
+}
+
+func hasQuota(rule policy.PlannedRule) bool { return !rule.Quota.IsZero() }
+
+// guardPlan polices each of a plan's rates and quotas that is sure to apply to a packet, as seen from outside
 // the sandbox. An honest sandbox loses nothing to it.
 func guardPlan(plan policy.Plan) policy.Plan {
 	guard := policy.Plan{PlannedBuckets: guardBuckets(plan, plan.PlannedBuckets, 1), Line: plan.Line}
 	// After a rule that it cannot see, any packet may be that rule's.
 	isSure, needed := true, 0
+	unseen := slices.IndexFunc(plan.Rules, isUnseen)
+	holdsRuleQuotas := unseen < 0 || !slices.ContainsFunc(plan.Rules[unseen:], hasQuota) // all are prepaid, or none
 	for _, rule := range plan.Rules {
 		isSure = isSure && !isUnseen(rule)
 		if isExemptUnseen(rule) || !isSure && rule.Flow.IsOn() {
@@ -46,6 +55,9 @@ func guardPlan(plan policy.Plan) policy.Plan {
 		guarded := policy.PlannedRule{Name: rule.Name, Match: rule.Match, Exempt: rule.Exempt}
 		if isSure {
 			guarded.PlannedBuckets = guardBuckets(plan, rule.PlannedBuckets, 2)
+		}
+		if !holdsRuleQuotas {
+			guarded.Quota, guarded.Slowed = policy.Quota{}, policy.PlannedBucket{}
 		}
 		if guard.Rules = append(guard.Rules, guarded); rule.Exempt || countOf(guarded.PlannedBuckets) > 0 {
 			needed = len(guard.Rules)
@@ -68,7 +80,14 @@ func guardBuckets(plan policy.Plan, own policy.PlannedBuckets, queues uint64) po
 	for buckets := range plan.AllBuckets() {
 		wait = max(wait, uint64(buckets.Shared.LongestWait()), uint64(buckets.Flow.LongestWait()))
 	}
-	guard := policy.PlannedBuckets{Shared: guardBucket(own.Shared, queues*wait), Per: own.Per}
+	guard := policy.PlannedBuckets{Shared: guardBucket(own.Shared, queues*wait), Per: own.Per, Quota: own.Quota}
+	if own.Slowed.IsOn() {
+		// What was admitted at one of the two rates may leave once the other holds.
+		guard.Slowed = guardBucket(own.Slowed, queues*max(wait, uint64(own.Slowed.LongestWait())))
+		if guard.Slowed.Burst.Amount += guard.Shared.Burst.Amount; guard.Shared.IsOn() {
+			guard.Shared.Burst = guard.Slowed.Burst
+		}
+	}
 	// A subscriber's plan takes the place of a flow rate.
 	if plan.Subscribers.IsZero() {
 		guard.Flow = guardBucket(own.Flow, 2*wait)

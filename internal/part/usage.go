@@ -140,13 +140,6 @@ func usageNotes(keeper ledger.Keeper, quotas []datapath.Quota, reading ledger.Re
 	return notes
 }
 
-func (meters) Notes(_ *Limit, rev *record.Revision) []string {
-	if IsGuarded(rev) && slices.ContainsFunc(Quotas(rev), func(quota datapath.Quota) bool { return quota.Holds() }) {
-		return []string{"the guard outside holds the rate and no quota, so with NET_ADMIN or NET_RAW it can get around a quota"}
-	}
-	return nil
-}
-
 // SaveUsage saves what all quotas and subscribers have used; unless it is to save all, without the
 // large rosters that stay. It needs the writers' lock.
 func SaveUsage(store record.Store, all bool) error {

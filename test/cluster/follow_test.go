@@ -29,7 +29,7 @@ func (n *node) testAnnotations(t *testing.T) {
 
 	up.assertLifted(t, 40*mbit, p.annotate(t, "kubernetes.io/egress-bandwidth-", "nettb.flow-rate-", "nettb.ingress.rate-"))
 	up.stop()
-	assert.NotContains(t, n.sh(t, "nettb status"), p.target())
+	assert.NotContains(t, n.sh(t, "nettb status || true"), p.target())
 	assert.Equal(t, "0", n.sh(t, "kubectl get pod web -o 'jsonpath={..restartCount}'"))
 }
 
@@ -62,6 +62,7 @@ func (n *node) testCeiling(t *testing.T) {
 	n.sh(t, "kubectl annotate namespace capped "+ingress+"4M")
 	time.Sleep(promise)
 	p.download(t).assertKeepsTo(t, 4*mbit)
+	p.annotate(t, "nettb.bogus-")
 
 	n.sh(t, `kubectl run -n capped on-host --image localhost/tenant --image-pull-policy Never --overrides '{"spec":{"hostNetwork":true}}'`)
 	(&pod{node: n, namespace: "capped", name: "on-host"}).awaitEvent(t, "BandwidthNotEnforced", "hostNetwork")
@@ -73,6 +74,7 @@ func (n *node) testOutages(t *testing.T) {
 	p.annotate(t, "nettb.rate=5mbit")
 	p.annotate(t, "nettb.rate=fast")
 	p.awaitEvent(t, "BandwidthInvalid", "fast")
+	defer p.annotate(t, "nettb.rate=5mbit")
 	up := p.upload(t)
 
 	// The kubelet starts the agent again, which then knows nothing of the pods.

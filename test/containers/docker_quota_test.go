@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"testing"
 
+	"github.com/moby/moby/api/types/container"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -36,4 +37,28 @@ func (e *engine) testQuota(t *testing.T) {
 	}
 	web.remove()
 	servetest.AwaitLimits(t, nettb)
+}
+
+// The container has only the engine's default capabilities, which allow a packet socket.
+func (e *engine) testQuotaBypass(t *testing.T) {
+	const quota = 200_000
+	nettb, web := e.nettb(t), e.create(t, "web", container.Config{}, container.HostConfig{})
+	web.start()
+	_, host := web.ends("bridge")
+	bridge, err := e.host.Netlink.LinkByName("docker0")
+	require.NoError(t, err)
+	nettb.Must("set", "container:web", "--quota", "200kB/1h")
+	sink := labtest.Sink(t, host)
+	for range 2 {
+		web.exec("bypass", sink.Addr.String(), bridge.Attrs().HardwareAddr.String())
+	}
+	servetest.Await(t, "most of the quota to arrive", func() bool { return sink.Total() > quota/2 })
+	assert.LessOrEqual(t, sink.Total(), int64(quota+2000))
+	usage := labtest.JSON[struct {
+		Usage []struct {
+			Used float64 `json:"used_bytes"`
+		}
+	}](nettb, "usage", "container:web").Usage
+	require.Len(t, usage, 1)
+	assert.InDelta(t, quota, usage[0].Used, 2000)
 }
