@@ -73,6 +73,9 @@ func (a *app) apply(ctx context.Context, flags applyFlags) error {
 		}
 	}
 	changes, err := applyFile(ctx, a.loader(), file, flags)
+	if !flags.dryRun && changes != nil {
+		err = errors.Join(err, lookAfter(ctx, a.loader()))
+	}
 	explain := func(change loader.Change) error {
 		if change.After != nil && !change.Pending {
 			a.printChoices(change.After.Mode, change.Plan)

@@ -97,7 +97,8 @@ With no command, nettb shows their status.
 		a.upgradeCommand(),
 		a.demoCommand(),
 		a.versionCommand(),
-		a.waiterCommand(), a.earlyCommand(), a.saveCommand(),
+		a.earlyCommand(),
+		a.saveCommand(),
 	)
 	root.PersistentPreRun = func(cmd *cobra.Command, _ []string) {
 		if cmd == root || slices.Contains(commandsOnLimits, cmd.Name()) {

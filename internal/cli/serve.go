@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"os"
 	"os/signal"
@@ -26,16 +25,21 @@ type serveFlags struct {
 
 func (a *app) serveCommand() *cobra.Command {
 	var flags serveFlags
+	var isBackground bool
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Keep limits in force as their targets come and go",
 		Long: `Apply a config file, and keep it applied: an interface that appears, a service that restarts
 and, with --docker, a container that starts each get their limit. SIGHUP reads the file again.
+It also undoes trials and saves counts, for which set starts one in the background if none runs.
 Stopping the service leaves every limit in force.`,
 		Example: `  nettb serve --config /etc/nettb/nettb.yaml
   nettb serve --docker --listen 127.0.0.1:9847`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if isBackground {
+				return serve.RunInBackground(cmd.Context(), a.loader(), slog.New(slog.NewTextHandler(a.stderr, nil)))
+			}
 			if _, err := os.Stat(flags.config); errors.Is(err, os.ErrNotExist) && !cmd.Flags().Changed("config") {
 				flags.config = ""
 			}
@@ -46,6 +50,8 @@ Stopping the service leaves every limit in force.`,
 	cmd.Flags().BoolVar(&flags.docker, "docker", false, "follow Docker or Podman, and limit containers by their labels too")
 	cmd.Flags().StringVar(&flags.listen, "listen", "", "serve Prometheus metrics at `ADDR`, such as 127.0.0.1:9847")
 	cmd.Flags().BoolVar(&flags.subscriberMetrics, "subscriber-metrics", false, "add metrics for each subscriber, up to 7 series in each direction")
+	cmd.Flags().BoolVar(&isBackground, serve.BackgroundFlag, false, "")
+	cmd.Flag(serve.BackgroundFlag).Hidden = true
 	return cmd
 }
 
@@ -80,8 +86,6 @@ func (f serveFlags) file() (*config.File, error) {
 	switch {
 	case f.subscriberMetrics && f.listen == "":
 		return nil, errors.New("--subscriber-metrics has no effect without metrics: add --listen ADDR")
-	case f == serveFlags{}:
-		return nil, fmt.Errorf("there is nothing to serve: write %s, or give --config, --docker or --listen", serviceConfig)
 	case f.config == "-":
 		return nil, errors.New("--config - cannot be read again for a reload: name a file")
 	case f.config == "":

@@ -2,11 +2,13 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/nettb/nettb/internal/serve"
 	"github.com/nettb/nettb/loader"
 	"github.com/nettb/nettb/policy"
 )
@@ -91,13 +93,16 @@ func (a *app) set(ctx context.Context, request loader.Request, isDryRun bool) (c
 		}
 	}
 	if !isDryRun && request.For != 0 {
-		changed, err := startWaiter(l)
+		done, err := serve.LookAfter(l)
 		if err != nil {
 			return nil, err
 		}
-		defer changed()
+		defer done()
 	}
-	return l.Apply(ctx, []loader.Request{request}, loader.ApplyOptions{DryRun: isDryRun})
+	if changes, err = l.Apply(ctx, []loader.Request{request}, loader.ApplyOptions{DryRun: isDryRun}); isDryRun || changes == nil {
+		return changes, err
+	}
+	return changes, errors.Join(err, lookAfter(ctx, l))
 }
 
 // printOutcome shows how the target's buckets, and those of the named rules, are now enforced.

@@ -58,6 +58,7 @@ func (a *app) status(ctx context.Context, args []string) error {
 	if len(limits) > 0 || unread != nil {
 		err = unread
 	}
+	a.noteUnattended(limits)
 	switch {
 	case a.json:
 		return errors.Join(err, a.printJSON(statusJSON{Targets: encodeStatuses(limits)}), brokenError(limits))

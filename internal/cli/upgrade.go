@@ -1,6 +1,14 @@
 package cli
 
-import "github.com/spf13/cobra"
+import (
+	"context"
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nettb/nettb/internal/serve"
+	"github.com/nettb/nettb/loader"
+)
 
 func (a *app) upgradeCommand() *cobra.Command {
 	return &cobra.Command{
@@ -10,8 +18,18 @@ func (a *app) upgradeCommand() *cobra.Command {
 and buckets, counters and flows carry on. A limit that cannot be upgraded is named, and blocks no other.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			changes, err := a.loader().Upgrade(cmd.Context())
+			changes, err := a.upgrade(cmd.Context())
 			return a.report(changes, err, reportOptions{nothing: "nothing to upgrade"})
 		},
 	}
+}
+
+// upgrade also replaces the background service, which runs the build that started it.
+func (a *app) upgrade(ctx context.Context) ([]loader.Change, error) {
+	l := a.loader()
+	changes, err := l.Upgrade(ctx)
+	if changes == nil {
+		return nil, err
+	}
+	return changes, errors.Join(err, serve.EndBackground(ctx, l), lookAfter(ctx, l))
 }

@@ -85,13 +85,16 @@ func Sink(tb testing.TB, end *lab.End) *lab.Sink {
 	return sink
 }
 
-// StateDir makes an empty state folder. When the test ends, the bpffs that nettb
-// mounted in it is unmounted, which frees everything pinned there.
+// StateDir makes an empty state folder. When the test ends, its background service is killed, and the
+// bpffs that nettb mounted in it is unmounted, which frees everything pinned there.
 func StateDir(tb testing.TB) string {
 	tb.Helper()
 	NeedRoot(tb)
 	dir := tb.TempDir()
-	tb.Cleanup(func() { _ = unix.Unmount(filepath.Join(dir, "bpf"), unix.MNT_DETACH) })
+	tb.Cleanup(func() {
+		SignalBackground(tb, dir, unix.SIGKILL)
+		_ = unix.Unmount(filepath.Join(dir, "bpf"), unix.MNT_DETACH)
+	})
 	return dir
 }
 

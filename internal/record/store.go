@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"time"
 
 	"github.com/nettb/nettb/internal/hook"
 	"github.com/nettb/nettb/internal/state"
@@ -119,3 +120,12 @@ func (s Store) Delete(id ID) error { return s.limits.Delete(string(id)) }
 
 // Tidy removes what a writer that was killed has half written. It needs the lock.
 func (s Store) Tidy() error { return errors.Join(s.limits.Tidy(), s.pods.Tidy(), s.files.Tidy()) }
+
+// LastChange returns when a record was last written or removed.
+func (s Store) LastChange() time.Time {
+	info, err := os.Stat(string(s.limits))
+	if err != nil {
+		return time.Now() // a reader then finds out what is there, if anything
+	}
+	return info.ModTime()
+}

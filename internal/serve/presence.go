@@ -32,6 +32,7 @@ func (s *service) announce() (withdraw func()) {
 	for _, source := range sources {
 		keep(state.Dir(s.Loader.StateDir()).Hold(source.Presence()))
 	}
+	keep(state.Dir(s.Loader.StateDir()).Hold(servicePresence))
 	if s.File != nil {
 		keep(refusal.Keep(s.Loader, loader.FromFile))
 	}

@@ -13,11 +13,7 @@ import (
 )
 
 const (
-	// saveEvery leaves a save time to wait for the lock and the disk within the minute.
-	saveEvery = 55 * time.Second
-	// A service manager does not wait long for a service to stop.
-	lastSavePatience = 10 * time.Second
-	quotaPoll        = time.Second
+	quotaPoll = time.Second
 	// How long a quota stays out of the log after a reset. A short window would otherwise fill the log.
 	quietAfterReset = time.Minute
 )
@@ -82,11 +78,10 @@ func (was watchedQuota) follow(log *slog.Logger, usage loader.Usage, now time.Ti
 	return watchedQuota{Usage: usage}
 }
 
-// followQuotas runs beside the passes, so that a long one delays no save.
+// followQuotas runs beside the passes, so that a long one delays no line of the log.
 func (s *service) followQuotas(ctx context.Context) error {
 	faults := journal{log: s.Log}
-	polls, saves := time.Tick(quotaPoll), time.Tick(saveEvery)
-	for {
+	for polls := time.Tick(quotaPoll); ; faults.endRound() {
 		select {
 		case <-ctx.Done():
 			return nil
@@ -95,18 +90,6 @@ func (s *service) followQuotas(ctx context.Context) error {
 			if faults.report(err); err == nil {
 				s.quotas.note(s.Log, all, time.Now())
 			}
-		case <-saves:
-			if err := s.Loader.SaveUsage(ctx); ctx.Err() == nil {
-				faults.report(err)
-			}
-			faults.endRound()
 		}
 	}
-}
-
-// saveUsage is for the start, so that a data folder which cannot be written shows at once, and for the end.
-func (s *service) saveUsage(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastSavePatience)
-	defer cancel()
-	s.journal.report(s.Loader.SaveUsage(ctx))
 }

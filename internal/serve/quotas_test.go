@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -72,11 +73,14 @@ func TestUsageIsSavedEachMinute(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 			defer cancel()
-			s := service{Options: Options{Loader: l.SavingOnRequest(), Log: slog.New(slog.NewTextHandler(t.Output(), nil))}}
-			require.NoError(t, s.followQuotas(ctx))
+			u := upkeep{loader: l.SavingOnRequest(), faults: journal{log: slog.New(slog.NewTextHandler(t.Output(), nil))}}
+			var running sync.WaitGroup
+			running.Go(func() { u.run(ctx, nil) })
+			time.Sleep(time.Minute - time.Second)
+			file, err := usage.ReadFile(filepath.Join(dataDir, "usage"))
+			require.NoError(t, err)
+			assert.EqualValues(t, 3*(minute+1), file.Meters[0].Used())
+			running.Wait()
 		})
-		file, err := usage.ReadFile(filepath.Join(dataDir, "usage"))
-		require.NoError(t, err)
-		assert.EqualValues(t, 3*(minute+1), file.Meters[0].Used())
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"log/slog"
 	"os"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -116,8 +117,12 @@ func (s *service) work(ctx context.Context) error {
 		return err
 	}
 	close(s.started)
-	s.saveUsage(ctx)
-	defer s.saveUsage(ctx)
+	// The first save shows at once if the data folder cannot be written.
+	u := &upkeep{loader: s.Loader, faults: journal{log: s.Log}}
+	u.save(ctx)
+	var beside sync.WaitGroup
+	defer beside.Wait()
+	beside.Go(func() { u.run(ctx, nil) })
 	s.Log.Info("ready")
 	s.journal.report(notifyReady())
 	due := time.Now().Add(shortestRest)

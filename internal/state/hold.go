@@ -20,19 +20,36 @@ func holdOf(name string, kind int16) *unix.Flock_t {
 	return &unix.Flock_t{Type: kind, Start: int64(hash.Sum64() >> 2), Len: 1}
 }
 
+// ErrHeld means that another process holds a name.
+var ErrHeld = errors.New("is held by another process")
+
 // Hold makes IsHeld true for a name, until release or the end of the process. Several may hold one name.
 func (d Dir) Hold(name string) (release func(), err error) {
+	file, err := d.hold(name, unix.F_RDLCK)
+	if err != nil {
+		return nil, err
+	}
+	return func() { _ = file.Close() }, nil
+}
+
+// HoldAlone is Hold for a name that only one may have. The hold lasts while any process has the file open.
+func (d Dir) HoldAlone(name string) (*os.File, error) { return d.hold(name, unix.F_WRLCK) }
+
+func (d Dir) hold(name string, kind int16) (*os.File, error) {
 	if err := os.MkdirAll(string(d), 0o700); err != nil {
 		return nil, explain(err)
 	}
-	file, err := os.OpenFile(filepath.Join(string(d), holdsName), os.O_CREATE|os.O_RDONLY|unix.O_NOFOLLOW, 0o600)
+	file, err := os.OpenFile(filepath.Join(string(d), holdsName), os.O_CREATE|os.O_RDWR|unix.O_NOFOLLOW, 0o600)
 	if err != nil {
 		return nil, explain(err)
 	}
-	if err := unix.FcntlFlock(file.Fd(), unix.F_OFD_SETLK, holdOf(name, unix.F_RDLCK)); err != nil {
+	if err = unix.FcntlFlock(file.Fd(), unix.F_OFD_SETLK, holdOf(name, kind)); errors.Is(err, unix.EAGAIN) {
+		err = ErrHeld
+	}
+	if err != nil {
 		return nil, errors.Join(fmt.Errorf("lock %s: %w", file.Name(), err), file.Close())
 	}
-	return func() { _ = file.Close() }, nil
+	return file, nil
 }
 
 // IsHeld reports whether any process holds a name. In doubt it does, so that no limit is taken for abandoned.

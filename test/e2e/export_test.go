@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -51,18 +50,18 @@ func TestAFileThatIsOnlySavedIsNeverTakenForApplied(t *testing.T) {
 	saveConfig(t, path, "{target: eth0, rate: 1mbit}")
 
 	// Another writer sweeps the limit before the service hears that its interface has gone.
-	service.Signal(syscall.SIGSTOP)
+	resume := service.Pause(nettb.StateDir)
 	require.NoError(t, ns.Netlink.LinkDel(late.Link()))
 	nettb.Must("clear", "lo")
-	service.Signal(syscall.SIGCONT)
+	resume()
 	servetest.AwaitLimits(t, nettb, "eth0 egress file enforced 1mbit", "late0 egress file pending 2mbit")
 
 	// What was applied counts, whatever has been saved since.
-	service.Signal(syscall.SIGSTOP)
+	resume = service.Pause(nettb.StateDir)
 	saveConfig(t, path, "{target: eth0, rate: 4mbit}", "{target: late1, rate: 5mbit, optional: true}")
 	nettb.Must("apply", "--prune", "-f", path)
 	saveConfig(t, path)
-	service.Signal(syscall.SIGCONT)
+	resume()
 	connectLate(t, ns, "late1")
 	servetest.AwaitLimits(t, nettb, "eth0 egress file enforced 4mbit", "late1 egress file enforced 5mbit")
 }

@@ -4,15 +4,12 @@ import (
 	"cmp"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
 
-	"github.com/prometheus/procfs"
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"github.com/nettb/nettb/internal/labtest"
 	"github.com/nettb/nettb/internal/serve/servetest"
@@ -26,7 +23,7 @@ func TestSetDryRunChangesNothing(t *testing.T) {
 	assert.Regexp(t, `^eth0 egress: would be created\n +rate +none -> 1mbit\n`, nettb.Must(words("set eth0 --rate 1mbit --for 1h --dry-run")...).Stdout)
 	assert.Contains(t, nettb.Must(words("set eth0 --rate 1mbit --dry-run --json")...).Stdout, `"dry_run": true`)
 	assert.Equal(t, before, labtest.Snapshot(t, n.Sender, nettb.StateDir))
-	assert.Empty(t, waiters(t, nettb))
+	assert.Empty(t, labtest.Background(t, nettb.StateDir))
 	assertRefused(t, nettb.Run(words("set eth0 --rate 1mbit --for 0s")...), 2, "too short")
 	assertRefused(t, nettb.Run(words("set eth0 --rate 1mbit --for 10")...), 2, "write a time such as")
 	for typed, want := range map[string]string{"5.5min": "5m", "1h30m30s": "1h30m", "1.1d": "26h2"} {
@@ -34,25 +31,12 @@ func TestSetDryRunChangesNothing(t *testing.T) {
 	}
 }
 
-// waiters lists the processes that wait to undo a change in the runner's own state folder.
-func waiters(t *testing.T, nettb *labtest.Runner) (pids []int) {
+// awaitNoBackground runs no nettb, which would itself undo what is due.
+func awaitNoBackground(t *testing.T, nettb *labtest.Runner) {
 	t.Helper()
-	all, err := procfs.AllProcs()
-	require.NoError(t, err)
-	for _, proc := range all {
-		if args, _ := proc.CmdLine(); slices.Equal(args, []string{"nettb", "wait-to-undo", "--state-dir", nettb.StateDir}) {
-			pids = append(pids, proc.PID)
-		}
-	}
-	return pids
-}
-
-// awaitNoWaiter runs no nettb, which would itself undo what is due.
-func awaitNoWaiter(t *testing.T, nettb *labtest.Runner) {
-	t.Helper()
-	servetest.Await(t, "the waiting processes to end", func() bool {
+	servetest.Await(t, "the background service to end", func() bool {
 		time.Sleep(100 * time.Millisecond)
-		return waiters(t, nettb) == nil
+		return labtest.Background(t, nettb.StateDir) == nil
 	})
 }
 
@@ -61,7 +45,7 @@ func TestSetForUndoesItselfWithTheTerminalGone(t *testing.T) {
 	nettb, n := onPair(t)
 	before := labtest.Snapshot(t, n.Sender, nettb.StateDir)
 	assert.Contains(t, onTerminal(t, nettb, 80, "", words("set eth0 --rate 1kbit --for 1s")...).Stdout, "It is undone in")
-	awaitNoWaiter(t, nettb)
+	awaitNoBackground(t, nettb)
 	assert.Equal(t, before, labtest.Snapshot(t, n.Sender, nettb.StateDir))
 }
 
@@ -81,7 +65,7 @@ func TestSetForGoesBackToTheLastLimitThatStayed(t *testing.T) {
 	assert.WithinDuration(t, time.Now().Add(time.Hour), time.UnixMilli(until), time.Minute)
 
 	nettb.Must(words("set eth0 --rate 1mbit --for 1s")...)
-	awaitNoWaiter(t, nettb)
+	awaitNoBackground(t, nettb)
 	assert.JSONEq(t, before, nettb.Must("status", "--json").Stdout)
 }
 
@@ -90,14 +74,14 @@ func TestALaterSetMakesALimitStay(t *testing.T) {
 	t.Parallel()
 	nettb, _ := onPair(t)
 	nettb.Must(words("set eth0 --mode police --rate 2mbit --for 1h")...)
-	assert.Len(t, waiters(t, nettb), 1)
+	assert.Len(t, labtest.Background(t, nettb.StateDir), 1)
 	assert.True(t, labtest.JSON[changeReport](nettb, "set", "eth0").Changed)
-	awaitNoWaiter(t, nettb)
+	awaitNoBackground(t, nettb)
 	assert.EqualValues(t, 2e6, onlyStatus(t, nettb).Rate)
 	assert.NotContains(t, nettb.Must("status").Stdout, "undone")
 }
 
-func TestOthersUndoAChangeWhoseWaiterWasKilled(t *testing.T) {
+func TestOthersUndoAChangeWithNoBackgroundService(t *testing.T) {
 	skipIfEmulated(t)
 	t.Parallel()
 	for _, other := range []string{"status", "serve"} {
@@ -109,9 +93,7 @@ func TestOthersUndoAChangeWhoseWaiterWasKilled(t *testing.T) {
 			}
 			before := labtest.Snapshot(t, n.Sender, nettb.StateDir)
 			nettb.Must(words("set eth0 --mode police --rate 2mbit --for 2s")...)
-			for _, pid := range waiters(t, nettb) {
-				_ = syscall.Kill(pid, syscall.SIGKILL)
-			}
+			labtest.SignalBackground(t, nettb.StateDir, syscall.SIGKILL)
 			time.Sleep(2 * time.Second)
 			if other == "status" {
 				assert.Empty(t, limitsListed(t, nettb))
@@ -148,14 +130,14 @@ func TestAsksBeforeChokingTheCallersSSH(t *testing.T) {
 		{"set eth0 --rate 8mbit", "", 0},
 		{"set eth0 --rate 1kbit", "f\n", 0},
 	} {
-		before := nettb.Must("export").Stdout
+		before := nettb.Must("status", "--json").Stdout
 		result := onTerminal(t, nettb, 80, cmp.Or(step.answer, "n\n"), words(step.line)...)
 		assert.Equal(t, step.answer != "", strings.Contains(result.Stdout, question), "%s\n%s", step.line, result.Stdout)
 		assert.Equal(t, step.code, result.Code, step.line)
-		assert.Equal(t, step.code == 1, before == nettb.Must("export").Stdout, step.line)
+		assert.Equal(t, step.code == 1, before == nettb.Must("status", "--json").Stdout, step.line)
 	}
 	assert.Contains(t, nettb.Must("status").Stdout, "It is undone in")
 	nettb.Must("clear", "eth0")
 	nettb.Must(words("set eth0 --mode police --rate 1kbit")...) // with no terminal
-	awaitNoWaiter(t, nettb)
+	awaitNoBackground(t, nettb)
 }

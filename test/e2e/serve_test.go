@@ -150,7 +150,6 @@ func TestServeRefusesToStartOnBadInput(t *testing.T) {
 	assertRefused(t, nettb.Run("serve", "--config", configFile(t, "{target: eth0, rate: 1mbps}")), 2, ":3: rate 1mbps")
 	assertRefused(t, nettb.Run("serve", "--config", good+".absent"), 2, ".absent")
 	assertRefused(t, nettb.Run("serve", "--config", "-"), 2, "name a file")
-	assertRefused(t, nettb.Run("serve", "--config="), 2, "nothing to serve")
 	assertRefused(t, nettb.Run("serve", "--config", good, "--listen", "9847"), 2, "127.0.0.1:9847")
 	assert.Empty(t, servetest.Limits(t, nettb))
 }

@@ -217,5 +217,5 @@ func TestAQuotaThatIsPutBackFindsItsDataFolder(t *testing.T) {
 	assert.Equal(t, nettb.DataDir, link)
 	nettb.Must("set", "eth0")
 	assert.NoDirExists(t, filepath.Join(nettb.StateDir, "bpf", "usage"))
-	awaitNoWaiter(t, nettb)
+	awaitNoBackground(t, nettb)
 }

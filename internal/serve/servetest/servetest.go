@@ -11,8 +11,10 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 
 	"github.com/nettb/nettb/internal/labtest"
+	"github.com/nettb/nettb/internal/state"
 )
 
 // Await polls on the test's own goroutine, so that the condition may fail the test.
@@ -78,6 +80,16 @@ func (d *Daemon) AwaitLog(text string, times int) {
 
 // Signal sends a signal.
 func (d *Daemon) Signal(signal os.Signal) { require.NoError(d.t, d.cmd.Process.Signal(signal)) }
+
+// Pause stops a service at a moment when it is no writer, until resume.
+func (d *Daemon) Pause(stateDir string) (resume func()) {
+	unlock, err := state.Dir(stateDir).Lock(d.t.Context())
+	require.NoError(d.t, err)
+	defer unlock()
+	d.Signal(syscall.SIGSTOP)
+	require.NoError(d.t, unix.Waitid(unix.P_PID, d.Pid(), new(unix.Siginfo), unix.WSTOPPED, nil))
+	return func() { d.Signal(syscall.SIGCONT) }
+}
 
 // Reload sends SIGHUP, and waits until the service has reloaded or refused to.
 func (d *Daemon) Reload() {

@@ -1,0 +1,79 @@
+package serve
+
+import (
+	"context"
+	"time"
+
+	"github.com/nettb/nettb/loader"
+)
+
+const (
+	upkeepPoll = 250 * time.Millisecond
+	// saveEvery leaves a save time to wait for the lock and the disk within the minute.
+	saveEvery = 55 * time.Second
+	// A service manager does not wait long for a service to stop.
+	lastSavePatience = 10 * time.Second
+	// undoRetry is the pause before an undo that has failed is tried again.
+	undoRetry = 2 * time.Second
+	// fileTimeGrain is more than the step of a file's time, within which two changes look like one.
+	fileTimeGrain = 100 * time.Millisecond
+)
+
+// upkeep is all that needs time to pass: undoing trials, and saving counts. The service does it
+// beside its passes, so that a long one delays nothing, and the background service does nothing else.
+type upkeep struct {
+	loader *loader.Loader
+	faults journal
+
+	// nextUndo is zero if no trial was left at lookedAt.
+	nextUndo, lookedAt time.Time
+	savedAt            time.Time
+}
+
+// run returns when ctx ends, or when isDone, which may be nil, says so. It saves on its way out.
+func (u *upkeep) run(ctx context.Context, isDone func() bool) {
+	defer u.save(ctx)
+	for u.savedAt = time.Now(); ; {
+		u.undoWhatIsDue(ctx)
+		if time.Since(u.savedAt) >= saveEvery {
+			u.save(ctx)
+		}
+		if isDone != nil && isDone() {
+			return
+		}
+		wait := upkeepPoll
+		if left := time.Until(u.nextUndo); left > 0 {
+			wait = min(wait, left)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(wait):
+		}
+	}
+}
+
+// undoWhatIsDue reads the limits only if one has changed or is due, as there may be hundreds.
+func (u *upkeep) undoWhatIsDue(ctx context.Context) {
+	now := time.Now().Round(0)
+	hasChanged := u.loader.LastChange().After(u.lookedAt.Add(-fileTimeGrain)) || now.Before(u.lookedAt)
+	isDue := !u.nextUndo.IsZero() && !now.Before(u.nextUndo) && (u.nextUndo.After(u.lookedAt) || now.Sub(u.lookedAt) >= undoRetry)
+	if !hasChanged && !isDue {
+		return
+	}
+	next, err := u.loader.CatchUp(ctx)
+	if u.nextUndo, u.lookedAt = next, now; err != nil && ctx.Err() == nil {
+		u.faults.report(err)
+		u.nextUndo = now // not all may have been read
+	}
+}
+
+func (u *upkeep) hasWork() bool { return !u.nextUndo.IsZero() || u.loader.KeepsCounts() }
+
+func (u *upkeep) save(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastSavePatience)
+	defer cancel()
+	u.savedAt = time.Now()
+	u.faults.report(u.loader.SaveUsage(ctx))
+	u.faults.endRound()
+}

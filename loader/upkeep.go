@@ -1,0 +1,46 @@
+package loader
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/nettb/nettb/internal/enforce"
+	"github.com/nettb/nettb/internal/ledger"
+	"github.com/nettb/nettb/internal/record"
+)
+
+// CatchUp undoes the changes whose time is up, and removes the temporary limits of processes that have
+// ended. With nothing to do it only reads. It returns the earliest time at which a change is to be
+// undone, which is zero if there is none, and past if one could not be.
+func (l *Loader) CatchUp(ctx context.Context) (next time.Time, err error) {
+	records, err := l.store.Everything()
+	if slices.ContainsFunc(records, func(rec record.Record) bool { return enforce.IsDue(l.store, rec) }) {
+		err = l.write(ctx, func(s *enforce.Session) (err error) {
+			if err := s.RecoverUnfinished(); err != nil {
+				return err
+			}
+			records, err = s.Store.Everything()
+			return err
+		})
+	}
+	for _, rec := range records {
+		for _, rev := range rec.Revisions() {
+			if until := rev.Until(); !until.IsZero() && (next.IsZero() || until.Before(next)) {
+				next = until
+			}
+		}
+	}
+	return next, err
+}
+
+// KeepsCounts reports whether the kernel has counts for SaveUsage to save.
+func (l *Loader) KeepsCounts() bool { return ledger.Of(l.store).IsInUse() }
+
+// LastChange returns when a limit was last set, changed or removed. It reads none of them.
+func (l *Loader) LastChange() time.Time { return l.store.LastChange() }
+
+// NeedsUpkeep reports whether the limit needs time to pass: it has a trial to undo, or counts to save.
+func (s *Status) NeedsUpkeep() bool {
+	return !s.Until.IsZero() || s.State != Pending && (len(s.Usage) > 0 || !s.Limit.Subscribers.IsZero())
+}

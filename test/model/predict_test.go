@@ -1,0 +1,97 @@
+package model
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+
+	"github.com/nettb/nettb/policy"
+)
+
+// fate is what becomes of a probe. A later one is stricter.
+type fate int
+
+const (
+	passes fate = iota
+	isHeld
+	isBlocked
+)
+
+func (f fate) String() string { return [...]string{"pass", "be held", "be blocked"}[f] }
+
+// probe is a short burst of UDP packets through one place.
+type probe struct {
+	place
+	from, to       netip.AddrPort
+	srcMAC, dstMAC string
+}
+
+// meter names the count of one quota.
+type meter struct {
+	name, rule string
+	// direction is "both" for a quota that both spend.
+	direction string
+}
+
+func meterOf(at place, rule string, quota policy.Quota) meter {
+	if quota.Both {
+		return meter{at.name, rule, "both"}
+	}
+	return meter{at.name, rule, at.direction.String()}
+}
+
+// predict says what becomes of a probe, and which quotas it spends.
+func (m *model) predict(p probe, used func(meter) uint64) (result fate, spends []meter) {
+	limit := m.now(p.place).limit()
+	var subscriber plan
+	if isPeer := (limit.Subscribers.SideAt(p.direction) == policy.SubscriberDst) == (p.direction == policy.Egress); isPeer {
+		subscriber = m.plans[limit.Subscribers.File]
+	}
+	var rule policy.Rule
+	if i := slices.IndexFunc(limit.Rules, func(rule policy.Rule) bool { return p.matches(rule.Match, subscriber) }); i >= 0 {
+		rule = limit.Rules[i]
+	}
+	if rule.Exempt {
+		return passes, nil
+	}
+	rates := []policy.Rate{limit.Shared.Rate, rule.Shared.Rate, cmp.Or(rule.Flow.Rate, limit.Flow.Rate)}
+	if subscriber != (plan{}) {
+		rate, _ := policy.ParseRate(subscriber.rate)
+		rates = []policy.Rate{limit.Shared.Rate, rule.Shared.Rate, rule.Flow.Rate, rate}
+	}
+	for _, owner := range []policy.Rule{{Buckets: limit.Buckets}, rule} {
+		if quota := owner.Quota; !quota.IsZero() {
+			spends = append(spends, meterOf(p.place, owner.Name, quota))
+			if isUsedUp := used(spends[len(spends)-1]) >= quota.Allowance.Amount.Amount; isUsedUp && quota.Holds() {
+				if rates = append(rates, quota.Over.Rate()); quota.Over.Rate().IsZero() {
+					result = isBlocked
+				}
+			}
+		}
+	}
+	if slices.ContainsFunc(rates, func(rate policy.Rate) bool { return !rate.IsZero() && !rate.Packets && rate.PerSecond <= fastestTight }) {
+		result = max(result, isHeld)
+	}
+	if limit.Observe {
+		return passes, spends
+	}
+	return result, spends
+}
+
+// matches is false for from, mark and cgroup, whose samples name other traffic than a probe.
+func (p probe) matches(match policy.Match, subscriber plan) bool {
+	return len(match.From) == 0 && match.Mark.IsZero() && match.Cgroup == "" &&
+		admits(match.Src, func(prefix netip.Prefix) bool { return prefix.Contains(p.from.Addr()) }) &&
+		admits(match.Dst, func(prefix netip.Prefix) bool { return prefix.Contains(p.to.Addr()) }) &&
+		admits(match.Sport, func(ports policy.PortRange) bool { return ports.First <= p.from.Port() && p.from.Port() <= ports.Last }) &&
+		admits(match.Dport, func(ports policy.PortRange) bool { return ports.First <= p.to.Port() && p.to.Port() <= ports.Last }) &&
+		admits(match.Proto, func(proto policy.Proto) bool { return proto.String() == "udp" }) &&
+		admits(match.DSCP, func(dscp policy.DSCP) bool { return dscp == 0 }) &&
+		admits(match.SrcMAC, func(mac policy.MAC) bool { return mac.String() == p.srcMAC }) &&
+		admits(match.DstMAC, func(mac policy.MAC) bool { return mac.String() == p.dstMAC }) &&
+		admits(match.Site, func(site policy.SiteName) bool { return string(site) == subscriber.site })
+}
+
+func admits[T any](list []T, matches func(T) bool) bool {
+	return len(list) == 0 || slices.ContainsFunc(list, matches)
+}

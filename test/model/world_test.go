@@ -1,0 +1,185 @@
+package model
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/netip"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
+
+	"github.com/nettb/nettb/internal/lab"
+	"github.com/nettb/nettb/internal/labtest"
+	"github.com/nettb/nettb/internal/serve/servetest"
+	"github.com/nettb/nettb/internal/state"
+	"github.com/nettb/nettb/loader"
+	"github.com/nettb/nettb/policy"
+)
+
+// spareInterface carries no traffic, and is there for a rule's from.
+const spareInterface = "spare0"
+
+var probePorts = []uint16{1001, 1002}
+
+// machine is a host with the model's interfaces, each leading to one peer.
+type machine struct {
+	nettb *labtest.Runner
+	peer  *lab.Namespace
+	ends  map[string]*lab.End
+}
+
+func newMachine(t *testing.T) machine {
+	m := machine{labtest.Nettb(t, labtest.Namespace(t)), labtest.Namespace(t), map[string]*lab.End{}}
+	for _, name := range append(slices.Clone(interfaces), spareInterface) {
+		m.connect(t, name)
+	}
+	return m
+}
+
+func (m machine) connect(t *testing.T, name string) {
+	subnet := byte(1 + slices.Index(append(slices.Clone(interfaces), spareInterface), name))
+	end, _, err := lab.Connect(m.nettb.Namespace, name, m.peer, name, subnet, lab.Options{Silent: true})
+	require.NoError(t, err)
+	m.ends[name] = end
+}
+
+func (m machine) loader() *loader.Loader {
+	return loader.New(loader.Options{StateDir: m.nettb.StateDir, DataDir: m.nettb.DataDir})
+}
+
+// world is the real thing, beside its model.
+type world struct {
+	*model
+	machine
+	t *testing.T
+	// dir holds the files that a user would write. Like the data folder, it outlasts a reboot.
+	dir string
+	// blank has no limits, and shows what an export would give.
+	blank machine
+
+	sinks    map[policy.Direction][]*lab.Sink
+	nextPort uint16
+	hasHeld  bool
+	counts   map[meter]count
+	// wasCounting has the quotas that were in force at the last look.
+	wasCounting map[meter]bool
+	today       int
+
+	// isDue is set while trials that have ended are being undone in the background.
+	isDue   bool
+	service *servetest.Daemon
+	// run is a `nettb run` that sends a probe for each line of its input.
+	run       *exec.Cmd
+	runInput  io.WriteCloser
+	runOutput io.Reader
+}
+
+func newWorld(t *testing.T, site policy.Site) *world {
+	w := &world{model: newModel(site), t: t, dir: t.TempDir(), blank: newMachine(t), nextPort: 2000, counts: map[meter]count{}, today: time.Now().Day()}
+	w.boot(labtest.DataDir(t))
+	w.saveFiles()
+	return w
+}
+
+func (w *world) boot(dataDir string) {
+	w.machine, w.sinks = newMachine(w.t), map[policy.Direction][]*lab.Sink{}
+	w.nettb.DataDir = dataDir
+	for direction, ns := range map[policy.Direction]*lab.Namespace{policy.Egress: w.peer, policy.Ingress: w.nettb.Namespace} {
+		for _, port := range probePorts {
+			sink, err := ns.Listen(netip.IPv4Unspecified(), port)
+			require.NoError(w.t, err)
+			w.t.Cleanup(sink.Close)
+			w.sinks[direction] = append(w.sinks[direction], sink)
+		}
+	}
+	w.t.Cleanup(func() { w.endRun(syscall.SIGTERM) })
+}
+
+// restart is an orderly reboot, in which the service stops and saves. All else is lost.
+func (w *world) restart() {
+	w.endRun(syscall.SIGTERM)
+	w.stopService(syscall.SIGTERM)
+	labtest.SignalBackground(w.t, w.nettb.StateDir, syscall.SIGTERM)
+	_ = unix.Unmount(state.Dir(w.nettb.StateDir).Pins(), unix.MNT_DETACH) // it is there once a limit has been
+	w.boot(w.nettb.DataDir)
+}
+
+func (w *world) stopService(signal os.Signal) {
+	if w.service != nil {
+		w.service.Stop(signal)
+		w.service = nil
+	}
+}
+
+func (w *world) endRun(signal os.Signal) {
+	if w.run != nil {
+		_ = w.run.Process.Signal(signal)
+		_ = w.run.Wait()
+		w.run = nil
+		status := exec.Command(w.nettb.Binary("nettb"), "status", "--state-dir", w.nettb.StateDir)
+		w.nettb.Exec(status) // removes what a killed one has left, also after the test's end
+	}
+}
+
+func (w *world) command(args ...string) *exec.Cmd {
+	cmd := w.nettb.Command(args...)
+	cmd.Dir = w.dir
+	return cmd
+}
+
+func (w *world) configPath() string { return filepath.Join(w.dir, "nettb.yaml") }
+
+// saveFiles writes the config file and the subscribers' files as the model has them.
+func (w *world) saveFiles() {
+	var entries []map[string]string
+	for _, e := range w.saved {
+		keys := map[string]string{"target": e.target, "ingress": fmt.Sprint(e.direction == policy.Ingress)}
+		for _, s := range e.settings {
+			keys[s.key] = s.value
+		}
+		entries = append(entries, keys)
+	}
+	list, err := json.Marshal(entries)
+	require.NoError(w.t, err)
+	texts := map[string]string{"nettb.yaml": `{"version": 1, "limits": ` + strings.Replace(string(list), "null", "[]", 1) + "}"}
+	for name, p := range w.files {
+		texts[name] = fmt.Sprintf("name,addresses,down,up,site\nsam,%s,%s,%[2]s,%s\n", subscriberAddresses, p.rate, p.site)
+	}
+	for name, text := range texts {
+		require.NoError(w.t, os.WriteFile(filepath.Join(w.dir, name), []byte(text), 0o644))
+	}
+}
+
+const subscriberAddresses = "10.0.1.2 10.0.2.2"
+
+var undoTime = regexp.MustCompile(`"at":"([^"]+)"`)
+
+// passAnHour brings the end of every trial an hour nearer.
+func (w *world) passAnHour() {
+	unlock, err := state.Dir(w.nettb.StateDir).Lock(w.t.Context())
+	require.NoError(w.t, err)
+	defer unlock()
+	w.isDue = true
+	paths, _ := filepath.Glob(filepath.Join(w.nettb.StateDir, "limits", "*.json"))
+	for _, path := range paths {
+		text, err := os.ReadFile(path)
+		require.NoError(w.t, err)
+		text = undoTime.ReplaceAllFunc(text, func(field []byte) []byte {
+			at, err := time.Parse(time.RFC3339Nano, string(undoTime.FindSubmatch(field)[1]))
+			require.NoError(w.t, err)
+			return fmt.Appendf(nil, `"at":%q`, at.Add(-time.Hour).Format(time.RFC3339Nano))
+		})
+		require.NoError(w.t, os.WriteFile(path+".new", text, 0o600))
+		require.NoError(w.t, os.Rename(path+".new", path))
+	}
+}
