@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/netip"
-	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -16,7 +15,6 @@ import (
 
 	"github.com/nettb/nettb/internal/labtest"
 	"github.com/nettb/nettb/internal/serve/servetest"
-	"github.com/nettb/nettb/internal/state"
 	"github.com/nettb/nettb/policy"
 )
 
@@ -311,10 +309,6 @@ func (d dice) run() action {
 			if w.run == nil {
 				w.startRun()
 			}
-			// A new interface takes a moment to be limited.
-			if err := w.awaitRun(name); err != nil {
-				return err
-			}
 			p, _ := w.newProbe(place{name, policy.Egress}, 0, true)
 			before, start := len(p.sink.Arrivals()), time.Now()
 			fmt.Fprintf(w.runInput, "%s/%d\n", p.to.Addr(), p.to.Port())
@@ -341,17 +335,6 @@ func (w *world) startRun() {
 	w.runOutput, errOutput = w.run.StdoutPipe()
 	require.NoError(w.t, errors.Join(err, errOutput, w.nettb.Namespace.Start(w.run)))
 	_, _ = bufio.NewReader(w.runOutput).ReadString('\n') // a probe finds out if it has failed
-}
-
-// awaitRun waits until the run has a limit on an interface.
-func (w *world) awaitRun(name string) error {
-	return await(func() error {
-		records, _ := filepath.Glob(filepath.Join(w.nettb.StateDir, "limits", fmt.Sprintf("tmp-*-%d-egress.json", w.ends[name].Index)))
-		if len(records) == 0 || state.Dir(w.nettb.StateDir).IsLocked() {
-			return errors.New("the run does not limit " + name)
-		}
-		return nil
-	})
 }
 
 func (d dice) endRun() action {
