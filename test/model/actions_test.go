@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"net/netip"
 	"slices"
 	"strings"
 	"syscall"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/nettb/nettb/internal/lab"
 	"github.com/nettb/nettb/internal/labtest"
 	"github.com/nettb/nettb/internal/serve/servetest"
 	"github.com/nettb/nettb/policy"
@@ -309,20 +309,33 @@ func (d dice) run() action {
 			if w.run == nil {
 				w.startRun()
 			}
-			p, _ := w.newProbe(place{name, policy.Egress}, 0, true)
-			before, start := len(p.sink.Arrivals()), time.Now()
-			fmt.Fprintf(w.runInput, "%s/%d\n", p.to.Addr(), p.to.Port())
-			if _, err := bufio.NewReader(w.runOutput).ReadString('\n'); err != nil {
-				return fmt.Errorf("the command has ended: %w", err)
+			// The first probe spends what a command may send while its limit on an interface is being set.
+			if _, _, err := w.probeInRun(name); err != nil {
+				return err
 			}
-			for _, arrival := range p.sink.Arrivals()[before:] {
-				if arrival.Source.Port() > w.nextPort {
-					p.from = netip.AddrPortFrom(p.from.Addr(), arrival.Source.Port())
-				}
+			p, start, err := w.probeInRun(name)
+			if err != nil {
+				return err
 			}
 			return w.judge([]sent{p}, start)
 		},
 	}
+}
+
+func (w *world) probeInRun(name string) (p sent, start time.Time, err error) {
+	p, _ = w.newProbe(place{name, policy.Egress}, 0, true)
+	known, start := p.sink.Arrivals(), time.Now()
+	fmt.Fprintf(w.runInput, "%s/%d\n", p.to.Addr(), p.to.Port())
+	if _, err := bufio.NewReader(w.runOutput).ReadString('\n'); err != nil {
+		return p, start, fmt.Errorf("the command has ended: %w", err)
+	}
+	// The kernel has chosen its port.
+	for _, arrival := range p.sink.Arrivals()[len(known):] {
+		if arrival.Source.Port() > w.nextPort && !slices.ContainsFunc(known, func(a lab.Arrival) bool { return a.Source == arrival.Source }) {
+			p.from = arrival.Source
+		}
+	}
+	return p, start, nil
 }
 
 func (w *world) startRun() {
