@@ -121,11 +121,7 @@ func TestEveryKindOfDevice(t *testing.T) {
 				trials[i] = s.overload(limited.device, limited.direction)
 			}
 			s.requireLimited(map[bool]uint64{false: frame, true: bare}[k.isBare], trials...)
-			if download := trials[1]; k.whyPoliced == "" {
-				s.requireDetoured(download.device, download.sink.Count())
-			} else {
-				assert.Contains(t, s.set(download.device, ingress, "--mode", "shape").Stderr, k.whyPoliced)
-			}
+			s.requireShapedIfItCanBe(k, trials[1])
 		})
 	}
 }

@@ -2,6 +2,7 @@ package faults
 
 import (
 	"net/netip"
+	"os"
 	"os/exec"
 	"runtime"
 	"slices"
@@ -85,4 +86,20 @@ func TestKillTheMoveOfADownloadFromItsIFB(t *testing.T) {
 		return r.nettb.As(labtest.SecondRelease).Command(strings.Fields(setDownload + oldFlags)...)
 	}
 	r.killAtEachStep(interruption{oldLimit, oldLimit, setAsReleased, r.command("upgrade")})
+}
+
+func TestADownloadNeedsNoMoreCapabilities(t *testing.T) {
+	r := newDownloadRig(t)
+	r.openUp()
+	require.NoError(t, os.Chown(r.nettb.StateDir, nobody, nobody))
+	r.mountForNobody()
+	clean := r.traces()
+	r.works(r.command(setDownload+oldFlags), toLoad...)
+	require.Equal(t, oldLimit, r.inForce())
+	status := r.asNobody(r.command("status --json")(), toRead...)
+	require.Zero(t, status.Code, status.Stdout)
+	require.Contains(t, status.Stdout, `"ifb"`)
+	require.NotContains(t, status.Stdout, "another program")
+	r.works(r.command("clear eth0"), toRead...)
+	require.Equal(t, clean, r.traces())
 }
