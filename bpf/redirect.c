@@ -9,8 +9,7 @@
  *   interface's ingress   nettb_entry, which ends the hook; then the firewall, as for any packet
  *
  * The redirect takes only a packet that the entry has just found to be new. The entry knows a
- * returned one by its note, or else by a token in its hash. If another program wipes out both, the
- * entry's count falls behind the return's, and that closes the detour. */
+ * returned one by its address in memory, which no other program can change, so none loops. */
 #include <linux/if_ether.h>
 #include <linux/if_packet.h>
 #include <linux/pkt_cls.h>
@@ -32,15 +31,12 @@
 /* A stamp further ahead than this is on another clock. */
 #define MAX_STAMP_AHEAD_NS (2 * 3600 * 1000000000ULL)
 
-/* More than a CPU's backlog holds between the return and the entry. */
-#define MOST_AWAITED 1024
+/* Several times what a CPU's backlog holds between the return and the entry. */
+#define MOST_RETURNING 4096
 
 /* So many packets in a row that are back early show that the qdisc is gone. */
 #define MOST_EARLY 8
 #define MAX_HALFWAY_AHEAD (1 << 21)
-
-/* The high bits of a hash choose the CPU under RPS, so they stay. */
-#define TOKEN_MASK 0x00ffffff
 
 /* NOTE_PARCEL has this mark, then a byte each for the stray bytes and the pkt_type. */
 #define PARCEL_MARK 0x6e74
@@ -49,14 +45,17 @@
 
 char nettb_license[] SEC("license") = "Dual MIT/GPL";
 
-const volatile __u32 token; /* random, so that no sender can aim at it */
 const volatile __u32 has_ethernet;
 
-static struct {
-	__s64 awaited; /* packets that the return has sent, and the entry has not met */
-	__u64 closed_ns;
-	__u64 early;
-} shared;
+static __u64 early_in_a_row;
+
+/* The addresses of the packets that the return has sent, and the entry has not met. */
+struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__uint(max_entries, MOST_RETURNING);
+	__uint(key_size, sizeof(__u64));
+	__uint(value_size, sizeof(__u32));
+} returning SEC(".maps");
 
 /* One CPU's last packet. It reaches the veth, or is lost, before that CPU's next one. */
 struct handover {
@@ -114,25 +113,6 @@ static __always_inline int survives_veth(struct __sk_buff *skb)
 	return type == skb->protocol || bpf_ntohs(type) < ETH_P_802_3_MIN;
 }
 
-/* Packets also go missing in a full backlog, so the detour opens again after a while. */
-static __always_inline int is_open(void)
-{
-	__u64 closed_ns = READ_ONCE(shared.closed_ns);
-
-	if (!closed_ns && READ_ONCE(shared.awaited) <= MOST_AWAITED)
-		return 1;
-
-	__u64 now_ns = bpf_ktime_get_coarse_ns();
-
-	if (!closed_ns) {
-		shared.closed_ns = now_ns;
-	} else if ((__s64)(now_ns - closed_ns) > (__s64)RETRY_NS) {
-		shared.awaited = 0;
-		shared.closed_ns = 0;
-	}
-	return 0;
-}
-
 /* No helper says whether a device is up, so a packet that never arrived is the sign that it is
  * not. */
 static __always_inline int handover_may_try(struct handover *handover)
@@ -149,27 +129,28 @@ static __always_inline int handover_may_try(struct handover *handover)
 	return now_ns - handover->lost_ns > RETRY_NS && ++handover->unanswered % RETRY_PACKETS == 0;
 }
 
-/* If the packet is back from waiting, this puts it as it was, and returns 1. */
-static __always_inline int welcome_back(struct __sk_buff *skb)
+static __always_inline int was_returning(const struct __sk_buff *skb)
 {
-	int is_awaited = READ_ONCE(shared.awaited) > 0;
-	__u32 hash = 0;
+	__u64 address = (__u64)skb;
 
-	if (note_says(skb, NOTE_RETURNED))
-		hash = skb->cb[NOTE_HASH];
-	else if (!is_awaited || (skb->hash ^ token) & TOKEN_MASK)
-		return 0;
-	if (is_awaited)
-		__sync_fetch_and_add(&shared.awaited, -1);
-	if (hash)
-		bpf_set_hash(skb, hash);
-	else
-		bpf_set_hash_invalid(skb);
+	return bpf_map_lookup_elem(&returning, &address) &&
+	       !bpf_map_delete_elem(&returning, &address);
+}
+
+/* With only one of its two signs, a packet may be new after all: it can have the address of one
+ * that was lost on its way back, whose place under the limit it then takes. So only with both does
+ * it skip other programs, which may be a firewall. */
+static __always_inline int welcome_back(struct __sk_buff *skb, int is_certain)
+{
 	if (has_parcel(skb))
 		bpf_skb_change_type(skb, skb->cb[NOTE_PARCEL] & 0xff);
-	skb->cb[NOTE_KIND] = 0;
 	skb->cb[NOTE_PARCEL] = 0;
-	return 1;
+	if (!is_certain) {
+		note_write(skb, NOTE_RETURNED, skb->ifindex);
+		return TC_ACT_UNSPEC;
+	}
+	skb->cb[NOTE_KIND] = 0;
+	return TC_ACT_OK;
 }
 
 /* Runs on the interface's ingress hook, ahead of the limiter. */
@@ -181,12 +162,14 @@ int nettb_entry(struct __sk_buff *skb)
 	if (!handover)
 		return TC_ACT_UNSPEC;
 	handover->is_new = 0;
-	if (welcome_back(skb))
-		return TC_ACT_OK;
-	if (entry_of(&veths, skb->ifindex) && is_open() && survives_veth(skb) &&
-	    handover_may_try(handover))
+
+	int has_address = was_returning(skb), has_note = note_says(skb, NOTE_RETURNED);
+
+	if (has_address || has_note)
+		return welcome_back(skb, has_address && has_note);
+	if (entry_of(&veths, skb->ifindex) && survives_veth(skb) && handover_may_try(handover))
 		handover->is_new = 1;
-	if (!handover->is_new || handover->unanswered || READ_ONCE(shared.early) >= MOST_EARLY)
+	if (!handover->is_new || handover->unanswered || READ_ONCE(early_in_a_row) >= MOST_EARLY)
 		note_write(skb, NOTE_NO_QUEUE, skb->ifindex);
 	skb->cb[NOTE_HALFWAY] = 0;
 	return TC_ACT_UNSPEC;
@@ -254,9 +237,9 @@ static __always_inline void count_if_early(__u32 halfway)
 	if (!halfway)
 		return;
 	if (halfway - note_time(bpf_ktime_get_ns()) < MAX_HALFWAY_AHEAD)
-		shared.early++;
-	else if (READ_ONCE(shared.early))
-		shared.early = 0;
+		early_in_a_row++;
+	else if (READ_ONCE(early_in_a_row))
+		early_in_a_row = 0;
 }
 
 /* Runs on the peer's ingress hook. */
@@ -264,6 +247,7 @@ SEC("tc")
 int nettb_return(struct __sk_buff *skb)
 {
 	const __u64 keep_offloads = BPF_F_ADJ_ROOM_FIXED_GSO | BPF_F_ADJ_ROOM_NO_CSUM_RESET;
+	__u64 address = (__u64)skb;
 	__u32 *source = entry_of(&sources, skb->ifindex);
 	int stray = has_parcel(skb) ? skb->cb[NOTE_PARCEL] >> 8 & 0xff : 0;
 
@@ -272,12 +256,8 @@ int nettb_return(struct __sk_buff *skb)
 	count_if_early(skb->cb[NOTE_HALFWAY]);
 	if (!is_ip(skb)) /* or its departure would pass for the time of its arrival */
 		skb->tstamp = 0;
-
-	__u32 hash = bpf_get_hash_recalc(skb);
-
 	note_write(skb, NOTE_RETURNED, *source);
-	skb->cb[NOTE_HASH] = hash;
-	bpf_set_hash(skb, (hash & ~TOKEN_MASK) | (token & TOKEN_MASK));
-	__sync_fetch_and_add(&shared.awaited, 1);
+	if (bpf_map_update_elem(&returning, &address, source, BPF_ANY))
+		return TC_ACT_SHOT;
 	return bpf_redirect(*source, BPF_F_INGRESS);
 }

@@ -17,6 +17,7 @@ import (
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
 	RedirectMapHandovers      = "handovers"
+	RedirectMapReturning      = "returning"
 	RedirectMapSources        = "sources"
 	RedirectMapVeths          = "veths"
 	RedirectProgNettbEntry    = "nettb_entry"
@@ -24,7 +25,6 @@ const (
 	RedirectProgNettbRedirect = "nettb_redirect"
 	RedirectProgNettbReturn   = "nettb_return"
 	RedirectVarHasEthernet    = "has_ethernet"
-	RedirectVarToken          = "token"
 )
 
 // LoadRedirect returns the embedded CollectionSpec for Redirect.
@@ -80,6 +80,7 @@ type RedirectProgramSpecs struct {
 // It can be passed ebpf.CollectionSpec.Assign.
 type RedirectMapSpecs struct {
 	Handovers *ebpf.MapSpec `ebpf:"handovers"`
+	Returning *ebpf.MapSpec `ebpf:"returning"`
 	Sources   *ebpf.MapSpec `ebpf:"sources"`
 	Veths     *ebpf.MapSpec `ebpf:"veths"`
 }
@@ -89,7 +90,6 @@ type RedirectMapSpecs struct {
 // It can be passed ebpf.CollectionSpec.Assign.
 type RedirectVariableSpecs struct {
 	HasEthernet *ebpf.VariableSpec `ebpf:"has_ethernet"`
-	Token       *ebpf.VariableSpec `ebpf:"token"`
 }
 
 // RedirectObjects contains all objects after they have been loaded into the kernel.
@@ -113,6 +113,7 @@ func (o *RedirectObjects) Close() error {
 // It can be passed to LoadRedirectObjects or ebpf.CollectionSpec.LoadAndAssign.
 type RedirectMaps struct {
 	Handovers *ebpf.Map `ebpf:"handovers"`
+	Returning *ebpf.Map `ebpf:"returning"`
 	Sources   *ebpf.Map `ebpf:"sources"`
 	Veths     *ebpf.Map `ebpf:"veths"`
 }
@@ -120,6 +121,7 @@ type RedirectMaps struct {
 func (m *RedirectMaps) Close() error {
 	return _RedirectClose(
 		m.Handovers,
+		m.Returning,
 		m.Sources,
 		m.Veths,
 	)
@@ -130,7 +132,6 @@ func (m *RedirectMaps) Close() error {
 // It can be passed to LoadRedirectObjects or ebpf.CollectionSpec.LoadAndAssign.
 type RedirectVariables struct {
 	HasEthernet *ebpf.Variable `ebpf:"has_ethernet"`
-	Token       *ebpf.Variable `ebpf:"token"`
 }
 
 // RedirectPrograms contains all programs after they have been loaded into the kernel.

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/vishvananda/netlink"
+	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/sys/unix"
 
 	"github.com/nettb/nettb/internal/lab"
@@ -152,18 +153,17 @@ func setFields(value int32, offsets ...int16) asm.Instructions {
 	return work
 }
 
-var (
-	wipeCB       = setFields(0, 48, 52, 56, 60, 64)
-	wipeHash     = asm.Instructions{asm.FnSetHashInvalid.Call()}
-	setOwnFields = setFields(5, 8, 32, 44) // mark, priority and tc_index
-)
-
 func TestAProgramAheadCannotMakeADownloadLoop(t *testing.T) {
-	for name, work := range map[string]asm.Instructions{"wipes cb": wipeCB, "wipes the hash": wipeHash, "sets its own fields": setOwnFields} {
+	cb, markPriorityAndIndex := []int16{48, 52, 56, 60, 64}, []int16{8, 32, 44}
+	for name, work := range map[string]asm.Instructions{
+		"wipes cb":            setFields(0, cb...),
+		"sets its own fields": setFields(5, markPriorityAndIndex...),
+		"overwrites them all": append(setFields(5, slices.Concat(cb, markPriorityAndIndex)...), asm.FnSetHashInvalid.Call()),
+	} {
 		t.Run(name, func(t *testing.T) {
 			n, eth0 := download(t)
 			eth0.set(trainSettings)
-			addFirst(t, n.Receiver, slices.Clone(work))
+			addFirst(t, n.Receiver, work)
 			sendTrain(t, n)
 			assert.EqualValues(t, trainFrames, eth0.veth().Attrs().Statistics.TxPackets)
 			assert.EqualValues(t, trainFrames, eth0.stats().Passed.Packets)
@@ -171,16 +171,22 @@ func TestAProgramAheadCannotMakeADownloadLoop(t *testing.T) {
 	}
 }
 
-func TestADetourClosesIfNoPacketIsKnownAgain(t *testing.T) {
+// Under RPS a packet comes back on another CPU, and a capture holds on to it on the way.
+func TestADownloadIsKnownAgainOnAnyCPU(t *testing.T) {
 	n, eth0 := download(t)
-	eth0.set("rate=1gbit")
-	addFirst(t, n.Receiver, slices.Concat(wipeCB, wipeHash))
-	sink := labtest.Sink(t, n.Receiver)
-	send(t, lab.UDP{Count: 1}, n.Sender, sink)
-	await(t, "the packet has arrived", func() bool { return sink.Count() == 1 })
-	send(t, lab.UDP{Count: 1}, n.Sender, sink)
-	await(t, "the next has arrived", func() bool { return sink.Count() == 2 })
-	assert.Less(t, eth0.veth().Attrs().Statistics.TxPackets, uint64(2*1030))
+	eth0.set(trainSettings)
+	addFirst(t, n.Receiver, setFields(0, 48, 52))
+	eth0.shell("unshare --mount sh -ec 'mount -t sysfs sysfs /sys; for cpus in /sys/class/net/*/queues/rx-*/rps_cpus; do echo 3 >$cpus || echo 1 >$cpus; done'")
+	require.NoError(t, n.Receiver.Do(func() error {
+		capture, err := unix.Socket(unix.AF_PACKET, unix.SOCK_RAW|unix.SOCK_CLOEXEC, int(nl.Swap16(unix.ETH_P_ALL)))
+		if err == nil {
+			t.Cleanup(func() { _ = unix.Close(capture) })
+		}
+		return err
+	}))
+	sendTrain(t, n)
+	assert.EqualValues(t, trainFrames, eth0.veth().Attrs().Statistics.TxPackets)
+	assert.EqualValues(t, trainFrames, eth0.stats().Passed.Packets)
 }
 
 func TestADownloadKeepsItsMark(t *testing.T) {

@@ -3,7 +3,6 @@ package detour
 import (
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 
 	"github.com/cilium/ebpf"
@@ -31,9 +30,7 @@ func Load(interfaces int, hasEthernet bool) (*Programs, error) {
 	for _, name := range []string{bpf.RedirectMapHandovers, bpf.RedirectMapVeths, bpf.RedirectMapSources} {
 		spec.Maps[name].MaxEntries = uint32(interfaces)
 	}
-	// A packet with no hash must not match the token.
-	err = spec.Variables[bpf.RedirectVarToken].Set(rand.Uint32() | 1) //nolint:gosec // the runtime's source is unpredictable
-	if hasEthernet && err == nil {
+	if hasEthernet {
 		err = spec.Variables[bpf.RedirectVarHasEthernet].Set(uint32(1))
 	}
 	var programs Programs

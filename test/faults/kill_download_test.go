@@ -85,7 +85,11 @@ func TestKillTheMoveOfADownloadFromItsIFB(t *testing.T) {
 		r.must("clear --all")
 		return r.nettb.As(labtest.SecondRelease).Command(strings.Fields(setDownload + oldFlags)...)
 	}
-	r.killAtEachStep(interruption{oldLimit, oldLimit, setAsReleased, r.command("upgrade")})
+	// The steps before these make the pair, as a first set does.
+	lastSteps := func(steps int) []int {
+		return slices.DeleteFunc(stepsToKill(steps), func(step int) bool { return step < steps-24 })
+	}
+	r.killAtSteps(interruption{oldLimit, oldLimit, setAsReleased, r.command("upgrade")}, lastSteps)
 }
 
 func TestADownloadNeedsNoMoreCapabilities(t *testing.T) {

@@ -41,7 +41,9 @@ func stepsToKill(steps int) []int {
 
 // killAtEachStep compares what the next command leaves with what an undisturbed one does. That
 // next command undoes the killed one, or at every fourth turn repeats it.
-func (r *rig) killAtEachStep(c interruption) {
+func (r *rig) killAtEachStep(c interruption) { r.killAtSteps(c, stepsToKill) }
+
+func (r *rig) killAtSteps(c interruption, choose func(steps int) []int) {
 	r.complete(c.restore())
 	before := r.traces()
 	steps, err := labtest.KillAfter(r.nettb.Namespace, c.command(), 0)
@@ -53,7 +55,7 @@ func (r *rig) killAtEachStep(c interruption) {
 
 	step := 0
 	defer func() { r.t.Logf("%d steps; the last kill was after step %d", steps, step+1) }()
-	for turn, chosen := range stepsToKill(steps) {
+	for turn, chosen := range choose(steps) {
 		step = chosen
 		_, err := labtest.KillAfter(r.nettb.Namespace, c.command(), step+1)
 		require.NoError(r.t, err)
