@@ -11,8 +11,7 @@
 enum note_word {
 	NOTE_KIND,
 	NOTE_IFINDEX,
-	NOTE_HASH,
-	NOTE_HALFWAY, /* when half of a long wait is over, in note_time; or 0 */
+	NOTE_HALFWAY = 3, /* when half of a long wait is over, in note_time; or 0 */
 	NOTE_PARCEL,
 };
 
