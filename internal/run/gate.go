@@ -26,8 +26,9 @@ const (
 // their first packet there it rings the bell, and past the allowance it drops until it is opened. So
 // only the interfaces that a command uses need a limit, and none is unlimited meanwhile.
 type gate struct {
-	doors *ebpf.Map // by the index of an interface
-	links []link.Link
+	doors    *ebpf.Map // by the index of an interface
+	programs map[ebpf.AttachType]*ebpf.Program
+	links    []link.Link
 }
 
 // A door is the state of a gate at one interface.
@@ -50,37 +51,36 @@ var gateSides = map[policy.Direction]struct {
 	policy.Ingress: {ebpf.AttachCGroupInetIngress, skbArrival, 0},
 }
 
-// newGate attaches a closed gate in each direction that has a rate. It ends with this process.
-func newGate(cgroup *os.File, rates map[policy.Direction]policy.Rate, b *bell) (g *gate, err error) {
-	g = new(gate)
+// newGate loads a closed gate for each direction that has a rate.
+func newGate(rates map[policy.Direction]policy.Rate, b *bell) (g *gate, err error) {
+	g = &gate{programs: map[ebpf.AttachType]*ebpf.Program{}}
 	if g.doors, err = ebpf.NewMap(&ebpf.MapSpec{
 		Name: "nettb_doors", Type: ebpf.Hash, KeySize: 4, ValueSize: 8, MaxEntries: mostInterfaces, Flags: unix.BPF_F_NO_PREALLOC,
 	}); err != nil {
 		return nil, fmt.Errorf("make a map of interfaces: %w", err)
 	}
 	for direction := range rates {
-		if err := g.attach(cgroup, direction, b); err != nil {
-			return nil, errors.Join(fmt.Errorf("attach a program to cgroup %s: %w", cgroup.Name(), err), g.close())
+		side := gateSides[direction]
+		if g.programs[side.attach], err = ebpf.NewProgram(&ebpf.ProgramSpec{
+			Name: "nettb_gate", Type: ebpf.CGroupSKB, AttachType: side.attach, License: license,
+			Instructions: g.instructions(side.index, side.drop, b),
+		}); err != nil {
+			return nil, errors.Join(fmt.Errorf("load a program for cgroups: %w", err), g.close())
 		}
 	}
 	return g, nil
 }
 
-func (g *gate) attach(cgroup *os.File, direction policy.Direction, b *bell) error {
-	side := gateSides[direction]
-	program, err := ebpf.NewProgram(&ebpf.ProgramSpec{
-		Name: "nettb_gate", Type: ebpf.CGroupSKB, AttachType: side.attach, License: license,
-		Instructions: g.instructions(side.index, side.drop, b),
-	})
-	if err != nil {
-		return err
-	}
-	defer program.Close()
-	attached, err := link.AttachRawLink(link.RawLinkOptions{Target: int(cgroup.Fd()), Program: program, Attach: side.attach})
-	if err == nil {
+// attach lasts until close, or the end of this process.
+func (g *gate) attach(cgroup *os.File) error {
+	for side, program := range g.programs {
+		attached, err := link.AttachRawLink(link.RawLinkOptions{Target: int(cgroup.Fd()), Program: program, Attach: side})
+		if err != nil {
+			return fmt.Errorf("attach a program to %s: %w", cgroup.Name(), err)
+		}
 		g.links = append(g.links, attached)
 	}
-	return err
+	return nil
 }
 
 func (g *gate) instructions(index int16, drop int32, b *bell) asm.Instructions {
@@ -143,6 +143,9 @@ func (g *gate) forget(index int) error {
 func (g *gate) close() (err error) {
 	for _, attached := range g.links {
 		err = errors.Join(err, attached.Close())
+	}
+	for _, program := range g.programs {
+		err = errors.Join(err, program.Close())
 	}
 	return errors.Join(err, g.doors.Close())
 }

@@ -33,6 +33,13 @@ func (h *home) close() error {
 	return err
 }
 
+func (k *keeper) loadSpare() (err error) {
+	if k.spare == nil {
+		k.spare, err = newGate(k.Rates, k.bell)
+	}
+	return err
+}
+
 // adopt makes a home of a cgroup, behind a closed gate. It returns nil if the cgroup is gone.
 func (k *keeper) adopt(path string) (*home, error) {
 	folder, id, err := cgroup.Open(path)
@@ -40,9 +47,13 @@ func (k *keeper) adopt(path string) (*home, error) {
 		return nil, err
 	}
 	defer folder.Close()
-	h := &home{path: path, id: id}
-	if h.gate, err = newGate(folder, k.Rates, k.bell); err != nil {
+	if err := k.loadSpare(); err != nil {
 		return nil, err
+	}
+	h := &home{path: path, id: id, gate: k.spare}
+	k.spare = nil
+	if err := h.gate.attach(folder); err != nil {
+		return nil, errors.Join(err, h.close())
 	}
 	k.homes, k.isStale = append(k.homes, h), true
 	return h, nil

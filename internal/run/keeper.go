@@ -29,6 +29,8 @@ type keeper struct {
 	family *family
 
 	homes []*home
+	// spare is a gate that is loaded ahead, as a process that has moved is unlimited until it has one.
+	spare *gate
 	// interfaces are those at which the gates open. One that is not in this namespace has no name.
 	interfaces map[int]string
 	// isStale is set while the limits lag behind the homes and the interfaces.
@@ -75,6 +77,7 @@ func (k *keeper) isChosen() bool { return len(k.Interfaces) > 0 }
 // keep returns when the context ends.
 func (k *keeper) keep(ctx context.Context, links <-chan netlink.LinkUpdate) {
 	for rung := k.bell.listen(ctx); ; {
+		_ = k.loadSpare() // adopt tries again, and reports it
 		var err error
 		select {
 		case <-ctx.Done():

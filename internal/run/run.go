@@ -107,6 +107,9 @@ func newKeeper(ctx context.Context, options Options) (k *keeper, end func() erro
 		for _, h := range k.homes {
 			err = errors.Join(err, h.close())
 		}
+		if k.spare != nil {
+			err = errors.Join(err, k.spare.close())
+		}
 		return err
 	}, nil
 }
