@@ -85,7 +85,7 @@ func (k *keeper) keep(ctx context.Context, links <-chan netlink.LinkUpdate) {
 		case <-rung:
 			err = errors.Join(k.followFamily(ctx), k.followGates())
 		case update := <-links:
-			err = k.followLink(update)
+			err = k.followLink(ctx, update)
 		}
 		if k.isStale {
 			err = errors.Join(err, k.apply(ctx))
@@ -118,12 +118,16 @@ func (k *keeper) followGates() (err error) {
 // takeUp opens the gates at once if the interface is to have no limit.
 func (k *keeper) takeUp(index int, name string) (err error) {
 	k.interfaces[index] = name
-	isNamed := func(chosen policy.Target) bool { return target.Covers(chosen, policy.Target{Interface: name}) }
-	if name != "" && (!k.isChosen() || slices.ContainsFunc(k.Interfaces, isNamed)) {
+	if k.isToBeLimited(name) {
 		k.isStale = true
 		return nil
 	}
 	return k.open(index)
+}
+
+func (k *keeper) isToBeLimited(name string) bool {
+	isNamed := func(chosen policy.Target) bool { return target.Covers(chosen, policy.Target{Interface: name}) }
+	return name != "" && (!k.isChosen() || slices.ContainsFunc(k.Interfaces, isNamed))
 }
 
 func (k *keeper) open(index int) (err error) {
@@ -135,7 +139,7 @@ func (k *keeper) open(index int) (err error) {
 
 // followLink closes the gates at an index that no longer means the same interface. A chosen interface
 // is limited as it appears: the gates would not see it below a bridge or a tunnel.
-func (k *keeper) followLink(update netlink.LinkUpdate) (err error) {
+func (k *keeper) followLink(ctx context.Context, update netlink.LinkUpdate) (err error) {
 	if update.Link == nil {
 		k.isStale = true // some updates were lost
 		return nil
@@ -148,12 +152,15 @@ func (k *keeper) followLink(update netlink.LinkUpdate) (err error) {
 		k.interfaces[index] = name // a limit outlasts its interface's name
 		return nil
 	}
+	wasLimited := k.isToBeLimited(k.interfaces[index])
 	delete(k.interfaces, index)
 	for _, h := range k.homes {
 		err = errors.Join(err, h.gate.forget(index))
 	}
 	if k.isChosen() && !isGone {
 		err = errors.Join(err, k.takeUp(index, name))
+	} else if isGone && wasLimited {
+		err = errors.Join(err, k.limits.Sweep(ctx))
 	}
 	return err
 }
