@@ -102,12 +102,12 @@ func (k *keeper) followGates() (err error) {
 		indexes, unread := h.gate.waiting()
 		err = errors.Join(err, unread)
 		for _, index := range indexes {
-			link, unfound := netlink.LinkByIndex(index)
-			if unfound == nil {
+			switch link, unfound := netlink.LinkByIndex(index); {
+			case unfound == nil:
 				err = errors.Join(err, k.takeUp(index, link.Attrs().Name))
-			} else if errors.As(unfound, new(netlink.LinkNotFoundError)) {
+			case errors.As(unfound, new(netlink.LinkNotFoundError)):
 				err = errors.Join(err, k.takeUp(index, ""))
-			} else {
+			default:
 				err = errors.Join(err, fmt.Errorf("look up interface %d, at which the command waits: %w", index, unfound))
 			}
 		}

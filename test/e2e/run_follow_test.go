@@ -204,10 +204,10 @@ func TestRunGoesOnWhereALimitIsRefused(t *testing.T) {
 	skipIfEmulated(t)
 	t.Parallel()
 	nettb, n := onPair(t)
-	ipBatch(t, nettb.Namespace, "link add nettb-0 up type ifb", "route add default dev nettb-0 table 7")
+	ipBatch(t, nettb.Namespace, "link add nettb-00000000 up type ifb", "route add default dev nettb-00000000 table 7")
 	shell := runLiveShell(t, nettb, "--rate 1mbit")
 	shell.assertHeld(n.Receiver, false)
-	assert.Contains(t, shell.end(), "the command is not limited at nettb-0 egress")
+	assert.Contains(t, shell.end(), "the command is not limited at nettb-00000000 egress")
 }
 
 // newScope makes a cgroup outside the command's, and returns its path and a line that moves a shell there.
