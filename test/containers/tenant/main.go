@@ -53,13 +53,13 @@ func rush(address string) {
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer conn.Close()
 	if err := errors.Join(conn.SetDeadline(deadline), conn.(*net.TCPConn).SetLinger(0)); err != nil {
 		log.Fatal(err)
 	}
 	for chunk := make([]byte, 64<<10); err == nil; {
 		_, err = conn.Write(chunk)
 	}
+	_ = conn.Close()
 }
 
 // escape floods the gateway from a packet socket, in frames of 1,000 bytes.
