@@ -91,10 +91,11 @@ func survey(device netdev.Device, root qdisc.Qdisc) (Site, error) {
 // whether the kernel got as far as reading them, and the device keeps the qdisc that it has.
 func kernelHas(device netdev.Device, kind string) (has bool, err error) {
 	const spareHandle = Handle + 1<<16
-	tooShort := nl.NewRtAttr(nl.TCA_OPTIONS, nil)
-	tooShort.AddRtAttr(nl.TCA_FQ_PLIMIT, []byte{0})
+	// An option of the wrong length would do too, but the kernel logs a warning for each.
+	noBuckets := nl.NewRtAttr(nl.TCA_OPTIONS, nil)
+	noBuckets.AddRtAttr(nl.TCA_FQ_BUCKETS_LOG, nl.Uint32Attr(0))
 	err = device.KeepingQueueLength(func() error {
-		err := qdisc.Put(device, qdisc.CreateOrChange, netlink.HANDLE_ROOT, spareHandle, kind, tooShort)
+		err := qdisc.Put(device, qdisc.CreateOrChange, netlink.HANDLE_ROOT, spareHandle, kind, noBuckets)
 		has = errors.Is(err, unix.ERANGE) || errors.Is(err, unix.EINVAL)
 		if has || errors.Is(err, unix.ENOENT) {
 			return nil
