@@ -150,6 +150,7 @@ static __always_inline int welcome_back(struct __sk_buff *skb, int is_certain)
 		return TC_ACT_UNSPEC;
 	}
 	skb->cb[NOTE_KIND] = 0;
+	skb->tc_classid = skb->tc_index; /* which the kernel overwrites with this on TC_ACT_OK */
 	return TC_ACT_OK;
 }
 

@@ -117,6 +117,24 @@ func TestFromOutlastsATunnel(t *testing.T) {
 	assert.EqualValues(t, 3+2, s.counted())
 }
 
+// The source's own limit takes its packets through a veth pair, which must keep their hash.
+func TestFromOutlastsAShapedDownload(t *testing.T) {
+	rule := []string{"set", "out0", "--rule", "lan", "--from", "in0", "--rate", "10mbit"}
+	download := []string{"set", "in0", "--ingress", "--mode", "shape", "--rate", "100kbit"}
+	for name, commands := range map[string][][]string{"rule first": {rule, download}, "download first": {download, rule}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := newQuietRouter(t)
+			s.bridgeAndMasquerade()
+			for _, command := range commands {
+				s.nettb.Must(command...)
+			}
+			s.deliver(egress, 3)
+			assert.EqualValues(t, 3, s.counted())
+		})
+	}
+}
+
 func TestFromOfTheSecondReleaseHoldsUntilUpgradeOrClear(t *testing.T) {
 	for _, command := range [][]string{{"upgrade"}, {"set", "out0", "--rate", "20mbit"}, {"clear", "out0"}} {
 		t.Run(command[0], func(t *testing.T) {

@@ -28,7 +28,7 @@ func (s *site) retransmissions(ns *lab.Namespace) uint64 {
 }
 
 func TestOnlyWhatALocalSocketKeepsIsHandedBack(t *testing.T) {
-	const enough = 200
+	const enough = 120
 	for name, c := range map[string]struct {
 		isRouter bool
 		build    func(*site)

@@ -2,18 +2,21 @@ package devices
 
 import (
 	"slices"
+	"testing"
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
 	"github.com/nettb/nettb/internal/lab"
+	"github.com/nettb/nettb/internal/labtest"
 )
 
 // Offsets in struct __sk_buff.
-const skbMark, skbPriority, skbTCIndex, skbTCClassid = 8, 32, 44, 72
+const skbMark, skbPriority, skbTCIndex, skbCB, skbTCClassid = 8, 32, 44, 48, 72
 
 // expect drops a packet unless a field has the value.
 func expect(field int16, value int32) asm.Instructions {
@@ -22,6 +25,11 @@ func expect(field int16, value int32) asm.Instructions {
 
 func write(field int16, value int32) asm.Instructions {
 	return asm.Instructions{asm.Mov.Imm(asm.R2, value), asm.StoreMem(asm.R1, field, asm.R2, asm.Word)}
+}
+
+// handOn leaves every packet to the next program. It is a branch, as the verifier refuses code that nothing leads to.
+func handOn() asm.Instructions {
+	return asm.Instructions{asm.JEq.Imm(asm.R1, 0, "stay"), asm.Mov.Imm(asm.R0, -1), asm.Return(), asm.Mov.Imm(asm.R0, 0).WithSymbol("stay")}
 }
 
 // addNeighbour attaches another tool's tc program, which runs after nettb's and accepts what its steps do not drop.
@@ -51,5 +59,74 @@ func (s *site) addFieldOwner(in, out string) {
 		write(skbTCIndex, flags), write(skbTCClassid, flags), write(skbMark, flags))
 	if out != "" {
 		s.addNeighbour(s.host.Namespace, out, egress, expect(skbTCIndex, flags), expect(skbMark, flags))
+	}
+}
+
+// Both directions of a router are limited, and its firewall sets fields that a tc program then checks.
+func TestAFirewallKeepsItsFieldsAndCannotFlushALimit(t *testing.T) {
+	const mark, priority = 0x1234, 6
+	for _, mode := range []string{"police", "shape"} {
+		t.Run(mode, func(t *testing.T) {
+			t.Parallel()
+			s := newQuietRouter(t)
+			s.deliver(egress, 1) // ARP is done before the neighbour would drop it
+			s.nettb.Must("set", "in0", "--ingress", "--mode", mode, "--rate", "10mbit")
+			s.nettb.Must("set", "out0", "--mode", mode, "--rate", "10mbit")
+			s.nettb.Must("set", "out0", "--rule", "marked", "--mark", "0x1234", "--rate", "1mbit")
+			s.run(s.host.Namespace, `table ip t {
+				chain in { type filter hook prerouting priority 0; meta mark set 0x1234; }
+				chain out { type filter hook postrouting priority 0; meta priority set "0:6"; }
+			}
+			`, "nft", "-f", "-")
+			checks := slices.Concat(expect(skbMark, mark), expect(skbTCIndex, 0))
+			if mode == "police" || labtest.HasFQ(t) {
+				checks = append(checks, expect(skbPriority, priority)...)
+			}
+			s.addNeighbour(s.host.Namespace, "out0", egress, checks)
+			s.deliver(egress, 5)
+			assert.EqualValues(t, 5, s.counted())
+
+			s.run(s.host.Namespace, "", "nft", "flush", "ruleset")
+			s.run(s.host.Namespace, "", "tc", "filter", "del", "dev", "out0", egress, "pref", "100")
+			s.deliver(egress, 5)
+			assert.EqualValues(t, 5+5, s.passed("out0").Packets)
+			for _, limit := range s.statuses() {
+				assert.Equal(t, "enforced", limit.State, limit.Reason)
+			}
+		})
+	}
+}
+
+func TestADownloadWaitsAndKeepsTheFieldsThatANeighbourWrites(t *testing.T) {
+	t.Parallel()
+	const packets, flags = 5, 0x8005
+	s := newQuietRouter(t)
+	s.deliver(egress, 1) // ARP is done before the neighbour would drop it
+	steps := slices.Concat(write(skbMark, flags), write(skbTCIndex, flags))
+	for word := range int16(5) {
+		steps = append(steps, write(skbCB+4*word, 0)...)
+	}
+	s.addNeighbour(s.host.Namespace, "in0", ingress, steps, handOn())
+	s.addNeighbour(s.host.Namespace, "out0", egress, expect(skbMark, flags), expect(skbTCIndex, flags))
+	s.nettb.Must("set", "in0", "--ingress", "--mode", "shape", "--rate", "1mbit")
+	s.deliver(egress, packets)
+	assert.EqualValues(t, packets, s.passed("in0").Packets)
+	assert.Equal(t, "enforced", s.onlyStatus().State)
+}
+
+// Cilium removes every filter from a hook that it takes over, and its bandwidth manager replaces the root qdisc.
+func TestALimitThatANeighbourRemovesIsBroken(t *testing.T) {
+	for name, c := range map[string]struct{ direction, command string }{
+		"filters": {ingress, "filter del dev eth0 ingress"},
+		"qdisc":   {egress, "qdisc replace dev eth0 root pfifo"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := newSite(t)
+			s.nettb.Must("set", "eth0", "--"+c.direction, "--mode", "shape", "--rate", "10mbit")
+			s.run(s.host.Namespace, c.command+"\n", "tc", "-batch", "-")
+			assert.Equal(t, "broken", s.onlyStatus().State)
+			s.deliver(c.direction, 3)
+		})
 	}
 }
