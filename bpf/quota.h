@@ -1,8 +1,8 @@
 /* The quotas of a packet's rule and of the target. A packet passes while any of the amount is left,
  * so CPUs that race overdraw it by one packet each.
  *
- * A sandbox's limiter and its guard spend the same meter. The limiter prepays what it passes, so the
- * guard spends, and blocks, only what has got around the limiter. */
+ * A sandbox's limiter and its guard spend the same meter. The limiter prepays what it passes, so
+ * the guard spends, and blocks, only what has got around the limiter. */
 #pragma once
 
 #include "packet.h"
