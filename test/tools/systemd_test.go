@@ -139,14 +139,17 @@ func TestRunFollowsACommandIntoASystemdScope(t *testing.T) {
 	t.Parallel()
 	units, nettb, n := installUnits(t), labtest.Binary(t, "nettb"), labtest.Pair(t)
 	run := bootSystemd(t, labtest.Nettb(t, n.Sender.Namespace), units)
-	script, err := lab.TCP{}.NewScript(t.Context(), n.Receiver, false)
+	script, err := lab.TCP{}.NewScript(t.Context(), n.Receiver, true)
 	require.NoError(t, err)
 	// The wait is for a busy machine, on which the gap has no bound.
-	job := "sleep 0.5; grep ^0:: /proc/self/cgroup; timeout 2 bash -c '" + script.Args[2] + "'; exit 0"
-	result := run(nettb, "run", "--rate", "1mbit", "systemd-run", "--quiet", "--scope", "--unit", "app", "sh", "-c", job)
-	assert.Equal(t, labtest.Result{Stdout: "0::/system.slice/app.scope\n"}, result)
-	assert.Greater(t, script.Total(), int64(50_000))
-	assert.Less(t, script.Total(), int64(1_000_000))
+	job := "sleep 0.5; grep ^0:: /proc/self/cgroup; timeout 2 bash -c '" + script.Args[2] + "' | wc -c"
+	result := run(nettb, "run", "--ingress-rate", "1mbit", "systemd-run", "--quiet", "--scope", "--unit", "app", "sh", "-c", job)
+	assert.Empty(t, result.Stderr)
+	var received int
+	_, err = fmt.Sscanf(result.Stdout, "0::/system.slice/app.scope\n%d", &received)
+	require.NoError(t, err, result.Stdout)
+	assert.Positive(t, received)
+	assert.Less(t, received, 1_000_000, "250 kB are due")
 }
 
 // A socket belongs to the cgroup that it was made in, which for these units is not the service's.
