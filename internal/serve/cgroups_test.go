@@ -61,6 +61,8 @@ func TestCgroupRulesWorkFromAContainerWithTheHostsProcesses(t *testing.T) {
 
 func TestCgroupRulesAreLeftAloneFromAContainerThatCannotSeeThem(t *testing.T) {
 	h, service, _ := serveInContainer(t, "exec "+asContainer)
-	assert.Equal(t, []string{ruleEnforced}, servetest.Limits(t, h.nettb))
 	assert.Contains(t, service.Log(), "out of sight from this private cgroup namespace")
+	assert.Contains(t, h.nettb.Run("status").Stdout, "cannot be applied")
+	service.Stop(syscall.SIGKILL)
+	servetest.AwaitLimits(t, h.nettb, ruleEnforced)
 }
