@@ -51,7 +51,6 @@ check: ## Lint, and check formatting and generated files
 	go mod tidy -diff
 	scripts/check-generated
 	go vet -tags containers,tools,cluster ./...
-	go build ./test/released/testdata/api
 	scripts/tool golangci-lint run
 
 generate: ## Rebuild the BPF objects and their Go bindings
@@ -74,7 +73,7 @@ bench: build ## Measure accuracy and speed beside other limiters (ARGS='[flags] 
 # Man pages and completions, which are the same for every architecture.
 share: build
 	rm -rf build/share && mkdir -p build/share/man
-	go run -ldflags '$(stamp)' ./internal/mangen build/share/man
+	go run -ldflags '$(stamp)' ./internal/cli/mangen build/share/man
 	gzip -9 --no-name build/share/man/*
 	for shell in bash fish zsh; do bin/nettb completion $$shell >build/share/completion.$$shell || exit; done
 

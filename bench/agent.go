@@ -13,8 +13,8 @@ import (
 
 	"github.com/prometheus/procfs"
 
-	"github.com/nettb/nettb/internal/exporter/exportertest"
 	"github.com/nettb/nettb/internal/lab"
+	"github.com/nettb/nettb/internal/lab/metricstest"
 )
 
 // agentIdle is as long as the longest time between two of the agent's periodic jobs.
@@ -63,7 +63,7 @@ func agentWithPods(t *trial) sample {
 	for bytes.Count(t.nettb(host, "status", "--json"), []byte(`"annotation"`)) < 2*count {
 		t.sleep(time.Second)
 	}
-	must(exportertest.Get(host, "http://127.0.0.1:9847/metrics"))
+	must(metricstest.Get(host, "http://127.0.0.1:9847/metrics"))
 	slowest := 0.0
 	for number := range 5 {
 		kubectl("", "annotate", "--overwrite", "-n", "bench", fmt.Sprint("pod/pod", number), "kubernetes.io/egress-bandwidth=12345678")

@@ -10,7 +10,7 @@ import (
 
 	"github.com/vishvananda/netlink"
 
-	"github.com/nettb/nettb/internal/exporter/exportertest"
+	"github.com/nettb/nettb/internal/lab/metricstest"
 )
 
 func addTimeRow() row {
@@ -73,7 +73,7 @@ func manyInterfaces(t *trial, program string) sample {
 	for range shortened(11, 3) { // the first few meet the passes that follow a start
 		var page string
 		t.sleep(500 * time.Millisecond)
-		scrapes = append(scrapes, timed(func() { page = must(exportertest.Get(host, "http://"+address+"/metrics")) }))
+		scrapes = append(scrapes, timed(func() { page = must(metricstest.Get(host, "http://"+address+"/metrics")) }))
 		if strings.Count(page, `state="enforced",target="near`) != count || strings.Count(page, "\nnettb_flow_table_entries{") != count {
 			check(errors.New("the metrics do not list every limit"))
 		}

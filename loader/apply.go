@@ -9,9 +9,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/nettb/nettb/internal/enforce"
-	"github.com/nettb/nettb/internal/record"
-	"github.com/nettb/nettb/internal/target"
+	"github.com/nettb/nettb/internal/engine/enforce"
+	"github.com/nettb/nettb/internal/engine/record"
+	"github.com/nettb/nettb/internal/engine/target"
 	"github.com/nettb/nettb/policy"
 )
 
@@ -133,7 +133,7 @@ func report(steps []*step, keepGoing bool) (changes []Change, err error) {
 func describe(c *enforce.Change) Change {
 	change := Change{
 		Target: c.Target, Direction: c.Direction, Action: c.Action, After: &c.Next.Limit,
-		Plan: c.Plan, Pending: c.Next.IsPending(), Warnings: c.Warnings, Until: c.Next.Until(),
+		Resolved: c.Resolved, Pending: c.Next.IsPending(), Warnings: c.Warnings, Until: c.Next.Until(),
 	}
 	if c.Load != nil {
 		change.Subscribers = c.Load.Difference

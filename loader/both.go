@@ -5,10 +5,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/nettb/nettb/internal/both"
-	"github.com/nettb/nettb/internal/enforce"
-	"github.com/nettb/nettb/internal/record"
-	"github.com/nettb/nettb/internal/target"
+	"github.com/nettb/nettb/internal/engine/enforce"
+	"github.com/nettb/nettb/internal/engine/record"
+	"github.com/nettb/nettb/internal/engine/target"
 	"github.com/nettb/nettb/policy"
 )
 
@@ -17,8 +16,8 @@ import (
 
 // couple carries each wish's quotas for both directions over to the other direction, and adds a
 // wish for that where the requests have none.
-func (p *planner) couple(wishes []*wish) []*wish {
-	byID := map[record.ID]*wish{}
+func (p *planner) couple(wishes []*localRequest) []*localRequest {
+	byID := map[record.ID]*localRequest{}
 	for _, w := range wishes {
 		byID[w.at.ID] = w
 	}
@@ -41,10 +40,10 @@ func (p *planner) couple(wishes []*wish) []*wish {
 }
 
 // concernsBoth reports whether the limit has a quota for both directions at any time, before or after the wish.
-func (w *wish) concernsBoth() bool {
+func (w *localRequest) concernsBoth() bool {
 	for _, wanted := range []*record.Wanted{w.base.Asked(), &w.wanted} {
 		for stage := range wanted.Stages() {
-			if both.HasQuota(stage.Limit) {
+			if policy.HasQuotaBoth(stage.Limit) {
 				return true
 			}
 		}
@@ -53,8 +52,8 @@ func (w *wish) concernsBoth() bool {
 }
 
 // opposite returns a wish for the other direction to stay as it is.
-func (p *planner) opposite(w *wish) *wish {
-	other := &wish{Request: w.Request, index: w.index, wanted: record.Wanted{Follows: true}}
+func (p *planner) opposite(w *localRequest) *localRequest {
+	other := &localRequest{Request: w.Request, index: w.index, wanted: record.Wanted{Follows: true}}
 	other.Direction = record.Opposite(w.Direction)
 	found, err := other.locate(p.Session)
 	i := slices.IndexFunc(found, func(at target.Location) bool { return at.ID == w.at.ID.Lasting().Opposite() })
@@ -78,7 +77,7 @@ func (p *planner) opposite(w *wish) *wish {
 
 // follow gives w the quotas for both directions that the leader is to have, now and after each trial
 // of either has ended. So each direction's trial keeps its own time.
-func (p *planner) follow(w, leader *wish, isAsked bool) error {
+func (p *planner) follow(w, leader *localRequest, isAsked bool) error {
 	before, own := leader.base.Asked(), w.wanted
 	if isAsked && w.Source.Origin != FromSet {
 		before = nil // a file states both limits whole, so neither takes anything off the other
@@ -100,7 +99,7 @@ func (p *planner) follow(w, leader *wish, isAsked bool) error {
 			undo.To = nil
 		}
 	}
-	for _, name := range both.ExemptOneWay(leader.wanted.Limit, w.wanted.Limit) {
+	for _, name := range policy.ExemptOneWay(leader.wanted.Limit, w.wanted.Limit) {
 		leader.warnings = append(leader.warnings, "rule "+name+" is exempt in this direction only, so the quota holds its answers; give the other direction an exempt rule too")
 	}
 	return nil
@@ -125,31 +124,31 @@ func stageStarts(limits ...*record.Wanted) []time.Time {
 func followStage(own, before, after *record.Wanted, isByHand bool) (stage record.Wanted, err error) {
 	before, after = cmp.Or(before, new(record.Wanted)), cmp.Or(after, new(record.Wanted))
 	if own == nil || own.Follows {
-		stage = record.Wanted{Source: after.Source, Edited: after.Edited, Optional: after.Optional, Limit: both.Follower(after.Limit), Follows: true}
-		return stage, both.FollowQuotas(&stage.Limit, policy.Limit{}, after.Limit)
+		stage = record.Wanted{Source: after.Source, Edited: after.Edited, Optional: after.Optional, Limit: policy.Follower(after.Limit), Follows: true}
+		return stage, policy.FollowQuotas(&stage.Limit, policy.Limit{}, after.Limit)
 	}
 	stage = *own
 	stage.Limit, stage.Patterns = own.Limit.Clone(), slices.Clone(own.Patterns)
-	err = both.FollowQuotas(&stage.Limit, before.Limit, after.Limit)
+	err = policy.FollowQuotas(&stage.Limit, before.Limit, after.Limit)
 	stage.Edited = own.Edited || isByHand && own.Source.Origin != FromSet && !stage.Limit.Equal(own.Limit)
 	for i := range stage.Patterns {
 		pattern := &stage.Patterns[i]
 		pattern.Limit = pattern.Limit.Clone()
-		err = cmp.Or(err, both.FollowQuotas(&pattern.Limit, patternLimit(before, pattern.Interface), patternLimit(after, pattern.Interface)))
+		err = cmp.Or(err, policy.FollowQuotas(&pattern.Limit, patternLimit(before, pattern.Interface), patternLimit(after, pattern.Interface)))
 	}
 	return stage, err
 }
 
 func asksTheSame(stage, next *record.Wanted) bool {
 	if next == nil {
-		return stage.Follows && !both.HasQuota(stage.Limit)
+		return stage.Follows && !policy.HasQuotaBoth(stage.Limit)
 	}
 	return stage.Follows == next.Follows && stage.Limit.Equal(next.Limit)
 }
 
 // isIdle reports whether a limit is a follower with no quota left to follow, now or after an undo.
 func isIdle(w *record.Wanted) bool {
-	return w.Follows && !both.HasQuota(w.Limit) && (w.Undo == nil || w.Undo.To == nil)
+	return w.Follows && !policy.HasQuotaBoth(w.Limit) && (w.Undo == nil || w.Undo.To == nil)
 }
 
 func withIdle(unwanted, idle []record.Record) []record.Record {
@@ -179,10 +178,10 @@ func withFollowers(s *enforce.Session, records []record.Record) []record.Record 
 // removalWarnings say if removing a limit, among others, leaves a quota for both directions with one.
 func removalWarnings(s *enforce.Session, rec record.Record, removed []record.Record) []string {
 	warnings, rev, opposite := s.RemovalWarnings(rec), rec.Latest(), rec.ID.Opposite()
-	if rev == nil || !both.HasQuota(rev.Limit) || isAmong(removed, opposite) {
+	if rev == nil || !policy.HasQuotaBoth(rev.Limit) || isAmong(removed, opposite) {
 		return warnings
 	}
-	if other := s.Store.Load(opposite).Latest(); other != nil && both.HasQuota(other.Limit) {
+	if other := s.Store.Load(opposite).Latest(); other != nil && policy.HasQuotaBoth(other.Limit) {
 		warnings = append(warnings, "the other direction keeps a quota for both, and is broken until you set it again, or set its quota-both to none")
 	}
 	return warnings

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/nettb/nettb/internal/lab"
-	"github.com/nettb/nettb/internal/labtest"
+	"github.com/nettb/nettb/internal/lab/labtest"
 )
 
 func TestChangesUnderLoadGiveNothingAway(t *testing.T) {
@@ -18,7 +18,7 @@ func TestChangesUnderLoadGiveNothingAway(t *testing.T) {
 		if labtest.Emulated() {
 			changes = 20
 		}
-		bucket, sink := eth0.set("rate=500kbit burst=20kB"+mode).Plan.Shared, labtest.Sink(t, n.Receiver)
+		bucket, sink := eth0.set("rate=500kbit burst=20kB"+mode).Resolved.Shared, labtest.Sink(t, n.Receiver)
 		start := time.Now()
 		stop := stream(t, lab.UDP{Rate: 3e6}, n.Sender, sink)
 		for i := range changes {
@@ -55,7 +55,7 @@ func TestNoStallAfterALargeChangeOfRate(t *testing.T) {
 			return stats.Delayed.Packets+stats.Dropped.Packets >= 2
 		})
 
-		awaitFloor(t, eth0.set("rate=20mbit"+queue+mode).Plan.Shared, sink)
+		awaitFloor(t, eth0.set("rate=20mbit"+queue+mode).Resolved.Shared, sink)
 	})
 }
 
@@ -66,7 +66,7 @@ func TestNoStallAfterALargeCutInRate(t *testing.T) {
 		eth0.set("rate=5mbit queue=2s" + mode)
 		burst(t, 1200, n.Sender, bulk)
 
-		bucket := eth0.set("rate=40kbit queue=1s" + mode).Plan.Shared
+		bucket := eth0.set("rate=40kbit queue=1s" + mode).Resolved.Shared
 		stream(t, lab.UDP{Rate: 4e4}, n.Sender, later)
 		awaitFloor(t, bucket, later)
 		await(t, "the old queue is gone", func() bool {

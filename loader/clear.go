@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"path/filepath"
 
-	"github.com/nettb/nettb/internal/enforce"
-	"github.com/nettb/nettb/internal/record"
+	"github.com/nettb/nettb/internal/engine/enforce"
+	"github.com/nettb/nettb/internal/engine/record"
 )
 
 // Clear removes limits that Status has listed, whatever their state, and then sweeps. It needs no

@@ -16,7 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/nettb/nettb/internal/lab"
-	"github.com/nettb/nettb/internal/labtest"
+	"github.com/nettb/nettb/internal/lab/labtest"
 	"github.com/nettb/nettb/loader"
 	"github.com/nettb/nettb/policy"
 )
@@ -75,7 +75,7 @@ func sendTrain(t *testing.T, n *lab.Network) {
 func TestADownloadIsShaped(t *testing.T) {
 	n, eth0 := download(t)
 	before := labtest.Snapshot(t, n.Receiver, eth0.StateDir())
-	bucket := eth0.set("rate=4mbit").Plan.Shared
+	bucket := eth0.set("rate=4mbit").Resolved.Shared
 	require.Equal(t, policy.Shape, bucket.Mode)
 	assertTCPKeepsTo(t, bucket, lab.TCP{}, n.Sender, n.Receiver)
 	assert.Equal(t, loader.Unchanged, eth0.set("rate=4mbit").Action)
@@ -106,7 +106,7 @@ func TestADownloadOutlivesItsDetour(t *testing.T) {
 	} {
 		t.Run(damage, func(t *testing.T) {
 			n, eth0 := download(t)
-			bucket := eth0.set("rate=50mbit").Plan.Shared
+			bucket := eth0.set("rate=50mbit").Resolved.Shared
 			eth0.shell(damage)
 			assert.Contains(t, eth0.requireState(loader.Broken).Reason, fault+", so excess is dropped instead of delayed")
 
@@ -200,7 +200,7 @@ func TestALoopbacksArrivalsArePoliced(t *testing.T) {
 	end := &lab.End{Namespace: labtest.Namespace(t), Name: "lo", IPv4: netip.MustParseAddr("127.0.0.1")}
 	lo := egressOf(t, end).ingress()
 	lo.shell("ip link set lo up")
-	bucket := lo.set("rate=1mbit").Plan.Shared
+	bucket := lo.set("rate=1mbit").Resolved.Shared
 	assert.Equal(t, policy.Police, bucket.Mode)
 	assertReaches(t, bucket, end, labtest.Sink(t, end))
 	_, err := lo.try("rate=1mbit mode=shape")
@@ -238,7 +238,7 @@ func TestAnotherToolsShaperIsNamed(t *testing.T) {
 				advice := strings.Split(fmt.Sprint(eth0.status().Notes), "`")[1]
 				eth0.shell(advice)
 				assert.Empty(t, eth0.requireState(loader.Enforced).Notes)
-				assertReaches(t, eth0.set("rate=4mbit").Plan.Shared, n.Sender, labtest.Sink(t, n.Receiver))
+				assertReaches(t, eth0.set("rate=4mbit").Resolved.Shared, n.Sender, labtest.Sink(t, n.Receiver))
 			}
 		})
 	}
@@ -270,7 +270,7 @@ func TestADownloadIsPolicedWhereFiltersAreShared(t *testing.T) {
 	_, err = eth0.try("rate=1mbit mode=shape")
 	assert.ErrorContains(t, err, "eth0 shares its ingress filters")
 	if labtest.HasTCX(t) { // or the limit itself would be a filter
-		bucket := eth0.set("rate=1mbit").Plan.Shared
+		bucket := eth0.set("rate=1mbit").Resolved.Shared
 		assert.Equal(t, policy.Police, bucket.Mode)
 		assertReaches(t, bucket, n.Sender, labtest.Sink(t, n.Receiver))
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/nettb/nettb/internal/lab"
-	"github.com/nettb/nettb/internal/labtest"
+	"github.com/nettb/nettb/internal/lab/labtest"
 	"github.com/nettb/nettb/loader"
 	"github.com/nettb/nettb/policy"
 )
@@ -117,7 +117,7 @@ func TestAGuardCountsNoOffloadedPacketTwice(t *testing.T) {
 	t.Parallel()
 	n := labtest.Pair(t, labtest.Silent)
 	upload, _ := addPod(t, n.Sender, policy.Egress, "rate=16mbit quota=1GB/1h")
-	assertTCPKeepsTo(t, upload.status().Plan.Shared, lab.TCP{}, n.Sender, n.Receiver)
+	assertTCPKeepsTo(t, upload.status().Resolved.Shared, lab.TCP{}, n.Sender, n.Receiver)
 	await(t, "the quota has what the limiter has passed", func() bool { return upload.spent()[0] == upload.stats().Passed.Bytes })
 }
 

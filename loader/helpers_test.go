@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/nettb/nettb/internal/lab"
-	"github.com/nettb/nettb/internal/labtest"
+	"github.com/nettb/nettb/internal/lab/labtest"
 	"github.com/nettb/nettb/loader"
 	"github.com/nettb/nettb/policy"
 )
@@ -177,7 +177,7 @@ func stream(t *testing.T, udp lab.UDP, from *lab.End, to *lab.Sink) (stop func()
 }
 
 // awaitFloor waits until the sinks together get half of the bucket's rate.
-func awaitFloor(t *testing.T, bucket policy.PlannedBucket, sinks ...*lab.Sink) {
+func awaitFloor(t *testing.T, bucket policy.ResolvedBucket, sinks ...*lab.Sink) {
 	t.Helper()
 	var meters []*lab.Meter
 	for _, sink := range sinks {
@@ -187,20 +187,20 @@ func awaitFloor(t *testing.T, bucket policy.PlannedBucket, sinks ...*lab.Sink) {
 }
 
 // assertReaches offers twice the bucket's rate until half of it arrives.
-func assertReaches(t *testing.T, bucket policy.PlannedBucket, from *lab.End, to *lab.Sink) {
+func assertReaches(t *testing.T, bucket policy.ResolvedBucket, from *lab.End, to *lab.Sink) {
 	t.Helper()
 	defer stream(t, lab.UDP{Rate: 2 * float64(bucket.Rate.PerSecond)}, from, to)()
 	awaitFloor(t, bucket, to)
 }
 
 // assertTCPKeepsTo checks both the floor and the bound of one flow, and returns the bytes that arrived.
-func assertTCPKeepsTo(t *testing.T, bucket policy.PlannedBucket, tcp lab.TCP, from, to *lab.End) int64 {
+func assertTCPKeepsTo(t *testing.T, bucket policy.ResolvedBucket, tcp lab.TCP, from, to *lab.End) int64 {
 	t.Helper()
 	ahead := int64(bucket.Burst.Tokens(bucket.Rate)) + 2*largestPacket
 	return labtest.AssertTCPKeepsTo(t, float64(bucket.Rate.PerSecond), ahead, tcp, [2]*lab.End{from, to})
 }
 
 // allowance is the most bytes that a bucket lets out in the time since start, a last packet aside.
-func allowance(bucket policy.PlannedBucket, start time.Time) int64 {
+func allowance(bucket policy.ResolvedBucket, start time.Time) int64 {
 	return int64(float64(bucket.Rate.PerSecond)/8*time.Since(start).Seconds()) + int64(bucket.Burst.Tokens(bucket.Rate))
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/nettb/nettb/internal/lab"
-	"github.com/nettb/nettb/internal/labtest"
+	"github.com/nettb/nettb/internal/lab/labtest"
 	"github.com/nettb/nettb/loader"
 	"github.com/nettb/nettb/policy"
 )
@@ -16,18 +16,18 @@ func TestSetChangeAndClear(t *testing.T) {
 	t.Parallel()
 	n := labtest.Pair(t, labtest.Silent)
 	eth0, sink := egressOf(t, n.Sender), labtest.Sink(t, n.Receiver)
-	attach, waiter := "clsact", policy.HTB
+	attach, qdiscKind := "clsact", policy.HTB
 	if labtest.HasTCX(t) {
 		attach = "tcx"
 	}
 	if labtest.HasFQ(t) {
-		waiter = policy.FQ
+		qdiscKind = policy.FQ
 	}
 
 	assert.Equal(t, loader.Created, eth0.set("rate=1mbit").Action)
 	status := eth0.requireState(loader.Enforced)
 	assert.Equal(t, attach, status.Attach)
-	assert.Equal(t, waiter, status.Plan.Waiter)
+	assert.Equal(t, qdiscKind, status.Resolved.Qdisc)
 	send(t, lab.UDP{Count: 200}, n.Sender, sink)
 	first := eth0.drain(sink)
 	assert.EqualValues(t, 200, first.Passed.Packets+first.Dropped.Packets)
@@ -40,7 +40,7 @@ func TestSetChangeAndClear(t *testing.T) {
 		assert.Equal(t, first.Counters, eth0.stats().Counters)
 	}
 
-	assertReaches(t, eth0.status().Plan.Shared, n.Sender, sink)
+	assertReaches(t, eth0.status().Resolved.Shared, n.Sender, sink)
 	eth0.drain(sink)
 
 	eth0.clear()

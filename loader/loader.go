@@ -5,6 +5,8 @@
 // A process that is killed at any point leaves the old limit or the new one in force.
 //
 // An interface with no namespace in its target is one of the calling thread's network namespace.
+//
+// Only the names that nettb's docs and this package's example show are promised to stay.
 package loader
 
 import (
@@ -12,10 +14,10 @@ import (
 	"context"
 	"os"
 
-	"github.com/nettb/nettb/internal/enforce"
-	"github.com/nettb/nettb/internal/record"
-	"github.com/nettb/nettb/internal/state"
-	"github.com/nettb/nettb/internal/target"
+	"github.com/nettb/nettb/internal/engine/enforce"
+	"github.com/nettb/nettb/internal/engine/record"
+	"github.com/nettb/nettb/internal/engine/state"
+	"github.com/nettb/nettb/internal/engine/target"
 )
 
 // DefaultStateDir is the state folder unless Options or $NETTB_STATE_DIR name another.

@@ -13,7 +13,7 @@ import (
 	"github.com/vishvananda/netlink"
 
 	"github.com/nettb/nettb/internal/lab"
-	"github.com/nettb/nettb/internal/labtest"
+	"github.com/nettb/nettb/internal/lab/labtest"
 	"github.com/nettb/nettb/maps"
 )
 
@@ -79,7 +79,7 @@ func TestDeviceWithNoEthernetHeader(t *testing.T) {
 	out, to := egressOf(t, end), netip.MustParseAddrPort("10.0.9.2:7")
 	in := out.ingress()
 	in.set("")
-	bucket := out.set("rule=echo proto=udp dport=7 rate=400kbit").Plan.Rules[0].Shared
+	bucket := out.set("rule=echo proto=udp dport=7 rate=400kbit").Resolved.Rules[0].Shared
 	start := time.Now()
 	_, err := lab.UDP{Count: count}.Send(t.Context(), end, to)
 	require.NoError(t, err)

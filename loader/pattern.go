@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/nettb/nettb/internal/record"
+	"github.com/nettb/nettb/internal/engine/record"
 	"github.com/nettb/nettb/policy"
 )
 
@@ -17,7 +17,7 @@ type namingPattern struct {
 
 // revisePatterns works out what the patterns that name the wish's interface ask for. A file states
 // them anew, in its order. One that is typed is edited as a limit is, and beats those before it.
-func (w *wish) revisePatterns() (patterns []record.Pattern) {
+func (w *localRequest) revisePatterns() (patterns []record.Pattern) {
 	var base *record.Wanted
 	if w.base != nil && w.Source.Origin == FromSet {
 		base, patterns = w.base.Asked(), slices.Clone(w.base.Patterns)

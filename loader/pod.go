@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/nettb/nettb/internal/enforce"
-	"github.com/nettb/nettb/internal/record"
+	"github.com/nettb/nettb/internal/engine/enforce"
+	"github.com/nettb/nettb/internal/engine/record"
 	"github.com/nettb/nettb/policy"
 )
 

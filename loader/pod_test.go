@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/nettb/nettb/internal/lab"
-	"github.com/nettb/nettb/internal/labtest"
+	"github.com/nettb/nettb/internal/lab/labtest"
 	"github.com/nettb/nettb/loader"
 	"github.com/nettb/nettb/policy"
 )
@@ -34,7 +34,7 @@ func TestAPodCannotGetAroundItsGuard(t *testing.T) {
 	assert.True(t, status.Guarded)
 
 	start := time.Now()
-	assertTCPKeepsTo(t, status.Plan.Shared, lab.TCP{}, n.Sender, n.Receiver)
+	assertTCPKeepsTo(t, status.Resolved.Shared, lab.TCP{}, n.Sender, n.Receiver)
 	assert.Zero(t, upload.stats().DroppedLater, "honest traffic never meets the guard")
 
 	const count = 2000
@@ -43,7 +43,7 @@ func TestAPodCannotGetAroundItsGuard(t *testing.T) {
 	require.NoError(t, err)
 	// The guard may also drop the last packet of the transfer.
 	await(t, "all is counted", func() bool { return upload.stats().DroppedLater.Packets+uint64(sink.Count()) >= count })
-	bucket := status.Plan.Shared
+	bucket := status.Resolved.Shared
 	assert.LessOrEqual(t, sink.Total(), allowance(bucket, start)+int64(bucket.Queue.Tokens(bucket.Rate))+3*largestPacket)
 
 	upload.set("")
@@ -58,7 +58,7 @@ func TestAPodsDownloadIsShapedOnTheHost(t *testing.T) {
 	host, inner, empty := n.Sender, n.Receiver, t.TempDir()
 	hostBefore, innerBefore := labtest.Snapshot(t, host, empty), labtest.Snapshot(t, inner, empty)
 	download, pod := addPod(t, inner, policy.Ingress, "rate=4mbit")
-	bucket := download.requireState(loader.Enforced).Plan.Shared
+	bucket := download.requireState(loader.Enforced).Resolved.Shared
 	assert.Equal(t, policy.Shape, bucket.Mode)
 	assert.Equal(t, innerBefore, labtest.Snapshot(t, inner, empty))
 
@@ -66,7 +66,7 @@ func TestAPodsDownloadIsShapedOnTheHost(t *testing.T) {
 
 	outer := download
 	outer.target, outer.direction = policy.Target{Interface: host.Name}, policy.Egress
-	assert.Contains(t, outer.set("rate=1mbit").Plan.Shared.Reason, "pod:shop/web already shapes there")
+	assert.Contains(t, outer.set("rate=1mbit").Resolved.Shared.Reason, "pod:shop/web already shapes there")
 	outer.clear()
 	download.requireState(loader.Enforced)
 

@@ -11,7 +11,7 @@ import (
 	"github.com/vishvananda/netlink"
 
 	"github.com/nettb/nettb/internal/lab"
-	"github.com/nettb/nettb/internal/labtest"
+	"github.com/nettb/nettb/internal/lab/labtest"
 	"github.com/nettb/nettb/internal/queue"
 	"github.com/nettb/nettb/loader"
 	"github.com/nettb/nettb/policy"
@@ -47,7 +47,7 @@ func TestAPingSkipsTheQueue(t *testing.T) {
 func TestAFlowsPacketsStayInOrder(t *testing.T) {
 	inEachMode(t, []string{"shape", "leaky"}, func(t *testing.T, n *lab.Network, eth0 subject, mode string) {
 		receiveLikeANIC(t, n)
-		bucket := eth0.set("rate=1mbit" + mode).Plan.Shared
+		bucket := eth0.set("rate=1mbit" + mode).Resolved.Shared
 		sink := labtest.Sink(t, n.Receiver)
 		// Small packets may skip the queue, and of those flows one is mostly idle.
 		var stops []func() uint64
@@ -70,7 +70,7 @@ func TestFourQueuesStayFour(t *testing.T) {
 	n := labtest.Pair(t, labtest.Silent, labtest.Queues(4))
 	eth0, sink := egressOf(t, n.Sender), labtest.Sink(t, n.Receiver)
 	eth0.set("rate=2mbit")
-	bucket := eth0.set("rate=1mbit").Plan.Shared
+	bucket := eth0.set("rate=1mbit").Resolved.Shared
 	var kinds []string
 	for _, qdisc := range labtest.Snapshot(t, n.Sender, eth0.StateDir()).Qdiscs {
 		if kind := strings.Fields(qdisc)[0]; kind != "clsact" {
@@ -97,7 +97,7 @@ func TestAnAdministratorsFQIsUsedAndKept(t *testing.T) {
 	require.NoError(t, n.Sender.Netlink.QdiscAdd(fq))
 	before := labtest.Snapshot(t, n.Sender, eth0.StateDir())
 
-	assert.Equal(t, policy.FQ, eth0.set("rate=200kbit queue=5s mode=shape").Plan.Waiter)
+	assert.Equal(t, policy.FQ, eth0.set("rate=200kbit queue=5s mode=shape").Resolved.Qdisc)
 	burst(t, 100, n.Sender, sink)
 	stats := eth0.drain(sink)
 	assert.NotZero(t, stats.DroppedLater.Packets, "its limit for each flow is left as it was")
@@ -120,7 +120,7 @@ func TestAnyOtherQdiscIsLeftAlone(t *testing.T) {
 	require.ErrorContains(t, err, "(htb) is not nettb's; remove it, or use mode police")
 	assert.Equal(t, before, labtest.Snapshot(t, n.Sender, eth0.StateDir()))
 
-	bucket := eth0.set("rate=1mbit").Plan.Shared
+	bucket := eth0.set("rate=1mbit").Resolved.Shared
 	assert.Equal(t, policy.Police, bucket.Mode)
 	assert.Contains(t, bucket.Reason, "not nettb's")
 	eth0.clear()
@@ -132,7 +132,7 @@ func TestQdiscRemovedByHand(t *testing.T) {
 	n := labtest.Pair(t, labtest.Silent)
 	eth0, sink := egressOf(t, n.Sender), labtest.Sink(t, n.Receiver)
 	const settings = "rate=1mbit queue=100ms"
-	bucket := eth0.set(settings).Plan.Shared
+	bucket := eth0.set(settings).Resolved.Shared
 	root := &netlink.GenericQdisc{QdiscAttrs: rootOf(n.Sender, queue.Handle)}
 	root.QdiscType, _, _ = strings.Cut(labtest.Snapshot(t, n.Sender, eth0.StateDir()).Qdiscs[0], " ")
 	require.NoError(t, n.Sender.Netlink.QdiscDel(root))

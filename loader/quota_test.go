@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/nettb/nettb/internal/lab"
-	"github.com/nettb/nettb/internal/labtest"
+	"github.com/nettb/nettb/internal/lab/labtest"
 	"github.com/nettb/nettb/loader"
 )
 
@@ -66,10 +66,10 @@ func TestBeyondAQuotaTrafficIsShapedToItsRate(t *testing.T) {
 	for _, settings := range []string{quota, "rate=50mbit rule=r proto=tcp,udp weight=2" + quota} {
 		n := labtest.Pair(t, labtest.Silent)
 		eth0 := egressOf(t, n.Sender)
-		plan := eth0.set(settings).Plan
-		slowed := plan.Slowed
-		if len(plan.Rules) > 0 {
-			slowed = plan.Rules[0].Slowed
+		resolved := eth0.set(settings).Resolved
+		slowed := resolved.Slowed
+		if len(resolved.Rules) > 0 {
+			slowed = resolved.Rules[0].Slowed
 		}
 		require.NoError(t, eth0.SetUsage(t.Context(), eth0.usage(), 1e9))
 		stop := stream(t, lab.UDP{Rate: 6e6}, n.Sender, listen(t, n.Receiver, n.Receiver.IPv4))

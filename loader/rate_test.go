@@ -13,7 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/nettb/nettb/internal/lab"
-	"github.com/nettb/nettb/internal/labtest"
+	"github.com/nettb/nettb/internal/lab/labtest"
 	"github.com/nettb/nettb/loader"
 	"github.com/nettb/nettb/maps"
 	"github.com/nettb/nettb/policy"
@@ -35,7 +35,7 @@ func inEachMode(t *testing.T, modes []string, test func(t *testing.T, n *lab.Net
 
 func TestUDPOfBothFamiliesSharesTheRate(t *testing.T) {
 	inEachMode(t, modes, func(t *testing.T, n *lab.Network, eth0 subject, mode string) {
-		bucket := eth0.set("rate=1mbit" + mode).Plan.Shared
+		bucket := eth0.set("rate=1mbit" + mode).Resolved.Shared
 		four, six := listen(t, n.Receiver, n.Receiver.IPv4), listen(t, n.Receiver, n.Receiver.IPv6)
 
 		start := time.Now()
@@ -63,7 +63,7 @@ func transfer(t *testing.T, tcp lab.TCP, from, to *lab.End) *lab.TCPFlow {
 
 func TestTCPKeepsToTheRate(t *testing.T) {
 	inEachMode(t, modes, func(t *testing.T, n *lab.Network, eth0 subject, mode string) {
-		bucket := eth0.set("rate=4mbit" + mode).Plan.Shared
+		bucket := eth0.set("rate=4mbit" + mode).Resolved.Shared
 		start := time.Now()
 		var arrived int64
 		for _, ipv6 := range []bool{false, true} {
@@ -77,8 +77,8 @@ func TestTCPKeepsToTheRate(t *testing.T) {
 func TestBurstBelowThePacketSize(t *testing.T) {
 	inEachMode(t, []string{"police", "shape"}, func(t *testing.T, n *lab.Network, eth0 subject, mode string) {
 		change := eth0.set("rate=4mbit burst=5kb" + mode)
-		if change.Plan.Shared.Waits() {
-			assertTCPKeepsTo(t, change.Plan.Shared, lab.TCP{}, n.Sender, n.Receiver)
+		if change.Resolved.Shared.Waits() {
+			assertTCPKeepsTo(t, change.Resolved.Shared, lab.TCP{}, n.Sender, n.Receiver)
 			return
 		}
 		// Behind such a policer TCP stays far below the rate, so there is a warning and no floor.
@@ -113,7 +113,7 @@ func TestTwoCPUsAreCountedAndLimitedExactly(t *testing.T) {
 		if labtest.Emulated() {
 			each = 2000
 		}
-		bucket, sink := eth0.set("rate=2mbit"+mode).Plan.Shared, labtest.Sink(t, n.Receiver)
+		bucket, sink := eth0.set("rate=2mbit"+mode).Resolved.Shared, labtest.Sink(t, n.Receiver)
 		frame := n.Sender.UDPFrame(netip.AddrPortFrom(n.Sender.IPv4, 9), sink.Addr, make([]byte, frameBytes-42))
 
 		start := time.Now()
@@ -142,7 +142,7 @@ func TestTwoCPUsAreCountedAndLimitedExactly(t *testing.T) {
 func TestEachFlowKeepsToTheFlowRate(t *testing.T) {
 	inEachMode(t, []string{"police", "auto"}, func(t *testing.T, n *lab.Network, eth0 subject, mode string) {
 		const flows = 4
-		bucket, sink := eth0.set("flow-rate=400kbit"+mode).Plan.Flow, labtest.Sink(t, n.Receiver)
+		bucket, sink := eth0.set("flow-rate=400kbit"+mode).Resolved.Flow, labtest.Sink(t, n.Receiver)
 		assert.Equal(t, eth0.status().Limit.Mode == policy.Auto && labtest.HasFQ(t), bucket.Waits())
 
 		start := time.Now()
@@ -189,7 +189,7 @@ func TestIngressCanBePoliced(t *testing.T) {
 	t.Parallel()
 	n := labtest.Pair(t, labtest.Silent)
 	eth0, sink := egressOf(t, n.Receiver).ingress(), labtest.Sink(t, n.Receiver)
-	bucket := eth0.set("rate=1mbit mode=police").Plan.Shared
+	bucket := eth0.set("rate=1mbit mode=police").Resolved.Shared
 
 	start := time.Now()
 	send(t, lab.UDP{Count: 300}, n.Sender, sink)

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/nettb/nettb/internal/enforce"
-	"github.com/nettb/nettb/internal/record"
+	"github.com/nettb/nettb/internal/engine/enforce"
+	"github.com/nettb/nettb/internal/engine/record"
 	"github.com/nettb/nettb/policy"
 )
 
@@ -143,8 +143,8 @@ type Change struct {
 	Action    Action
 	// Before and After are nil where there is no limit.
 	Before, After *policy.Limit
-	// Plan is how After is enforced, unless it is Pending, that is, waiting for its target.
-	Plan     policy.Plan
+	// Resolved is how After is enforced, unless it is Pending, that is, waiting for its target.
+	Resolved     policy.Resolved
 	Pending  bool
 	Warnings []string
 	// Subscribers is what reading their file has changed.

@@ -13,16 +13,16 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/nettb/nettb/internal/cgroup"
+	"github.com/nettb/nettb/internal/kernel/cgroup"
 	"github.com/nettb/nettb/internal/lab"
-	"github.com/nettb/nettb/internal/labtest"
+	"github.com/nettb/nettb/internal/lab/labtest"
 	"github.com/nettb/nettb/loader"
 )
 
 func TestRulesLimitAndExempt(t *testing.T) {
 	inEachMode(t, []string{"police", "shape"}, func(t *testing.T, n *lab.Network, eth0 subject, mode string) {
 		const backupRule = " rule=backup mark=7 rate=200kbit"
-		plan := eth0.set("rate=1mbit" + mode + " rule=lan dst=fd00::/8 exempt=true" + backupRule).Plan
+		resolved := eth0.set("rate=1mbit" + mode + " rule=lan dst=fd00::/8 exempt=true" + backupRule).Resolved
 		lan, backup, rest := listen(t, n.Receiver, n.Receiver.IPv6), labtest.Sink(t, n.Receiver), labtest.Sink(t, n.Receiver)
 
 		send(t, lab.UDP{Count: 1000}, n.Sender, lan)
@@ -33,14 +33,14 @@ func TestRulesLimitAndExempt(t *testing.T) {
 
 		start := time.Now()
 		stop := stream(t, lab.UDP{Rate: 1e6, Mark: 7}, n.Sender, backup)
-		awaitFloor(t, plan.Rules[1].Shared, backup)
+		awaitFloor(t, resolved.Rules[1].Shared, backup)
 		stopRest := stream(t, lab.UDP{Rate: 3e6}, n.Sender, rest)
-		awaitFloor(t, plan.Shared, backup, rest)
+		awaitFloor(t, resolved.Shared, backup, rest)
 		offered := stop()
 		stopRest()
 		stats = eth0.drain(lan, backup, rest)
-		assert.LessOrEqual(t, backup.Total(), allowance(plan.Rules[1].Shared, start)+frameBytes)
-		assert.LessOrEqual(t, backup.Total()+rest.Total(), allowance(plan.Shared, start)+3*frameBytes)
+		assert.LessOrEqual(t, backup.Total(), allowance(resolved.Rules[1].Shared, start)+frameBytes)
+		assert.LessOrEqual(t, backup.Total()+rest.Total(), allowance(resolved.Shared, start)+3*frameBytes)
 		assert.Equal(t, offered, stats.Rules[1].Passed.Packets+stats.Rules[1].Dropped.Packets)
 
 		eth0.set("rate=1mbit" + mode + backupRule + " rule=new proto=tcp")

@@ -8,9 +8,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/nettb/nettb/internal/datapath"
-	"github.com/nettb/nettb/internal/enforce"
-	"github.com/nettb/nettb/internal/record"
+	"github.com/nettb/nettb/internal/engine/enforce"
+	"github.com/nettb/nettb/internal/engine/record"
 	"github.com/nettb/nettb/maps"
 	"github.com/nettb/nettb/policy"
 )
@@ -47,7 +46,7 @@ type Table struct {
 
 // Stats reads a limit's counters. The qdisc's part in them is as of when Status listed the limit.
 func (l *Loader) Stats(limit Status) (stats Stats, err error) {
-	err = l.withMaps(limit, func(set *datapath.Set, rev *record.Revision, config datapath.Config) error {
+	err = l.withMaps(limit, func(set *maps.Set, rev *record.Revision, config maps.Config) error {
 		stats, err = l.readStats(limit, set, rev, config)
 		return err
 	})
@@ -56,7 +55,7 @@ func (l *Loader) Stats(limit Status) (stats Stats, err error) {
 
 // StatsAndTable is Stats and Table in one, which opens the limit's maps only once.
 func (l *Loader) StatsAndTable(limit Status) (stats Stats, table Table, err error) {
-	err = l.withMaps(limit, func(set *datapath.Set, rev *record.Revision, config datapath.Config) error {
+	err = l.withMaps(limit, func(set *maps.Set, rev *record.Revision, config maps.Config) error {
 		if stats, err = l.readStats(limit, set, rev, config); err == nil {
 			table, err = readTable(set, stats.FlowsCreated)
 		}
@@ -65,46 +64,46 @@ func (l *Loader) StatsAndTable(limit Status) (stats Stats, table Table, err erro
 	return stats, table, err
 }
 
-func (l *Loader) readStats(limit Status, set *datapath.Set, rev *record.Revision, config datapath.Config) (Stats, error) {
+func (l *Loader) readStats(limit Status, set *maps.Set, rev *record.Revision, config maps.Config) (Stats, error) {
 	total, err := set.Total()
 	if err != nil {
 		return Stats{}, err
 	}
 	known := limit.report.Delays
 	if slices.ContainsFunc(limit.Usage, Usage.slows) {
-		config.Plan, known = limit.slowed(config.Plan), nil // the qdisc reckons at the usual rates
+		config.Resolved, known = limit.slowed(config.Resolved), nil // the qdisc reckons at the usual rates
 	}
 	stats := Stats{
 		Counters: total.Counters, DroppedLater: limit.report.DroppedLater(l.store, rev),
-		QueueDelay: queueDelay(config.Plan, config.Plan.PlannedBuckets, 0, total, total, known), FlowsCreated: total.FlowsCreated,
+		QueueDelay: queueDelay(config.Resolved, config.Resolved.ResolvedBuckets, 0, total, total, known), FlowsCreated: total.FlowsCreated,
 	}
-	for i, rule := range config.Plan.Rules {
+	for i, rule := range config.Resolved.Rules {
 		slot := config.Rules[i].Slot
-		tally, err := set.Rule(slot)
+		totals, err := set.Rule(slot)
 		if err != nil {
 			return Stats{}, err
 		}
-		own := queueDelay(config.Plan, rule.PlannedBuckets, slot, tally, total, known)
-		stats.Rules = append(stats.Rules, RuleStats{rule.Name, tally.Counters, own})
+		own := queueDelay(config.Resolved, rule.ResolvedBuckets, slot, totals, total, known)
+		stats.Rules = append(stats.Rules, RuleStats{rule.Name, totals.Counters, own})
 	}
 	return stats, nil
 }
 
 // queueDelay is that of the target, in slot 0, or of a rule. Where the qdisc knows it, that counts.
-func queueDelay(plan policy.Plan, own policy.PlannedBuckets, slot uint32, tally, total datapath.Tally, known map[uint32]time.Duration) time.Duration {
+func queueDelay(resolved policy.Resolved, own policy.ResolvedBuckets, slot uint32, totals, total maps.Totals, known map[uint32]time.Duration) time.Duration {
 	delay, isKnown := known[slot]
 	switch {
-	case plan.Observe || !own.Shared.Waits() && own.Share.IsZero():
+	case resolved.Observe || !own.Shared.Waits() && own.Share.IsZero():
 		return 0
 	case own.Share.IsZero() && isKnown:
 		return delay
 	case own.Share.IsZero():
-		return tally.Debt
+		return totals.Debt
 	case !isKnown:
-		delay = min(tally.ShareBacklog, total.Debt)
+		delay = min(totals.ShareBacklog, total.Debt)
 	}
-	if delay = tally.ShareDelay(delay, plan); slot != 0 && own.Shared.Waits() {
-		return max(delay, tally.Debt)
+	if delay = totals.ShareDelay(delay, resolved); slot != 0 && own.Shared.Waits() {
+		return max(delay, totals.Debt)
 	}
 	return delay
 }
@@ -114,7 +113,7 @@ func (l *Loader) Flows(limit Status) ([]maps.Flow, error) { return l.AppendFlows
 
 // AppendFlows is Flows for a caller that has memory ready.
 func (l *Loader) AppendFlows(to []maps.Flow, limit Status) (flows []maps.Flow, err error) {
-	err = l.withMaps(limit, func(set *datapath.Set, _ *record.Revision, config datapath.Config) error {
+	err = l.withMaps(limit, func(set *maps.Set, _ *record.Revision, config maps.Config) error {
 		if flows, err = set.AppendFlows(to, config); err != nil {
 			return err
 		}
@@ -125,7 +124,7 @@ func (l *Loader) AppendFlows(to []maps.Flow, limit Status) (flows []maps.Flow, e
 
 // Table measures a limit's flow table, which takes a pass over all of it.
 func (l *Loader) Table(limit Status) (table Table, err error) {
-	err = l.withMaps(limit, func(set *datapath.Set, _ *record.Revision, _ datapath.Config) error {
+	err = l.withMaps(limit, func(set *maps.Set, _ *record.Revision, _ maps.Config) error {
 		total, err := set.Total()
 		if err != nil {
 			return err
@@ -136,12 +135,12 @@ func (l *Loader) Table(limit Status) (table Table, err error) {
 	return table, err
 }
 
-func readTable(set *datapath.Set, flowsCreated uint64) (Table, error) {
+func readTable(set *maps.Set, flowsCreated uint64) (Table, error) {
 	used, size, err := set.TableUse()
 	return Table{Used: used, Size: size, Evicted: flowsCreated - min(uint64(used), flowsCreated)}, err
 }
 
-func (l *Loader) withMaps(limit Status, read func(*datapath.Set, *record.Revision, datapath.Config) error) error {
+func (l *Loader) withMaps(limit Status, read func(*maps.Set, *record.Revision, maps.Config) error) error {
 	// A Status that the caller has built has no report.
 	err := cmp.Or(limit.report, new(enforce.Report)).WithMaps(l.store, read)
 	if errors.Is(err, os.ErrNotExist) {

@@ -9,9 +9,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/nettb/nettb/internal/enforce"
-	"github.com/nettb/nettb/internal/part"
-	"github.com/nettb/nettb/internal/record"
+	"github.com/nettb/nettb/internal/engine/enforce"
+	"github.com/nettb/nettb/internal/engine/part"
+	"github.com/nettb/nettb/internal/engine/record"
 	"github.com/nettb/nettb/policy"
 )
 
@@ -44,7 +44,7 @@ type Status struct {
 	Until time.Time
 	// Limit is what was asked for, and Plan how it is enforced. Both are zero if IsUnreadable.
 	Limit        policy.Limit
-	Plan         policy.Plan
+	Resolved         policy.Resolved
 	IsUnreadable bool
 
 	State  State
@@ -159,7 +159,7 @@ func statusFrom(report *enforce.Report, name policy.Target) Status {
 	status.Limit, status.Guarded, status.Outdated = rev.Limit, part.IsGuarded(rev), part.IsOutdated(rev)
 	status.Until = rev.Until()
 	status.Subscribers, status.SubscriberEdits = int(report.Subscribers.Subscribers), int(report.Subscribers.Edits)
-	status.Plan, _ = part.PlanOf(rev) // the report has its error
+	status.Resolved, _ = part.Resolve(rev) // the report has its error
 	if !rev.IsPending() {
 		status.Attach = string(rev.Hooks[0].Method)
 	}
@@ -169,7 +169,7 @@ func statusFrom(report *enforce.Report, name policy.Target) Status {
 	case report.Fault != "":
 	case rev.Limit.Observe:
 		status.State = Observing
-	case part.LimitsAnything(status.Plan):
+	case part.LimitsAnything(status.Resolved):
 		status.State = Enforced
 	default:
 		status.State = Counting

@@ -8,10 +8,9 @@ import (
 	"os"
 	"slices"
 
-	"github.com/nettb/nettb/internal/datapath"
-	"github.com/nettb/nettb/internal/enforce"
-	"github.com/nettb/nettb/internal/part"
-	"github.com/nettb/nettb/internal/record"
+	"github.com/nettb/nettb/internal/engine/enforce"
+	"github.com/nettb/nettb/internal/engine/part"
+	"github.com/nettb/nettb/internal/engine/record"
 	"github.com/nettb/nettb/internal/roster"
 	"github.com/nettb/nettb/internal/subscriber"
 	"github.com/nettb/nettb/maps"
@@ -67,7 +66,7 @@ func (l *Loader) Subscribers(limits ...Status) (all []SubscriberStats, err error
 				stats.Usage = &Usage{
 					Target: limit.Target, Direction: limit.Direction, Subscriber: member.Name, Quota: member.Quota, IsObserved: limit.Limit.Observe,
 					Used: member.Meter.Used(), Resets: member.Meter.Ends, UnknownBefore: limit.report.Subscribers.Lost,
-					limit: record.ID(limit.ID), quota: datapath.Quota{Meter: limit.Limit.Subscribers.File + "\x00" + member.Name},
+					limit: record.ID(limit.ID), quota: maps.Quota{Meter: limit.Limit.Subscribers.File + "\x00" + member.Name},
 				}
 				stats.Usage.Quota.Both = true
 			}

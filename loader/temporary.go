@@ -4,8 +4,8 @@ import (
 	"context"
 	"slices"
 
-	"github.com/nettb/nettb/internal/enforce"
-	"github.com/nettb/nettb/internal/record"
+	"github.com/nettb/nettb/internal/engine/enforce"
+	"github.com/nettb/nettb/internal/engine/record"
 )
 
 // Temporary returns a Loader for limits that last until end is called. If the process ends first,
@@ -20,18 +20,18 @@ func (l *Loader) Temporary(name string) (temporary *Loader, end func() error, er
 	if err := enforce.NeedAdmin(); err != nil {
 		return nil, nil, err
 	}
-	owner, release, err := l.store.Join(name)
+	holder, release, err := l.store.Join(name)
 	if err != nil {
 		return nil, nil, err
 	}
 	temporary, wasMounted := new(*l), l.store.IsMounted()
-	temporary.store.Owner = owner
+	temporary.store.Holder = holder
 	return temporary, func() error {
 		release()
 		return l.write(context.Background(), func(s *enforce.Session) error {
 			records, err := s.Store.Everything()
 			unused := slices.DeleteFunc(slices.Clone(records), func(rec record.Record) bool {
-				return rec.ID.Owner() != owner || hasRules(rec) && !s.Store.IsAbandoned(rec.ID)
+				return rec.ID.Holder() != holder || hasRules(rec) && !s.Store.IsAbandoned(rec.ID)
 			})
 			if err == nil {
 				_, err = remove(s, unused, false)
@@ -50,12 +50,12 @@ func hasRules(rec record.Record) bool {
 
 // withTemporary puts the store's own temporary limit in the place of each lasting one that is not there.
 func withTemporary(store record.Store, ids []record.ID) (chosen []record.ID) {
-	if store.Owner == "" {
+	if store.Holder == "" {
 		return ids
 	}
 	for _, id := range ids {
 		if id = id.Lasting(); !store.Load(id).Exists() {
-			id = id.Of(store.Owner)
+			id = id.Of(store.Holder)
 		}
 		if !slices.Contains(chosen, id) {
 			chosen = append(chosen, id)

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/nettb/nettb/internal/enforce"
+	"github.com/nettb/nettb/internal/engine/enforce"
 )
 
 // Upgrade swaps each limit's program for the one in this binary, in one step, and keeps its

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/nettb/nettb/internal/enforce"
+	"github.com/nettb/nettb/internal/engine/enforce"
+	"github.com/nettb/nettb/internal/engine/record"
 	"github.com/nettb/nettb/internal/ledger"
-	"github.com/nettb/nettb/internal/record"
 )
 
 // CatchUp undoes the changes whose time is up, and removes the temporary limits of processes that have

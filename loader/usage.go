@@ -6,12 +6,12 @@ import (
 	"slices"
 	"time"
 
-	"github.com/nettb/nettb/internal/datapath"
-	"github.com/nettb/nettb/internal/enforce"
+	"github.com/nettb/nettb/internal/engine/enforce"
+	"github.com/nettb/nettb/internal/engine/part"
+	"github.com/nettb/nettb/internal/engine/record"
 	"github.com/nettb/nettb/internal/ledger"
-	"github.com/nettb/nettb/internal/part"
-	"github.com/nettb/nettb/internal/record"
 	"github.com/nettb/nettb/internal/usage"
+	"github.com/nettb/nettb/maps"
 	"github.com/nettb/nettb/policy"
 )
 
@@ -38,7 +38,7 @@ type Usage struct {
 	UnknownBefore time.Time
 
 	limit record.ID
-	quota datapath.Quota
+	quota maps.Quota
 }
 
 // Left is what remains of the amount.
@@ -58,7 +58,7 @@ func (l *Loader) Usage(limits ...Status) (all []Usage, err error) {
 	if all == nil {
 		return nil, nil
 	}
-	quotas := make([]datapath.Quota, len(all))
+	quotas := make([]maps.Quota, len(all))
 	for i := range all {
 		quotas[i] = all[i].quota
 	}
@@ -90,24 +90,24 @@ func withMeters(all []Usage, meters []usage.Meter) []Usage {
 	return all
 }
 
-// PlanNow is Plan with the over-quota rate in place of each rate whose quota is used up.
-func (s *Status) PlanNow() policy.Plan { return s.slowed(s.Plan) }
+// ResolvedNow is Plan with the over-quota rate in place of each rate whose quota is used up.
+func (s *Status) ResolvedNow() policy.Resolved { return s.slowed(s.Resolved) }
 
-func (s *Status) slowed(plan policy.Plan) policy.Plan {
+func (s *Status) slowed(resolved policy.Resolved) policy.Resolved {
 	if !slices.ContainsFunc(s.Usage, Usage.slows) {
-		return plan
+		return resolved
 	}
-	slow := func(rule string, buckets *policy.PlannedBuckets) {
+	slow := func(rule string, buckets *policy.ResolvedBuckets) {
 		if slices.ContainsFunc(s.Usage, func(u Usage) bool { return u.Rule == rule && u.slows() }) {
 			buckets.Shared = buckets.Slowed
 		}
 	}
-	slow("", &plan.PlannedBuckets)
-	plan.Rules = slices.Clone(plan.Rules)
-	for i := range plan.Rules {
-		slow(plan.Rules[i].Name, &plan.Rules[i].PlannedBuckets)
+	slow("", &resolved.ResolvedBuckets)
+	resolved.Rules = slices.Clone(resolved.Rules)
+	for i := range resolved.Rules {
+		slow(resolved.Rules[i].Name, &resolved.Rules[i].ResolvedBuckets)
 	}
-	return plan
+	return resolved
 }
 
 func (u Usage) slows() bool { return u.IsExhausted() && !u.Quota.Over.Rate().IsZero() }

@@ -6,14 +6,14 @@ import (
 	"path/filepath"
 	"sync"
 
-	"github.com/nettb/nettb/internal/enforce"
-	"github.com/nettb/nettb/internal/record"
-	"github.com/nettb/nettb/internal/target"
+	"github.com/nettb/nettb/internal/engine/enforce"
+	"github.com/nettb/nettb/internal/engine/record"
+	"github.com/nettb/nettb/internal/engine/target"
 	"github.com/nettb/nettb/policy"
 )
 
-// wish is a request at one of the locations that it names.
-type wish struct {
+// localRequest is a request at one of the locations that it names.
+type localRequest struct {
 	Request
 	index     int
 	isPattern bool
@@ -61,7 +61,7 @@ func plan(s *enforce.Session, requests []Request, options ApplyOptions) (steps [
 
 // locateAll returns one wish for each limit, and a failed step for each request that is refused.
 // An exact name beats a pattern, and an earlier pattern a later one.
-func locateAll(s *enforce.Session, requests []Request) (wishes []*wish, refused []*step) {
+func locateAll(s *enforce.Session, requests []Request) (wishes []*localRequest, refused []*step) {
 	wishFor, patterns := map[record.ID]int{}, map[record.ID][]namingPattern{}
 	for index, request := range requests {
 		request.Source.Origin = cmp.Or(request.Source.Origin, FromSet)
@@ -69,16 +69,16 @@ func locateAll(s *enforce.Session, requests []Request) (wishes []*wish, refused 
 		request.Source.Pattern = isPattern && request.Source.Origin == FromFile
 		found, err := request.locate(s)
 		for _, at := range found {
-			at.ID = at.ID.Of(s.Store.Owner)
+			at.ID = at.ID.Of(s.Store.Holder)
 			if isPattern || request.NamedBy != (policy.Target{}) {
 				patterns[at.ID] = append(patterns[at.ID], namingPattern{cmp.Or(request.NamedBy, request.Target).Interface, index, request.Edit})
 			}
 			switch i, isKnown := wishFor[at.ID]; {
 			case !isKnown:
-				wishFor[at.ID], wishes = len(wishes), append(wishes, &wish{Request: request, index: index, isPattern: isPattern, at: at})
+				wishFor[at.ID], wishes = len(wishes), append(wishes, &localRequest{Request: request, index: index, isPattern: isPattern, at: at})
 			case isPattern:
 			case wishes[i].isPattern:
-				wishes[i] = &wish{Request: request, index: index, isPattern: isPattern, at: at}
+				wishes[i] = &localRequest{Request: request, index: index, isPattern: isPattern, at: at}
 			default:
 				err = &policy.InvalidError{Key: "target", Err: fmt.Errorf("%s is the same as %s; keep one", request.Target, wishes[i].Target)}
 			}
@@ -104,7 +104,7 @@ func (r Request) locate(s *enforce.Session) ([]target.Location, error) {
 }
 
 // load finds what the wish starts from.
-func (p *planner) load(w *wish) (err error) {
+func (p *planner) load(w *localRequest) (err error) {
 	if w.at.Absence != nil && !w.Optional && !w.Source.Pattern {
 		return w.at.Absence
 	}
@@ -112,7 +112,7 @@ func (p *planner) load(w *wish) (err error) {
 	if w.previous, err = p.InForce(w.rec); err != nil {
 		return fmt.Errorf("%s: %w", w.at.Target, err)
 	}
-	if w.base = w.previous; w.base == nil && w.Source.Origin == FromSet && p.Store.Owner == "" {
+	if w.base = w.previous; w.base == nil && w.Source.Origin == FromSet && p.Store.Holder == "" {
 		var all []record.Record
 		all, err = p.records()
 		w.base = predecessor(p.Session, all, w.at)
@@ -121,7 +121,7 @@ func (p *planner) load(w *wish) (err error) {
 }
 
 // want works out the limit that the wish leads to.
-func (p *planner) want(w *wish) (err error) {
+func (p *planner) want(w *localRequest) (err error) {
 	if err := p.load(w); err != nil {
 		return err
 	}
@@ -139,7 +139,7 @@ func (p *planner) want(w *wish) (err error) {
 	return nil
 }
 
-func (p *planner) change(w *wish) (*enforce.Change, error) {
+func (p *planner) change(w *localRequest) (*enforce.Change, error) {
 	if w.err != nil {
 		return nil, w.err
 	}
@@ -149,7 +149,7 @@ func (p *planner) change(w *wish) (*enforce.Change, error) {
 	}
 	change.Warnings = append(w.warnings, change.Warnings...)
 	if w.at.Absence == nil {
-		change.Replaces = p.PendingID(w.Target, w.Direction).Of(p.Store.Owner)
+		change.Replaces = p.PendingID(w.Target, w.Direction).Of(p.Store.Holder)
 	}
 	return change, nil
 }
@@ -167,7 +167,7 @@ func predecessor(s *enforce.Session, records []record.Record, at target.Location
 }
 
 // revise works out the limit and its source, given the revision that it starts from, if any.
-func (w *wish) revise(base *record.Revision, keepEdits bool) (wanted record.Wanted, warnings []string, err error) {
+func (w *localRequest) revise(base *record.Revision, keepEdits bool) (wanted record.Wanted, warnings []string, err error) {
 	wanted = record.Wanted{Source: w.Source, Optional: w.Optional || w.Source.Pattern}
 	if base != nil {
 		if w.yieldsTo(base, keepEdits) {
@@ -204,7 +204,7 @@ func resolveFiles(limit *policy.Limit) (err error) {
 }
 
 // undo says when the wish is undone. One that only keeps a limit in force leaves its time running.
-func (w *wish) undo(base *record.Revision, keepEdits bool) *record.Undo {
+func (w *localRequest) undo(base *record.Revision, keepEdits bool) *record.Undo {
 	switch {
 	case w.For > 0:
 		return base.UndoAfter(w.For)
@@ -216,7 +216,7 @@ func (w *wish) undo(base *record.Revision, keepEdits bool) *record.Undo {
 }
 
 // yieldsTo reports whether the limit that is there beats the wish.
-func (w *wish) yieldsTo(base *record.Revision, keepEdits bool) bool {
+func (w *localRequest) yieldsTo(base *record.Revision, keepEdits bool) bool {
 	held := base.Source
 	switch {
 	case w.Source.Origin == FromSet:

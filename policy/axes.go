@@ -105,16 +105,16 @@ func setsByName[T comparable](rules []Rule, names func(*Rule) []T) (listed []T, 
 // having nothing in common.
 func sourceAxis(rules []Rule) axis {
 	const mostComparisons = 1 << 20
-	isPattern := func(s Source) bool { return strings.ContainsAny(s.Owner+s.Interface, "*?[") }
-	sources, sets := setsByName(rules, func(r *Rule) []Source { return r.From })
+	isPattern := func(s Sender) bool { return strings.ContainsAny(s.Owner+s.Interface, "*?[") }
+	sources, sets := setsByName(rules, func(r *Rule) []Sender { return r.From })
 	left := mostComparisons
 	for i, pattern := range sources {
 		if !isPattern(pattern) || left <= 0 {
 			continue
 		}
 		left -= len(sources)
-		for j, source := range sources {
-			if pattern.Covers(Target(source)) && !isPattern(source) {
+		for j, sender := range sources {
+			if pattern.Covers(Target(sender)) && !isPattern(sender) {
 				sets[j].unite(&sets[i])
 			}
 		}

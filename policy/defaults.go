@@ -56,7 +56,7 @@ func defaultBurst(mode Mode, rate Rate) Size {
 
 // suitLocalSockets lengthens a policer's default burst at a rate so low that one offloaded packet's
 // debt outlasts tcpPause. A cgroup's rate and an over-quota rate get it.
-func suitLocalSockets(bucket PlannedBucket) PlannedBucket {
+func suitLocalSockets(bucket ResolvedBucket) ResolvedBucket {
 	if bucket.Mode == Police && !bucket.Rate.Packets && (Size{Amount: offloadedBytes, Unit: Bytes}).Duration(bucket.Rate) > tcpPause {
 		bucket.Burst = larger(bucket.Burst, sizeOfTime(localPause), bucket.Rate)
 	}

@@ -6,4 +6,6 @@
 //
 // Flags, config files, container labels and CNI all write a limit the same
 // way: [Limit.Set] and [Rule.Set] for each setting, then [Limit.Validate].
+//
+// Only the names that nettb's docs and the example of package loader show are promised to stay.
 package policy

@@ -24,7 +24,7 @@ type Match struct {
 	SrcMAC []MAC  `json:"src-mac,omitempty"`
 	DstMAC []MAC  `json:"dst-mac,omitempty"`
 	// From matches forwarded traffic by where it came from, whatever NAT has done to it since.
-	From []Source `json:"from,omitempty"`
+	From []Sender `json:"from,omitempty"`
 	// Site matches the packets of the subscribers who have one of these sites.
 	Site []SiteName `json:"site,omitempty"`
 }

@@ -181,11 +181,23 @@ func (o OverQuota) Rate() Rate {
 }
 
 // HasQuota reports whether the target or one of the rules has a quota.
-func (p Plan) HasQuota() bool {
+func (p Resolved) HasQuota() bool {
 	for buckets := range p.AllBuckets() {
 		if !buckets.Quota.IsZero() {
 			return true
 		}
 	}
 	return false
+}
+
+// Beyond says what happens to traffic once a quota is used up: "blocked".
+func (q Quota) Beyond() string {
+	switch {
+	case !q.Holds():
+		return "only counted"
+	case q.Over.Rate().IsZero():
+		return "blocked"
+	default:
+		return "slowed to " + q.Over.Rate().String()
+	}
 }

@@ -50,8 +50,8 @@ func TestQuotaSettingsThatWouldBeIgnoredAreRefused(t *testing.T) {
 
 func TestALowOverQuotaRateThatIsPolicedSuitsLocalSockets(t *testing.T) {
 	for rate, want := range map[string]string{"1mbit": "500ms", "10mbit": "250ms"} {
-		plan, err := limitFrom(t, "mode=police quota=1GB/day over-quota="+rate).Plan(policy.Site{})
+		resolved, err := limitFrom(t, "mode=police quota=1GB/day over-quota="+rate).Resolve(policy.Queueing{})
 		require.NoError(t, err)
-		assert.Equal(t, want, plan.Slowed.Burst.String(), rate)
+		assert.Equal(t, want, resolved.Slowed.Burst.String(), rate)
 	}
 }

@@ -67,7 +67,7 @@ func (m *Match) fields() []field {
 		listField("dscp", &m.DSCP, parseDSCP),
 		listField("src-mac", &m.SrcMAC, parseMAC),
 		listField("dst-mac", &m.DstMAC, parseMAC),
-		listField("from", &m.From, parseSource),
+		listField("from", &m.From, parseSender),
 		listField("site", &m.Site, parseSiteName),
 		valueField("mark", &m.Mark, parseMark),
 		valueField("cgroup", &m.Cgroup, parseCgroup),

@@ -44,11 +44,11 @@ func TestBadValuesOfSharesAndTheirMatchers(t *testing.T) {
 }
 
 func TestPlanOfShares(t *testing.T) {
-	plan := planOf(t, "rate=9mbit share-by=src; a dport=1 min-rate=9mbit; b dport=2 priority=low share-by=flow; c dport=3 rate=1mbit; d dport=4", withHTB)
+	resolved := planOf(t, "rate=9mbit share-by=src; a dport=1 min-rate=9mbit; b dport=2 priority=low share-by=flow; c dport=3 rate=1mbit; d dport=4", withHTB)
 	bySource := policy.Per{Key: policy.PerSrc, Bits4: 32, Bits6: 128}
 	var shares []policy.Share
 	var keys []policy.Per
-	for buckets := range plan.AllBuckets() {
+	for buckets := range resolved.AllBuckets() {
 		shares, keys = append(shares, buckets.Share), append(keys, buckets.ShareBy)
 	}
 	assert.Equal(t, []policy.Share{
@@ -64,7 +64,7 @@ func TestOnlyAShapedRateIsDivided(t *testing.T) {
 		"rate=1mbit share-by=src":            "cannot shape: the qdisc is cake; remove it, or set share-by to none",
 		"share-by=src; r dport=1 rate=1mbit": "rule r: cannot shape: the qdisc is cake; remove it, or set share-by to none",
 	} {
-		_, err := limitFrom(t, text).Plan(withOther)
+		_, err := limitFrom(t, text).Resolve(withOther)
 		assert.EqualError(t, err, want, text)
 	}
 }
@@ -103,10 +103,10 @@ func TestWhatASourceCovers(t *testing.T) {
 		{"pod:shop/*", "pod:shop/web-1", true}, {"pod:shop/*", "pod:bank/web-1", false}, {"lan*", "lan0", true},
 		{"container:web", "container:web", true}, {"web", "container:web", false},
 	} {
-		source, err := unmarshalText[policy.Source](c.source)
+		sender, err := unmarshalText[policy.Sender](c.source)
 		require.NoError(t, err)
 		target, err := policy.ParseTarget(c.target)
 		require.NoError(t, err)
-		assert.Equal(t, c.want, source.Covers(target), c)
+		assert.Equal(t, c.want, sender.Covers(target), c)
 	}
 }

@@ -29,8 +29,8 @@ type SiteName string
 
 func (s SiteName) String() string { return string(s) }
 
-// PlannedSubscribers are the subscribers of a Plan.
-type PlannedSubscribers struct {
+// ResolvedSubscribers are the subscribers of a Plan.
+type ResolvedSubscribers struct {
 	Subscribers
 	Mode   Mode   // Police or Shape
 	Reason string // why Auto polices them
@@ -118,18 +118,18 @@ func (l Limit) checkSubscribers() *InvalidError {
 }
 
 // subscribers plans each plan as an address's bucket, and lets subscribers divide all that is shaped.
-func (p *planner) subscribers(plan *Plan, limit Limit) {
+func (p *resolver) subscribers(resolved *Resolved, limit Limit) {
 	if limit.Subscribers.File == "" {
 		return
 	}
 	bySubscriber := Per{PerSubscriber, ipv4Bits, ipv6Bits}
 	sample := p.bucket("", "flow-", Bucket{Rate: Rate{PerSecond: maxBitRate}})
-	plan.Subscribers = PlannedSubscribers{limit.Subscribers, sample.Mode, sample.Reason}
-	if plan.Shared.Waits() {
-		plan.ShareBy = bySubscriber
+	resolved.Subscribers = ResolvedSubscribers{limit.Subscribers, sample.Mode, sample.Reason}
+	if resolved.Shared.Waits() {
+		resolved.ShareBy = bySubscriber
 	}
-	for i := range plan.Rules {
-		if rule := &plan.Rules[i]; rule.Shared.Waits() || !rule.Share.IsZero() {
+	for i := range resolved.Rules {
+		if rule := &resolved.Rules[i]; rule.Shared.Waits() || !rule.Share.IsZero() {
 			rule.ShareBy = bySubscriber
 		}
 	}

@@ -4,7 +4,7 @@ package main
 import (
 	"os"
 
-	"github.com/nettb/nettb/internal/kube"
+	"github.com/nettb/nettb/internal/service/kube"
 )
 
 func main() { os.Exit(kube.Main(os.Args[1:])) }

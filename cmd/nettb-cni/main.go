@@ -4,7 +4,7 @@ package main
 import (
 	"os"
 
-	"github.com/nettb/nettb/internal/cni"
+	"github.com/nettb/nettb/internal/service/cni"
 )
 
 func main() { os.Exit(cni.Main(os.Args[1:])) }

@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/nettb/nettb/internal/cli/display"
 	"github.com/nettb/nettb/internal/config"
-	"github.com/nettb/nettb/internal/display"
 	"github.com/nettb/nettb/loader"
 )
 
@@ -78,7 +78,7 @@ func (a *app) apply(ctx context.Context, flags applyFlags) error {
 	}
 	explain := func(change loader.Change) error {
 		if change.After != nil && !change.Pending {
-			a.printChoices(change.After.Mode, change.Plan)
+			a.printChoices(change.After.Mode, change.Resolved)
 		}
 		return nil
 	}

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/nettb/nettb/internal/display"
+	"github.com/nettb/nettb/internal/cli/display"
 	"github.com/nettb/nettb/loader"
 	"github.com/nettb/nettb/policy"
 )

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/nettb/nettb/internal/display"
+	"github.com/nettb/nettb/internal/cli/display"
 	"github.com/nettb/nettb/policy"
 )
 

@@ -11,8 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/nettb/nettb/internal/display"
-	"github.com/nettb/nettb/internal/lockout"
+	"github.com/nettb/nettb/internal/cli/display"
+	"github.com/nettb/nettb/internal/cli/lockout"
 	"github.com/nettb/nettb/loader"
 )
 

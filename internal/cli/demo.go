@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/nettb/nettb/internal/demo"
+	"github.com/nettb/nettb/internal/cli/demo"
 )
 
 func (a *app) demoCommand() *cobra.Command {

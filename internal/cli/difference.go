@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/nettb/nettb/internal/display"
+	"github.com/nettb/nettb/internal/cli/display"
 	"github.com/nettb/nettb/policy"
 )
 

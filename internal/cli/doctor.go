@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/nettb/nettb/internal/display"
-	"github.com/nettb/nettb/internal/doctor"
+	"github.com/nettb/nettb/internal/cli/display"
+	"github.com/nettb/nettb/internal/cli/doctor"
 )
 
 func (a *app) doctorCommand() *cobra.Command {

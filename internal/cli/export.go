@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/nettb/nettb/internal/config"
-	"github.com/nettb/nettb/internal/target"
+	"github.com/nettb/nettb/internal/engine/target"
 	"github.com/nettb/nettb/loader"
 	"github.com/nettb/nettb/policy"
 )

@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/nettb/nettb/internal/display"
-	"github.com/nettb/nettb/internal/flows"
+	"github.com/nettb/nettb/internal/cli/display"
+	"github.com/nettb/nettb/internal/cli/flows"
 	"github.com/nettb/nettb/loader"
 )
 
@@ -121,7 +121,7 @@ func (a *app) warnOfLimits(limits []loader.Status) {
 		name := limitName(limit.Target, limit.Direction)
 		if limit.State == loader.Broken {
 			a.warnf("%s is broken: %s", name, limit.Reason)
-		} else if limit.Plan.Observe && !a.json {
+		} else if limit.Resolved.Observe && !a.json {
 			a.notef("%s only observes: what is listed as delayed or dropped went through at once.", name)
 		}
 	}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/nettb/nettb/internal/display"
+	"github.com/nettb/nettb/internal/cli/display"
 )
 
 // lineInParagraph matches a line break between two lines that are not indented.

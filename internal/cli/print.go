@@ -7,7 +7,7 @@ import (
 	"io"
 	"strings"
 
-	"github.com/nettb/nettb/internal/display"
+	"github.com/nettb/nettb/internal/cli/display"
 )
 
 func (a *app) printJSON(value any) error {

@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/nettb/nettb/internal/display"
-	"github.com/nettb/nettb/internal/replay"
+	"github.com/nettb/nettb/internal/cli/display"
+	"github.com/nettb/nettb/internal/cli/replay"
 	"github.com/nettb/nettb/policy"
 )
 
@@ -80,14 +80,14 @@ func (a *app) replay(ctx context.Context, name string, f *replayFlags) error {
 	}
 	if err = printer.Report(report); !a.json && (f.limit.isGiven() || f.config != "") {
 		a.printf("")
-		err = errors.Join(err, a.printPlan(f.Plan, nil, nil))
-		a.printQuotas(f.Plan)
+		err = errors.Join(err, a.printResolved(f.Resolved, nil, nil))
+		a.printQuotas(f.Resolved)
 	}
 	for _, warning := range report.Warnings {
 		a.warnf("%s", warning)
 	}
 	if f.plot != "" {
-		err = errors.Join(err, os.WriteFile(f.plot, []byte(timeline.SVG(filepath.Base(title), f.Plan.Shared.Rate)), 0o644))
+		err = errors.Join(err, os.WriteFile(f.plot, []byte(timeline.SVG(filepath.Base(title), f.Resolved.Shared.Rate)), 0o644))
 	}
 	return errors.Join(err, ctx.Err())
 }

@@ -15,7 +15,7 @@ func (a *app) planReplay(ctx context.Context, f *replayFlags) error {
 	if err != nil {
 		return err
 	}
-	if f.Plan, err = entry.Limit.Plan(policy.Site{Waiter: policy.FQ}); err != nil {
+	if f.Resolved, err = entry.Limit.Resolve(policy.Queueing{Qdisc: policy.FQ}); err != nil {
 		return usageError{err}
 	}
 	f.MaxFlows, f.Direction = entry.Limit.MaxFlows, entry.Direction

@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/nettb/nettb/internal/docker"
+	"github.com/nettb/nettb/internal/service/docker"
 	"github.com/nettb/nettb/loader"
 )
 

@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/nettb/nettb/internal/run"
+	"github.com/nettb/nettb/internal/cli/run"
 	"github.com/nettb/nettb/policy"
 )
 

@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/nettb/nettb/internal/config"
-	"github.com/nettb/nettb/internal/docker"
-	"github.com/nettb/nettb/internal/serve"
+	"github.com/nettb/nettb/internal/service/docker"
+	"github.com/nettb/nettb/internal/service/serve"
 	"github.com/nettb/nettb/loader"
 )
 
@@ -71,7 +71,7 @@ func (a *app) serve(ctx context.Context, flags serveFlags) (err error) {
 		options.Log = slog.New(slog.NewJSONHandler(a.stderr, nil))
 	}
 	if flags.docker {
-		options.Source = serve.Containers{Engine: engine}
+		options.Platform = serve.Containers{Engine: engine}
 	}
 	if options.File, err = flags.file(); err != nil {
 		return usageError{err}

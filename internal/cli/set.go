@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/nettb/nettb/internal/serve"
+	"github.com/nettb/nettb/internal/service/serve"
 	"github.com/nettb/nettb/loader"
 	"github.com/nettb/nettb/policy"
 )
@@ -111,19 +111,19 @@ func (a *app) printOutcome(change loader.Change, rules []string) error {
 	if change.After == nil {
 		return nil // the other direction's limit has gone with the quota that it followed
 	}
-	plan := change.Plan
-	plan.Rules = slices.DeleteFunc(slices.Clone(plan.Rules), func(rule policy.PlannedRule) bool {
+	resolved := change.Resolved
+	resolved.Rules = slices.DeleteFunc(slices.Clone(resolved.Rules), func(rule policy.ResolvedRule) bool {
 		return rule.Share.IsZero() && !slices.Contains(rules, rule.Name)
 	})
-	if len(change.After.Rules) == 0 && !plan.Shared.IsOn() && !plan.Flow.IsOn() && plan.Quota.IsZero() && plan.Subscribers.IsZero() {
+	if len(change.After.Rules) == 0 && !resolved.Shared.IsOn() && !resolved.Flow.IsOn() && resolved.Quota.IsZero() && resolved.Subscribers.IsZero() {
 		a.printf("  It has no rate, so it only counts traffic; add one with --rate or --flow-rate.")
 		return nil
 	}
 	if change.Action != loader.Unchanged {
 		a.printf("")
 	}
-	err := a.printPlan(plan, nil, nil)
-	a.printQuotas(plan)
-	a.printChoices(change.After.Mode, plan)
+	err := a.printResolved(resolved, nil, nil)
+	a.printQuotas(resolved)
+	a.printChoices(change.After.Mode, resolved)
 	return err
 }

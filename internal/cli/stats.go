@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/nettb/nettb/internal/flows"
+	"github.com/nettb/nettb/internal/cli/flows"
 	"github.com/nettb/nettb/loader"
 	"github.com/nettb/nettb/maps"
 	"github.com/nettb/nettb/policy"

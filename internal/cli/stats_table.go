@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/nettb/nettb/internal/display"
+	"github.com/nettb/nettb/internal/cli/display"
 	"github.com/nettb/nettb/maps"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/nettb/nettb/internal/display"
+	"github.com/nettb/nettb/internal/cli/display"
 	"github.com/nettb/nettb/loader"
 	"github.com/nettb/nettb/policy"
 )
@@ -92,20 +92,20 @@ func (a *app) printStatuses(ctx context.Context, limits []loader.Status) error {
 		}
 		state := string(limit.State)
 		if now, isKnown := measured[limit.ID]; isKnown {
-			state += ", " + describeUse(now[""], limit.PlanNow().Shared.Rate)
+			state += ", " + describeUse(now[""], limit.ResolvedNow().Shared.Rate)
 		}
 		a.printHeading(limitName(limit.Target, limit.Direction), state, stateStyles[limit.State], particulars(limit))
 		if limit.Reason != "" {
 			a.printf("  Reason: %s.", limit.Reason)
 		}
-		plan := planOf(limit)
-		if err := a.printPlan(plan, limit.Rules, measured[limit.ID]); err != nil {
+		resolved := resolvedOf(limit)
+		if err := a.printResolved(resolved, limit.Rules, measured[limit.ID]); err != nil {
 			return err
 		}
 		a.printUsed(limit)
 		a.printSubscriberCount(limit)
 		if limit.State != loader.Broken {
-			a.printChoices(policy.Shape, plan) // only why a bucket is not shaped
+			a.printChoices(policy.Shape, resolved) // only why a bucket is not shaped
 		}
 		a.printTimeLeft(limit.Target, limit.Direction, limit.Until)
 		for _, note := range limit.Notes {

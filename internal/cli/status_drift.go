@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/nettb/nettb/internal/display"
+	"github.com/nettb/nettb/internal/cli/display"
 	"github.com/nettb/nettb/loader"
 )
 

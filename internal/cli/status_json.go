@@ -1,7 +1,7 @@
 package cli
 
 import (
-	"github.com/nettb/nettb/internal/quotas"
+	"github.com/nettb/nettb/internal/cli/quotas"
 	"github.com/nettb/nettb/loader"
 	"github.com/nettb/nettb/policy"
 )
@@ -18,7 +18,7 @@ type limitJSON struct {
 	Overrides loader.Origin    `json:"overrides,omitzero"`
 	File      string           `json:"file,omitzero"`
 	Attach    string           `json:"attach,omitzero"`
-	Qdisc     policy.Waiter    `json:"qdisc,omitzero"`
+	Qdisc     policy.Qdisc     `json:"qdisc,omitzero"`
 	IFB       string           `json:"ifb,omitzero"`
 	State     loader.State     `json:"state"`
 	Reason    string           `json:"reason,omitzero"`
@@ -87,11 +87,11 @@ func encodeStatuses(limits []loader.Status) []limitJSON {
 }
 
 func encodeStatus(limit loader.Status) limitJSON {
-	plan := planOf(limit)
+	resolved := resolvedOf(limit)
 	encoded := limitJSON{
 		Target: limit.Target, Direction: limit.Direction, Source: limit.Source.Origin, File: limit.Source.File,
-		Attach: limit.Attach, Qdisc: qdiscOf(plan), IFB: limit.IFB, State: limit.State, Reason: limit.Reason,
-		bucketsJSON: encodeBuckets(plan.PlannedBuckets), MaxFlows: limit.Limit.MaxFlows, Observe: plan.Observe,
+		Attach: limit.Attach, Qdisc: qdiscOf(resolved), IFB: limit.IFB, State: limit.State, Reason: limit.Reason,
+		bucketsJSON: encodeBuckets(resolved.ResolvedBuckets), MaxFlows: limit.Limit.MaxFlows, Observe: resolved.Observe,
 		Overhead: limit.Limit.Overhead, Optional: limit.Optional, Until: unixMilli(limit.Until), Guarded: limit.Guarded, Outdated: limit.Outdated,
 		Notes: append([]string{}, limit.Notes...), Rules: []ruleJSON{}, Usage: quotas.Rows(limit.Usage),
 	}
@@ -100,16 +100,16 @@ func encodeStatus(limit loader.Status) limitJSON {
 	if limit.Edited {
 		encoded.Source, encoded.Overrides = loader.FromSet, limit.Source.Origin
 	}
-	for i, rule := range plan.Rules {
+	for i, rule := range resolved.Rules {
 		encoded.Rules = append(encoded.Rules, ruleJSON{
 			Name: rule.Name, State: limit.Rules[i].State, Reason: limit.Rules[i].Reason,
-			Match: rule.Match, Exempt: rule.Exempt, bucketsJSON: encodeBuckets(rule.PlannedBuckets),
+			Match: rule.Match, Exempt: rule.Exempt, bucketsJSON: encodeBuckets(rule.ResolvedBuckets),
 		})
 	}
 	return encoded
 }
 
-func encodeBuckets(buckets policy.PlannedBuckets) bucketsJSON {
+func encodeBuckets(buckets policy.ResolvedBuckets) bucketsJSON {
 	encoded := bucketsJSON{bucketJSON: encodeBucket(buckets.Shared), flowBucketJSON: flowBucketJSON(encodeBucket(buckets.Flow))}
 	encoded.shareJSON = encodeShare(buckets)
 	if peak := buckets.Shared.Peak; peak.Packets {
@@ -123,7 +123,7 @@ func encodeBuckets(buckets policy.PlannedBuckets) bucketsJSON {
 	return encoded
 }
 
-func encodeBucket(bucket policy.PlannedBucket) bucketJSON {
+func encodeBucket(bucket policy.ResolvedBucket) bucketJSON {
 	if !bucket.IsOn() {
 		return bucketJSON{}
 	}

@@ -3,8 +3,8 @@ package cli
 import (
 	"path"
 
-	"github.com/nettb/nettb/internal/docker"
-	"github.com/nettb/nettb/internal/refusal"
+	"github.com/nettb/nettb/internal/service/docker"
+	"github.com/nettb/nettb/internal/service/refusal"
 	"github.com/nettb/nettb/loader"
 	"github.com/nettb/nettb/policy"
 )

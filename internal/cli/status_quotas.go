@@ -5,15 +5,15 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nettb/nettb/internal/display"
-	"github.com/nettb/nettb/internal/quotas"
+	"github.com/nettb/nettb/internal/cli/display"
+	"github.com/nettb/nettb/internal/cli/quotas"
 	"github.com/nettb/nettb/loader"
 	"github.com/nettb/nettb/policy"
 )
 
 // printQuotas says what each of a plan's quotas does.
-func (a *app) printQuotas(plan policy.Plan) {
-	for _, rule := range append([]policy.PlannedRule{{PlannedBuckets: plan.PlannedBuckets}}, plan.Rules...) {
+func (a *app) printQuotas(resolved policy.Resolved) {
+	for _, rule := range append([]policy.ResolvedRule{{ResolvedBuckets: resolved.ResolvedBuckets}}, resolved.Rules...) {
 		if !rule.Quota.IsZero() {
 			a.printQuota(rule.Name, rule.Quota)
 		}
@@ -24,7 +24,7 @@ func (a *app) printQuotas(plan policy.Plan) {
 func (a *app) printUsed(limit loader.Status) {
 	const barWidth = 10
 	if limit.Usage == nil {
-		a.printQuotas(limit.Plan)
+		a.printQuotas(limit.Resolved)
 	}
 	for _, usage := range limit.Usage {
 		a.printQuota(usage.Rule, usage.Quota)
@@ -45,5 +45,5 @@ func (a *app) printQuota(rule string, quota policy.Quota) {
 	if quota.Both {
 		words = append(words, "for both directions")
 	}
-	a.printf("  %s; beyond it, traffic is %s.", strings.Join(words, " "), quotas.Beyond(quota))
+	a.printf("  %s; beyond it, traffic is %s.", strings.Join(words, " "), quota.Beyond())
 }

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/nettb/nettb/internal/flows"
+	"github.com/nettb/nettb/internal/cli/flows"
 	"github.com/nettb/nettb/loader"
 	"github.com/nettb/nettb/policy"
 )

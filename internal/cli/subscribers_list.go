@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/nettb/nettb/internal/display"
+	"github.com/nettb/nettb/internal/cli/display"
 	"github.com/nettb/nettb/internal/subscriber"
 	"github.com/nettb/nettb/loader"
 	"github.com/nettb/nettb/maps"

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/nettb/nettb/internal/cli/display"
 	"github.com/nettb/nettb/internal/config"
-	"github.com/nettb/nettb/internal/display"
 	"github.com/nettb/nettb/internal/subscriber"
 	"github.com/nettb/nettb/loader"
 	"github.com/nettb/nettb/policy"
@@ -23,7 +23,7 @@ type subscribersJSON struct {
 }
 
 func encodeSubscribers(limit loader.Status) subscribersJSON {
-	planned := planOf(limit).Subscribers
+	planned := resolvedOf(limit).Subscribers
 	if planned.IsZero() {
 		return subscribersJSON{}
 	}

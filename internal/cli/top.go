@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/nettb/nettb/internal/display"
-	"github.com/nettb/nettb/internal/flows"
-	"github.com/nettb/nettb/internal/top"
+	"github.com/nettb/nettb/internal/cli/display"
+	"github.com/nettb/nettb/internal/cli/flows"
+	"github.com/nettb/nettb/internal/cli/top"
 )
 
 const flowsInSnapshot = 20

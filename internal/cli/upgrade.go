@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/nettb/nettb/internal/serve"
+	"github.com/nettb/nettb/internal/service/serve"
 	"github.com/nettb/nettb/loader"
 )
 

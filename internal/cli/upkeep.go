@@ -6,9 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/nettb/nettb/internal/run"
-	"github.com/nettb/nettb/internal/serve"
-	"github.com/nettb/nettb/internal/state"
+	"github.com/nettb/nettb/internal/cli/run"
+	"github.com/nettb/nettb/internal/engine/state"
+	"github.com/nettb/nettb/internal/service/serve"
 	"github.com/nettb/nettb/loader"
 	"github.com/nettb/nettb/policy"
 )

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/nettb/nettb/internal/quotas"
+	"github.com/nettb/nettb/internal/cli/quotas"
 	"github.com/nettb/nettb/loader"
 	"github.com/nettb/nettb/policy"
 )
@@ -96,7 +96,7 @@ func (a *app) usage(ctx context.Context, args []string, flags usageFlags) error 
 		}
 	}
 	for _, limit := range limits {
-		if limit.State == loader.Broken && (limit.Plan.HasQuota() || !limit.Plan.Subscribers.IsZero() || limit.IsUnreadable) {
+		if limit.State == loader.Broken && (limit.Resolved.HasQuota() || !limit.Resolved.Subscribers.IsZero() || limit.IsUnreadable) {
 			a.warnf("%s is broken: %s", limitName(limit.Target, limit.Direction), limit.Reason)
 		}
 	}
@@ -122,12 +122,12 @@ func (f usageFlags) read(l *loader.Loader, limits []loader.Status) ([]loader.Usa
 
 // enterReading gives each target's one quota a reading. Where it has several, its own go before its rules'.
 func enterReading(ctx context.Context, l *loader.Loader, all []loader.Usage, reading policy.Size) error {
-	chosen := slices.DeleteFunc(quotas.Distinct(all), func(usage loader.Usage) bool {
+	chosen := slices.DeleteFunc(loader.DistinctUsage(all), func(usage loader.Usage) bool {
 		return usage.Rule != "" && slices.ContainsFunc(all, func(own loader.Usage) bool { return own.Target == usage.Target && own.Rule == "" })
 	})
 	for i, usage := range chosen {
 		if i > 0 && chosen[i-1].Target == usage.Target {
-			return usagef("--set could mean %s or %s: choose with --egress, --ingress or --rule NAME", quotas.Name(chosen[i-1]), quotas.Name(usage))
+			return usagef("--set could mean %s or %s: choose with --egress, --ingress or --rule NAME", chosen[i-1].Name(), usage.Name())
 		}
 		if reading.Amount != 0 && reading.Unit != usage.Quota.Allowance.Amount.Unit {
 			return usagef("--set %s and quota %s count different things: write both in bytes or both in packets", reading, usage.Quota.Allowance)

@@ -9,7 +9,6 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/nettb/nettb/internal/both"
 	"github.com/nettb/nettb/policy"
 )
 
@@ -67,14 +66,14 @@ func readEntries(nodes []*yaml.Node) ([]Entry, error) {
 // checkQuotasOfBoth refuses a quota for both directions that the other direction's entry cannot take.
 func checkQuotasOfBoth(entries []Entry) error {
 	for _, entry := range entries {
-		if !both.HasQuota(entry.Limit) {
+		if !policy.HasQuotaBoth(entry.Limit) {
 			continue
 		}
-		other := both.Follower(entry.Limit)
+		other := policy.Follower(entry.Limit)
 		if i := slices.IndexFunc(entries, func(e Entry) bool { return e.Target == entry.Target && e.Direction != entry.Direction }); i >= 0 {
 			other = entries[i].Limit.Clone()
 		}
-		if err := both.FollowQuotas(&other, policy.Limit{}, entry.Limit); err != nil {
+		if err := policy.FollowQuotas(&other, policy.Limit{}, entry.Limit); err != nil {
 			return &lineError{fmt.Errorf("%s: %w", entry.Target, err), entry.Line}
 		}
 	}

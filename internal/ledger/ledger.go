@@ -14,9 +14,9 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/nettb/nettb/internal/datapath"
-	"github.com/nettb/nettb/internal/record"
+	"github.com/nettb/nettb/internal/engine/record"
 	"github.com/nettb/nettb/internal/usage"
+	"github.com/nettb/nettb/maps"
 )
 
 // Keeper is the ledger of one state folder. Only Read and IsInUse may go without the writers' lock.
@@ -45,7 +45,7 @@ func (k Keeper) link() string { return filepath.Join(k.pins, "data") }
 // File is the path of the usage file.
 func (k Keeper) File() string { return filepath.Join(k.Dir(), "usage") }
 
-func (k Keeper) pin(table *datapath.Ledger) error {
+func (k Keeper) pin(table *maps.Ledger) error {
 	dir, err := filepath.Abs(k.Dir())
 	if err == nil {
 		err = table.Pin(k.pins)
@@ -64,18 +64,18 @@ func (k Keeper) IsInUse() bool {
 
 // Open opens the kernel's table, and makes it if need be. It brings the calendar up to date with
 // the local time zone.
-func (k Keeper) Open() (*datapath.Ledger, error) {
+func (k Keeper) Open() (*maps.Ledger, error) {
 	changing.Lock()
 	defer changing.Unlock()
-	table, err := datapath.OpenLedger(k.pins)
+	table, err := maps.OpenLedger(k.pins)
 	isNew := errors.Is(err, os.ErrNotExist)
 	if isNew {
-		table, err = datapath.NewLedger()
+		table, err = maps.NewLedger()
 	}
 	if err != nil {
 		return nil, err
 	}
-	now := datapath.ThisMoment()
+	now := maps.ThisMoment()
 	common, err := table.Common()
 	if common.Calendar, common.WallOffset = calendarFor(now.Wall), now.WallOffset; err == nil {
 		err = table.SetCommon(common)
@@ -103,15 +103,15 @@ func calendarFor(now time.Time) usage.Calendar { return usage.NewCalendar(today(
 
 // view is the ledger at one moment. Its table is nil if the kernel has none.
 type view struct {
-	datapath.Common
-	table *datapath.Ledger
-	now   datapath.Moment
+	maps.Common
+	table *maps.Ledger
+	now   maps.Moment
 	file  func() (usage.File, error)
 }
 
 func (k Keeper) with(work func(*view) error) error {
-	v := &view{now: datapath.ThisMoment(), file: sync.OnceValues(func() (usage.File, error) { return usage.ReadFile(k.File()) })}
-	table, err := datapath.OpenLedger(k.pins)
+	v := &view{now: maps.ThisMoment(), file: sync.OnceValues(func() (usage.File, error) { return usage.ReadFile(k.File()) })}
+	table, err := maps.OpenLedger(k.pins)
 	if errors.Is(err, os.ErrNotExist) {
 		v.Calendar = calendarFor(v.now.Wall)
 		return work(v)
@@ -143,7 +143,7 @@ func (v *view) stored(name string) (_ usage.Meter, isInKernel bool, _ error) {
 
 // meter returns a quota's stored meter, or else a new one. IsInForce says that the kernel counts in
 // that very meter.
-func (v *view) meter(quota datapath.Quota) (_ usage.Meter, isInForce bool, _ error) {
+func (v *view) meter(quota maps.Quota) (_ usage.Meter, isInForce bool, _ error) {
 	window, now := usage.WindowOf(quota.Quota), v.now.Wall
 	if meter, isInKernel, err := v.stored(quota.Meter); err == nil {
 		return meter.In(window, now, v.Calendar), isInKernel && meter.Window == window, nil
@@ -185,7 +185,7 @@ type Reading struct {
 }
 
 // Read returns what the quotas have used by now.
-func (k Keeper) Read(quotas []datapath.Quota) (reading Reading, err error) {
+func (k Keeper) Read(quotas []maps.Quota) (reading Reading, err error) {
 	err = k.with(func(v *view) error {
 		reading.SaveError = v.SaveError
 		for _, quota := range quotas {
@@ -204,12 +204,12 @@ func (k Keeper) Read(quotas []datapath.Quota) (reading Reading, err error) {
 }
 
 // Provide gives each quota a meter in the kernel, after Open. Previous are the limit's quotas so far.
-func (k Keeper) Provide(quotas, previous []datapath.Quota) error {
+func (k Keeper) Provide(quotas, previous []maps.Quota) error {
 	changing.Lock()
 	defer changing.Unlock()
 	return k.with(func(v *view) error {
 		for _, quota := range quotas {
-			isNew := !slices.ContainsFunc(previous, func(old datapath.Quota) bool { return old.Meter == quota.Meter })
+			isNew := !slices.ContainsFunc(previous, func(old maps.Quota) bool { return old.Meter == quota.Meter })
 			if err := v.provide(quota, isNew); err != nil {
 				return err
 			}
@@ -220,7 +220,7 @@ func (k Keeper) Provide(quotas, previous []datapath.Quota) error {
 
 // provide lets a quota that is new to its limit or to the kernel go on from a counterpart, as
 // quota-both may have changed, also over a clear or a reboot.
-func (v *view) provide(quota datapath.Quota, isNew bool) error {
+func (v *view) provide(quota maps.Quota, isNew bool) error {
 	source := quota
 	if _, isInKernel, _ := v.stored(quota.Meter); isNew || !isInKernel {
 		source.Meter = v.lastCounted(append([]string{quota.Meter}, quota.Counterparts[:]...))
@@ -261,7 +261,7 @@ func (v *view) put(meter usage.Meter) error {
 }
 
 // Enter puts a reading in place of a quota's own count.
-func (k Keeper) Enter(quota datapath.Quota, used uint64) error {
+func (k Keeper) Enter(quota maps.Quota, used uint64) error {
 	table, err := k.Open()
 	if err != nil {
 		return err

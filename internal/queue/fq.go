@@ -8,9 +8,9 @@ import (
 	"github.com/vishvananda/netlink"
 	"github.com/vishvananda/netlink/nl"
 
-	"github.com/nettb/nettb/internal/datapath"
-	"github.com/nettb/nettb/internal/netdev"
-	"github.com/nettb/nettb/internal/qdisc"
+	"github.com/nettb/nettb/internal/kernel/netdev"
+	"github.com/nettb/nettb/internal/kernel/qdisc"
+	"github.com/nettb/nettb/maps"
 	"github.com/nettb/nettb/policy"
 )
 
@@ -31,10 +31,10 @@ type fq struct {
 	horizon time.Duration
 }
 
-func sizeFQ(config datapath.Config) fq {
+func sizeFQ(config maps.Config) fq {
 	var packets float64
 	var longest time.Duration
-	add := func(bucket policy.PlannedBucket, copies uint32) {
+	add := func(bucket policy.ResolvedBucket, copies uint32) {
 		perSecond := float64(bucket.Rate.PerSecond)
 		if !bucket.Rate.Packets {
 			perSecond /= 8 * smallestPacket
@@ -42,12 +42,12 @@ func sizeFQ(config datapath.Config) fq {
 		packets += (bucket.LongestWait() + bucket.Burst.Duration(bucket.Rate)).Seconds() * perSecond * float64(copies)
 		longest = max(longest, bucket.LongestWait())
 	}
-	for buckets := range config.Plan.AllBuckets() {
+	for buckets := range config.Resolved.AllBuckets() {
 		add(buckets.Shared, 1)
 		add(buckets.Slowed, 1)
 		add(buckets.Flow, config.MaxFlows)
 	}
-	if config.Plan.Subscribers.Mode == policy.Shape {
+	if config.Resolved.Subscribers.Mode == policy.Shape {
 		packets = mostPackets // their plans change without a word to the queue
 	}
 	return fq{uint32(min(packets+leastPackets, mostPackets)), max(longest, horizonMargin) + horizonMargin}

@@ -9,8 +9,8 @@ import (
 	"github.com/vishvananda/netlink"
 	"github.com/vishvananda/netlink/nl"
 
-	"github.com/nettb/nettb/internal/netdev"
-	"github.com/nettb/nettb/internal/qdisc"
+	"github.com/nettb/nettb/internal/kernel/netdev"
+	"github.com/nettb/nettb/internal/kernel/qdisc"
 	"github.com/nettb/nettb/policy"
 )
 

@@ -4,7 +4,7 @@ import (
 	"cmp"
 
 	"github.com/nettb/nettb/bpf"
-	"github.com/nettb/nettb/internal/datapath"
+	"github.com/nettb/nettb/maps"
 	"github.com/nettb/nettb/policy"
 )
 
@@ -14,7 +14,7 @@ const rulesWithLanes = 16
 // Leaves are the HTB classes into which the program sends the packets of one waiting bucket,
 // or of one share.
 type Leaves struct {
-	Bucket policy.PlannedBucket
+	Bucket policy.ResolvedBucket
 	// Parent is free for the class that holds the bucket's rate.
 	Parent uint32
 	// Sparse takes the packets that skip the queue. It is zero if none may.
@@ -25,14 +25,14 @@ type Leaves struct {
 
 // LeavesOf returns the classes of the target's shared bucket, and of each rule. Those of a bucket
 // that does not wait are zero, but for the target's Parent, which is the root of the tree.
-func LeavesOf(c datapath.Config) (target Leaves, rules []Leaves) {
-	target = leavesOf(c.Plan.Shared, 0, !c.Plan.ShareBy.IsZero())
+func LeavesOf(c maps.Config) (target Leaves, rules []Leaves) {
+	target = leavesOf(c.Resolved.Shared, 0, !c.Resolved.ShareBy.IsZero())
 	target.Parent = classID(0)
 	withLanes := 0
-	for i, rule := range c.Plan.Rules {
+	for i, rule := range c.Resolved.Rules {
 		bucket := rule.Shared
 		if !rule.Share.IsZero() && !bucket.Waits() {
-			bucket = c.Plan.Shared
+			bucket = c.Resolved.Shared
 			bucket.Peak = policy.Rate{}
 		}
 		leaves := leavesOf(bucket, c.Rules[i].Slot, !rule.ShareBy.IsZero() && withLanes < rulesWithLanes)
@@ -44,15 +44,15 @@ func LeavesOf(c datapath.Config) (target Leaves, rules []Leaves) {
 }
 
 // Routes returns the config's Routes. Only HTB needs any.
-func Routes(config datapath.Config) (routes []datapath.Route) {
-	if config.Plan.Waiter != policy.HTB {
+func Routes(config maps.Config) (routes []maps.Route) {
+	if config.Resolved.Qdisc != policy.HTB {
 		return nil
 	}
 	target, rules := LeavesOf(config)
 	slowed := slowedLeavesOf(config)
 	for i, own := range append([]Leaves{target}, rules...) {
 		leaves := cmp.Or(own, target)
-		routes = append(routes, datapath.Route{
+		routes = append(routes, maps.Route{
 			Sparse: leaves.Sparse, Bulk: leaves.Bulk, HasLanes: leaves.Lanes > 1, SlowedSparse: slowed[i].Sparse, SlowedBulk: slowed[i].Bulk,
 		})
 	}
@@ -61,7 +61,7 @@ func Routes(config datapath.Config) (routes []datapath.Route) {
 
 func classID(slot uint32) uint32 { return Handle + 1 + slot*(2+uint32(bpf.NettbScaleLANES)) }
 
-func leavesOf(bucket policy.PlannedBucket, slot uint32, hasLanes bool) Leaves {
+func leavesOf(bucket policy.ResolvedBucket, slot uint32, hasLanes bool) Leaves {
 	if !bucket.Waits() {
 		return Leaves{}
 	}

@@ -3,9 +3,9 @@ package queue
 import (
 	"github.com/vishvananda/netlink"
 
-	"github.com/nettb/nettb/internal/datapath"
-	"github.com/nettb/nettb/internal/netdev"
-	"github.com/nettb/nettb/internal/qdisc"
+	"github.com/nettb/nettb/internal/kernel/netdev"
+	"github.com/nettb/nettb/internal/kernel/qdisc"
+	"github.com/nettb/nettb/maps"
 	"github.com/nettb/nettb/policy"
 )
 
@@ -19,11 +19,11 @@ const (
 
 // teachOverhead makes HTB charge packets what the program does. fq needs no such thing, as it goes
 // by the program's stamps.
-func teachOverhead(device netdev.Device, root qdisc.Qdisc, config datapath.Config) error {
-	line := config.Plan.Line
+func teachOverhead(device netdev.Device, root qdisc.Qdisc, config maps.Config) error {
+	line := config.Resolved.Line
 	// A detour's veth gives every packet an Ethernet header, which the program has not charged.
 	differs := line != (policy.Line{}) || config.NoEthernet && device.IsEthernet()
-	if config.Plan.Waiter != policy.HTB || !differs && !root.HasSizes {
+	if config.Resolved.Qdisc != policy.HTB || !differs && !root.HasSizes {
 		return nil
 	}
 	var sizes []uint16

@@ -7,9 +7,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/vishvananda/netlink"
 
-	"github.com/nettb/nettb/internal/datapath"
-	"github.com/nettb/nettb/internal/labtest"
+	"github.com/nettb/nettb/internal/lab/labtest"
 	"github.com/nettb/nettb/internal/queue"
+	"github.com/nettb/nettb/maps"
 	"github.com/nettb/nettb/policy"
 )
 
@@ -30,9 +30,9 @@ func TestHTBIsNeverFasterThanThePolicyInForce(t *testing.T) {
 	for _, change := range []struct{ to, meanwhile uint64 }{{10, 10}, {50, 10}, {20, 20}} {
 		var limit policy.Limit
 		limit.Shared.Rate = policy.Rate{PerSecond: change.to * 1e6}
-		plan, err := limit.Plan(policy.Site{Waiter: policy.HTB})
+		resolved, err := limit.Resolve(policy.Queueing{Qdisc: policy.HTB})
 		require.NoError(t, err)
-		next := queue.For(datapath.Config{Plan: plan})
+		next := queue.For(maps.Config{Resolved: resolved})
 
 		_, err = next.Prepare(device)
 		require.NoError(t, err)

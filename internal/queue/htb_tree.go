@@ -8,7 +8,7 @@ import (
 	"github.com/vishvananda/netlink"
 
 	"github.com/nettb/nettb/bpf"
-	"github.com/nettb/nettb/internal/datapath"
+	"github.com/nettb/nettb/maps"
 	"github.com/nettb/nettb/policy"
 )
 
@@ -56,7 +56,7 @@ const (
 // to it.
 type htb struct {
 	classes []class
-	target  policy.PlannedBucket
+	target  policy.ResolvedBucket
 	rules   []ruleLeaves
 }
 
@@ -93,20 +93,20 @@ func allowanceOf(rate policy.Rate, burst time.Duration) allowance {
 	return allowance{(rate.PerSecond + 7) / 8, max(burst, timerSlack)}
 }
 
-func rateOf(b policy.PlannedBucket) allowance { return allowanceOf(b.Rate, b.Burst.Duration(b.Rate)) }
+func rateOf(b policy.ResolvedBucket) allowance { return allowanceOf(b.Rate, b.Burst.Duration(b.Rate)) }
 
-func peakOf(b policy.PlannedBucket) allowance { return allowanceOf(b.Peak, 0) }
+func peakOf(b policy.ResolvedBucket) allowance { return allowanceOf(b.Peak, 0) }
 
-func layOutHTB(config datapath.Config) *htb {
+func layOutHTB(config maps.Config) *htb {
 	target, rules := LeavesOf(config)
 	tree := &htb{target: target.Bucket}
 	root, least := target.Parent, leastRates(config)
 	tree.add(root, netlink.HANDLE_ROOT, rateOf(target.Bucket), peakOf(target.Bucket))
-	if config.Plan.IsDivided() {
-		target.Parent = classID(datapath.MaxSlot + 1)
+	if config.Resolved.IsDivided() {
+		target.Parent = classID(maps.MaxSlot + 1)
 		tree.add(target.Parent, root, least[0], noCeiling)
 	}
-	others := standingOf(config.Plan, config.Plan.Share, target)
+	others := standingOf(config.Resolved, config.Resolved.Share, target)
 	tree.addLeaves(target, noCeiling, 0, others)
 	// A rule loses the time that it spends waiting for its turn. So rules go first, as long as
 	// together they cannot take more than half of the target's rate.
@@ -115,12 +115,12 @@ func layOutHTB(config datapath.Config) *htb {
 		if leaves.Lanes == 0 {
 			continue
 		}
-		rule, slot, ceiling := config.Plan.Rules[i], config.Rules[i].Slot, noCeiling
+		rule, slot, ceiling := config.Resolved.Rules[i], config.Rules[i].Slot, noCeiling
 		tree.rules = append(tree.rules, ruleLeaves{leaves, slot, !rule.Share.IsZero()})
 		if rule.Shared.Waits() {
 			ceiling = rateOf(rule.Shared)
 		}
-		standing := standingOf(config.Plan, cmp.Or(rule.Share, config.Plan.Share), leaves)
+		standing := standingOf(config.Resolved, cmp.Or(rule.Share, config.Resolved.Share), leaves)
 		if !rule.Share.IsZero() {
 			tree.add(leaves.Parent, root, least[slot], ceiling)
 		} else {
@@ -137,10 +137,10 @@ func layOutHTB(config datapath.Config) *htb {
 
 // leastRates returns each share's own rate, by slot. What is sent at it passes the target's peak
 // by, so under a peak it has no burst.
-func leastRates(config datapath.Config) map[uint32]allowance {
-	whole, rates := rateOf(config.Plan.Shared), map[uint32]allowance{}
+func leastRates(config maps.Config) map[uint32]allowance {
+	whole, rates := rateOf(config.Resolved.Shared), map[uint32]allowance{}
 	burst := min(whole.burst, shareBurst)
-	if !config.Plan.Shared.Peak.IsZero() {
+	if !config.Resolved.Shared.Peak.IsZero() {
 		burst = timerSlack
 	}
 	for _, portion := range config.Division() {
@@ -150,24 +150,24 @@ func leastRates(config datapath.Config) map[uint32]allowance {
 }
 
 // standingOf leaves a prio free above each priority's, for its modest rules.
-func standingOf(plan policy.Plan, share policy.Share, leaves Leaves) standing {
+func standingOf(resolved policy.Resolved, share policy.Share, leaves Leaves) standing {
 	if share.IsZero() {
 		return standing{2, quantumAt(leaves.Bucket)}
 	}
 	lightest := share.Weight
-	for other := range plan.AllBuckets() {
+	for other := range resolved.AllBuckets() {
 		if other.Share.Priority == share.Priority {
 			lightest = min(lightest, other.Share.Weight)
 		}
 	}
-	return standing{2 * uint32(share.Priority), quantumAt(plan.Shared) * uint32(share.Weight) / uint32(lightest)}
+	return standing{2 * uint32(share.Priority), quantumAt(resolved.Shared) * uint32(share.Weight) / uint32(lightest)}
 }
 
-func quantumAt(bucket policy.PlannedBucket) uint32 {
+func quantumAt(bucket policy.ResolvedBucket) uint32 {
 	return uint32(min(max(rateOf(bucket).bytesPerSecond/uint64(time.Second/turn), leastQuantum), mostQuantum))
 }
 
-func roomOf(bucket policy.PlannedBucket) uint64 {
+func roomOf(bucket policy.ResolvedBucket) uint64 {
 	return uint64(bucket.LongestWait().Seconds() * float64(bucket.Rate.PerSecond) / 8)
 }
 

@@ -5,9 +5,9 @@ package queue
 import (
 	"time"
 
-	"github.com/nettb/nettb/internal/datapath"
-	"github.com/nettb/nettb/internal/netdev"
-	"github.com/nettb/nettb/internal/qdisc"
+	"github.com/nettb/nettb/internal/kernel/netdev"
+	"github.com/nettb/nettb/internal/kernel/qdisc"
+	"github.com/nettb/nettb/maps"
 	"github.com/nettb/nettb/policy"
 )
 
@@ -34,18 +34,18 @@ type kind interface {
 // packets that went with a qdisc or a class that it had to remove.
 type Queue struct {
 	kind       kind
-	config     datapath.Config
+	config     maps.Config
 	wouldStall bool
 }
 
 // For returns the queue that config needs, or nil if none of its packets wait.
-func For(config datapath.Config) *Queue {
+func For(config maps.Config) *Queue {
 	switch {
-	case config.Plan.Observe:
+	case config.Resolved.Observe:
 		return nil
-	case config.Plan.Waiter == policy.FQ:
+	case config.Resolved.Qdisc == policy.FQ:
 		return &Queue{kind: sizeFQ(config), config: config}
-	case config.Plan.Waiter == policy.HTB:
+	case config.Resolved.Qdisc == policy.HTB:
 		return &Queue{kind: layOutHTB(config), config: config}
 	default:
 		return nil
@@ -53,7 +53,7 @@ func For(config datapath.Config) *Queue {
 }
 
 // Follow tells the queue which config it takes over from. Call it while that one is in force.
-func (q *Queue) Follow(old datapath.Config, readFlows func() []datapath.Flow) {
+func (q *Queue) Follow(old maps.Config, readFlows func() []maps.Flow) {
 	q.wouldStall = fqWouldStall(old, q.config, readFlows)
 }
 

@@ -7,8 +7,8 @@ import (
 	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/sys/unix"
 
-	"github.com/nettb/nettb/internal/netdev"
-	"github.com/nettb/nettb/internal/qdisc"
+	"github.com/nettb/nettb/internal/kernel/netdev"
+	"github.com/nettb/nettb/internal/kernel/qdisc"
 	"github.com/nettb/nettb/policy"
 )
 
@@ -24,36 +24,36 @@ const (
 
 // Survey says how packets could wait at all the devices: as at the least able. Unless they cannot,
 // it also returns each device's kind of root qdisc. It changes nothing.
-func Survey(devices ...netdev.Device) (Site, []Root, error) { return surveyAll(devices, survey) }
+func Survey(devices ...netdev.Device) (Queueing, []Root, error) { return surveyAll(devices, survey) }
 
 // SurveyBeside is Survey for a new device beside each of these, whatever qdiscs they have.
-func SurveyBeside(devices ...netdev.Device) (Site, error) {
-	site, _, err := surveyAll(devices, func(device netdev.Device, _ qdisc.Qdisc) (Site, error) {
+func SurveyBeside(devices ...netdev.Device) (Queueing, error) {
+	queueing, _, err := surveyAll(devices, func(device netdev.Device, _ qdisc.Qdisc) (Queueing, error) {
 		return survey(device, qdisc.Qdisc{})
 	})
-	return site, err
+	return queueing, err
 }
 
-func surveyAll(devices []netdev.Device, survey func(netdev.Device, qdisc.Qdisc) (Site, error)) (site Site, roots []Root, err error) {
-	site.Waiter = policy.FQ
+func surveyAll(devices []netdev.Device, survey func(netdev.Device, qdisc.Qdisc) (Queueing, error)) (queueing Queueing, roots []Root, err error) {
+	queueing.Qdisc = policy.FQ
 	for _, device := range devices {
-		var found Site
+		var found Queueing
 		err := withRoot(device, func(root qdisc.Qdisc) (err error) {
 			roots = append(roots, kindOfRoot(root))
 			found, err = survey(device, root)
 			return err
 		})
-		if err != nil || found.Waiter == policy.NoWaiter {
+		if err != nil || found.Qdisc == policy.NoQdisc {
 			return found, nil, err
 		}
-		if found.Waiter == policy.HTB {
-			site = found
+		if found.Qdisc == policy.HTB {
+			queueing = found
 		}
 	}
-	if site.Waiter == policy.HTB && len(devices) > 1 {
-		return Site{Obstacle: SeveralInterfaces}, nil, nil
+	if queueing.Qdisc == policy.HTB && len(devices) > 1 {
+		return Queueing{Obstacle: SeveralInterfaces}, nil, nil
 	}
-	return site, roots, nil
+	return queueing, roots, nil
 }
 
 func kindOfRoot(root qdisc.Qdisc) Root {
@@ -67,8 +67,8 @@ func kindOfRoot(root qdisc.Qdisc) Root {
 	}
 }
 
-func survey(device netdev.Device, root qdisc.Qdisc) (Site, error) {
-	withFQ, withHTB := Site{Waiter: policy.FQ}, Site{Waiter: policy.HTB, Obstacle: NoFQ}
+func survey(device netdev.Device, root qdisc.Qdisc) (Queueing, error) {
+	withFQ, withHTB := Queueing{Qdisc: policy.FQ}, Queueing{Qdisc: policy.HTB, Obstacle: NoFQ}
 	if root.IsDefault() {
 		if hasFQ, err := kernelHas(device, "fq"); hasFQ || err != nil {
 			return withFQ, err
@@ -76,7 +76,7 @@ func survey(device netdev.Device, root qdisc.Qdisc) (Site, error) {
 		if hasHTB, err := kernelHas(device, "htb"); hasHTB || err != nil {
 			return withHTB, err
 		}
-		return Site{Obstacle: NoQdisc}, nil
+		return Queueing{Obstacle: NoQdisc}, nil
 	}
 	if isOwn(root) && root.Kind == "htb" {
 		return withHTB, nil
@@ -84,7 +84,7 @@ func survey(device netdev.Device, root qdisc.Qdisc) (Site, error) {
 	if isFQ, err := isAllFQ(device, root); isFQ || isOwn(root) || err != nil {
 		return withFQ, err
 	}
-	return Site{Obstacle: ForeignQdisc, Interface: device.Attrs().Name, Qdisc: root.Kind}, nil
+	return Queueing{Obstacle: ForeignQdisc, Interface: device.Attrs().Name, ForeignKind: root.Kind}, nil
 }
 
 // kernelHas asks for a qdisc with options that neither fq nor htb accepts. The error tells

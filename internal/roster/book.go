@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/nettb/nettb/internal/datapath"
+	"github.com/nettb/nettb/maps"
 )
 
 // The book is split by name, so that one subscriber's change reads and writes one small file.
@@ -18,7 +18,7 @@ const shards = 256
 // entry is one name in a book. A file has a line for each: ROW, REMOVED and the subscriber's line,
 // with tabs between them.
 type entry struct {
-	row datapath.Row
+	row maps.Row
 	// removed is 0, or when the name lost its plan, in seconds since 1970. It keeps its row.
 	removed int64
 	// line is as subscriber.Lines has it, or only the name if that has had no plan since boot.
@@ -65,7 +65,7 @@ func (b *book) scanShard(shard int, visit func(entry) error) error {
 		if !isWhole || rowErr != nil || removedErr != nil {
 			continue
 		}
-		if err := visit(entry{datapath.Row(row), removed, line}); err != nil {
+		if err := visit(entry{maps.Row(row), removed, line}); err != nil {
 			return err
 		}
 	}

@@ -4,8 +4,8 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/nettb/nettb/internal/datapath"
 	"github.com/nettb/nettb/internal/subscriber"
+	"github.com/nettb/nettb/maps"
 )
 
 // draft is a change that has been made to the book in memory, and not yet to its files or the table.
@@ -13,16 +13,16 @@ type draft struct {
 	*view
 	lines subscriber.Lines
 	// wanted counts what the book will hold.
-	wanted datapath.TableHead
-	placed []datapath.Placed
+	wanted maps.TableHead
+	placed []maps.Placed
 	former []netip.Prefix
-	raised map[datapath.Row]*datapath.Account
+	raised map[maps.Row]*maps.Account
 	// mends says that the table may differ from the book anywhere.
 	mends bool
 }
 
 func newDraft(v *view) *draft {
-	return &draft{view: v, lines: subscriber.NewLines(), wanted: v.head, raised: map[datapath.Row]*datapath.Account{}}
+	return &draft{view: v, lines: subscriber.NewLines(), wanted: v.head, raised: map[maps.Row]*maps.Account{}}
 }
 
 // recount reads the whole book, and finds out whether the table can be trusted to agree with it.
@@ -37,7 +37,7 @@ func (d *draft) recount() error {
 			d.wanted.Subscribers++
 		}
 	}
-	d.mends = d.wanted.Names != d.head.Names || d.head.State != datapath.TableReady && d.wanted.Names > 0
+	d.mends = d.wanted.Names != d.head.Names || d.head.State != maps.TableReady && d.wanted.Names > 0
 	d.head.LastRow = d.wanted.LastRow
 	return nil
 }
@@ -60,7 +60,7 @@ func (d *draft) set(s *subscriber.Subscriber, line string) {
 	d.remove(e)
 	d.book.put(entry{e.row, 0, line})
 	d.wanted.Subscribers++
-	d.placed = append(d.placed, datapath.Placed{Row: e.row, Subscriber: s})
+	d.placed = append(d.placed, maps.Placed{Row: e.row, Subscriber: s})
 }
 
 func (d *draft) remove(e entry) {
@@ -86,7 +86,7 @@ func (d *draft) adopt(accounts []named) {
 }
 
 // commit puts the draft in force. Meanwhile the table is in the given state.
-func (d *draft) commit(meanwhile datapath.TableState) error {
+func (d *draft) commit(meanwhile maps.TableState) error {
 	addresses := -len(d.former)
 	for _, s := range d.placed {
 		addresses += len(s.Addresses)
@@ -94,10 +94,10 @@ func (d *draft) commit(meanwhile datapath.TableState) error {
 	if err := d.table.Grow(d.wanted.LastRow, max(addresses, 0)); err != nil {
 		return err
 	}
-	if d.head.State != datapath.TableNew {
+	if d.head.State != maps.TableNew {
 		d.head.State = meanwhile
 	}
-	d.wanted.State = datapath.TableReady
+	d.wanted.State = maps.TableReady
 	for _, step := range []func() error{
 		func() error { return d.table.SetHead(d.head) },
 		d.prepareRows,
@@ -139,7 +139,7 @@ func (d *draft) widen() (err error) {
 	d.placed = nil
 	for e := range d.book.all {
 		if s, err := d.lines.Decode(e.line); err == nil && e.removed == 0 {
-			d.placed = append(d.placed, datapath.Placed{Row: e.row, Subscriber: &s})
+			d.placed = append(d.placed, maps.Placed{Row: e.row, Subscriber: &s})
 		}
 	}
 	d.former, err = d.table.Prefixes()

@@ -4,8 +4,8 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/nettb/nettb/internal/datapath"
 	"github.com/nettb/nettb/internal/subscriber"
+	"github.com/nettb/nettb/maps"
 	"github.com/nettb/nettb/policy"
 )
 
@@ -39,12 +39,12 @@ func (r Roster) Set(name string, edit func(*subscriber.Subscriber) error, dryRun
 		}
 		d.set(&s, line)
 		d.wanted.Edits++
-		return d.commit(datapath.TableEditing)
+		return d.commit(maps.TableEditing)
 	})
 	return found, err
 }
 
-func (d *draft) checkAddresses(s *subscriber.Subscriber, own datapath.Row) error {
+func (d *draft) checkAddresses(s *subscriber.Subscriber, own maps.Row) error {
 	for _, prefix := range s.Addresses {
 		owner, isExact, err := d.table.Owner(prefix)
 		if err != nil {
@@ -70,7 +70,7 @@ func (r Roster) Remove(name string) error {
 		}
 		d.remove(old)
 		d.wanted.Edits++
-		return d.commit(datapath.TableEditing)
+		return d.commit(maps.TableEditing)
 	})
 }
 
@@ -92,20 +92,20 @@ func (r Roster) Mend() error {
 }
 
 func (d *draft) mend() error {
-	if d.head.State != datapath.TableEditing {
+	if d.head.State != maps.TableEditing {
 		return nil
 	}
 	if err := d.recount(); err != nil {
 		return err
 	}
 	d.wanted.Edits++
-	return d.commit(datapath.TableEditing)
+	return d.commit(maps.TableEditing)
 }
 
 // editing gives work the entry of a name, and reads no more of the book than that takes.
 func (r Roster) editing(name string, work func(*draft, entry) error) error {
 	return r.withCalendar(func(v *view) error {
-		if v.head.State == datapath.TableNew || v.head.State == datapath.TableLoading {
+		if v.head.State == maps.TableNew || v.head.State == maps.TableLoading {
 			return errors.New("the subscribers' file was not loaded to its end; set or apply it again")
 		}
 		d := newDraft(v)

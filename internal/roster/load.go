@@ -4,9 +4,9 @@ import (
 	"errors"
 	"os"
 
-	"github.com/nettb/nettb/internal/datapath"
-	"github.com/nettb/nettb/internal/record"
+	"github.com/nettb/nettb/internal/engine/record"
 	"github.com/nettb/nettb/internal/subscriber"
+	"github.com/nettb/nettb/maps"
 )
 
 // Difference counts the subscribers in which a file differs from its roster.
@@ -65,7 +65,7 @@ func (loads Loads) Read(store record.Store, path string) (*Load, error) {
 	}
 	load.File, load.before = file, summary
 	names := load.compare()
-	load.IsNeeded = load.Difference != Difference{} || summary.State != datapath.TableReady || summary.Edits > 0 || summary.Names != names
+	load.IsNeeded = load.Difference != Difference{} || summary.State != maps.TableReady || summary.Edits > 0 || summary.Names != names
 	loads[path] = load
 	return load, nil
 }
@@ -80,7 +80,7 @@ func emptyBook(dir string) *book {
 
 // compare returns how many names the book has.
 func (l *Load) compare() (names uint32) {
-	lines, isListed := subscriber.NewLines(), make(map[datapath.Row]bool, len(l.Subscribers))
+	lines, isListed := subscriber.NewLines(), make(map[maps.Row]bool, len(l.Subscribers))
 	for i := range l.Subscribers {
 		line, old := lines.Encode(&l.Subscribers[i]), l.book.get(l.Subscribers[i].Name)
 		isListed[old.row] = true
@@ -118,7 +118,7 @@ func (l *Load) Apply() error {
 			return err
 		}
 		l.enter(d)
-		err := d.commit(datapath.TableLoading)
+		err := d.commit(maps.TableLoading)
 		l.isDone = err == nil
 		return err
 	})
@@ -140,12 +140,12 @@ func (r Roster) Adopt(other Roster) error {
 			return err
 		}
 		d.adopt(accounts)
-		return d.commit(datapath.TableEditing)
+		return d.commit(maps.TableEditing)
 	})
 }
 
 func (l *Load) enter(d *draft) {
-	lacksCounts := d.head.State == datapath.TableNew || d.wanted.Names < d.head.Names
+	lacksCounts := d.head.State == maps.TableNew || d.wanted.Names < d.head.Names
 	for _, c := range l.changed {
 		d.set(&l.Subscribers[c.index], c.line)
 	}

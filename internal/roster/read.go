@@ -6,15 +6,15 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/nettb/nettb/internal/datapath"
 	"github.com/nettb/nettb/internal/subscriber"
+	"github.com/nettb/nettb/maps"
 	"github.com/nettb/nettb/policy"
 )
 
 // Member is a subscriber, and what it has used.
 type Member struct {
 	subscriber.Subscriber
-	datapath.Account
+	maps.Account
 	// IsRemoved is set for a name that only has its counts left.
 	IsRemoved bool
 }
@@ -41,17 +41,17 @@ func (r Roster) Members() (members []*Member, err error) {
 
 // Owners returns the subscriber that has each address, where one does, as packets with that address
 // on a side meet it.
-func (r Roster) Owners(addresses []netip.Addr, side policy.SubscriberSide) (map[netip.Addr]*datapath.FlowSubscriber, error) {
-	owners := map[netip.Addr]*datapath.FlowSubscriber{}
+func (r Roster) Owners(addresses []netip.Addr, side policy.SubscriberSide) (map[netip.Addr]*maps.FlowSubscriber, error) {
+	owners := map[netip.Addr]*maps.FlowSubscriber{}
 	err := r.withCalendar(func(v *view) error {
 		rows, err := v.table.OwnersOf(addresses)
 		if err != nil {
 			return err
 		}
-		found, lines := map[datapath.Row]*datapath.FlowSubscriber{}, subscriber.NewLines()
+		found, lines := map[maps.Row]*maps.FlowSubscriber{}, subscriber.NewLines()
 		for address, row := range rows {
 			if found[row] == nil {
-				found[row] = new(datapath.FlowSubscriber)
+				found[row] = new(maps.FlowSubscriber)
 			}
 			owners[address] = found[row]
 		}
@@ -61,7 +61,7 @@ func (r Roster) Owners(addresses []netip.Addr, side policy.SubscriberSide) (map[
 			}
 			s, err := lines.Decode(strings.Clone(e.line))
 			if err == nil {
-				*found[e.row], err = v.table.AsMet(datapath.Placed{Row: e.row, Subscriber: &s}, side, v.now)
+				*found[e.row], err = v.table.AsMet(maps.Placed{Row: e.row, Subscriber: &s}, side, v.now)
 			}
 			return err
 		})
@@ -69,7 +69,7 @@ func (r Roster) Owners(addresses []netip.Addr, side policy.SubscriberSide) (map[
 	return owners, err
 }
 
-func (b *book) nameOf(row datapath.Row) (name string, err error) {
+func (b *book) nameOf(row maps.Row) (name string, err error) {
 	err = b.scan(func(e entry) error {
 		if e.row == row {
 			name = e.name()

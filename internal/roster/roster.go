@@ -15,9 +15,9 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/nettb/nettb/internal/datapath"
+	"github.com/nettb/nettb/internal/engine/record"
 	"github.com/nettb/nettb/internal/ledger"
-	"github.com/nettb/nettb/internal/record"
+	"github.com/nettb/nettb/maps"
 )
 
 // The names of a roster's pins, book and saved counts are this prefix and a digest of its file's path.
@@ -53,17 +53,17 @@ func (r Roster) pins() string { return r.store.Pins(r.name) }
 func (r Roster) book() *book { return &book{dir: filepath.Join(string(r.store.Dir), r.name+"-1")} }
 
 // Open opens the kernel's table, and makes an empty one if need be.
-func (r Roster) Open() (*datapath.SubscriberTable, error) {
+func (r Roster) Open() (*maps.SubscriberTable, error) {
 	changing.Lock()
 	defer changing.Unlock()
-	table, err := datapath.OpenSubscriberTable(r.pins())
+	table, err := maps.OpenSubscriberTable(r.pins())
 	if !errors.Is(err, os.ErrNotExist) {
 		return table, err
 	}
 	if err := os.RemoveAll(r.book().dir); err != nil {
 		return nil, err
 	}
-	if table, err = datapath.NewSubscriberTable(); err != nil {
+	if table, err = maps.NewSubscriberTable(); err != nil {
 		return nil, err
 	}
 	if err := table.Pin(r.pins()); err != nil {
@@ -74,7 +74,7 @@ func (r Roster) Open() (*datapath.SubscriberTable, error) {
 
 // Summary is what can be known of a roster at once, however large it is.
 type Summary struct {
-	datapath.TableHead
+	maps.TableHead
 	// Table is the kernel's id of its table.
 	Table uint32
 }
@@ -83,7 +83,7 @@ type Summary struct {
 func (r Roster) Summary() (summary Summary, err error) {
 	err = r.with(func(v *view) error {
 		summary.TableHead = v.head
-		if _, err := os.Stat(v.book.dir); err != nil && v.head.State != datapath.TableNew {
+		if _, err := os.Stat(v.book.dir); err != nil && v.head.State != maps.TableNew {
 			return err
 		}
 		summary.Table, err = v.table.ID()
@@ -102,15 +102,15 @@ func (r Roster) Drop() error {
 
 // view is a roster that is open.
 type view struct {
-	table *datapath.SubscriberTable
-	head  datapath.TableHead
+	table *maps.SubscriberTable
+	head  maps.TableHead
 	book  *book
-	now   datapath.Date
+	now   maps.Date
 }
 
 func (r Roster) with(work func(*view) error) (err error) {
-	v := &view{book: r.book(), now: datapath.Date{Moment: datapath.ThisMoment()}}
-	if v.table, err = datapath.OpenSubscriberTable(r.pins()); err != nil {
+	v := &view{book: r.book(), now: maps.Date{Moment: maps.ThisMoment()}}
+	if v.table, err = maps.OpenSubscriberTable(r.pins()); err != nil {
 		return err
 	}
 	defer v.table.Close()

@@ -8,9 +8,9 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/nettb/nettb/internal/datapath"
 	"github.com/nettb/nettb/internal/ledger"
 	"github.com/nettb/nettb/internal/usage"
+	"github.com/nettb/nettb/maps"
 )
 
 // A name is no longer saved once it has had no plan for so long.
@@ -18,7 +18,7 @@ const keptFor = 400 * 24 * time.Hour
 
 // named is an account, with what the book says of its name.
 type named struct {
-	datapath.Account
+	maps.Account
 	name    string
 	removed int64
 }
@@ -26,8 +26,8 @@ type named struct {
 // numbers are what is saved beside the meter and the time of removal, in this order.
 func (n *named) numbers() []*uint64 {
 	numbers := make([]*uint64, 0, 22)
-	for _, c := range []*datapath.Counters{&n.Down, &n.Up} {
-		for _, count := range []*datapath.Count{&c.Passed, &c.Delayed, &c.Dropped, &c.WouldDrop, &c.WouldDelay} {
+	for _, c := range []*maps.Counters{&n.Down, &n.Up} {
+		for _, count := range []*maps.Count{&c.Passed, &c.Delayed, &c.Dropped, &c.WouldDrop, &c.WouldDelay} {
 			numbers = append(numbers, &count.Packets, &count.Bytes)
 		}
 		numbers = append(numbers, &c.Marked)
@@ -78,7 +78,7 @@ func (r Roster) SaveUnlocked() error { return r.withCalendar(r.save) }
 // save leaves the file as it is if the roster has never held its counts, or has lost some. It locks
 // the book's folder, so that an older reading never replaces a newer one.
 func (r Roster) save(v *view) error {
-	if v.head.State == datapath.TableNew {
+	if v.head.State == maps.TableNew {
 		return nil
 	}
 	folder, err := os.Open(v.book.dir)
@@ -106,7 +106,7 @@ func (r Roster) write(accounts []named, v *view) error {
 		if account.Meter.Window != (usage.Window{}) {
 			account.Meter.Name = account.name
 			file.Meters = append(file.Meters, account.Meter)
-		} else if account.Down == (datapath.Counters{}) && account.Up == account.Down {
+		} else if account.Down == (maps.Counters{}) && account.Up == account.Down {
 			continue
 		}
 		numbers := account.numbers()

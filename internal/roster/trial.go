@@ -7,10 +7,10 @@ import (
 	"os"
 	"slices"
 
-	"github.com/nettb/nettb/internal/datapath"
-	"github.com/nettb/nettb/internal/record"
-	"github.com/nettb/nettb/internal/state"
+	"github.com/nettb/nettb/internal/engine/record"
+	"github.com/nettb/nettb/internal/engine/state"
 	"github.com/nettb/nettb/internal/subscriber"
+	"github.com/nettb/nettb/maps"
 )
 
 const trialVersion = 1
@@ -54,7 +54,7 @@ func (r Roster) IsOnTrial() bool {
 func (l *Load) Try(limit record.ID) error {
 	changing.Lock()
 	defer changing.Unlock()
-	if !l.IsNeeded || l.before.State == datapath.TableNew {
+	if !l.IsNeeded || l.before.State == maps.TableNew {
 		return nil
 	}
 	tried, err := l.roster.trial()
@@ -108,7 +108,7 @@ func (r Roster) undo(tried trial) error {
 		if err := errors.Join(d.recount(), d.putBack(tried)); err != nil {
 			return err
 		}
-		return d.commit(datapath.TableEditing)
+		return d.commit(maps.TableEditing)
 	})
 	if err != nil && !errors.Is(err, os.ErrNotExist) {
 		return fmt.Errorf("put back the subscribers' plans: %w", err)
@@ -117,7 +117,7 @@ func (r Roster) undo(tried trial) error {
 }
 
 func (d *draft) putBack(tried trial) error {
-	returning, isChanging := []subscriber.Subscriber{}, map[datapath.Row]bool{}
+	returning, isChanging := []subscriber.Subscriber{}, map[maps.Row]bool{}
 	for name, lines := range tried.Lines {
 		now := d.book.get(name)
 		if now.row == 0 || now.planLine() != lines.After && now.planLine() != lines.Before {

@@ -11,9 +11,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/nettb/nettb/internal/exporter/exportertest"
 	"github.com/nettb/nettb/internal/lab"
-	"github.com/nettb/nettb/internal/labtest"
+	"github.com/nettb/nettb/internal/lab/labtest"
+	"github.com/nettb/nettb/internal/lab/metricstest"
 )
 
 const (
@@ -103,7 +103,7 @@ func (n *node) awaitUnready(t *testing.T, why string) {
 func (n *node) awaitRefusal(t *testing.T, port, why string) {
 	t.Helper()
 	await(t, "the agent to say that it "+why, func() bool {
-		_, err := exportertest.Get(n.outside.Namespace, "http://"+n.uplink.IPv4.String()+":"+port+"/readyz")
+		_, err := metricstest.Get(n.outside.Namespace, "http://"+n.uplink.IPv4.String()+":"+port+"/readyz")
 		return err != nil && strings.Contains(err.Error(), why)
 	})
 }

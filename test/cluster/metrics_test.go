@@ -15,10 +15,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/nettb/nettb/internal/exporter/exportertest"
 	"github.com/nettb/nettb/internal/lab"
-	"github.com/nettb/nettb/internal/labtest"
-	"github.com/nettb/nettb/internal/serve/servetest"
+	"github.com/nettb/nettb/internal/lab/labtest"
+	"github.com/nettb/nettb/internal/lab/metricstest"
+	"github.com/nettb/nettb/internal/lab/servetest"
 )
 
 // testPrometheus scrapes from another machine, and asks the manual's queries over a shorter range.
@@ -54,7 +54,7 @@ func (p *pod) valueIn(prometheus *lab.End, query string) (value float64) {
 			}
 		}
 	}
-	page, _ := exportertest.Get(prometheus.Namespace, "http://127.0.0.1:9090/api/v1/query?query="+url.QueryEscape(query))
+	page, _ := metricstest.Get(prometheus.Namespace, "http://127.0.0.1:9090/api/v1/query?query="+url.QueryEscape(query))
 	_ = json.Unmarshal([]byte(page), &answer)
 	for _, series := range answer.Data.Result {
 		if series.Metric.Namespace == p.namespace && series.Metric.Pod == p.name && series.Metric.Direction == "egress" {

@@ -9,9 +9,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/nettb/nettb/internal/exporter/exportertest"
 	"github.com/nettb/nettb/internal/lab"
-	"github.com/nettb/nettb/internal/serve/servetest"
+	"github.com/nettb/nettb/internal/lab/metricstest"
+	"github.com/nettb/nettb/internal/lab/servetest"
 )
 
 func testBadLabels(t *testing.T, e *engine, network string) {
@@ -35,7 +35,7 @@ func testBadLabels(t *testing.T, e *engine, network string) {
 		assert.Equal(t, 1, service.Count("container:"+name+": "+reason))
 		assert.NotContains(t, status.Stdout+service.Log(), "\x1b")
 	}
-	metrics, err := exportertest.Get(e.host, "http://127.0.0.1:9847/metrics")
+	metrics, err := metricstest.Get(e.host, "http://127.0.0.1:9847/metrics")
 	require.NoError(t, err)
 	assert.Contains(t, metrics, `nettb_state{direction="ingress",state="broken",target="container:oneway"} 1`)
 	assert.Contains(t, metrics, `nettb_state{direction="egress",state="broken",target="container:unknown"} 1`)

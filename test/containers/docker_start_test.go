@@ -14,9 +14,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/nettb/nettb/internal/engine/state"
 	"github.com/nettb/nettb/internal/lab"
-	"github.com/nettb/nettb/internal/serve/servetest"
-	"github.com/nettb/nettb/internal/state"
+	"github.com/nettb/nettb/internal/lab/servetest"
 )
 
 // rushes returns a container that sends all it can for its first second, and a function that starts

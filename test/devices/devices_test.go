@@ -11,10 +11,10 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/vishvananda/netlink"
 
-	"github.com/nettb/nettb/internal/coverage"
+	"github.com/nettb/nettb/internal/kernel/coverage"
+	"github.com/nettb/nettb/internal/kernel/netdev"
 	"github.com/nettb/nettb/internal/lab"
-	"github.com/nettb/nettb/internal/labtest"
-	"github.com/nettb/nettb/internal/netdev"
+	"github.com/nettb/nettb/internal/lab/labtest"
 )
 
 const (

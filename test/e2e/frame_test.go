@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/vishvananda/netlink"
 
-	"github.com/nettb/nettb/internal/labtest"
+	"github.com/nettb/nettb/internal/lab/labtest"
 )
 
 // runAsNobody runs nettb with no privileges, through a descriptor as its folder may be closed to others.

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/nettb/nettb/internal/lab"
-	"github.com/nettb/nettb/internal/labtest"
+	"github.com/nettb/nettb/internal/lab/labtest"
 )
 
 // The JSON types are declared here again, so that a renamed field fails a test.

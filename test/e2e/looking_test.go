@@ -18,8 +18,8 @@ import (
 
 	"github.com/nettb/nettb/internal/cli"
 	"github.com/nettb/nettb/internal/lab"
-	"github.com/nettb/nettb/internal/labtest"
-	"github.com/nettb/nettb/internal/serve/servetest"
+	"github.com/nettb/nettb/internal/lab/labtest"
+	"github.com/nettb/nettb/internal/lab/servetest"
 )
 
 // onTerminal runs nettb on a terminal of its own, with keys typed ahead. Stdout holds all that it shows.

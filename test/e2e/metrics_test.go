@@ -8,17 +8,17 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/nettb/nettb/internal/exporter/exportertest"
 	"github.com/nettb/nettb/internal/lab"
-	"github.com/nettb/nettb/internal/labtest"
-	"github.com/nettb/nettb/internal/serve/servetest"
+	"github.com/nettb/nettb/internal/lab/labtest"
+	"github.com/nettb/nettb/internal/lab/metricstest"
+	"github.com/nettb/nettb/internal/lab/servetest"
 )
 
 const metricsAddress = "127.0.0.1:9847"
 
 func fetchFromServe(t *testing.T, nettb *labtest.Runner, path string) string {
 	t.Helper()
-	page, err := exportertest.Get(nettb.Namespace, "http://"+metricsAddress+path)
+	page, err := metricstest.Get(nettb.Namespace, "http://"+metricsAddress+path)
 	require.NoError(t, err)
 	return page
 }

@@ -10,8 +10,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/nettb/nettb/internal/lab"
-	"github.com/nettb/nettb/internal/labtest"
-	"github.com/nettb/nettb/internal/serve/servetest"
+	"github.com/nettb/nettb/internal/lab/labtest"
+	"github.com/nettb/nettb/internal/lab/servetest"
 )
 
 func TestSharesShowInEveryView(t *testing.T) {

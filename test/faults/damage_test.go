@@ -12,7 +12,7 @@ import (
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
-	"github.com/nettb/nettb/internal/labtest"
+	"github.com/nettb/nettb/internal/lab/labtest"
 )
 
 // detachByHand does what `bpftool link detach` or `tc filter del` would.

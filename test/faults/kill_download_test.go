@@ -13,7 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/nettb/nettb/internal/lab"
-	"github.com/nettb/nettb/internal/labtest"
+	"github.com/nettb/nettb/internal/lab/labtest"
 )
 
 const setDownload = "set eth0 --ingress"

@@ -16,7 +16,7 @@ func TestTheLibraryRefusesBadInput(t *testing.T) {
 	clean, limits := r.traces(), loader.New(loader.Options{StateDir: r.nettb.StateDir})
 	limit := policy.Limit{Rules: []policy.Rule{{Name: "web", Match: policy.Match{Proto: []policy.Proto{6}}}}}
 	require.NoError(t, limit.Set("rate", "1mbit"))
-	plan, err := limit.Plan(policy.Site{})
+	resolved, err := limit.Resolve(policy.Queueing{})
 	require.NoError(t, err)
 	addPod := func(name string, wanted map[policy.Direction]policy.Limit) func() error {
 		return func() error {
@@ -30,7 +30,7 @@ func TestTheLibraryRefusesBadInput(t *testing.T) {
 			return err
 		},
 		"a config with no Rules for its plan's": func() error {
-			_, _, err := maps.Load(maps.Config{Plan: plan, Serial: 1}, nil) //nolint:staticcheck // deprecated, and still released
+			_, _, err := maps.Load(maps.Config{Resolved: resolved, Serial: 1}, nil) //nolint:staticcheck // deprecated, and still released
 			return err
 		},
 		"a pod with no namespace in its name":      addPod("web", map[policy.Direction]policy.Limit{policy.Egress: limit}),

@@ -14,8 +14,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
-	"github.com/nettb/nettb/internal/labtest"
-	"github.com/nettb/nettb/internal/serve/servetest"
+	"github.com/nettb/nettb/internal/lab/labtest"
+	"github.com/nettb/nettb/internal/lab/servetest"
 )
 
 const nobody = 65534

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/nettb/nettb/internal/lab"
-	"github.com/nettb/nettb/internal/labtest"
+	"github.com/nettb/nettb/internal/lab/labtest"
 )
 
 // plans is a limit with subscribers, of which one has the receiver's IPv4 address and one its IPv6.

@@ -12,9 +12,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/nettb/nettb/internal/exporter/exportertest"
-	"github.com/nettb/nettb/internal/labtest"
-	"github.com/nettb/nettb/internal/serve/servetest"
+	"github.com/nettb/nettb/internal/lab/labtest"
+	"github.com/nettb/nettb/internal/lab/metricstest"
+	"github.com/nettb/nettb/internal/lab/servetest"
 )
 
 // swapFile hides a record or a pin behind what replace puts at its path, until restore is called.
@@ -64,7 +64,7 @@ func (r *rig) assertEgressIsShown(run func(line string) labtest.Result, metrics 
 	}
 	assert.Contains(t, run("export").Stdout, "rate: 10mbit")
 
-	page, err := exportertest.Get(r.nettb.Namespace, "http://"+metrics+"/metrics")
+	page, err := metricstest.Get(r.nettb.Namespace, "http://"+metrics+"/metrics")
 	require.NoError(t, err)
 	assert.Contains(t, page, `nettb_counters_readable{direction="egress",target="eth0"} 1`)
 	assert.Regexp(t, `nettb_counters_readable\{direction="ingress",[^}]*\} 0`, page)

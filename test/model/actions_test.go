@@ -13,8 +13,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/nettb/nettb/internal/lab"
-	"github.com/nettb/nettb/internal/labtest"
-	"github.com/nettb/nettb/internal/serve/servetest"
+	"github.com/nettb/nettb/internal/lab/labtest"
+	"github.com/nettb/nettb/internal/lab/servetest"
 	"github.com/nettb/nettb/policy"
 )
 
@@ -115,7 +115,7 @@ func (d dice) saveConfig() action {
 	for _, target := range []string{"e*", "e0", "e1"} {
 		for _, direction := range directions {
 			e := entry{target, direction, d.settings(policy.LimitKeys())}
-			if d.IntN(2) == 0 && newModel(policy.Site{Waiter: policy.HTB}).enter(place{"e0", direction}, e) == nil {
+			if d.IntN(2) == 0 && newModel(policy.Queueing{Qdisc: policy.HTB}).enter(place{"e0", direction}, e) == nil {
 				entries = append(entries, e)
 			}
 		}
@@ -360,13 +360,13 @@ func (d dice) endRun() action {
 }
 
 // actions chooses a sequence in which most commands are valid.
-func (d dice) actions(site policy.Site, length int) (chosen []action) {
+func (d dice) actions(queueing policy.Queueing, length int) (chosen []action) {
 	kinds := slices.Concat(
 		slices.Repeat([]func() action{d.set}, 14),
 		slices.Repeat([]func() action{d.wait, d.enterUsage}, 3),
 		slices.Repeat([]func() action{d.clear, d.saveConfig, d.apply, d.editSubscribers, d.setSubscriber}, 2),
 		[]func() action{d.serve, d.stopService, d.reboot, d.recreate, d.run, d.endRun})
-	for m := newModel(site); len(chosen) < length; m.settle() {
+	for m := newModel(queueing); len(chosen) < length; m.settle() {
 		kind := pick(d, kinds...)
 		for range 10 {
 			if a := kind(); (a.skips == nil || !a.skips(m)) && (m.attempt(a.change) == nil || d.IntN(30) == 0) {

@@ -13,8 +13,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/nettb/nettb/internal/config"
+	"github.com/nettb/nettb/internal/engine/state"
 	"github.com/nettb/nettb/internal/lab"
-	"github.com/nettb/nettb/internal/state"
 	"github.com/nettb/nettb/loader"
 	"github.com/nettb/nettb/policy"
 )

@@ -9,7 +9,6 @@ import (
 	"path"
 	"slices"
 
-	"github.com/nettb/nettb/internal/both"
 	"github.com/nettb/nettb/policy"
 )
 
@@ -81,7 +80,7 @@ type triedPlans struct {
 
 // model is what the user has asked for.
 type model struct {
-	site   policy.Site
+	queueing   policy.Queueing
 	limits map[place]timeline
 	// trialEnds has the hours that are left of each place's own trial.
 	trialEnds map[place]int
@@ -93,9 +92,9 @@ type model struct {
 	tried        map[string]triedPlans
 }
 
-func newModel(site policy.Site) *model {
+func newModel(queueing policy.Queueing) *model {
 	return &model{
-		site: site, limits: map[place]timeline{}, trialEnds: map[place]int{},
+		queueing: queueing, limits: map[place]timeline{}, trialEnds: map[place]int{},
 		files: map[string]plan{"a.csv": {tight, "north"}, "b.csv": {open, "north east"}}, plans: map[string]plan{}, tried: map[string]triedPlans{},
 	}
 }
@@ -115,7 +114,7 @@ func (m *model) now(at place) *asked   { return m.limits[at][0] }
 func (m *model) stays(at place) *asked { return m.limits[at][hours-1] }
 
 func (m *model) check(limit policy.Limit, direction policy.Direction) error {
-	_, err := limit.Plan(m.site)
+	_, err := limit.Resolve(m.queueing)
 	return cmp.Or(limit.Validate(direction), err)
 }
 
@@ -137,14 +136,14 @@ func (m *model) couple(at place, before timeline) error {
 	for hour, own := range slices.Backward(other[:]) {
 		was, is := before[hour].limit(), m.limits[at][hour].limit()
 		if own == nil || own.follows {
-			own, was = &asked{Limit: both.Follower(is), fromFile: cmp.Or(m.limits[at][hour], new(asked)).fromFile, follows: true}, policy.Limit{}
+			own, was = &asked{Limit: policy.Follower(is), fromFile: cmp.Or(m.limits[at][hour], new(asked)).fromFile, follows: true}, policy.Limit{}
 		}
 		next := *own
 		next.Limit = own.Clone()
-		if err := both.FollowQuotas(&next.Limit, was, is); err != nil {
+		if err := policy.FollowQuotas(&next.Limit, was, is); err != nil {
 			return err
 		}
-		if other[hour] = &next; next.follows && !both.HasQuota(next.Limit) && (hour == hours-1 || other[hour+1] == nil) {
+		if other[hour] = &next; next.follows && !policy.HasQuotaBoth(next.Limit) && (hour == hours-1 || other[hour+1] == nil) {
 			other[hour] = nil
 		} else if err := m.check(next.Limit, at.opposite().direction); err != nil {
 			return err
@@ -242,7 +241,7 @@ func (m *model) clearRule(at place, name string) error {
 
 // sharesQuota reports whether an interface's two limits are tied by a quota for both, now or later.
 func (m *model) sharesQuota(name string) bool {
-	return slices.ContainsFunc(new(m.limits[place{name, policy.Egress}])[:], func(a *asked) bool { return both.HasQuota(a.limit()) })
+	return slices.ContainsFunc(new(m.limits[place{name, policy.Egress}])[:], func(a *asked) bool { return policy.HasQuotaBoth(a.limit()) })
 }
 
 func (m *model) clear(places ...place) {

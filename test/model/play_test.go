@@ -12,7 +12,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/nettb/nettb/internal/labtest"
+	"github.com/nettb/nettb/internal/lab/labtest"
 	"github.com/nettb/nettb/policy"
 )
 
@@ -25,20 +25,20 @@ const (
 // TestCombinations plays a few fixed seeds. NETTB_MODEL_SEED names one other, and NETTB_MODEL_TIME,
 // such as 20m, plays new ones for that long.
 func TestCombinations(t *testing.T) {
-	site := policy.Site{Waiter: policy.HTB}
+	queueing := policy.Queueing{Qdisc: policy.HTB}
 	if labtest.HasFQ(t) {
-		site.Waiter = policy.FQ
+		queueing.Qdisc = policy.FQ
 	}
 	if text := os.Getenv("NETTB_MODEL_SEED"); text != "" {
 		seed, err := strconv.ParseUint(text, 10, 64)
 		require.NoError(t, err)
-		playSeed(t, site, seed)
+		playSeed(t, queueing, seed)
 		return
 	}
 	if text := os.Getenv("NETTB_MODEL_TIME"); text != "" {
 		span, err := time.ParseDuration(text)
 		require.NoError(t, err)
-		playNewSeeds(t, site, time.Now().Add(span))
+		playNewSeeds(t, queueing, time.Now().Add(span))
 		return
 	}
 	seeds := uint64(usualSeeds)
@@ -48,28 +48,28 @@ func TestCombinations(t *testing.T) {
 	for seed := range seeds {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
-			playSeed(t, site, seed)
+			playSeed(t, queueing, seed)
 		})
 	}
 }
 
 // playNewSeeds plays two at a time, as much of a sequence's time goes in waiting.
-func playNewSeeds(t *testing.T, site policy.Site, end time.Time) {
+func playNewSeeds(t *testing.T, queueing policy.Queueing, end time.Time) {
 	for player := range 2 {
 		t.Run(fmt.Sprint("player ", player), func(t *testing.T) {
 			t.Parallel()
 			played := 0
 			for ; time.Now().Before(end) && !t.Failed(); played++ {
-				playSeed(t, site, rand.Uint64N(1e9))
+				playSeed(t, queueing, rand.Uint64N(1e9))
 			}
 			t.Logf("played %d sequences of %d actions", played, sequenceLength)
 		})
 	}
 }
 
-func playSeed(t *testing.T, site policy.Site, seed uint64) {
-	actions := dice{rand.New(rand.NewPCG(seed, 0))}.actions(site, sequenceLength)
-	played, fault := play(t, site, actions)
+func playSeed(t *testing.T, queueing policy.Queueing, seed uint64) {
+	actions := dice{rand.New(rand.NewPCG(seed, 0))}.actions(queueing, sequenceLength)
+	played, fault := play(t, queueing, actions)
 	if fault == nil {
 		return
 	}
@@ -77,7 +77,7 @@ func playSeed(t *testing.T, site policy.Site, seed uint64) {
 	deadline := time.Now().Add(shrinkTime)
 	for size := len(played) / 2; size > 0; size /= 2 {
 		for from := 0; from+size < len(played) && time.Now().Before(deadline); {
-			if fewer, again := play(t, site, slices.Delete(slices.Clone(played), from, from+size)); again != nil {
+			if fewer, again := play(t, queueing, slices.Delete(slices.Clone(played), from, from+size)); again != nil {
 				played, fault = fewer, again
 			} else {
 				from += size
@@ -88,9 +88,9 @@ func playSeed(t *testing.T, site policy.Site, seed uint64) {
 }
 
 // play takes a new world through the actions, and returns those up to the first fault.
-func play(t *testing.T, site policy.Site, actions []action) (played []action, fault error) {
+func play(t *testing.T, queueing policy.Queueing, actions []action) (played []action, fault error) {
 	t.Run("world", func(t *testing.T) {
-		w := newWorld(t, site)
+		w := newWorld(t, queueing)
 		for _, a := range actions {
 			if a.skips != nil && a.skips(w.model) {
 				continue

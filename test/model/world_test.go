@@ -18,10 +18,10 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
+	"github.com/nettb/nettb/internal/engine/state"
 	"github.com/nettb/nettb/internal/lab"
-	"github.com/nettb/nettb/internal/labtest"
-	"github.com/nettb/nettb/internal/serve/servetest"
-	"github.com/nettb/nettb/internal/state"
+	"github.com/nettb/nettb/internal/lab/labtest"
+	"github.com/nettb/nettb/internal/lab/servetest"
 	"github.com/nettb/nettb/loader"
 	"github.com/nettb/nettb/policy"
 )
@@ -84,8 +84,8 @@ type world struct {
 	runOutput io.Reader
 }
 
-func newWorld(t *testing.T, site policy.Site) *world {
-	w := &world{model: newModel(site), t: t, dir: t.TempDir(), blank: newMachine(t), nextPort: 2000, counts: map[meter]count{}, today: time.Now().Day()}
+func newWorld(t *testing.T, queueing policy.Queueing) *world {
+	w := &world{model: newModel(queueing), t: t, dir: t.TempDir(), blank: newMachine(t), nextPort: 2000, counts: map[meter]count{}, today: time.Now().Day()}
 	w.boot(labtest.DataDir(t))
 	w.saveFiles()
 	return w

@@ -13,10 +13,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/nettb/nettb/internal/exporter/exportertest"
 	"github.com/nettb/nettb/internal/lab"
-	"github.com/nettb/nettb/internal/labtest"
-	"github.com/nettb/nettb/internal/serve/servetest"
+	"github.com/nettb/nettb/internal/lab/labtest"
+	"github.com/nettb/nettb/internal/lab/metricstest"
+	"github.com/nettb/nettb/internal/lab/servetest"
 )
 
 // emptyScene is a silent pair, with nettb at its sender and no limit yet.
@@ -104,7 +104,7 @@ func TestEveryReleasedMetricStays(t *testing.T) {
 	applyReleased(t, s.Nettb, "{target: eth0, rate: 1mbit, flow-rate: 100pps, observe: true, rules: [{name: web, proto: tcp}]}")
 	samples := func(nettb *labtest.Runner, address string) []string {
 		servetest.Serve(t, nettb, "--listen", address)
-		page, err := exportertest.Get(nettb.Namespace, "http://"+address+"/metrics")
+		page, err := metricstest.Get(nettb.Namespace, "http://"+address+"/metrics")
 		require.NoError(t, err)
 		return regexp.MustCompile(`(?m)^(nettb_|# TYPE ).*`).FindAllString(page, -1)
 	}

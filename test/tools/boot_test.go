@@ -14,8 +14,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/nettb/nettb/internal/labtest"
-	"github.com/nettb/nettb/internal/serve/servetest"
+	"github.com/nettb/nettb/internal/lab/labtest"
+	"github.com/nettb/nettb/internal/lab/servetest"
 )
 
 func writeUnits(t *testing.T, dir string, units map[string]string) {

@@ -14,10 +14,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/nettb/nettb/internal/exporter/exportertest"
 	"github.com/nettb/nettb/internal/lab"
-	"github.com/nettb/nettb/internal/labtest"
-	"github.com/nettb/nettb/internal/serve/servetest"
+	"github.com/nettb/nettb/internal/lab/labtest"
+	"github.com/nettb/nettb/internal/lab/metricstest"
+	"github.com/nettb/nettb/internal/lab/servetest"
 )
 
 func runPromtool(t *testing.T, input string, args ...string) {
@@ -46,7 +46,7 @@ func TestPrometheusScrapesServe(t *testing.T) {
 		_, err := lab.UDP{Count: count}.Send(t.Context(), n.Sender, netip.AddrPortFrom(n.Receiver.IPv4, port))
 		require.NoError(t, err)
 	}
-	page, err := exportertest.Get(n.Sender.Namespace, "http://127.0.0.1:9847/metrics")
+	page, err := metricstest.Get(n.Sender.Namespace, "http://127.0.0.1:9847/metrics")
 	require.NoError(t, err)
 	runPromtool(t, page, "check", "metrics")
 	alerts, err := os.ReadFile("../../packaging/alerts.yaml")
@@ -64,7 +64,7 @@ func TestPrometheusScrapesServe(t *testing.T) {
 	servetest.Launch(t, nettb, exec.Command("prometheus", "--config.file", config, "--storage.tsdb.path", dir, "--web.listen-address", "127.0.0.1:9090"))
 	query := url.QueryEscape(`sum(nettb_bytes_total{target="eth0", direction="egress", verdict="passed"})`)
 	servetest.Await(t, "Prometheus to have every byte once", func() bool {
-		answer, _ := exportertest.Get(n.Sender.Namespace, "http://127.0.0.1:9090/api/v1/query?query="+query)
+		answer, _ := metricstest.Get(n.Sender.Namespace, "http://127.0.0.1:9090/api/v1/query?query="+query)
 		return strings.Contains(answer, `,"12000"]`)
 	})
 }

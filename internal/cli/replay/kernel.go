@@ -1,0 +1,96 @@
+package replay
+
+import (
+	"cmp"
+	"errors"
+	"os"
+	"time"
+
+	"github.com/nettb/nettb/maps"
+	"github.com/nettb/nettb/policy"
+)
+
+const defaultMaxFlows = 65536
+
+// kernel is the real program, loaded once for frames with an Ethernet header and, if the capture
+// has any, once more for those without. The two share their buckets and counters.
+type kernel struct {
+	config       maps.Config
+	ethernet, ip *maps.Simulator
+	subscribers  subscribers
+}
+
+func loadKernel(options Options) (*kernel, error) {
+	resolved := options.Resolved
+	resolved.Observe = false
+	// The rules are older than the serial, so that a second load keeps their counters.
+	k := &kernel{config: maps.Config{Resolved: resolved, Serial: 1, MaxFlows: cmp.Or(options.MaxFlows, defaultMaxFlows), Exact: true}}
+	for i := range resolved.Rules {
+		k.config.Rules = append(k.config.Rules, maps.RuleConfig{Slot: uint32(i + 1)})
+	}
+	var err error
+	if k.subscribers.Side = resolved.Subscribers.SideAt(options.Direction); !resolved.Subscribers.IsZero() {
+		err = k.subscribers.load(resolved.Subscribers.File)
+	}
+	if k.config.Subscribers = k.subscribers.SubscriberConfig; err == nil {
+		k.ethernet, err = maps.NewSimulator(k.config, nil)
+	}
+	if errors.Is(err, os.ErrPermission) && !errors.As(err, new(*policy.InvalidError)) {
+		err = errors.New("replay runs the kernel program, which needs CAP_BPF, CAP_PERFMON and CAP_NET_ADMIN; run as root, for example with sudo")
+	}
+	if err != nil {
+		return nil, errors.Join(err, k.subscribers.close())
+	}
+	k.config.Ledger = k.ethernet.Ledger
+	return k, nil
+}
+
+// start gives the quotas their first window, which for the calendar goes by the capture's own date.
+func (k *kernel) start(firstPacket time.Time) error {
+	if k.config.Ledger == nil {
+		return nil
+	}
+	now := maps.SimulatedMoment(origin, firstPacket.Local())
+	return errors.Join(k.config.Ledger.StartQuotas(k.config, now), k.subscribers.fill(now))
+}
+
+func (k *kernel) offer(packet maps.Packet, hasEthernet bool) (verdict maps.Verdict, err error) {
+	if hasEthernet {
+		return k.ethernet.Offer(packet)
+	}
+	if k.ip == nil {
+		config := k.config
+		config.NoEthernet = true
+		if k.ip, err = maps.NewSimulator(config, k.ethernet.Set); err != nil {
+			return verdict, err
+		}
+	}
+	return k.ip.Offer(packet)
+}
+
+// read fills in the report's counters, and returns how many flows the table has lost.
+func (k *kernel) read(report *Report) (evicted int, err error) {
+	total, err := k.ethernet.Total()
+	if err != nil {
+		return 0, err
+	}
+	report.Counters, report.Rules = total.Counters, []RuleReport{}
+	for i, rule := range k.config.Resolved.Rules {
+		totals, err := k.ethernet.Rule(k.config.Rules[i].Slot)
+		if err != nil {
+			return 0, err
+		}
+		report.Rules = append(report.Rules, RuleReport{rule.Name, totals.Counters})
+	}
+	if report.Flows, err = k.ethernet.Flows(k.config); err == nil {
+		err = k.subscribers.read(report)
+	}
+	return int(total.FlowsCreated) - len(report.Flows), err
+}
+
+func (k *kernel) close() error {
+	if k.ip != nil {
+		return errors.Join(k.ip.Close(), k.ethernet.Close(), k.subscribers.close())
+	}
+	return errors.Join(k.ethernet.Close(), k.subscribers.close())
+}

@@ -1,0 +1,83 @@
+package replay
+
+import (
+	"net/netip"
+
+	"github.com/nettb/nettb/internal/subscriber"
+	"github.com/nettb/nettb/internal/usage"
+	"github.com/nettb/nettb/maps"
+)
+
+// SubscriberReport is what became of one subscriber's packets.
+type SubscriberReport struct {
+	Name string `json:"name"`
+	maps.Counters
+}
+
+// subscribers are those of a replay. Each has the row after its index.
+type subscribers struct {
+	maps.SubscriberConfig
+	all   []subscriber.Subscriber
+	start maps.Date
+}
+
+// load reads a file, and makes a table with room for it.
+func (s *subscribers) load(path string) error {
+	file, err := subscriber.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	s.all = file.Subscribers
+	if s.Table, err = maps.NewSubscriberTable(); err != nil {
+		return err
+	}
+	return s.Table.Grow(maps.Row(len(s.all)), 2*len(s.all))
+}
+
+// fill waits for the first packet, whose time starts the quotas.
+func (s *subscribers) fill(now maps.Moment) error {
+	if s.Table == nil {
+		return nil
+	}
+	s.start = maps.Date{Moment: now, Calendar: usage.NewCalendar(now.Wall)}
+	placed := make([]maps.Placed, len(s.all))
+	for i := range s.all {
+		placed[i] = maps.Placed{Row: maps.Row(i + 1), Subscriber: &s.all[i]}
+	}
+	return s.Table.Put(placed, nil, s.start)
+}
+
+// read reports the subscribers that had any traffic, and names those of the report's flows.
+func (s *subscribers) read(report *Report) error {
+	if s.Table == nil {
+		return nil
+	}
+	end := s.start
+	end.Moment = maps.SimulatedMoment(origin+report.Duration, s.start.Wall.Add(report.Duration))
+	for i := range s.all {
+		account, err := s.Table.Account(maps.Row(i+1), end)
+		if err != nil {
+			return err
+		} else if counters := account.CountersAt(s.Side); counters != (maps.Counters{}) {
+			report.Subscribers = append(report.Subscribers, SubscriberReport{s.all[i].Name, counters})
+		}
+	}
+	addresses := make([]netip.Addr, len(report.Flows))
+	for i := range report.Flows {
+		addresses[i] = report.Flows[i].At(s.Side)
+	}
+	rows, err := s.Table.OwnersOf(addresses)
+	for i, address := range addresses {
+		if row := rows[address]; row != 0 {
+			report.Flows[i].Subscriber = &maps.FlowSubscriber{Name: s.all[row-1].Name, Rate: s.all[row-1].At(s.Side).Rate}
+		}
+	}
+	return err
+}
+
+func (s *subscribers) close() error {
+	if s.Table == nil {
+		return nil
+	}
+	return s.Table.Close()
+}

@@ -1,0 +1,123 @@
+// Package run limits the traffic of one command and its children.
+//
+// The command gets a cgroup of its own, and a rule for it in a temporary limit on each interface that
+// it uses. Commands share that limit, as an interface has only one queue to wait in.
+package run
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/nettb/nettb/internal/engine/enforce"
+	"github.com/nettb/nettb/internal/engine/state"
+	"github.com/nettb/nettb/internal/kernel/cgroup"
+	"github.com/nettb/nettb/loader"
+	"github.com/nettb/nettb/policy"
+)
+
+// Options say how a command is limited.
+type Options struct {
+	Loader *loader.Loader
+	// Interfaces are the only ones on which it is limited. With none, that is all but the loopback.
+	Interfaces []policy.Target
+	// Rates hold on each interface. A direction that has none is left alone.
+	Rates map[policy.Direction]policy.Rate
+	// Note is told where the limit is not as asked, before the command starts and while it runs.
+	Note func(string)
+}
+
+// Run runs a command under its limits, and removes them. If the command has run, it returns how that
+// ended, and an error is about what was left behind.
+func Run(ctx context.Context, command Command, options Options) (ended *os.ProcessState, err error) {
+	caller, err := findCaller()
+	if err != nil {
+		return nil, err
+	}
+	signals := catchSignals()
+	defer signal.Stop(signals)
+
+	k, end, err := newKeeper(ctx, options)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, end()) }()
+	var keeping sync.WaitGroup
+	defer keeping.Wait()
+	// A signal may end the caller's context, and the command may outlive that signal.
+	running, stop := context.WithCancel(context.WithoutCancel(ctx))
+	defer stop()
+	links, err := watchLinks(running)
+	if err != nil {
+		return nil, err
+	}
+	if err := k.start(ctx); err != nil {
+		return nil, err
+	}
+	if len(signals) > 0 {
+		return nil, fmt.Errorf("%s before the command started", <-signals)
+	}
+	return command.supervise(caller, k.homes[0].group.folder, signals, func(pid int) {
+		k.family.command = pid
+		keeping.Go(func() { k.keep(running, links) })
+	})
+}
+
+// newKeeper makes the command's first home. Its end removes all that the keeper has made.
+func newKeeper(ctx context.Context, options Options) (k *keeper, end func() error, err error) {
+	if err := cmp.Or(enforce.NeedAdmin(), enforce.NeedLoading()); err != nil {
+		return nil, nil, err
+	}
+	if _, err := cgroup.Root(); err != nil {
+		return nil, nil, errors.New("nettb run needs cgroup v2, which is not mounted here; " +
+			"`ip netns exec` hides it, and `nsenter --net=/run/netns/NAME` does not")
+	}
+	parent, err := cgroupOf(os.Getpid())
+	if err != nil {
+		return nil, nil, err
+	}
+	k = &keeper{Options: options, dir: state.Dir(options.Loader.StateDir()), interfaces: map[int]string{}, said: map[string]bool{}}
+	if k.family, err = newFamily(); err != nil {
+		k.say("a process that moves to another cgroup is not limited there: " + err.Error())
+	}
+	// Only one rule of a limit applies to a packet, so a run inside another needs a second limit.
+	var endLimits func() error
+	if k.limits, endLimits, err = options.Loader.Temporary(fmt.Sprint("run ", strings.Count(parent, namePrefix))); err != nil {
+		return nil, nil, err
+	}
+	if k.bell, err = newBell(); err != nil {
+		return nil, nil, errors.Join(err, endLimits())
+	}
+	if _, err = k.build(ctx, parent); err != nil {
+		return nil, nil, errors.Join(err, endLimits(), k.bell.close())
+	}
+	return k, func() error {
+		if k.hasCompany() {
+			// An interface may be gone by now. A rule that stays goes with the next change.
+			_, _ = k.limits.Apply(context.Background(), k.requests(k.leave), loader.ApplyOptions{KeepGoing: true})
+		}
+		err := errors.Join(endLimits(), k.bell.close())
+		for _, h := range k.homes {
+			err = errors.Join(err, h.close())
+		}
+		if k.spare != nil {
+			err = errors.Join(err, k.spare.close())
+		}
+		return err
+	}, nil
+}
+
+// hasCompany reports whether another command is running under a limit.
+func (k *keeper) hasCompany() bool {
+	names, _ := shelfOf(k.dir).IDs()
+	return slices.ContainsFunc(names, func(name string) bool {
+		return k.dir.IsHeld(name) && !slices.ContainsFunc(k.homes, func(h *home) bool { return path.Base(h.path) == name })
+	})
+}

@@ -1,0 +1,166 @@
+// Package top shows limits and their flows as they change: on a terminal's screen, or as snapshots.
+package top
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strconv"
+	"time"
+
+	"github.com/nettb/nettb/internal/cli/display"
+	"github.com/nettb/nettb/internal/cli/flows"
+	"github.com/nettb/nettb/loader"
+	"github.com/nettb/nettb/maps"
+	"github.com/nettb/nettb/policy"
+)
+
+const (
+	// A flow leaves the list, and a bucket is no longer said to hold it, after so long.
+	seenWithin, heldWithin = 10 * time.Second, 2 * time.Second
+	historyLength          = 60
+)
+
+// Options say what is shown, and how often.
+type Options struct {
+	Loader *loader.Loader
+	// Targets is empty for all limits.
+	Targets  []policy.Target
+	Interval time.Duration
+	Filter   flows.Filter
+	Grouping flows.Grouping
+	Order    flows.Order
+	// Flows bounds the number of flows; 0 is all.
+	Flows int
+	Color display.Color
+}
+
+// snapshot is the limits and flows at one time.
+type snapshot struct {
+	at     time.Time
+	meters []meter // each target, followed by its rules
+	rows   []flows.Row
+	usage  []loader.Usage
+}
+
+// meter is the traffic of a target or, if it has a rule's name, of that rule.
+type meter struct {
+	target    string
+	direction policy.Direction
+	rule      string
+	state     loader.State
+	reason    string
+
+	buckets policy.ResolvedBuckets
+	exempt  bool
+	// ceiling is the shared rate that bounds it: its own, or else its target's.
+	ceiling policy.Rate
+
+	counters   maps.Counters
+	pace       flows.Pace
+	queueDelay time.Duration
+	history    []flows.Pace // oldest first
+}
+
+type meterKey struct{ limit, rule string }
+
+// monitor takes snapshots, each with the rates since the one before.
+type monitor struct {
+	targets []policy.Target
+	filter  flows.Filter
+	sampler flows.Sampler
+
+	at     time.Time
+	meters map[meterKey]meter
+}
+
+func newMonitor(options Options) *monitor {
+	return &monitor{targets: options.Targets, filter: options.Filter, sampler: flows.Sampler{
+		Loader: options.Loader, SeenWithin: options.Interval + seenWithin, HeldWithin: options.Interval + heldWithin,
+	}}
+}
+
+func (m *monitor) snapshot(ctx context.Context) (snapshot, error) {
+	limits, err := m.sampler.Loader.Status(ctx, m.targets...)
+	if err != nil {
+		return snapshot{}, err
+	}
+	rows := flows.Keep(m.sampler.Sample(limits), m.filter.Matches)
+	taken, byKey := snapshot{at: time.Now(), rows: rows}, map[meterKey]meter{}
+	for _, limit := range limits {
+		taken.usage, limit.Resolved = append(taken.usage, limit.Usage...), limit.ResolvedNow()
+		stats, err := m.sampler.Loader.Stats(limit)
+		if err = cmp.Or(err, m.sampler.Failures[limit.ID]); err != nil && !errors.Is(err, loader.ErrNoCounters) {
+			limit.State, limit.Reason = loader.Broken, err.Error()
+		}
+		first := len(taken.meters)
+		for _, each := range metersOf(limit, stats) {
+			key := meterKey{limit.ID, each.rule}
+			if before, known := m.meters[key]; known {
+				each.follow(before, taken.at.Sub(m.at))
+			}
+			byKey[key], taken.meters = each, append(taken.meters, each)
+		}
+		if key := (meterKey{limit.ID, otherTraffic}); limit.Resolved.IsDivided() && err == nil {
+			byKey[key] = meterOfOthers(limit.Resolved, taken.meters[first:], m.meters[key])
+			taken.meters = append(taken.meters, byKey[key])
+		}
+	}
+	m.at, m.meters = taken.at, byKey
+	return taken, nil
+}
+
+func metersOf(limit loader.Status, stats loader.Stats) []meter {
+	target := meter{
+		target: limit.Target.String(), direction: limit.Direction, state: limit.State, reason: limit.Reason,
+		buckets: limit.Resolved.ResolvedBuckets, ceiling: limit.Resolved.Shared.Rate, counters: stats.Counters, queueDelay: stats.QueueDelay,
+	}
+	meters := []meter{target}
+	for i, rule := range limit.Resolved.Rules {
+		if i >= len(stats.Rules) || stats.Rules[i].Name != rule.Name {
+			break // the limit has changed since it was listed
+		}
+		each := meter{
+			target: target.target, direction: target.direction, rule: rule.Name, state: limit.Rules[i].State, reason: limit.Rules[i].Reason,
+			buckets: rule.ResolvedBuckets, exempt: rule.Exempt, ceiling: rule.Shared.Rate,
+			counters: stats.Rules[i].Counters, queueDelay: stats.Rules[i].QueueDelay,
+		}
+		if each.ceiling.IsZero() && !rule.Exempt {
+			each.ceiling = target.ceiling
+		}
+		meters = append(meters, each)
+	}
+	return meters
+}
+
+func (m *meter) follow(before meter, elapsed time.Duration) {
+	m.record(before, flows.PaceBetween(&before.counters, &m.counters, elapsed))
+}
+
+func (m *meter) record(before meter, pace flows.Pace) {
+	m.pace = pace
+	m.history = before.history[max(0, len(before.history)+1-historyLength):]
+	m.history = append(m.history, m.pace)
+}
+
+// limitText says what bounds the meter, with rates as the given function prints them.
+func (m *meter) limitText(rate func(policy.Rate) string) string {
+	switch {
+	case m.exempt:
+		return "exempt"
+	case !m.guarantee().IsZero() && m.buckets.Shared.IsOn():
+		return rate(m.guarantee()) + "–" + rate(m.buckets.Shared.Rate)
+	case !m.guarantee().IsZero():
+		return "≥" + rate(m.guarantee())
+	case m.buckets.Shared.IsOn():
+		return rate(m.buckets.Shared.Rate)
+	case m.buckets.Flow.IsOn():
+		return rate(m.buckets.Flow.Rate) + "/" + policy.Per{Key: m.buckets.Per.Key, Bits4: 32, Bits6: 128}.String()
+	case m.rule != "" && m.buckets.Share.Priority == policy.Normal:
+		return "weight " + strconv.Itoa(int(m.buckets.Share.Weight))
+	case m.rule != "" && !m.buckets.Share.IsZero():
+		return m.buckets.Share.Priority.String()
+	default:
+		return "-"
+	}
+}

@@ -1,0 +1,254 @@
+package part
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/nettb/nettb/internal/engine/record"
+	"github.com/nettb/nettb/internal/ledger"
+	"github.com/nettb/nettb/internal/roster"
+	"github.com/nettb/nettb/internal/subscriber"
+	"github.com/nettb/nettb/maps"
+	"github.com/nettb/nettb/policy"
+)
+
+// The most names that a roster may have and still be saved by every command that writes.
+const fewNames = 5000
+
+// subscribers is the roster of the limit's file. All limits that name the file share it, and
+// SaveUsage lets go of one that none names.
+type subscribers struct{ idle }
+
+// RosterOf returns a revision's roster, if it has one. The revision may be nil.
+func RosterOf(store record.Store, rev *record.Revision) (_ roster.Roster, hasOne bool) {
+	return roster.Of(store, fileInUse(rev)), fileInUse(rev) != ""
+}
+
+func fileInUse(rev *record.Revision) string {
+	if rev == nil || rev.IsPending() {
+		return ""
+	}
+	return rev.Limit.Subscribers.File
+}
+
+// Plan reads the file only if it is asked to or must, as that undoes the changes made by hand.
+func (subscribers) Plan(c *Change) (err error) {
+	asked := c.Next.Limit.Subscribers
+	if c.Load = nil; asked.File == "" {
+		return nil
+	}
+	c.Next.Subscribers.Side = asked.SideAt(c.Direction)
+	kept := roster.Of(c.Locator.Store, asked.File)
+	summary, err := kept.Summary()
+	isWhole := err == nil && (summary.State == maps.TableReady || summary.State == maps.TableEditing)
+	isPutBack := err == nil && !isTrial(c.Next) && kept.IsOnTrial()
+	if !c.Next.Rereads && (c.Next.IsPending() || isWhole || isPutBack) {
+		if !c.Next.IsPending() {
+			warnOfNewSites(c)
+		}
+		return nil
+	}
+	load, err := c.Loads.Read(c.Locator.Store, asked.File)
+	if err != nil {
+		return err
+	}
+	c.Warnings = slices.Concat(c.Warnings, load.Warnings, siteWarnings(c.Next.Limit, c.Next.Subscribers.Side, load.Subscribers))
+	if !c.Next.IsPending() {
+		c.Load, c.ContentDiffers = load, load.IsNeeded || isPutBack
+	}
+	return nil
+}
+
+// warnOfNewSites holds a change of sites or their rates against the roster, where the file is not read.
+// A roster that cannot be read gives no warning: Examine reports it, and the change may be its repair.
+func warnOfNewSites(c *Change) {
+	limit, before := c.Next.Limit, policy.Limit{}
+	if c.Previous != nil {
+		before = c.Previous.Limit
+	}
+	isNew := func(rule policy.Rule) bool {
+		return len(rule.Site) > 0 && !slices.ContainsFunc(before.Rules, rule.Equal)
+	}
+	if limit.Shared.Rate == before.Shared.Rate && !slices.ContainsFunc(limit.Rules, isNew) {
+		return
+	}
+	members, err := roster.Of(c.Locator.Store, limit.Subscribers.File).Members()
+	if err != nil {
+		return
+	}
+	all := make([]subscriber.Subscriber, len(members))
+	for i, member := range members {
+		all[i] = member.Subscriber
+	}
+	c.Warnings = append(c.Warnings, siteWarnings(limit, c.Next.Subscribers.Side, all)...)
+}
+
+// siteWarnings name the sites that have no subscribers, and the rates that cannot cover their minimums.
+func siteWarnings(limit policy.Limit, side policy.SubscriberSide, all []subscriber.Subscriber) (warnings []string) {
+	minimums, total := map[policy.SiteName]uint64{}, uint64(0)
+	for i := range all {
+		minimum := all[i].At(side).MinRate.PerSecond
+		minimums[policy.SiteName(all[i].Site)] += minimum
+		total += minimum
+	}
+	check := func(owner string, rate policy.Rate, sum uint64) {
+		if !rate.IsZero() && !rate.Packets && sum > rate.PerSecond {
+			warnings = append(warnings, fmt.Sprintf("%sthe subscribers' minimums add up to %s, so rate %s cannot give all of them theirs at once",
+				owner, policy.Rate{PerSecond: sum}, rate))
+		}
+	}
+	check("", limit.Shared.Rate, total)
+	for _, rule := range limit.Rules {
+		var sum uint64
+		for _, site := range rule.Site {
+			if _, isKnown := minimums[site]; !isKnown {
+				warnings = append(warnings, fmt.Sprintf("rule %s: no subscriber has site %s", rule.Name, policy.Quote(site.String())))
+			}
+			sum += minimums[site]
+		}
+		check("rule "+rule.Name+": ", rule.Shared.Rate, sum)
+	}
+	return warnings
+}
+
+// openRoster gives config the table of its subscribers, if it has any. Close it with the function
+// that it returns.
+func openRoster(c *Change, config *maps.Config) (closeIt func(), err error) {
+	kept, hasOne := RosterOf(c.Locator.Store, c.Next)
+	if !hasOne {
+		return func() {}, nil
+	}
+	table, err := kept.Open()
+	if err != nil {
+		return func() {}, err
+	}
+	c.Next.Subscribers.Table, err = table.ID()
+	config.Subscribers.Table, config.Subscribers.TableID = table, c.Next.Subscribers.Table
+	return func() { _ = table.Close() }, err
+}
+
+func isTrial(rev *record.Revision) bool { return !rev.Asked().TrialEnds().IsZero() }
+
+func (subscribers) Prepare(c *Change) (err error) {
+	kept, hasOne := RosterOf(c.Locator.Store, c.Next)
+	switch {
+	case !hasOne:
+		return nil
+	case isTrial(c.Next) && c.Load != nil:
+		err = c.Load.Try(c.ID)
+	case c.Load != nil || isTrial(c.Previous) && !isTrial(c.Next) && !c.Next.Undoes:
+		err = kept.EndTrial()
+	}
+	if err != nil {
+		return err
+	}
+	if c.Load != nil {
+		err = c.Load.Apply()
+	} else {
+		err = kept.Mend()
+	}
+	if previous, hadOne := RosterOf(c.Locator.Store, c.Previous); err == nil && hadOne && previous != kept {
+		return kept.Adopt(previous)
+	}
+	return err
+}
+
+// Release puts back the plans that the limit's trial has changed, once that is over. Other limits may share them.
+func (subscribers) Release(l *Limit, keep *record.Revision) error {
+	if isTrial(keep) {
+		return nil
+	}
+	return roster.UndoTrials(l.Locator.Store, l.ID)
+}
+
+func (subscribers) Examine(l *Limit, rev *record.Revision, found *Findings) error {
+	kept, hasOne := RosterOf(l.Locator.Store, rev)
+	if !hasOne {
+		return nil
+	}
+	summary, err := kept.Summary()
+	if err != nil && !errors.Is(err, os.ErrNotExist) {
+		return fmt.Errorf("its subscribers cannot be read: %w; %s", err, retryAdvice)
+	} else if summary.Table != rev.Subscribers.Table {
+		found.Fail("the pins or the names of its subscribers are gone" + RepairAdvice)
+		return nil
+	}
+	found.Subscribers = summary
+	// A reader that finds the lock taken may be looking at a change that is under way.
+	if summary.State != maps.TableReady && (l.IsWriter || !l.Locator.Store.IsLocked()) {
+		if again, _ := kept.Summary(); again.State != maps.TableReady {
+			found.Fail("a change to its subscribers was interrupted" + RepairAdvice)
+		}
+	}
+	if reading, err := ledger.Of(l.Locator.Store).Read(nil); err == nil && reading.Table != rev.Usage.Table {
+		found.Fail("the pins of its calendar are gone" + RepairAdvice)
+	}
+	if !summary.Lost.IsZero() {
+		found.Notes = append(found.Notes, fmt.Sprintf("what subscribers used before %s is unknown, as %s was damaged or could not be read",
+			summary.Lost.Format(time.DateTime), kept.SavedFile()))
+	}
+	if summary.SaveError != 0 {
+		found.Notes = append(found.Notes, fmt.Sprintf("the subscribers' counts cannot be saved in %s: %s", kept.SavedFile(), summary.SaveError))
+	}
+	return nil
+}
+
+func (subscribers) Notes(_ *Limit, rev *record.Revision) (notes []string) {
+	if fileInUse(rev) == "" {
+		return nil
+	}
+	resolved, _ := Resolve(rev)
+	for buckets := range resolved.AllBuckets() {
+		if buckets.Shared.IsOn() && !buckets.Shared.Waits() {
+			notes = []string{"a rate that is policed cannot choose whose turn it is, so when it is full subscribers get neither minimums nor equal parts"}
+		}
+	}
+	return notes
+}
+
+// SaveLargeRosters saves those that would keep the writers waiting, and needs no lock. It reports
+// whether all is well with them; if not, a SaveUsage of all finds out more.
+func SaveLargeRosters(store record.Store) (isDone bool) {
+	rosters, err := roster.All(store)
+	return err == nil && !slices.ContainsFunc(rosters, func(kept roster.Roster) bool {
+		summary, err := kept.Summary()
+		return err != nil || summary.Names > fewNames && (summary.SaveError != 0 || kept.SaveUnlocked() != nil)
+	})
+}
+
+// saveRosters saves the subscribers' counts, and then drops the rosters that no limit names. Unless
+// it is to save all, it leaves out the large ones that stay.
+func saveRosters(store record.Store, all bool) (anyStays bool, _ error) {
+	rosters, err := roster.All(store)
+	if len(rosters) == 0 {
+		return err != nil, err
+	}
+	records, err := store.Everything()
+	isNamed, mayNameAny := map[roster.Roster]bool{}, err != nil
+	for _, rec := range records {
+		mayNameAny = mayNameAny || rec.Damage != nil
+		for _, rev := range rec.Revisions() {
+			// The target, or an undo, may come back for its subscribers, of which some may have been set by hand.
+			for stage := range rev.Stages() {
+				isNamed[roster.Of(store, stage.Limit.Subscribers.File)] = true
+			}
+		}
+	}
+	for _, kept := range rosters {
+		stays := mayNameAny || isNamed[kept]
+		summary, failure := kept.Summary()
+		if errors.Is(failure, os.ErrNotExist) {
+			failure = nil
+		} else if all || !stays || summary.Names <= fewNames {
+			failure = kept.Save()
+		}
+		if failure == nil && !stays {
+			failure = kept.Drop()
+		}
+		anyStays, err = anyStays || stays || failure != nil, errors.Join(err, failure)
+	}
+	return anyStays, err
+}

@@ -1,0 +1,170 @@
+package part
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/nettb/nettb/internal/engine/record"
+	"github.com/nettb/nettb/internal/ledger"
+	"github.com/nettb/nettb/maps"
+	"github.com/nettb/nettb/policy"
+)
+
+// meters are what a limit's quotas have used. They are in the ledger, which all limits share, and
+// go by the target's name, so they outlast the limit. SaveUsage lets go of those that none needs.
+type meters struct{ idle }
+
+// Quotas lists a revision's quotas. The revision may be nil.
+func Quotas(rev *record.Revision) []maps.Quota {
+	if rev == nil || rev.Usage.Name == "" {
+		return nil
+	}
+	// Quotas are the same at every site, so it does not matter whether this one can honour the rest.
+	resolved, _ := Resolve(rev)
+	return maps.Config{Resolved: resolved, UsageName: usageNameOf(rev)}.Quotas()
+}
+
+func usageNameOf(rev *record.Revision) maps.UsageName {
+	return maps.UsageName{Name: rev.Usage.Name, Direction: rev.Usage.Direction}
+}
+
+func (meters) Plan(c *Change) (err error) {
+	if resolved, _ := Resolve(c.Next); !resolved.HasQuota() {
+		return nil
+	}
+	if c.ID.Holder() != "" {
+		return &policy.InvalidError{Key: "quota", Err: errors.New("would outlast a temporary limit: set it on a lasting one")}
+	}
+	c.Next.Usage.Direction = c.Direction
+	c.Next.Usage.Name, err = c.chooseUsageName()
+	return err
+}
+
+// chooseUsageName names the target in a way that holds after a reboot, where there is one. Both directions
+// use one name. Interfaces of two namespaces can be called the same, so it looks at the other limits.
+func (c *Change) chooseUsageName() (string, error) {
+	for _, rev := range []*record.Revision{c.Previous, c.Locator.Store.Load(c.ID.Opposite()).Latest()} {
+		if rev != nil && rev.Usage.Name != "" {
+			return rev.Usage.Name, nil
+		}
+	}
+	name := c.Target.String()
+	own, isInterface := c.ID.Interface()
+	if !isInterface {
+		return name, nil
+	}
+	isUnique := c.Target.Kind != policy.Pid
+	records, err := c.Locator.Store.All()
+	for _, rec := range records {
+		if rev := rec.Latest(); rev != nil && rev.Usage.Name == name && !rev.IsPending() {
+			isUnique = isUnique && (&Limit{Record: rec, Pins: c.Locator.Store.PinsOf(rec.ID), Locator: c.Locator}).IsGone(rev)
+		}
+	}
+	if !isUnique {
+		name += "@" + own.Key()
+	}
+	return name, err
+}
+
+// openLedger gives config the ledger, if it has a quota. Close it with the function that it returns.
+func openLedger(c *Change, config *maps.Config) (closeIt func(), err error) {
+	if !config.NeedsLedger() {
+		return func() {}, nil
+	}
+	table, err := ledger.Of(c.Locator.Store).Open()
+	if err != nil {
+		return func() {}, err
+	}
+	config.Ledger = table
+	c.Next.Usage.Table, err = table.ID()
+	return func() { _ = table.Close() }, err
+}
+
+func (meters) Prepare(c *Change) error {
+	if quotas := Quotas(c.Next); quotas != nil {
+		return ledger.Of(c.Locator.Store).Provide(quotas, Quotas(c.Previous))
+	}
+	return nil
+}
+
+func (meters) Examine(l *Limit, rev *record.Revision, found *Findings) error {
+	quotas := Quotas(rev)
+	if quotas == nil {
+		return nil
+	}
+	keeper := ledger.Of(l.Locator.Store)
+	reading, err := keeper.Read(quotas)
+	if err != nil {
+		return fmt.Errorf("its quotas' usage cannot be read: %w; %s", err, retryAdvice)
+	} else if reading.Table != rev.Usage.Table {
+		found.Fail("the pins of its quotas' usage are gone" + RepairAdvice)
+	}
+	// A writer changes the two directions one after the other.
+	if !isSpentByBoth(l, quotas) && !l.Locator.Store.IsLocked() {
+		found.Fail("the other direction no longer spends its quota" + RepairAdvice + ", or set quota-both to none")
+	}
+	if reading.IsAstray && !l.Locator.Store.IsLocked() {
+		found.Fail("the kernel does not count its quota in the window that was set" + RepairAdvice)
+	}
+	found.Meters = reading.Meters
+	found.Notes = append(found.Notes, usageNotes(keeper, quotas, reading)...)
+	return nil
+}
+
+// isSpentByBoth reports whether the other direction has each of the quotas that are for both.
+func isSpentByBoth(l *Limit, quotas []maps.Quota) bool {
+	others := sync.OnceValue(func() []maps.Quota { return Quotas(l.Locator.Store.Load(l.ID.Opposite()).Latest()) })
+	return !slices.ContainsFunc(quotas, func(quota maps.Quota) bool { return quota.Both && !slices.Contains(others(), quota) })
+}
+
+// usageNotes say what is unknown of some quotas' usage, or would be after a reboot.
+func usageNotes(keeper ledger.Keeper, quotas []maps.Quota, reading ledger.Reading) (notes []string) {
+	for i, meter := range reading.Meters {
+		if meter.Lost.IsZero() {
+			continue
+		}
+		note := fmt.Sprintf("what was used before %s is unknown, as %s was damaged or could not be read; enter a reading with `nettb usage --set`",
+			meter.Lost.Format(time.DateTime), keeper.File())
+		if quotas[i].Rule != "" {
+			note = "rule " + quotas[i].Rule + ": " + note
+		}
+		notes = append(notes, note)
+	}
+	if reading.SaveError != 0 {
+		notes = append(notes, fmt.Sprintf("usage cannot be saved in %s: %s; after a reboot, what was used since the last save would be unknown",
+			keeper.File(), reading.SaveError))
+	}
+	return notes
+}
+
+// SaveUsage saves what all quotas and subscribers have used; unless it is to save all, without the
+// large rosters that stay. It needs the writers' lock.
+func SaveUsage(store record.Store, all bool) error {
+	keepsLedger, failure := saveRosters(store, all)
+	records, err := store.All()
+	isNeeded, mayNeedAny := map[string]bool{}, err != nil
+	for _, rec := range records {
+		mayNeedAny = mayNeedAny || rec.Damage != nil
+		for _, rev := range rec.Revisions() {
+			// Keep the ledger: it knows the data folder, which the process that undoes a change may not.
+			keepsLedger = keepsLedger || bringsQuotaBack(rev)
+			for _, quota := range Quotas(rev) {
+				isNeeded[quota.Meter] = true
+			}
+		}
+	}
+	return errors.Join(failure, ledger.Of(store).Save(func(meter string) bool { return mayNeedAny || isNeeded[meter] }, keepsLedger))
+}
+
+func bringsQuotaBack(rev *record.Revision) bool {
+	for stage := range rev.Stages() {
+		hasQuota := !stage.Limit.Quota.IsZero() || slices.ContainsFunc(stage.Limit.Rules, func(rule policy.Rule) bool { return !rule.Quota.IsZero() })
+		if stage != rev.Asked() && (hasQuota || !stage.Limit.Subscribers.IsZero()) {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,141 @@
+package serve
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"github.com/nettb/nettb/internal/engine/state"
+	"github.com/nettb/nettb/internal/kernel/cgroup"
+	"github.com/nettb/nettb/internal/kernel/netdev"
+	"github.com/nettb/nettb/loader"
+)
+
+// Where no service runs, a command that sets what needs upkeep starts one in the background. These
+// are the names that they hold in the state folder.
+const (
+	// servicePresence is held by every real service, and makes the background one end.
+	servicePresence = "service"
+	// backgroundPresence is held by one background service at most.
+	backgroundPresence = "background"
+	// changePresence is held by a command that may be about to give it work.
+	changePresence = "change"
+)
+
+// BackgroundFlag makes `nettb serve` call RunInBackground.
+const BackgroundFlag = "background"
+
+// The background service starts with two descriptors: one holds its name, and on the other it says that it is ready.
+const inheritedHold, inheritedReady = 3, 4
+
+// IsLookedAfter reports whether a service of either kind runs for the state folder.
+func IsLookedAfter(l *loader.Loader) bool {
+	dir := state.Dir(l.StateDir())
+	return dir.IsHeld(servicePresence) || dir.IsHeld(backgroundPresence)
+}
+
+// LookAfter makes sure that a service runs until done is called, and from then on for as long as it
+// has work. A command calls it before a change that must never be without one.
+func LookAfter(l *loader.Loader) (done func(), err error) {
+	dir := state.Dir(l.StateDir())
+	if done, err = dir.Hold(changePresence); err != nil || dir.IsHeld(servicePresence) {
+		return done, err
+	}
+	hold, err := dir.HoldAlone(backgroundPresence)
+	if errors.Is(err, state.ErrHeld) {
+		return done, nil
+	} else if err == nil {
+		defer hold.Close()
+		err = start(dir, hold)
+	}
+	if err != nil {
+		done()
+		return nil, fmt.Errorf("start `nettb serve` in the background: %w", err)
+	}
+	return done, nil
+}
+
+func start(dir state.Dir, hold *os.File) error {
+	path, err := filepath.Abs(string(dir))
+	if err != nil {
+		return err
+	}
+	ready, theirs, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	defer ready.Close()
+	cmd := exec.Command("/proc/self/exe", "serve", "--"+BackgroundFlag, "--state-dir", path)
+	cmd.Args[0], cmd.Dir, cmd.SysProcAttr, cmd.ExtraFiles = "nettb", "/", &syscall.SysProcAttr{Setsid: true}, []*os.File{hold, theirs}
+	// The state folder knows the data folder, which this may name from another working folder.
+	cmd.Env = append(os.Environ(), "NETTB_DATA_DIR=")
+	if err := errors.Join(cmd.Start(), theirs.Close()); err != nil {
+		return err
+	}
+	// A login manager may kill all that is in a session's cgroup when its connection is lost.
+	if root, err := cgroup.Root(); err == nil {
+		_ = os.WriteFile(filepath.Join(root, "cgroup.procs"), fmt.Append(nil, cmd.Process.Pid), 0)
+	}
+	if _, err := ready.Read(make([]byte, 1)); err != nil {
+		return errors.Join(errors.New("it has ended at once"), cmd.Wait())
+	}
+	return cmd.Process.Release()
+}
+
+// EndBackground has the background service save and end, as it does for a real one.
+func EndBackground(ctx context.Context, l *loader.Loader) error {
+	dir := state.Dir(l.StateDir())
+	if !dir.IsHeld(backgroundPresence) {
+		return nil
+	}
+	release, err := dir.Hold(servicePresence)
+	if err != nil {
+		return err
+	}
+	defer release()
+	for deadline := time.Now().Add(2 * lastSavePatience); dir.IsHeld(backgroundPresence); time.Sleep(10 * time.Millisecond) {
+		if ctx.Err() != nil || time.Now().After(deadline) {
+			return errors.Join(ctx.Err(), errors.New("the `nettb serve` in the background does not end; kill it"))
+		}
+	}
+	return nil
+}
+
+// RunInBackground does the upkeep until none is left, a real service takes over, or ctx ends. It also
+// ends with the name of its network namespace, which it would otherwise keep alive.
+func RunInBackground(ctx context.Context, l *loader.Loader, log *slog.Logger) error {
+	dir, hold, name := state.Dir(l.StateDir()), os.NewFile(inheritedHold, backgroundPresence), netdev.OwnNamespaceName()
+	ready := os.NewFile(inheritedReady, "ready")
+	_, _ = ready.WriteString("\n") // the command may have been killed, and its change made all the same
+	_ = ready.Close()
+	u := &upkeep{loader: l, faults: journal{log: log}}
+	mustEnd := func() bool {
+		return ctx.Err() != nil || dir.IsHeld(servicePresence) || name != "" && netdev.OwnNamespaceName() == ""
+	}
+	// A command lets go of its name only after its change, so the order of these two matters.
+	isIdle := func() bool {
+		isChanging := dir.IsHeld(changePresence)
+		u.undoWhatIsDue(ctx)
+		return !isChanging && !u.hasWork()
+	}
+	for {
+		u.run(ctx, func() bool { return mustEnd() || isIdle() })
+		// A command that has found the name held a moment ago counts on this process.
+		isEnding := mustEnd()
+		err := hold.Close()
+		if isEnding || isIdle() || err != nil {
+			return err
+		}
+		if hold, err = dir.HoldAlone(backgroundPresence); errors.Is(err, state.ErrHeld) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
+}

@@ -1,0 +1,116 @@
+package maps
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/nettb/nettb/bpf"
+)
+
+// Count is an amount of traffic: segments, and their bytes on the wire.
+type Count struct {
+	Packets uint64 `json:"packets"`
+	Bytes   uint64 `json:"bytes"`
+}
+
+// Plus returns the sum of two counts.
+func (c Count) Plus(other Count) Count {
+	return Count{c.Packets + other.Packets, c.Bytes + other.Bytes}
+}
+
+// Minus returns what is left of a count without a part of it. Counters are read one after another,
+// so the part can exceed the whole, which leaves nothing.
+func (c Count) Minus(part Count) Count {
+	return Count{c.Packets - min(part.Packets, c.Packets), c.Bytes - min(part.Bytes, c.Bytes)}
+}
+
+// Counters say what became of traffic. Passed includes Delayed, and Passed and Dropped together
+// are all that was offered. While a limit only observes, all is Passed, beside WouldDrop and WouldDelay.
+type Counters struct {
+	Passed  Count `json:"passed"`
+	Delayed Count `json:"delayed"`
+	Dropped Count `json:"dropped"`
+	// HandedBack is the part of Dropped that a local TCP socket kept, to send it later. It is not
+	// counted for a subscriber.
+	HandedBack Count  `json:"handed_back,omitzero"`
+	WouldDrop  Count  `json:"would_drop,omitzero"`
+	WouldDelay Count  `json:"would_delay,omitzero"`
+	Marked     uint64 `json:"marked_packets"` // with ECN
+}
+
+// Plus returns the sum of two sets of counters.
+func (c Counters) Plus(other Counters) Counters {
+	return Counters{
+		Passed: c.Passed.Plus(other.Passed), Delayed: c.Delayed.Plus(other.Delayed), Dropped: c.Dropped.Plus(other.Dropped),
+		WouldDrop: c.WouldDrop.Plus(other.WouldDrop), WouldDelay: c.WouldDelay.Plus(other.WouldDelay),
+		HandedBack: c.HandedBack.Plus(other.HandedBack), Marked: c.Marked + other.Marked,
+	}
+}
+
+// Lost returns what was dropped for good.
+func (c Counters) Lost() Count { return c.Dropped.Minus(c.HandedBack) }
+
+func decodeCount(raw bpf.NettbCount) Count { return Count{raw.Packets, raw.Bytes} }
+
+func decodeCounters(raw *bpf.NettbCounters) Counters {
+	return Counters{
+		Passed: decodeCount(raw.Passed), Delayed: decodeCount(raw.Delayed), Dropped: decodeCount(raw.Dropped),
+		WouldDrop: decodeCount(raw.WouldDrop), WouldDelay: decodeCount(raw.WouldDelay), Marked: raw.Marked,
+	}
+}
+
+// Totals is the accounts of a target or of a rule.
+type Totals struct {
+	Counters
+	// Debt is how long the shared bucket needs to get back to any credit: a shaper's queue delay.
+	Debt time.Duration
+	// FlowsCreated counts the entries ever made in the flow table. Only the target's has it.
+	FlowsCreated uint64
+	// ShareBacklog is what its share has waiting, as time at the target's rate. It may be out of
+	// date by as much as it exceeds the target's Debt.
+	ShareBacklog time.Duration
+
+	offered uint64
+}
+
+// Total returns the accounts of the whole target, its rules included.
+func (s *Set) Total() (Totals, error) {
+	common, err := s.common()
+	if err != nil {
+		return Totals{}, fmt.Errorf("read the target's bucket: %w", err)
+	}
+	return s.tally(bpf.NettbMapTotals, 0, &common.Target)
+}
+
+// Rule returns the accounts of the rule in a slot.
+func (s *Set) Rule(slot uint32) (Totals, error) {
+	pool, err := s.rulePool(slot)
+	if err != nil {
+		return Totals{}, fmt.Errorf("read a rule's bucket: %w", err)
+	}
+	return s.tally(bpf.NettbMapRuleTotals, slot, &pool)
+}
+
+func (s *Set) tally(name string, key uint32, pool *bpf.NettbPool) (Totals, error) {
+	var perCPU []bpf.NettbTally
+	if err := s.maps[name].Lookup(key, &perCPU); err != nil {
+		return Totals{}, fmt.Errorf("read counters: %w", err)
+	}
+	totals := Totals{Debt: debtOf(&pool.Clock), ShareBacklog: time.Duration(max(pool.Share.Owed, 0) >> tickBits), offered: pool.Share.Offered}
+	totals.HandedBack = decodeCount(pool.HandedBack)
+	for i := range perCPU {
+		totals.Counters = totals.Plus(decodeCounters(&perCPU[i].Counters))
+		totals.FlowsCreated += perCPU[i].FlowsCreated
+	}
+	return totals, nil
+}
+
+// debtOf reads a clock as the program does. One that has been idle for over 417 days seems to be
+// far ahead, and owes nothing.
+func debtOf(clock *bpf.NettbClock) time.Duration {
+	debt := clock.EmptyAt - uint64(Now())<<tickBits
+	if clock.Unit == 0 || debt > 1<<bpf.NettbScaleDEBT_BITS {
+		return 0
+	}
+	return time.Duration(debt >> tickBits)
+}

@@ -1,0 +1,144 @@
+package maps
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math/bits"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/nettb/nettb/bpf"
+	"github.com/nettb/nettb/policy"
+)
+
+// Level names one of the buckets that a packet passes.
+type Level string
+
+// The levels, from the inside out.
+const (
+	LevelFlow Level = "flow"
+	// LevelSubscriber is a subscriber's plan, its quota included.
+	LevelSubscriber Level = "subscriber"
+	LevelRule       Level = "rule"
+	LevelTarget     Level = "target"
+)
+
+var levels = [...]Level{
+	bpf.NettbLevelLEVEL_FLOW: LevelFlow, bpf.NettbLevelLEVEL_RULE: LevelRule, bpf.NettbLevelLEVEL_TARGET: LevelTarget,
+	bpf.NettbLevelLEVEL_SUBSCRIBER: LevelSubscriber,
+}
+
+// FlowKey identifies a flow. Traffic that is not IP, or not readable as such, has only an EtherType.
+type FlowKey struct {
+	Src, Dst     netip.Addr
+	Sport, Dport uint16
+	EtherType    uint16
+	Proto        policy.Proto
+	HasPorts     bool
+}
+
+// Protocol names the flow's protocol, such as "tcp", "arp" or "ether-88cc".
+func (k FlowKey) Protocol() string {
+	const arp = 0x0806
+	switch {
+	case k.Src.IsValid():
+		return k.Proto.String()
+	case k.EtherType == arp:
+		return "arp"
+	default:
+		return fmt.Sprintf("ether-%04x", k.EtherType)
+	}
+}
+
+// Flow is an entry of the flow table. Its times are on the clock that Now reads.
+type Flow struct {
+	FlowKey
+	Counters
+	Rule      string        // that its last packet matched, if the rule is still there
+	LimitedBy Level         // the bucket that last dropped or delayed one of its packets; a recent drop wins
+	LimitedAt time.Duration // and when
+	SeenAt    time.Duration
+	DepartsAt time.Duration // of its last packet that had to wait
+	// Subscriber is the one that has its address now, if any. Package loader fills it in.
+	Subscriber *FlowSubscriber
+}
+
+// Flows reads the flow table, in no order. It takes the rules' names from config.
+func (s *Set) Flows(config Config) ([]Flow, error) { return s.AppendFlows(nil, config) }
+
+// AppendFlows is Flows for a caller that has memory ready.
+func (s *Set) AppendFlows(flows []Flow, config Config) ([]Flow, error) {
+	ruleIn := make(map[uint32]int, len(config.Rules))
+	for i, rule := range config.Rules {
+		ruleIn[rule.Slot] = i
+	}
+	total, err := s.Total()
+	if err != nil {
+		return nil, err
+	}
+	table := s.maps[bpf.NettbMapFlows]
+	flows = slices.Grow(flows, int(min(total.FlowsCreated, uint64(table.MaxEntries()))))
+	err = s.eachFlow(func(values []bpf.NettbFlow) error {
+		for i := range values {
+			flow := decodeFlow(&values[i])
+			slot := uint32(values[i].Matched) & (1<<bpf.NettbScaleSLOT_BITS - 1)
+			generation := uint32(values[i].Matched) >> bpf.NettbScaleSLOT_BITS
+			if rule, ok := ruleIn[slot]; ok && generation >= generationOf(config.Rules[rule].Since) {
+				flow.Rule = config.Resolved.Rules[rule].Name
+			}
+			flows = append(flows, flow)
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, fmt.Errorf("read flows: %w", err)
+	}
+	return flows, nil
+}
+
+// TableUse returns how many entries of the flow table are in use, and how many it has.
+func (s *Set) TableUse() (used, size uint32, err error) {
+	table := s.maps[bpf.NettbMapFlows]
+	err = s.eachFlow(func(flows []bpf.NettbFlow) error {
+		used += uint32(len(flows))
+		return nil
+	})
+	return used, table.MaxEntries(), err
+}
+
+func decodeFlow(raw *bpf.NettbFlow) Flow {
+	counters := decodeCounters(&raw.Counters)
+	counters.Passed = counters.Passed.Plus(passedOnLeases(&raw.Lease))
+	counters.HandedBack = decodeCount(raw.HandedBack)
+	return Flow{
+		FlowKey:   decodeKey(&raw.Key),
+		Counters:  counters,
+		LimitedBy: levels[int(raw.LimitedBy)%len(levels)],
+		LimitedAt: time.Duration(raw.LimitedNs),
+		SeenAt:    time.Duration(raw.SeenNs),
+		DepartsAt: time.Duration(raw.Backlog.DepartsNs),
+	}
+}
+
+func decodeKey(raw *bpf.NettbFlowKey) FlowKey {
+	family := bpf.NettbFamily(raw.Family)
+	if family == bpf.NettbFamilyFAMILY_NONE {
+		return FlowKey{EtherType: bits.ReverseBytes16(raw.Sport)}
+	}
+	return FlowKey{
+		Src: decodeAddress(family, raw.Src), Dst: decodeAddress(family, raw.Dst),
+		Sport: bits.ReverseBytes16(raw.Sport), Dport: bits.ReverseBytes16(raw.Dport),
+		Proto: policy.Proto(raw.Proto), HasPorts: raw.HasPorts != 0,
+	}
+}
+
+func decodeAddress(family bpf.NettbFamily, words [2]uint64) netip.Addr {
+	var address [16]byte
+	binary.NativeEndian.PutUint64(address[:], words[0])
+	binary.NativeEndian.PutUint64(address[8:], words[1])
+	if family == bpf.NettbFamilyFAMILY_IPV4 {
+		return netip.AddrFrom4([4]byte(address[:]))
+	}
+	return netip.AddrFrom16(address)
+}

@@ -1,0 +1,78 @@
+package maps
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"strings"
+	"testing"
+
+	"github.com/cilium/ebpf/btf"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/nettb/nettb/bpf"
+)
+
+// Once a layout is released, its line here never changes. Give the map a new number in layout.go,
+// with a reader for the old one, and add a line.
+var fingerprints = map[string]string{
+	"policy-2":          "7f2c39451ae4",
+	"common-2":          "2d0e67011572",
+	"flows-2":           "7fc4e22535d4",
+	"addresses-2":       "57007651cd06",
+	"rule_pools-2":      "4836532ed9d2",
+	"common-3":          "275350930ebc",
+	"flows-3":           "84ee550a26c9",
+	"rule_pools-3":      "75229e453aef",
+	"meters":            "8a5ad1dc42a9",
+	"calendar":          "149f71500e30",
+	"subscriber_head":   "78c257cbc9ca",
+	"subscriber_owners": "d264c57fca4b",
+	"subscriber_pages":  "e8173043dd16",
+	"arrivals":          "32518188be59",
+	"totals":            "ae064c1c53c0",
+	"rule_totals":       "f99dd85933fc",
+}
+
+func TestPinnedStructsChangeOnlyWithTheirLayout(t *testing.T) {
+	spec, err := bpf.LoadNettb()
+	require.NoError(t, err)
+	all := maps.Clone(layouts)
+	maps.Copy(all, arrivalsLayouts)
+	maps.Copy(all, ledgerLayouts)
+	maps.Copy(all, subscriberLayouts)
+	for name, layout := range all {
+		m := spec.Maps[name]
+		value := m.Value
+		if inner := map[string]string{bpf.NettbMapPolicy: "terms", bpf.NettbMapSubscriberPages: "subscriber"}[name]; inner != "" {
+			value, err = spec.Types.AnyTypeByName(inner)
+			require.NoError(t, err)
+		}
+		text := fmt.Sprintln(m.Type, describe(m.Key), describe(value))
+		assert.Equal(t, fingerprints[pinName(name, layout)], fmt.Sprintf("%.6x", sha256.Sum256([]byte(text))), "map %s is now %s", name, text)
+	}
+}
+
+// describe spells out a type: every member's name, place and size, and every enum's values.
+func describe(of btf.Type) string {
+	var parts []string
+	switch typed := btf.UnderlyingType(of).(type) {
+	case *btf.Struct:
+		for _, member := range typed.Members {
+			parts = append(parts, fmt.Sprintf("%s@%d.%d:%s", member.Name, member.Offset, member.BitfieldSize, describe(member.Type)))
+		}
+	case *btf.Union:
+		for _, member := range typed.Members {
+			parts = append(parts, member.Name+"|"+describe(member.Type))
+		}
+	case *btf.Enum:
+		parts = append(parts, fmt.Sprint(typed.Values))
+	case *btf.Array:
+		return fmt.Sprintf("[%d]%s", typed.Nelems, describe(typed.Type))
+	case *btf.Int:
+		return fmt.Sprint(typed.Encoding, typed.Size)
+	}
+	size, _ := btf.Sizeof(of)
+	return fmt.Sprintf("%d{%s}", size, strings.Join(parts, " "))
+}

@@ -1,0 +1,163 @@
+package maps
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/asm"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/nettb/nettb/bpf"
+	"github.com/nettb/nettb/maps/internal/prune"
+)
+
+// object is the compiled program. The spec is copied for each load, so its instructions are kept apart.
+type object struct {
+	spec         *ebpf.CollectionSpec
+	instructions asm.Instructions
+	tagger       *ebpf.ProgramSpec
+}
+
+// ipsecSection is the map that holds the variables of bpf/ipsec.h.
+const ipsecSection = ".data.ipsec"
+
+// embedded leaves out the maps' types and the program's source lines. Only debugging tools read
+// them, and loading them costs each limit time and memory.
+var embedded = sync.OnceValues(func() (object, error) {
+	spec, err := bpf.LoadNettb()
+	if err != nil {
+		return object{}, err
+	}
+	delete(spec.Maps, spec.Variables[bpf.NettbVarExported].SectionName)
+	delete(spec.Variables, bpf.NettbVarExported)
+	spec.Types = nil
+	for _, m := range spec.Maps {
+		m.Key, m.Value = nil, nil
+	}
+	for _, variable := range spec.Variables {
+		variable.Type = nil
+	}
+	program := spec.Programs[bpf.NettbProgNettb]
+	instructions := program.Instructions
+	for i := range instructions {
+		if instructions[i].Source() != nil {
+			instructions[i] = instructions[i].WithSource(nil)
+		}
+	}
+	program.Instructions = nil
+	tagger := spec.Programs[bpf.NettbProgNettbTag]
+	delete(spec.Programs, bpf.NettbProgNettbTag)
+	return object{spec, instructions, tagger}, nil
+})
+
+// Load loads the program for config, with its policy in place. It takes over the buckets,
+// counters and flows of previous, which may be nil and stays usable.
+func Load(config Config, previous *Set) (*Set, *ebpf.Program, error) {
+	if err := config.Check(); err != nil {
+		return nil, nil, err
+	}
+	set := &Set{maps: map[string]*ebpf.Map{}, layouts: layouts}
+	program, err := set.load(config, previous)
+	if err != nil {
+		return nil, nil, errors.Join(err, set.Close())
+	}
+	return set, program, nil
+}
+
+func (s *Set) load(config Config, previous *Set) (*ebpf.Program, error) {
+	matchers := compileMatchers(config)
+	seeds, err := seedsAfter(previous)
+	if err != nil {
+		return nil, err
+	}
+	compiled, err := embedded()
+	if err != nil {
+		return nil, err
+	}
+	spec := compiled.specFor(config, matchers)
+	if err := compiled.specialize(spec, config, seeds); err != nil {
+		return nil, err
+	}
+	if err := s.makeMaps(spec, config, previous); err != nil {
+		return nil, err
+	}
+	if err := s.prepareRules(config); err != nil {
+		return nil, err
+	}
+	used, err := s.withLedger(spec, config)
+	if err == nil {
+		used, err = withSubscribers(used, spec, config)
+	}
+	if err != nil {
+		return nil, err
+	}
+	used = withArrivals(used, spec, config)
+	// Publishing mostly waits for the kernel, so it runs beside the verifier.
+	var publishing errgroup.Group
+	publishing.Go(func() error { return s.Publish(config) })
+	collection, err := ebpf.NewCollectionWithOptions(spec, ebpf.CollectionOptions{MapReplacements: used})
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("load the BPF program: %w", err), publishing.Wait())
+	}
+	defer collection.Close()
+	if err := errors.Join(publishing.Wait(), matchers.write(collection.Maps)); err != nil {
+		return nil, err
+	}
+	if err := s.carryOver(spec, config, previous, seeds); err != nil {
+		return nil, err
+	}
+	if previous != nil {
+		s.carryAgain = func() error { return s.carryOver(spec, config, previous, seeds) }
+	}
+	return collection.DetachProgram(bpf.NettbProgNettb), nil
+}
+
+// specFor sizes the maps that the config uses.
+func (o object) specFor(config Config, matchers matchers) *ebpf.CollectionSpec {
+	spec := o.spec.Copy()
+	setup, flows := config.setup(), config.tableEntries()
+	size := func(name string, inUse uint8, entries uint32) {
+		if inUse != 0 {
+			spec.Maps[name].MaxEntries = entries
+		}
+	}
+	spec.Maps[bpf.NettbMapPolicy].InnerMap.MaxEntries = config.policyLength()
+	size(bpf.NettbMapFlows, setup.KeepsFlows, flows)
+	size(bpf.NettbMapAddresses, setup.HasAddresses|setup.HasShareBy, flows)
+	size(bpf.NettbMapRulePools, setup.HasRules, MaxSlot)
+	size(bpf.NettbMapRuleTotals, setup.HasRules, MaxSlot)
+	size(bpf.NettbMapEdges, setup.HasRules, uint32(len(matchers.edges)))
+	size(bpf.NettbMapRuleSets, setup.HasRules, uint32(len(matchers.sets)))
+	size(bpf.NettbMapConditions, setup.HasRules, uint32(len(config.Rules)))
+	size(bpf.NettbMapCgroups, setup.HasCgroups, uint32(len(config.Rules)))
+	if setup.MeetsDecrypted == 0 {
+		delete(spec.Maps, ipsecSection)
+	}
+	return spec
+}
+
+// specialize sets the program's constants, and cuts it down to what they leave.
+func (o object) specialize(spec *ebpf.CollectionSpec, config Config, seeds *flowSeeds) error {
+	setup, variable := config.setup(), spec.Variables[bpf.NettbVarSetup]
+	setup.HasLeases, setup.AtIngress = bit(config.hasLeases()), bit(config.AtIngress)
+	if config.AtIngress && setup.HasCgroups != 0 {
+		if err := findSockets(&setup); err != nil {
+			return err
+		}
+	}
+	if err := errors.Join(variable.Set(setup), spec.Variables[bpf.NettbVarFlowSeeds].Set(seeds)); err != nil {
+		return err
+	}
+	constants := prune.Constants{Section: variable.SectionName}
+	constants.Bytes = slices.Clone(spec.Maps[constants.Section].Contents[0].Value.([]byte))
+	for _, each := range spec.Variables {
+		if each.SectionName == constants.Section {
+			copy(constants.Bytes[each.Offset:], each.Value)
+		}
+	}
+	spec.Programs[bpf.NettbProgNettb].Instructions = prune.Program(o.instructions, constants)
+	return nil
+}

@@ -1,0 +1,161 @@
+package maps
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/cilium/ebpf"
+
+	"github.com/nettb/nettb/bpf"
+	"github.com/nettb/nettb/policy"
+)
+
+// Quota is the quota of a limit's target or of one of its rules.
+type Quota struct {
+	policy.Quota
+	// Rule is empty for the target's.
+	Rule string
+	// Meter names what it has used.
+	Meter string
+	// Counterparts name the meters that it spends with quota-both the other way round: one, or two.
+	Counterparts [2]string
+}
+
+// UsageName is whose meters a limit's quotas spend.
+type UsageName struct {
+	Name      string
+	Direction policy.Direction
+}
+
+// Guarding keeps two programs on a packet's path from both spending a quota on it. The first prepays
+// the quotas that the second has too, and the second spends only what was not prepaid.
+type Guarding struct{ PrepaysRules, PrepaysTarget, IsGuard bool }
+
+// Quotas lists the config's quotas, the target's first.
+func (c Config) Quotas() (quotas []Quota) {
+	if !c.Resolved.HasQuota() {
+		return nil
+	}
+	for _, rule := range append([]policy.ResolvedRule{{ResolvedBuckets: c.Resolved.ResolvedBuckets}}, c.Resolved.Rules...) {
+		if !rule.Quota.IsZero() {
+			quotas = append(quotas, c.UsageName.quota(rule.Name, rule.Quota))
+		}
+	}
+	return quotas
+}
+
+// quota names a meter so that no setting changes the name but for the unit and quota-both.
+func (o UsageName) quota(rule string, quota policy.Quota) Quota {
+	const mostOwnerBytes = 100
+	owner, unit := o.Name, "bytes"
+	if len(owner) > mostOwnerBytes {
+		owner = fmt.Sprintf("%s...%x", owner[:mostOwnerBytes], meterKey(owner))
+	}
+	if quota.Allowance.Amount.Unit == policy.Packets {
+		unit = "packets"
+	}
+	name := func(direction string) string {
+		return fmt.Sprintf("%s %s %s %s", owner, direction, cmp.Or(rule, "*"), unit)
+	}
+	if quota.Both {
+		return Quota{quota, rule, name("both"), [2]string{name(policy.Egress.String()), name(policy.Ingress.String())}}
+	}
+	return Quota{quota, rule, name(o.Direction.String()), [2]string{name("both")}}
+}
+
+func meterKey(name string) uint64 {
+	sum := sha256.Sum256([]byte(name))
+	return binary.NativeEndian.Uint64(sum[:])
+}
+
+// policyLength is the number of terms. If a quota slows, each slot has four: see enum over.
+func (c Config) policyLength() uint32 {
+	for buckets := range c.Resolved.AllBuckets() {
+		if buckets.Slowed.IsOn() {
+			return c.slots() * uint32(bpf.NettbOverOVER_BLOCKS)
+		}
+	}
+	return c.slots()
+}
+
+func (c Config) encodeQuota(rule string, buckets policy.ResolvedBuckets, slows bpf.NettbOver) bpf.NettbQuota {
+	if buckets.Quota.IsZero() {
+		return bpf.NettbQuota{}
+	}
+	amount := buckets.Quota.Allowance.Amount
+	quota := bpf.NettbQuota{
+		Meter: meterKey(c.UsageName.quota(rule, buckets.Quota).Meter), Amount: amount.Amount, PerPacket: uint32(bit(amount.Unit == policy.Packets)),
+	}
+	if buckets.Slowed.IsOn() {
+		quota.Over = uint32(slows)
+	} else if buckets.Quota.Holds() {
+		quota.Over = uint32(bpf.NettbOverOVER_BLOCKS)
+	}
+	return quota
+}
+
+// withQuotas adds the quotas to the terms of each slot, and after them the terms for beyond a quota.
+func withQuotas(config Config, usual []bpf.NettbTerms) []bpf.NettbTerms {
+	if !config.Resolved.HasQuota() {
+		return usual
+	}
+	const ruleSlows, targetSlows = bpf.NettbOverOVER_RULE_SLOWS, bpf.NettbOverOVER_TARGET_SLOWS
+	resolved, slots := config.Resolved, config.slots()
+	all := slices.Repeat(usual, int(config.policyLength()/slots))
+	targetQuota := config.encodeQuota("", resolved.ResolvedBuckets, targetSlows)
+	rules := append([]policy.ResolvedRule{{}}, resolved.Rules...)
+	for i, assigned := range append([]RuleConfig{{}}, config.Rules...) {
+		rule := rules[i]
+		ruleQuota := config.encodeQuota(rule.Name, rule.ResolvedBuckets, ruleSlows)
+		for at := assigned.Slot; at < uint32(len(all)) && !rule.Exempt; at += slots {
+			terms, over, own := &all[at], bpf.NettbOver(at/slots), rule.Shared
+			terms.RuleQuota, terms.TargetQuota = ruleQuota, targetQuota
+			if over&ruleSlows != 0 && rule.Slowed.IsOn() {
+				own, terms.Rule = rule.Slowed, encodeBucket(rule.Slowed)
+				slowRoute(terms, config.Routes, i)
+			}
+			if over&targetSlows != 0 && resolved.Slowed.IsOn() {
+				terms.Target = encodeBucket(resolved.Slowed)
+				// A packet waits in one HTB class, so it takes the slower. The program holds the other rate.
+				if !own.Waits() || own.Rate.PerSecond >= resolved.Slowed.Rate.PerSecond {
+					slowRoute(terms, config.Routes, 0)
+				}
+			}
+			if terms.Rule != usual[assigned.Slot].Rule || terms.Target != usual[assigned.Slot].Target {
+				terms.IsSlow = 0 // a slow rule pays the target later, at the usual rates
+			}
+			terms.Rates = digestRates(terms)
+		}
+	}
+	return all
+}
+
+func slowRoute(terms *bpf.NettbTerms, routes []Route, index int) {
+	if index < len(routes) && routes[index].SlowedBulk != 0 {
+		terms.BulkPriority, terms.SparsePriority, terms.HasLanes = routes[index].SlowedBulk, routes[index].SlowedSparse, 0
+	}
+}
+
+// NeedsLedger reports whether the config's program reads the calendar or a meter.
+func (c Config) NeedsLedger() bool { return c.Resolved.HasQuota() || c.hasSubscribers() }
+
+// withLedger returns the maps over which the program loads. A limit with no quota does without the
+// ledger's, which its pruned program does not name.
+func (s *Set) withLedger(spec *ebpf.CollectionSpec, config Config) (map[string]*ebpf.Map, error) {
+	if !config.NeedsLedger() {
+		delete(spec.Maps, bpf.NettbMapMeters)
+		delete(spec.Maps, bpf.NettbMapCalendar)
+		return s.maps, nil
+	}
+	if config.Ledger == nil {
+		return nil, errors.New("a quota needs a place for its usage: enforce it with package loader")
+	}
+	all := maps.Clone(s.maps)
+	maps.Copy(all, config.Ledger.maps)
+	return all, nil
+}

@@ -1,0 +1,250 @@
+package maps
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"syscall"
+	"time"
+	"unsafe"
+
+	"github.com/cilium/ebpf"
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
+
+	"github.com/nettb/nettb/bpf"
+	"github.com/nettb/nettb/internal/usage"
+)
+
+// subscriberLayouts is as layouts, for a SubscriberTable's maps.
+var subscriberLayouts = map[string]int{bpf.NettbMapSubscriberHead: 1, bpf.NettbMapSubscriberOwners: 1, bpf.NettbMapSubscriberPages: 1}
+
+const (
+	pageRows  = uint32(bpf.NettbSubscriberScalePAGE_ROWS)
+	mostPages = uint32(bpf.NettbSubscriberScaleMOST_PAGES)
+	rowBytes  = int(unsafe.Sizeof(bpf.NettbSubscriber{}))
+	// An address takes up to two nodes of the trie.
+	addressBytes = 2 * 72
+)
+
+// Row numbers a subscriber's row, from 1.
+type Row uint32
+
+// SubscriberTable is the kernel's side of one file of subscribers: a row for each, and the owner of
+// each address. It knows no names, and is for one goroutine.
+type SubscriberTable struct {
+	maps  map[string]*ebpf.Map
+	dir   string // empty until it is pinned
+	pages [][]byte
+}
+
+// TableState says whether a writer has finished with a SubscriberTable.
+type TableState uint32
+
+// The states. A writer that is killed leaves one of the last two.
+const (
+	TableNew TableState = iota
+	TableReady
+	TableEditing
+	TableLoading
+)
+
+// TableHead is what a SubscriberTable keeps for its writers.
+type TableHead struct {
+	State   TableState
+	LastRow Row
+	// Names includes those that were removed, and Edits counts the changes by hand since the last load.
+	Names, Subscribers, Edits uint32
+	// Lost, if set, is when the counts began anew because the saved ones could not be read.
+	Lost time.Time
+	// SaveError is why the counts were not saved at the last attempt, or 0.
+	SaveError syscall.Errno
+}
+
+// RowBytes is the memory of the table's pages, which no program names.
+func (h TableHead) RowBytes() uint64 {
+	if h.State == TableNew {
+		return 0
+	}
+	return (uint64(h.LastRow)/uint64(pageRows) + 1) * uint64(pageRows) * uint64(rowBytes)
+}
+
+// NewSubscriberTable makes an empty table.
+func NewSubscriberTable() (*SubscriberTable, error) {
+	compiled, err := embedded()
+	if err != nil {
+		return nil, err
+	}
+	return subscriberTableOf(func(name string) (*ebpf.Map, error) { return ebpf.NewMap(compiled.spec.Maps[name]) })
+}
+
+// OpenSubscriberTable opens what Pin left in dir. The error is os.ErrNotExist only if a pin is missing.
+func OpenSubscriberTable(dir string) (*SubscriberTable, error) {
+	t, err := subscriberTableOf(func(name string) (*ebpf.Map, error) {
+		return ebpf.LoadPinnedMap(filepath.Join(dir, pinName(name, subscriberLayouts[name])), nil)
+	})
+	if err != nil {
+		return nil, err
+	}
+	t.dir = dir
+	head, err := t.Head()
+	for page := uint32(0); err == nil && head.LastRow > 0 && page <= uint32(head.LastRow)/pageRows; page++ {
+		_, err = os.Stat(t.pagePin(page))
+	}
+	if err != nil {
+		return nil, errors.Join(err, t.Close())
+	}
+	return t, nil
+}
+
+func subscriberTableOf(open func(name string) (*ebpf.Map, error)) (*SubscriberTable, error) {
+	t := &SubscriberTable{maps: map[string]*ebpf.Map{}, pages: make([][]byte, mostPages)}
+	for name := range subscriberLayouts {
+		m, err := open(name)
+		if err != nil {
+			return nil, errors.Join(fmt.Errorf("map %s: %w", name, err), t.Close())
+		}
+		t.maps[name] = m
+	}
+	return t, nil
+}
+
+// Pin makes a new table last in dir, a folder on a bpffs, in place of anything there.
+func (t *SubscriberTable) Pin(dir string) error {
+	t.dir = dir
+	return (&Set{maps: t.maps, layouts: subscriberLayouts}).Pin(dir)
+}
+
+// Close releases the maps. Those that are pinned or in use by a program stay.
+func (t *SubscriberTable) Close() error {
+	err := (&Set{maps: t.maps}).Close()
+	for _, page := range t.pages {
+		if page != nil {
+			err = errors.Join(err, unix.Munmap(page))
+		}
+	}
+	clear(t.pages)
+	return err
+}
+
+// ID is the kernel's id of the table.
+func (t *SubscriberTable) ID() (uint32, error) {
+	info, err := t.maps[bpf.NettbMapSubscriberHead].Info()
+	if err != nil {
+		return 0, err
+	}
+	id, _ := info.ID()
+	return uint32(id), nil
+}
+
+// Head reads what SetHead has written.
+func (t *SubscriberTable) Head() (TableHead, error) {
+	var raw bpf.NettbSubscriberHead
+	if err := t.maps[bpf.NettbMapSubscriberHead].Lookup(uint32(0), &raw); err != nil {
+		return TableHead{}, fmt.Errorf("read the subscribers: %w", err)
+	}
+	return TableHead{
+		TableState(raw.State), Row(raw.LastRow), raw.Names, raw.Subscribers, raw.Edits, usage.FromUnixNano(raw.LostNs), syscall.Errno(raw.SaveErrno),
+	}, nil
+}
+
+// SetHead writes the head, and makes every flow look its subscriber up anew.
+func (t *SubscriberTable) SetHead(head TableHead) error {
+	err := t.maps[bpf.NettbMapSubscriberHead].Put(uint32(0), &bpf.NettbSubscriberHead{
+		Version: rand.Uint32(), State: uint32(head.State), LastRow: uint32(head.LastRow), Names: head.Names,
+		Subscribers: head.Subscribers, Edits: head.Edits, LostNs: usage.UnixNano(head.Lost), SaveErrno: uint64(head.SaveError),
+	})
+	if err != nil {
+		return fmt.Errorf("write the subscribers: %w", err)
+	}
+	return nil
+}
+
+func (t *SubscriberTable) pagePin(page uint32) string {
+	return filepath.Join(t.dir, fmt.Sprint("page-", page))
+}
+
+// Grow makes the rows up to last, if there is memory for them and for so many more addresses.
+func (t *SubscriberTable) Grow(last Row, addresses int) error {
+	if uint32(last) >= mostPages*pageRows {
+		return fmt.Errorf("the table has had %d names, which is the most: clear its limits, and set them with a file of another name", mostPages*pageRows-1)
+	}
+	var missing []uint32
+	for page := int(uint32(last) / pageRows); page >= 0 && !t.hasPage(uint32(page)); page-- {
+		missing = append(missing, uint32(page))
+	}
+	if needed := uint64(len(missing)*int(pageRows)*rowBytes + addresses*addressBytes); needed > smallTableBytes {
+		if available, err := availableMemory(); err != nil {
+			return fmt.Errorf("find out how much memory there is: %w", err)
+		} else if needed > available/2 {
+			return fmt.Errorf("the subscribers need %d MB of kernel memory, over half of the %d MB that is available", needed/1e6, available/1e6)
+		}
+	}
+	slices.Reverse(missing)
+	return t.addPages(missing)
+}
+
+func (t *SubscriberTable) hasPage(page uint32) bool {
+	if t.dir == "" {
+		return t.pages[page] != nil
+	}
+	_, err := os.Stat(t.pagePin(page))
+	return err == nil
+}
+
+// addPages enters the pages side by side, as the kernel makes each wait for all running programs.
+// It pins them last and in order, so a pin vouches for its page and for all below.
+func (t *SubscriberTable) addPages(numbers []uint32) error {
+	if len(numbers) == 0 {
+		return nil
+	}
+	spec := &ebpf.MapSpec{Name: "subscribers", Type: ebpf.Array, Flags: unix.BPF_F_MMAPABLE, KeySize: 4, ValueSize: uint32(rowBytes), MaxEntries: pageRows}
+	pages := make([]*ebpf.Map, len(numbers))
+	var group errgroup.Group
+	group.SetLimit(64)
+	for i, number := range numbers {
+		group.Go(func() (err error) {
+			if pages[i], err = ebpf.NewMap(spec); err != nil {
+				return err
+			}
+			return errors.Join(t.mapPage(number, pages[i]), t.maps[bpf.NettbMapSubscriberPages].Put(number, pages[i]))
+		})
+	}
+	err := group.Wait()
+	for i, page := range pages {
+		if err == nil && t.dir != "" {
+			err = page.Pin(t.pagePin(numbers[i]))
+		}
+		_ = page.Close()
+	}
+	if err != nil {
+		return fmt.Errorf("make room for subscribers: %w", err)
+	}
+	return nil
+}
+
+func (t *SubscriberTable) mapPage(number uint32, page *ebpf.Map) (err error) {
+	t.pages[number], err = unix.Mmap(page.FD(), 0, int(pageRows)*rowBytes, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	return err
+}
+
+// row returns the kernel's very memory, which is valid until Close.
+func (t *SubscriberTable) row(row Row) (*bpf.NettbSubscriber, error) {
+	number := uint32(row) / pageRows
+	if number >= mostPages {
+		return nil, fmt.Errorf("the subscribers' table has no row %d", row)
+	}
+	if t.pages[number] == nil {
+		page, err := ebpf.LoadPinnedMap(t.pagePin(number), nil)
+		if err == nil {
+			err = errors.Join(t.mapPage(number, page), page.Close())
+		}
+		if err != nil {
+			return nil, fmt.Errorf("open a page of subscribers: %w", err)
+		}
+	}
+	return (*bpf.NettbSubscriber)(unsafe.Pointer(&t.pages[number][int(uint32(row)%pageRows)*rowBytes])), nil
+}

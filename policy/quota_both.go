@@ -1,0 +1,137 @@
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+)
+
+// HasQuotaBoth reports whether the target or one of its rules has a quota that both directions spend.
+func HasQuotaBoth(l Limit) bool {
+	return l.Quota.Both || slices.ContainsFunc(l.Rules, func(rule Rule) bool { return rule.Quota.Both })
+}
+
+// FollowQuotas keeps l in step with the limit of the target's other direction, as that changes from
+// before to after: each quota that both directions spend is set in l too, or removed from it. For a
+// rule's quota it uses the rule of the same name, which by default matches the answers to the other.
+// It fails if l has a different quota there.
+func FollowQuotas(l *Limit, before, after Limit) error {
+	if err := followQuota(&l.Quota, before.Quota, after.Quota); err != nil {
+		return err
+	}
+	for _, was := range before.Rules {
+		if i := ruleIndex(l.Rules, was.Name); i >= 0 && was.Quota.Both {
+			if err := followRule(l, i, was, after); err != nil {
+				return err
+			}
+		}
+	}
+	for _, rule := range after.Rules {
+		if !rule.Quota.Both {
+			continue
+		}
+		if ruleIndex(l.Rules, rule.Name) < 0 {
+			if err := checkAnswers(rule, *l); err != nil {
+				return err
+			}
+			l.Rules = append(l.Rules, Rule{Name: rule.Name, Match: answers(rule.Match)})
+		}
+		if err := followQuota(&l.Rules[ruleIndex(l.Rules, rule.Name)].Quota, Quota{}, rule.Quota); err != nil {
+			err.Rule = rule.Name
+			return err
+		}
+	}
+	return nil
+}
+
+// Follower returns the limit that the other direction starts from if it has none, before FollowQuotas:
+// it exempts the answers to what l exempts, and observes or polices if l does. It has no
+// subscribers, whose plans nobody has asked for in that direction, and so no rules for sites.
+func Follower(l Limit) Limit {
+	follower := Limit{Observe: l.Observe}
+	if l.Mode == Police {
+		follower.Mode = Police
+	}
+	for _, rule := range l.Rules {
+		if (rule.Exempt || rule.Quota.Both) && checkAnswers(rule, follower) == nil {
+			follower.Rules = append(follower.Rules, Rule{Name: rule.Name, Match: answers(rule.Match), Exempt: rule.Exempt})
+		}
+	}
+	return follower
+}
+
+// ExemptOneWay names the exempt rules whose answers the target's quota would hold in the other direction.
+func ExemptOneWay(l, other Limit) (names []string) {
+	for _, rule := range l.Rules {
+		isAnswered := func(r Rule) bool { return r.Exempt && (r.Name == rule.Name || isAnswer(r.Match, rule.Match)) }
+		if l.Quota.Both && l.Quota.Holds() && rule.Exempt && !slices.ContainsFunc(other.Rules, isAnswered) {
+			names = append(names, rule.Name)
+		}
+	}
+	return names
+}
+
+// followRule takes the quota that it had with another rule off a rule of l. If it has only matched
+// the answers to that rule, it follows that rule's matchers, or goes with its quota.
+func followRule(l *Limit, i int, was Rule, after Limit) error {
+	own := &l.Rules[i]
+	if own.Quota == was.Quota {
+		own.Quota = Quota{}
+	}
+	if !isAnswer(own.Match, was.Match) {
+		return nil
+	}
+	if j := ruleIndex(after.Rules, was.Name); j >= 0 && after.Rules[j].Quota.Both {
+		own.Match = answers(after.Rules[j].Match)
+		return checkAnswers(after.Rules[j], *l)
+	}
+	if own.Buckets == (Buckets{}) && !own.Exempt {
+		l.Rules = slices.Delete(l.Rules, i, i+1)
+	}
+	return nil
+}
+
+func followQuota(q *Quota, before, after Quota) *InvalidError {
+	if before.Both && *q == before {
+		*q = Quota{}
+	}
+	if !after.Both {
+		return nil
+	}
+	joined := *q
+	if joined.Both = true; !q.IsZero() && joined != after {
+		return &InvalidError{Key: "quota-both", Err: fmt.Errorf(
+			"meets another quota, %s, in the other direction: remove that one, or make the two the same", q.Allowance)}
+	}
+	*q = after
+	return nil
+}
+
+func ruleIndex(rules []Rule, name string) int {
+	return slices.IndexFunc(rules, func(rule Rule) bool { return rule.Name == name })
+}
+
+// checkAnswers fails if the other direction's limit cannot tell the packets that answer a rule's.
+func checkAnswers(rule Rule, other Limit) error {
+	var err error
+	switch {
+	case len(rule.From) > 0 || !rule.Mark.IsZero():
+		err = fmt.Errorf("cannot tell the answers to traffic that is matched by from or mark: first give the other direction a rule %s", rule.Name)
+	case len(rule.Site) > 0 && other.Subscribers.IsZero():
+		err = errors.New("cannot tell the answers to a site's traffic, as the other direction has no subscribers: first give it the same file")
+	default:
+		return nil
+	}
+	return &InvalidError{Rule: rule.Name, Key: "quota-both", Err: err}
+}
+
+// answers matches the packets that go the other way.
+func answers(m Match) Match {
+	m = Limit{Rules: []Rule{{Match: m}}}.Clone().Rules[0].Match
+	m.Src, m.Dst, m.Sport, m.Dport, m.SrcMAC, m.DstMAC = m.Dst, m.Src, m.Dport, m.Sport, m.DstMAC, m.SrcMAC
+	return m
+}
+
+func isAnswer(m, to Match) bool {
+	return Rule{Match: m}.Equal(Rule{Match: answers(to)})
+}

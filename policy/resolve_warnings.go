@@ -1,0 +1,41 @@
+package policy
+
+import "fmt"
+
+// Warnings names the buckets whose settings are allowed but likely to disappoint.
+func (p Resolved) Warnings() []string {
+	warnings := p.warnings("")
+	for _, rule := range p.Rules {
+		owner := "rule " + rule.Name + ": "
+		warnings = append(warnings, rule.warnings(owner)...)
+		if warning := p.outOfReach(rule); warning != "" {
+			warnings = append(warnings, owner+warning)
+		}
+	}
+	return warnings
+}
+
+func (b ResolvedBuckets) warnings(owner string) []string {
+	var warnings []string
+	for i, bucket := range []ResolvedBucket{b.Shared, b.Flow} {
+		if bucket.IsOn() && bucket.Mode == Police && bucket.Burst.Duration(bucket.Rate) < tcpPause {
+			warnings = append(warnings, fmt.Sprintf(
+				"%s%s %s is under %s at this rate, so policed TCP stalls and gets less than the rate; %s avoids that",
+				owner, []string{"burst", "flow-burst"}[i], bucket.Burst, tcpPause, policeBurst))
+		}
+	}
+	return warnings
+}
+
+// outOfReach says which bucket of the target keeps a rule below its rate, if one does.
+func (p Resolved) outOfReach(rule ResolvedRule) string {
+	rate := rule.Shared.Rate
+	switch {
+	case isLower(p.Shared.Rate, rate):
+		return fmt.Sprintf("rate %s is never reached, as the target's rate is %s; raise that, or lower the rule's", rate, p.Shared.Rate)
+	case !rule.Flow.IsOn() && p.Subscribers.IsZero() && isLower(p.Flow.Rate, rate):
+		return fmt.Sprintf("rate %s is never reached by one %s, as the target's flow-rate %s holds each; give the rule a flow-rate of its own to lift that",
+			rate, p.Per.noun(), p.Flow.Rate)
+	}
+	return ""
+}
