@@ -1,5 +1,6 @@
-/* The table of addresses, for `per` and `share-by`. An entry can be evicted and reused while a
- * packet still points at it, which at worst charges that one packet to the wrong address. */
+/* The LRU hash table of addresses, for `per` and `share-by`. An entry can be evicted and reused
+ * while a packet still points at it, which at worst charges that one packet to the wrong address.
+ */
 #pragma once
 
 #include "packet.h"
@@ -11,7 +12,7 @@ static __always_inline void address_key_of(struct address_key *key, const struct
 	const __u64 *words = by->per == PER_SRC ? flow->src : flow->dst;
 	const __u64 *mask = flow->family == FAMILY_IPV6 ? by->ipv6_mask : by->ipv4_mask;
 
-	*key = (struct address_key){.slot = by->owner, .per = by->per};
+	*key = (struct address_key){.grouping = by->id, .per = by->per};
 	if (setup.subscriber_side && by->per == PER_SUBSCRIBER) {
 		key->address[0] = packet->subscriber;
 		return;

@@ -1,10 +1,10 @@
-/* Decides a packet: check every gate, then charge every gate, and never refund. CPUs that race
- * overdraw a bucket by one packet each, and later packets repay it. */
+/* Admission in two phases: check every gate (see gate.h), then charge every gate, and never refund.
+ * CPUs that race overdraw a bucket by one packet each, and later packets repay it. */
 #pragma once
 
 #include "gate.h"
 #include "ration.h"
-#include "slow.h"
+#include "defer.h"
 
 struct outcomes {
 	struct outcome at[GATES];
@@ -16,6 +16,7 @@ struct outcomes {
 /* ARP and neighbour discovery pass on an allowance of their own, so that a limit cannot cut the
  * link off. Beyond it they are traffic like any other. */
 #define CONTROL_BYTES 256
+/* That is 100 packets a second, and 200 at once. */
 #define CONTROL_COST ((10 * NS_PER_MS) << TICK_BITS)
 #define CONTROL_BURST (200 * CONTROL_COST)
 
@@ -35,14 +36,14 @@ static __always_inline int admit_control(const struct packet *packet, struct clo
 /* In the queues that subscribers divide, a packet within its minimum is not judged by its backlog.
  */
 __noinline int admit_minimum(struct outcomes *outcomes, const struct packet *packet,
-			     const struct terms *terms, struct flow *flow)
+			     const struct params *params, struct flow *flow)
 {
 	if (!outcomes || !packet)
 		return 0;
 	EACH_GATE (i) {
 		if (i < GATE_RULE)
 			continue;
-		ration_examine(&outcomes->at[i], packet, terms, flow);
+		ration_examine(&outcomes->at[i], packet, params, flow);
 		if (packet->is_within_minimum)
 			outcomes->at[i].found &= ~(IS_LONG | IS_TOO_LONG);
 		else if (outcomes->at[i].found & IS_RESERVED)
@@ -119,55 +120,56 @@ __noinline int admit_judge(const struct outcomes *outcomes, struct packet *packe
 }
 
 /* Fills in the verdict. */
-__noinline int admit(struct packet *packet, const struct terms *terms, struct flow *flow)
+__noinline int admit(struct packet *packet, const struct params *params, struct flow *flow)
 {
 	struct outcomes outcomes = {};
 	struct outcome *target = &outcomes.at[GATE_TARGET];
 
-	if (!packet || !terms || !flow)
+	if (!packet || !params || !flow)
 		return 0;
 
 	struct backlog *backlog = &flow->backlog;
 
-	packet->in_force_ns = terms->in_force_ns;
-	if (setup.waiter) {
-		depart_adopt(backlog, terms);
+	packet->in_force_ns = params->in_force_ns;
+	if (setup.qdisc) {
+		depart_adopt(backlog, params);
 		packet->is_sparse = sparse_is_due(packet, backlog);
 	}
 	EACH_GATE (i) {
 		outcomes.at[i].index = i;
-		if (!gate_bucket(terms, i)->unit)
+		if (!gate_bucket(params, i)->unit)
 			continue;
-		gate_examine(&outcomes.at[i], packet, terms, flow);
-		if (!setup.waiter && outcomes.at[i].found) {
+		gate_examine(&outcomes.at[i], packet, params, flow);
+		if (!setup.qdisc && outcomes.at[i].found) {
 			packet->verdict.limited_by = gate_level(i);
 			return 0;
 		}
 	}
 	if (setup.subscriber_side && setup.has_share_by)
-		admit_minimum(&outcomes, packet, terms, flow);
-	if (setup.waiter && packet->is_sparse)
+		admit_minimum(&outcomes, packet, params, flow);
+	if (setup.qdisc && packet->is_sparse)
 		admit_skip(&outcomes, packet, backlog->streak);
 
-	int pays_later = setup.slow_rules && terms->is_slow && !(target->found & IS_FULL) &&
-			 outcomes.at[GATE_RULE].wait > target->wait + SLOW_LEAD;
+	int pays_later = setup.deferred_rules && params->is_deferred &&
+			 !(target->found & IS_FULL) &&
+			 outcomes.at[GATE_RULE].wait > target->wait + DEFER_LEAD;
 
 	if (pays_later)
 		target->found = 0;
 	packet->verdict.dropped = 0;
-	if (setup.waiter)
+	if (setup.qdisc)
 		admit_judge(&outcomes, packet, backlog);
 	if (packet->verdict.dropped)
 		return 0;
 	EACH_GATE (i) {
 		if (i == GATE_TARGET && pays_later)
-			slow_defer(packet, terms);
-		else if (gate_bucket(terms, i)->unit)
-			gate_pass(&outcomes.at[i], packet, terms, flow);
+			defer_charge(packet, params);
+		else if (gate_bucket(params, i)->unit)
+			gate_pass(&outcomes.at[i], packet, params, flow);
 	}
-	if (setup.waiter == WAITER_FQ)
-		depart_plan_fq(packet, backlog);
-	if (setup.waiter == WAITER_HTB)
-		depart_plan_htb(packet, terms, backlog);
+	if (setup.qdisc == QDISC_FQ)
+		depart_by_fq(packet, backlog);
+	if (setup.qdisc == QDISC_HTB)
+		depart_by_htb(packet, params, backlog);
 	return 0;
 }

@@ -1,4 +1,4 @@
-/* The token bucket, as one clock and no timer:
+/* The token bucket, as one clock and no timer. This is the generic cell rate algorithm (GCRA):
  *
  *   wait     = max(0, empty_at + unit - now)
  *   empty_at = max(empty_at, now - burst) + cost
@@ -10,7 +10,11 @@
 
 #define UNIT_MASK ((1 << UNIT_BITS) - 1)
 
+/* A round over a list of rules waits this much longer for each, which bounds its share of a CPU. */
+#define VISIT_NS 8000ULL
+
 #define IMPOSSIBLE_DEBT (1LL << DEBT_BITS)
+/* More credit than any burst. */
 #define IDLE (-(1LL << 62))
 
 static __always_inline __u64 bucket_cost(__u64 unit, __u64 tokens)
@@ -50,12 +54,12 @@ static __always_inline void clock_charge(struct clock *clock, __u64 burst, __u64
 	__sync_fetch_and_add(&clock->empty_at, cost);
 }
 
-/* For the small side clocks, where new terms, in any encoding, may simply forgive the debt. */
-static __always_inline void clock_adopt(struct clock *clock, __u64 terms, __u64 now)
+/* For the small side clocks, which forgive their debt when the settings change. */
+static __always_inline void clock_adopt(struct clock *clock, __u64 fingerprint, __u64 now)
 {
-	if (clock->unit == terms)
+	if (clock->fingerprint == fingerprint)
 		return;
-	clock->unit = terms;
+	clock->fingerprint = fingerprint;
 	if (clock_debt(clock->empty_at, now) > 0)
 		clock->empty_at = now;
 }
@@ -73,9 +77,9 @@ static __always_inline __u64 bucket_rescale(__u64 ticks, __u64 from, __u64 to, _
 	return MIN(ticks, most);
 }
 
-/* Moves a clock to the bucket's terms. It keeps its tokens, up to the new burst, or what it owes,
- * up to the new queue and one packet of this cost. A new clock starts full. One that has rested
- * since the policy came into force has earned at the new rate from then on. */
+/* Moves a clock to the bucket's parameters. It keeps its tokens, up to the new burst, or what it
+ * owes, up to the new queue and one packet of this cost. A new clock starts full. One that has
+ * rested since the policy came into force has earned at the new rate from then on. */
 __noinline int bucket_convert(struct clock *clock, const struct bucket *bucket, __u64 cost,
 			      __u64 now, __u64 in_force_for)
 {
@@ -97,7 +101,7 @@ __noinline int bucket_convert(struct clock *clock, const struct bucket *bucket, 
 		return 0;
 	clock->queue = bucket->queue;
 	clock->used_at = now;
-	clock->stretch = 0;
+	clock->gso_room = 0;
 
 	__s64 debt = clock_debt(READ_ONCE(clock->empty_at), at);
 

@@ -1,8 +1,9 @@
-/* Accounts. Tallies belong to one CPU; a flow can be on several at once. */
+/* The counters. Totals belong to one CPU; a flow can be on several at once. */
 #pragma once
 
 #include "packet.h"
 
+/* For this long after a drop, a delay does not change what a flow is said to be limited by. */
 #define DROP_MEMORY_NS (250 * NS_PER_MS)
 
 static __always_inline void count_add(__u64 *counter, __u64 amount, int is_shared)
@@ -30,7 +31,7 @@ static __always_inline void count_verdict(struct counters *counters, const struc
 			     is_shared);
 	if (!verdict->dropped || setup.observes)
 		count_packet(&counters->passed, packet, is_shared);
-	if (!setup.waiter || !verdict->wait_ns)
+	if (!setup.qdisc || !verdict->wait_ns)
 		return;
 	count_packet(setup.observes ? &counters->would_delay : &counters->delayed, packet,
 		     is_shared);

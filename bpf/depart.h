@@ -1,4 +1,5 @@
-/* Hands a packet that has been admitted to the qdisc in which it waits. */
+/* Hands an admitted packet to its qdisc: to fq with an earliest departure time (EDT), or to HTB
+ * with a class. */
 #pragma once
 
 #include <linux/if_ether.h>
@@ -17,17 +18,17 @@
 #define LANE_KEPT_NS (1000 * NS_PER_MS)
 
 /* Under other rates a flow does not wait for the departures that the old ones gave it. */
-static __always_inline void depart_adopt(struct backlog *backlog, const struct terms *terms)
+static __always_inline void depart_adopt(struct backlog *backlog, const struct params *params)
 {
-	if (setup.waiter != WAITER_FQ || backlog->rates == terms->rates)
+	if (setup.qdisc != QDISC_FQ || backlog->rates == params->rates)
 		return;
 	if (backlog->rates)
 		backlog->departs_ns = 0;
-	backlog->rates = terms->rates;
+	backlog->rates = params->rates;
 }
 
 /* A packet never leaves before its flow's last one. */
-static __always_inline void depart_plan_fq(struct packet *packet, struct backlog *backlog)
+static __always_inline void depart_by_fq(struct packet *packet, struct backlog *backlog)
 {
 	struct verdict *verdict = &packet->verdict;
 	__u64 departs_ns = MAX(packet->now_ns + verdict->wait_ns, READ_ONCE(backlog->departs_ns));
@@ -42,12 +43,13 @@ static __always_inline void depart_plan_fq(struct packet *packet, struct backlog
  * there. The innermost gate picks the lane, and leaves it in the verdict. */
 __noinline int depart_pick_lane(struct packet *packet, struct queue *queue, struct address *address)
 {
-	if (!packet || !queue || !address || packet->verdict.priority)
+	if (!packet || !queue || !address || packet->verdict.has_lane)
 		return 0;
 	if (packet->now_ns > address->lane_kept_ns)
 		address->lane = queue->next_lane++;
 	address->lane_kept_ns = packet->now_ns + 2 * packet->verdict.wait_ns + LANE_KEPT_NS;
-	packet->verdict.priority = LANES + address->lane % LANES;
+	packet->verdict.has_lane = 1;
+	packet->verdict.lane = address->lane % LANES;
 	return 0;
 }
 
@@ -58,23 +60,22 @@ static __always_inline int depart_is_ack(const struct packet *packet)
 }
 
 /* Chooses the packet's leaf, and notes until when it may be there. */
-__noinline int depart_plan_htb(struct packet *packet, const struct terms *terms,
-			       struct backlog *backlog)
+__noinline int depart_by_htb(struct packet *packet, const struct params *params,
+			     struct backlog *backlog)
 {
-	if (!packet || !terms || !backlog)
+	if (!packet || !params || !backlog)
 		return 0;
 
 	struct verdict *verdict = &packet->verdict;
 	__u64 now_ns = packet->now_ns, doubt_ns = 2 * verdict->wait_ns;
 
-	if (terms->sparse_priority && verdict->skipped) {
-		verdict->priority = terms->sparse_priority;
+	if (params->sparse_priority && verdict->skipped) {
+		verdict->priority = params->sparse_priority;
 		backlog->departs_ns = now_ns;
 		return 0;
 	}
-	verdict->priority =
-		terms->bulk_priority +
-		(setup.has_share_by && terms->has_lanes ? verdict->priority % LANES : 0);
+	verdict->priority = params->bulk_priority +
+			    (setup.has_share_by && params->has_lanes ? verdict->lane : 0);
 	backlog->departs_ns = now_ns + verdict->wait_ns;
 	/* An ACK may be overtaken. If later ones had to follow it into the bulk leaf, they would
 	 * never pause for long enough to get out again. */
@@ -101,13 +102,13 @@ static __always_inline void depart(struct __sk_buff *skb, const struct packet *p
 	const struct verdict *verdict = &packet->verdict;
 	__u64 departs_ns = packet->now_ns + verdict->wait_ns;
 
-	if (setup.waiter == WAITER_HTB)
+	if (setup.qdisc == QDISC_HTB)
 		skb->priority = verdict->priority;
-	if (setup.waiter == WAITER_FQ && verdict->wait_ns &&
+	if (setup.qdisc == QDISC_FQ && verdict->wait_ns &&
 	    skb->tstamp - departs_ns > MAX_STAMP_AHEAD_NS)
 		depart_stamp(skb, departs_ns);
-	if (setup.waiter && setup.at_ingress)
+	if (setup.qdisc && setup.at_ingress)
 		note_wait(skb, packet->now_ns, verdict->wait_ns);
-	if (setup.waiter && verdict->marked)
+	if (setup.qdisc && verdict->marked)
 		bpf_skb_ecn_set_ce(skb);
 }

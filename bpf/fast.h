@@ -1,6 +1,7 @@
-/* The fast path. An ordinary packet that the leases of its flow, its rule and the target all cover
- * is counted and passed with no look at the time or at a bucket's clock. For any other, this
- * changes nothing. Every instruction here shows in the packet rate: see `make bench ARGS=speed`. */
+/* The fast path, on tokens that were taken in batches, called leases. An ordinary packet that the
+ * leases of its flow, its rule and the target all cover is counted and passed with no look at the
+ * time or at a bucket's clock. For any other, this changes nothing. Every instruction here shows in
+ * the packet rate: see `make bench ARGS=speed`. */
 #pragma once
 
 #include "arrival.h"
@@ -26,19 +27,19 @@ static __always_inline __s64 fast_left(const struct lease *lease, const struct b
 	return ticks - ((bucket->per_packet ? unit : unit * bytes) >> UNIT_BITS);
 }
 
-static __always_inline void fast_spend(struct tally *tally, __s64 left, __u64 length)
+static __always_inline void fast_spend(struct cpu_totals *totals, __s64 left, __u64 length)
 {
-	tally->lease.ticks = left;
-	tally->counters.passed.packets++;
-	tally->counters.passed.bytes += length;
+	totals->lease.ticks = left;
+	totals->counters.passed.packets++;
+	totals->counters.passed.bytes += length;
 }
 
 static __always_inline int fast_flow_may_pass(const struct flow_lease *lease,
-					      const struct terms *terms, __u64 bytes)
+					      const struct params *params, __u64 bytes)
 {
 	return odometer_covers(READ_ONCE(lease->until) - READ_ONCE(lease->odometer),
-			       terms->flow.lease, bytes) &&
-	       (!setup.waiter || lease->policy == ((__u32)terms->in_force_ns | 1));
+			       params->flow.flow_lease, bytes) &&
+	       (!setup.qdisc || lease->policy == policy_tag(params));
 }
 
 /* CPUs that race overdraw the lease by a packet each, which its next renewal pays for. */
@@ -50,7 +51,7 @@ static __always_inline void fast_spend_flow(struct __sk_buff *skb, struct flow *
 	flow->seen_ns = setup.simulates
 				? skb->tstamp
 				: bpf_jiffies64() * setup.jiffy_ns + lease->jiffies_began_ns;
-	if (setup.waiter == WAITER_HTB && !setup.observes)
+	if (setup.qdisc == QDISC_HTB && !setup.observes)
 		skb->priority = lease->priority;
 	/* The odometer counts frames, so a line's overhead comes off the lease's other end. */
 	if (setup.line.framing)
@@ -63,7 +64,7 @@ static __always_inline int fast_pass(struct __sk_buff *skb)
 {
 	struct packet packet = {};
 	struct flow *flow = NULL;
-	struct tally *rule = NULL;
+	struct cpu_totals *rule = NULL;
 	__u64 slot = NO_MATCH;
 	__s64 rule_left = 0;
 
@@ -86,20 +87,20 @@ static __always_inline int fast_pass(struct __sk_buff *skb)
 			return 0;
 	}
 
-	const struct terms *terms = terms_at(slot);
-	struct tally *total = map_at(&totals, 0);
+	const struct params *params = params_at(slot);
+	struct cpu_totals *total = map_at(&totals, 0);
 	__u64 length = packet_length(skb);
 	__u64 bytes = setup.line.framing ? overhead_of_one(length - setup.link_header) : length;
 
-	if (!terms || !total || length > FAST_MAX_BYTES || skb->gso_size)
+	if (!params || !total || length > FAST_MAX_BYTES || skb->gso_size)
 		return 0;
 
-	__s64 left = fast_left(&total->lease, &terms->target, bytes);
+	__s64 left = fast_left(&total->lease, &params->target, bytes);
 
 	if (rule)
-		rule_left = fast_left(&rule->lease, &terms->rule, bytes);
+		rule_left = fast_left(&rule->lease, &params->rule, bytes);
 	if ((left | rule_left) < 0 ||
-	    (flow ? !fast_flow_may_pass(&flow->lease, terms, bytes) : !terms->flow.lease))
+	    (flow ? !fast_flow_may_pass(&flow->lease, params, bytes) : !params->flow.flow_lease))
 		return 0;
 	fast_spend(total, left, length);
 	if (rule)

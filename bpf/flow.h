@@ -1,5 +1,6 @@
-/* The table of flows. An entry can be evicted and reused while a packet still
- * points at it, which at worst charges that one packet to the wrong flow. */
+/* The table of flows: an LRU hash table, keyed by a universal hash. An entry can be evicted and
+ * reused while a packet still points at it, which at worst charges that one packet to the wrong
+ * flow. */
 #pragma once
 
 #include "maps.h"
@@ -27,7 +28,7 @@ static __always_inline __u64 flow_id(const struct flow_key *key)
 
 /* Returns NULL if the table has no entry to give. */
 static __always_inline struct flow *flow_find(const struct flow_key *key, struct common *state,
-					      struct tally *total)
+					      struct cpu_totals *total)
 {
 	__u64 id = flow_id(key);
 	struct flow *flow = bpf_map_lookup_elem(&flows, &id);

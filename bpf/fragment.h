@@ -1,11 +1,11 @@
-/* Only a datagram's first fragment has ports. A small table remembers them for the fragments
- * that follow it; one that is not found there counts as a flow without ports. */
+/* A direct-mapped cache of ports. Only a datagram's first fragment has any, so they are kept for
+ * the fragments that follow it; one that is not found there counts as a flow without ports. */
 #pragma once
 
 #include "packet.h"
 
+/* From its low end, an entry has the two ports, the protocol, and a tag of its datagram. */
 #define FRAGMENT_TAG_SHIFT 40
-#define FRAGMENT_MIX 0x9e3779b97f4a7c15ULL
 
 static __always_inline __u64 fragment_hash(const struct flow_key *key, __u32 id)
 {
@@ -14,7 +14,7 @@ static __always_inline __u64 fragment_hash(const struct flow_key *key, __u32 id)
 
 #pragma unroll
 	for (int i = 0; i < 5; i++) {
-		hash = (hash ^ words[i]) * FRAGMENT_MIX;
+		hash = (hash ^ words[i]) * GOLDEN_64;
 		hash ^= hash >> 32;
 	}
 	return hash;

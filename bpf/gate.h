@@ -1,5 +1,5 @@
-/* A gate is one bucket as one packet meets it. The packet is examined at each of its gates, and if
- * it passes, each is charged.
+/* Hierarchical token buckets. A gate is one bucket as one packet meets it. The packet is examined
+ * at each of its gates, and if it passes, each is charged.
  *
  * Here and elsewhere, a __noinline function is verified once, on its own, where inlining it would
  * multiply the verifier's paths. In return it must check its pointers. For the same reason each of
@@ -34,8 +34,11 @@ struct outcome {
 struct gate {
 	const struct bucket *bucket;
 	struct clock *clock;
-	struct queue *queue;     /* NULL for a 5-tuple's own bucket, and so is finish */
-	__u64 *finish;           /* the flow's, in that queue */
+	struct queue *queue; /* NULL for a 5-tuple's own bucket, and so is finish */
+	union {
+		__u64 *finish;             /* the flow's, in that queue */
+		__u64 *allowance_empty_at; /* the flow's, at a policer */
+	};
 	struct clock *peak;      /* NULL but for a rule and the target */
 	struct lease *lease;     /* NULL but for a target that polices */
 	struct share *share;     /* NULL but for a target that is divided */
@@ -51,13 +54,13 @@ static __always_inline int gate_is_loaded(enum gate_index index)
 				       : 1;
 }
 
-static __always_inline const struct bucket *gate_bucket(const struct terms *terms,
+static __always_inline const struct bucket *gate_bucket(const struct params *params,
 							enum gate_index index)
 {
-	return index == GATE_FLOW      ? &terms->flow
-	       : index == GATE_ADDRESS ? &terms->address
-	       : index == GATE_RULE    ? &terms->rule
-				       : &terms->target;
+	return index == GATE_FLOW      ? &params->flow
+	       : index == GATE_ADDRESS ? &params->address
+	       : index == GATE_RULE    ? &params->rule
+				       : &params->target;
 }
 
 static __always_inline enum level gate_level(enum gate_index index)
@@ -66,65 +69,69 @@ static __always_inline enum level gate_level(enum gate_index index)
 }
 
 static __always_inline int gate_find_target(struct gate *gate, const struct packet *packet,
-					    const struct terms *terms, struct flow *flow,
+					    const struct params *params, struct flow *flow,
 					    struct common *state)
 {
-	struct pool *pool = &state->target;
-	struct tally *total;
+	struct shared_bucket *shared = &state->target;
+	struct cpu_totals *total;
 
-	*gate = (struct gate){&terms->target,           &pool->clock, &pool->queue,
-			      &flow->backlog.finish[2], &pool->peak,  .ration = &pool->ration};
+	*gate = (struct gate){&params->target, &shared->clock,
+			      &shared->queue,  {&flow->backlog.finish[IN_TARGET]},
+			      &shared->peak,   .ration = &shared->ration};
 	/* A shaper's leases are for the fast path only: here they would hide its queue. */
-	if (setup.has_leases && terms->target.lease && !terms->target.fair_wait &&
+	if (setup.has_leases && params->target.lease && !params->target.fair_wait &&
 	    (total = map_at(&totals, 0)))
 		gate->lease = &total->lease;
 	if (setup.has_share_by)
-		gate->address = address_find(packet, &terms->target_by, state);
+		gate->address = address_find(packet, &params->target_by, state);
 	if (!setup.shares)
 		return 1;
-	if (terms->share.is_own && !(pool = map_at(&rule_pools, packet->slot)))
+	if (params->share.is_own && !(shared = map_at(&rule_pools, packet->slot)))
 		return 0;
-	gate->share = &pool->share;
-	gate->queue = &pool->share.queue;
-	gate->ration = &pool->share.ration;
+	gate->share = &shared->share;
+	gate->queue = &shared->share.queue;
+	gate->ration = &shared->share.ration;
 	return 1;
 }
 
 /* Returns whether the gate's state is there. */
 static __always_inline int gate_find(struct gate *gate, enum gate_index index,
-				     const struct packet *packet, const struct terms *terms,
+				     const struct packet *packet, const struct params *params,
 				     struct flow *flow)
 {
 	struct common *state = map_at(&common, 0);
 	struct subscriber *subscriber;
 	struct address *own;
-	struct pool *pool;
+	struct shared_bucket *shared;
 
 	if (!state)
 		return 0;
 	if (setup.has_flow_buckets && index == GATE_FLOW) {
-		*gate = (struct gate){&terms->flow, &flow->clock};
+		*gate = (struct gate){&params->flow, &flow->clock};
 	} else if (setup.subscriber_side && index == GATE_ADDRESS && packet->subscriber) {
 		if (!(subscriber = subscriber_of(packet)))
 			return 0;
-		*gate = (struct gate){&terms->address, &subscriber_direction(subscriber)->clock,
+		*gate = (struct gate){&params->address,
+				      &subscriber_direction(subscriber)->clock,
 				      &subscriber_direction(subscriber)->queue,
-				      &flow->backlog.finish[0]};
+				      {&flow->backlog.finish[IN_ADDRESS]}};
 	} else if (setup.has_addresses && index == GATE_ADDRESS) {
-		if (!(own = address_find(packet, &terms->per, state)))
+		if (!(own = address_find(packet, &params->per, state)))
 			return 0;
-		*gate = (struct gate){&terms->address, &own->clock, &own->queue,
-				      &flow->backlog.finish[0]};
+		*gate = (struct gate){&params->address,
+				      &own->clock,
+				      &own->queue,
+				      {&flow->backlog.finish[IN_ADDRESS]}};
 	} else if (setup.has_rules && index == GATE_RULE) {
-		if (!(pool = map_at(&rule_pools, packet->slot)))
+		if (!(shared = map_at(&rule_pools, packet->slot)))
 			return 0;
-		*gate = (struct gate){&terms->rule, &pool->clock,
-				      &pool->queue, &flow->backlog.finish[1],
-				      &pool->peak,  .ration = &pool->ration};
+		*gate = (struct gate){&params->rule,  &shared->clock,
+				      &shared->queue, {&flow->backlog.finish[IN_RULE]},
+				      &shared->peak,  .ration = &shared->ration};
 		if (setup.has_share_by)
-			gate->address = address_find(packet, &terms->rule_by, state);
+			gate->address = address_find(packet, &params->rule_by, state);
 	} else {
-		return gate_find_target(gate, packet, terms, flow, state);
+		return gate_find_target(gate, packet, params, flow, state);
 	}
 	return 1;
 }
@@ -148,37 +155,37 @@ __noinline __u64 gate_debt(const struct bucket *bucket, struct clock *clock,
 }
 
 /* One offloaded packet can fill a short queue, and TCP stalls after a drop with nothing in flight.
- * So such a packet stretches the queue to twice its size, until as much again has followed it. */
-static __always_inline void gate_stretch(struct clock *clock, const struct packet *packet,
-					 __u64 cost)
+ * So such a packet makes room for twice its size, until as much again has followed it. */
+static __always_inline void gate_make_gso_room(struct clock *clock, const struct packet *packet,
+					       __u64 cost)
 {
-	__u64 stretch = READ_ONCE(clock->stretch);
+	__u64 room = READ_ONCE(clock->gso_room);
 
-	stretch -= MIN(stretch, cost);
-	clock->stretch = packet->segments > 1 ? MAX(stretch, 2 * cost) : stretch;
+	room -= MIN(room, cost);
+	clock->gso_room = packet->segments > 1 ? MAX(room, 2 * cost) : room;
 }
 
-/* Only a flow with nothing waiting may use the stretch. */
+/* Only a flow with nothing waiting may use that room. */
 static __always_inline __u64 gate_room(const struct gate *gate, const struct backlog *backlog,
 				       const struct packet *packet)
 {
-	__u64 soon_ns = packet->now_ns + (setup.waiter == WAITER_HTB ? HTB_EARLY_NS : 0);
+	__u64 soon_ns = packet->now_ns + (setup.qdisc == QDISC_HTB ? HTB_EARLY_NS : 0);
 
-	if (!setup.waiter || backlog->departs_ns > soon_ns)
+	if (!setup.qdisc || backlog->departs_ns > soon_ns)
 		return gate->bucket->queue;
-	return MAX(gate->bucket->queue, gate->clock->stretch);
+	return MAX(gate->bucket->queue, gate->clock->gso_room);
 }
 
 /* Finds how long the packet would wait at the gate, and whether it may. It charges no bucket. */
 __noinline int gate_examine(struct outcome *outcome, const struct packet *packet,
-			    const struct terms *terms, struct flow *flow)
+			    const struct params *params, struct flow *flow)
 {
 	struct gate gate;
 
-	if (!outcome || !packet || !terms || !flow)
+	if (!outcome || !packet || !params || !flow)
 		return 0;
 	outcome->found = IS_FULL;
-	if (!gate_find(&gate, outcome->index, packet, terms, flow))
+	if (!gate_find(&gate, outcome->index, packet, params, flow))
 		return 0;
 
 	const struct bucket *bucket = gate.bucket;
@@ -187,27 +194,27 @@ __noinline int gate_examine(struct outcome *outcome, const struct packet *packet
 	if (debt <= gate_room(&gate, &flow->backlog, packet)) {
 		outcome->found = 0;
 	} else if (!bucket->fair_wait && bucket->sparse_burst &&
-		   sparse_passes_policer(bucket, gate.queue, gate.finish, packet)) {
+		   sparse_passes_policer(bucket, gate.queue, gate.allowance_empty_at, packet)) {
 		outcome->found = 0;
 		return 0;
 	}
-	if (!setup.waiter)
+	if (!setup.qdisc)
 		return 0;
 
 	struct turn turn = {debt, debt, packet_cost(packet, bucket, bucket->unit),
-			    gate.clock->stretch};
+			    gate.clock->gso_room};
 
 	if (debt)
 		outcome->found |= HAS_DEBT;
 	if (setup.shares && gate.share) {
-		share_take_turn(&terms->share, gate.share, &turn, bucket->burst);
+		share_take_turn(&params->share, gate.share, &turn, bucket->burst);
 		/* A share that is passed over can stay full for seconds. Its connections then
 		 * live on the allowance. */
 		if (turn.wait > gate_room(&gate, &flow->backlog, packet))
 			outcome->found |= IS_FULL | IS_LIGHT;
 	}
 	outcome->found |= queue_place(bucket, gate.queue, gate.address, gate.finish, &turn);
-	if (packet->is_near && setup.waiter == WAITER_HTB)
+	if (packet->is_near && setup.qdisc == QDISC_HTB)
 		outcome->found |= judge_near(bucket, &turn, outcome->found);
 	outcome->found |=
 		sparse_examine(bucket, gate.queue, packet, &flow->backlog, outcome->found);
@@ -223,13 +230,19 @@ __noinline int gate_charge(const struct bucket *bucket, struct clock *clock, str
 
 	__u64 cost = packet_cost(packet, bucket, bucket->unit), now = packet->now_ns << TICK_BITS;
 
-	if (setup.waiter && bucket->queue)
-		gate_stretch(clock, packet, cost);
+	if (setup.qdisc && bucket->queue)
+		gate_make_gso_room(clock, packet, cost);
 	if (setup.has_leases && lease)
 		lease_charge(lease, clock, bucket, cost, now);
 	else
 		clock_charge(clock, bucket->burst, cost, now);
 	return 0;
+}
+
+/* Changes with any setting that the peak's clock depends on. */
+static __always_inline __u64 settings_fingerprint(const struct bucket *bucket)
+{
+	return (bucket->peak_unit * GOLDEN_64 + bucket->unit) * GOLDEN_64 + bucket->queue;
 }
 
 /* The peak is a second clock with no burst, which only delays. A packet reaches it after the whole
@@ -244,7 +257,7 @@ __noinline int gate_peak(const struct bucket *bucket, const struct clock *clock,
 	__u64 now = packet->now_ns << TICK_BITS;
 	__u64 debt = verdict->skipped ? 0 : clock_wait(clock, bucket->unit, now);
 
-	clock_adopt(peak, bucket->peak_unit + 3 * bucket->unit + bucket->queue, now);
+	clock_adopt(peak, settings_fingerprint(bucket), now);
 
 	__u64 held = clock_wait(peak, 0, now), held_ns = ticks_to_ns(held);
 
@@ -258,12 +271,12 @@ __noinline int gate_peak(const struct bucket *bucket, const struct clock *clock,
 
 /* Charges the bucket for a packet that passes, and books its place in the queue. */
 __noinline int gate_pass(const struct outcome *outcome, struct packet *packet,
-			 const struct terms *terms, struct flow *flow)
+			 const struct params *params, struct flow *flow)
 {
 	struct gate gate;
 
-	if (!outcome || !packet || !terms || !flow ||
-	    !gate_find(&gate, outcome->index, packet, terms, flow))
+	if (!outcome || !packet || !params || !flow ||
+	    !gate_find(&gate, outcome->index, packet, params, flow))
 		return 0;
 
 	const struct bucket *bucket = gate.bucket;
@@ -271,16 +284,16 @@ __noinline int gate_pass(const struct outcome *outcome, struct packet *packet,
 	if (setup.has_peaks && bucket->peak_unit)
 		gate_peak(bucket, gate.clock, gate.peak, packet, gate_level(outcome->index));
 	gate_charge(bucket, gate.clock, gate.lease, packet);
-	if (!setup.waiter || !bucket->fair_wait)
+	if (!setup.qdisc || !bucket->fair_wait)
 		return 0;
 
 	__u64 cost = packet_cost(packet, bucket, bucket->unit);
 
 	queue_join(gate.queue, gate.address, gate.finish, cost, packet->is_within_minimum);
-	if (setup.waiter == WAITER_HTB && setup.has_share_by)
+	if (setup.qdisc == QDISC_HTB && setup.has_share_by)
 		depart_pick_lane(packet, gate.queue, gate.address);
 	if (setup.shares && gate.share)
-		cost = share_charge(&terms->share, gate.share, cost);
+		cost = share_charge(&params->share, gate.share, cost);
 	if (outcome->found & HAS_QUEUE && packet->verdict.skipped)
 		sparse_spend(bucket, gate.queue, SPARSE_DIVISOR * cost,
 			     packet->now_ns << TICK_BITS);

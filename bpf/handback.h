@@ -58,7 +58,7 @@ __noinline int handback_judge(struct __sk_buff *skb, const struct packet *packet
 static __always_inline void handback_count(struct __sk_buff *skb, const struct packet *packet,
 					   struct flow *flow, struct common *state, __u32 slot)
 {
-	struct pool *rule;
+	struct shared_bucket *rule;
 
 	if (!(packet->verdict.dropped | flow->was_refused) ||
 	    !handback_judge(skb, packet, flow, &state->drops_are_hidden))

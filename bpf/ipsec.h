@@ -22,7 +22,7 @@ static struct {
 /* Takes the first 32 bits of the address, and for IPv6 the last too. */
 static __always_inline __s64 *ipsec_credit_of(__u32 first, __u32 last)
 {
-	return &ipsec.credits[(first ^ last) * 0x9e3779b1 >> (32 - IPSEC_PEER_BITS)];
+	return &ipsec.credits[(first ^ last) * GOLDEN_32 >> (32 - IPSEC_PEER_BITS)];
 }
 
 /* Whether a packet may be encrypted, and come back. */

@@ -1,4 +1,5 @@
-/* Decides from a packet's place in a queue whether it is marked or dropped. */
+/* Active queue management by thresholds on each flow's wait. Decides from a packet's place in a
+ * queue whether it is marked or dropped. */
 #pragma once
 
 #include "packet.h"
@@ -15,7 +16,7 @@ struct turn {
 	__u64 owed; /* the backlog, as time at the bucket's rate */
 	__u64 wait;
 	__u64 cost;
-	__u64 stretch; /* of the bucket's clock */
+	__u64 gso_room; /* of the bucket's clock */
 };
 
 /* What a packet finds in a queue. */
@@ -38,7 +39,7 @@ static __always_inline int judge_flow(const struct bucket *bucket, const struct 
 				      __u64 queue_wait, int is_alone)
 {
 	__u64 longest = is_alone ? bucket->lone_wait : bucket->fair_wait;
-	__u64 few = MAX(MAX(2 * turn->cost, turn->stretch), bucket->few_packets);
+	__u64 few = MAX(MAX(2 * turn->cost, turn->gso_room), bucket->few_packets);
 
 	if (turn->wait <= longest / 2)
 		return 0;
@@ -50,17 +51,31 @@ static __always_inline int judge_flow(const struct bucket *bucket, const struct 
 	return turn->owed > few / 2 ? IS_LONG : 0;
 }
 
+/* In sixteenths of the queue: what one address may fill, the same with its sparse packets, and
+ * what is not kept for subscribers' minimums. */
+enum {
+	ADDRESS_PART = 12,
+	ADDRESS_SPARSE_PART = 13,
+	UNRESERVED_PART = 14
+};
+
+static __always_inline __u64 sixteenths(__u64 whole, __u64 count)
+{
+	return whole / 16 * count;
+}
+
 /* Amends the findings under share-by. However many flows an address has, it leaves the others a
  * quarter of the queue. Its sparse packets may take a little more, but a crowd of thin flows may
  * not. */
 static __always_inline int judge_address(const struct bucket *bucket, const struct turn *turn,
 					 __u64 queue_wait, __u64 address_wait, int found)
 {
-	if (!(found & IS_ALONE) && address_wait > bucket->queue / 4 * 3)
+	if (!(found & IS_ALONE) && address_wait > sixteenths(bucket->queue, ADDRESS_PART))
 		found |= IS_TOO_LONG;
-	if (!(found & IS_ALONE) && address_wait > bucket->queue / 16 * 13)
+	if (!(found & IS_ALONE) && address_wait > sixteenths(bucket->queue, ADDRESS_SPARSE_PART))
 		found &= ~IS_LIGHT;
-	if (setup.subscriber_side && queue_wait > MAX(bucket->queue, turn->stretch) / 8 * 7)
+	if (setup.subscriber_side &&
+	    queue_wait > sixteenths(MAX(bucket->queue, turn->gso_room), UNRESERVED_PART))
 		found |= IS_RESERVED;
 	return found;
 }

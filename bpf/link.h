@@ -56,7 +56,7 @@ static __always_inline int link_enter_pppoe(struct layer *layer, __u16 protocol)
 {
 	__u32 length = PPPOE_HEADER + 2;
 
-	if (protocol & 0x100) {
+	if (protocol & 0x100) { /* an odd first byte is the whole of a compressed field */
 		protocol >>= 8;
 		length--;
 	}

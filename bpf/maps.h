@@ -10,6 +10,10 @@
 
 #define NS_PER_MS 1000000ULL
 
+/* 2^32 and 2^64 over the golden ratio: the multipliers of Fibonacci hashing. */
+#define GOLDEN_32 0x9e3779b1
+#define GOLDEN_64 0x9e3779b97f4a7c15ULL
+
 #define READ_ONCE(x) (*(const volatile typeof(x) *)&(x))
 #define unlikely(x) __builtin_expect(!!(x), 0)
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
@@ -27,7 +31,7 @@
 const volatile struct setup setup;
 const volatile __u64 flow_seeds[FLOW_SEEDS];
 
-/* Holds one array of terms, indexed by slot, which is replaced whole. */
+/* Holds one array of parameters, indexed by slot, which is replaced whole. */
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
 	__uint(max_entries, 1);
@@ -37,18 +41,19 @@ struct {
 			__uint(type, BPF_MAP_TYPE_ARRAY);
 			__uint(max_entries, 1);
 			__uint(key_size, sizeof(__u32));
-			__uint(value_size, sizeof(struct terms));
+			__uint(value_size, sizeof(struct params));
 		});
 } policy SEC(".maps");
 
 MAP(common, ARRAY, 0, __u32, struct common);
-MAP(totals, PERCPU_ARRAY, 0, __u32, struct tally);
+MAP(totals, PERCPU_ARRAY, 0, __u32, struct cpu_totals);
 MAP(flows, LRU_HASH, 0, __u64, struct flow);
 MAP(addresses, LRU_HASH, 0, struct address_key, struct address);
 
-/* By slot. Go makes a rule's entries before any packet can match it. */
-MAP(rule_pools, HASH, BPF_F_NO_PREALLOC, __u32, struct pool);
-MAP(rule_totals, PERCPU_HASH, BPF_F_NO_PREALLOC, __u32, struct tally);
+/* Each rule's shared bucket and totals, by slot. The first has the name of its pin. Go makes a
+ * rule's entries before any packet can match it. */
+MAP(rule_pools, HASH, BPF_F_NO_PREALLOC, __u32, struct shared_bucket);
+MAP(rule_totals, PERCPU_HASH, BPF_F_NO_PREALLOC, __u32, struct cpu_totals);
 
 /* The rules' matchers, which never change under a loaded program. */
 MAP(edges, ARRAY, 0, __u32, struct edge);
@@ -59,7 +64,7 @@ MAP(cgroups, CGROUP_ARRAY, 0, __u32, __u32);
 /* By flow hash. The limiter shares it with the program on its rules' sources. */
 MAP(arrivals, LRU_HASH, 0, __u32, struct arrival);
 
-/* All limits with a quota share these two. */
+/* All limits with a quota share these two. A meter counts what one quota has used. */
 MAP(calendar, ARRAY, 0, __u32, struct calendar);
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
@@ -74,7 +79,7 @@ MAP(subscriber_head, ARRAY, 0, __u32, struct subscriber_head);
 struct {
 	__uint(type, BPF_MAP_TYPE_LPM_TRIE);
 	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__uint(max_entries, 1 << 23);
+	__uint(max_entries, 1 << 23); /* four prefixes for each row */
 	__type(key, struct subscriber_prefix);
 	__type(value, __u32);
 } subscriber_owners SEC(".maps");
@@ -91,17 +96,23 @@ struct {
 			__uint(value_size, sizeof(struct subscriber));
 		});
 } subscriber_pages SEC(".maps");
-/* The terms of the subscriber's packet that a CPU is working on. */
-MAP(own_terms, PERCPU_ARRAY, 0, __u32, struct terms);
+/* The parameters of the subscriber's packet that a CPU is working on. */
+MAP(own_params, PERCPU_ARRAY, 0, __u32, struct params);
 
 static __always_inline void *map_at(void *map, __u32 index)
 {
 	return bpf_map_lookup_elem(map, &index);
 }
 
-static __always_inline const struct terms *terms_at(__u32 slot)
+static __always_inline const struct params *params_at(__u32 slot)
 {
 	void *all = map_at(&policy, 0);
 
 	return all ? map_at(all, slot) : NULL;
+}
+
+/* Tells one policy from the next, and is never 0. */
+static __always_inline __u32 policy_tag(const struct params *params)
+{
+	return params->in_force_ns | 1;
 }

@@ -1,5 +1,6 @@
-/* Finds the first rule that a packet matches. Each header field is looked up in a sorted table,
- * which gives the set of rules that accept its value; the candidates are in all the sets. */
+/* Bit-vector classification (Lakshman and Stiliadis) finds the first rule that a packet matches.
+ * Each header field is looked up in a sorted table, which gives the set of rules that accept its
+ * value; the candidates are in all the sets. */
 #pragma once
 
 #include "packet.h"
@@ -137,9 +138,9 @@ static __always_inline __u64 match_inputs(struct __sk_buff *skb, const struct pa
 	if (setup.has_sites)
 		variant = match_mix(variant, subscriber_site(packet));
 	if (setup.sockets.word_size)
-		variant ^= cgroup ? cgroup_id(cgroup) * 0x9e3779b1 : 0;
+		variant ^= cgroup ? cgroup_id(cgroup) * GOLDEN_32 : 0;
 	else if (setup.has_cgroups)
-		variant ^= bpf_skb_cgroup_id(skb) * 0x9e3779b1;
+		variant ^= bpf_skb_cgroup_id(skb) * GOLDEN_32;
 	return ((__u64)variant << GENERATION_BITS | setup.generation) << SLOT_BITS;
 }
 

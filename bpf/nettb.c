@@ -25,7 +25,7 @@ char nettb_license[] SEC("license") = "Dual MIT/GPL";
 
 /* Puts these types into the BTF, where bpf2go finds them. Never loaded. */
 struct {
-	struct terms terms;
+	struct params params;
 	enum scale scale;
 	enum level level;
 	enum family family;
@@ -36,32 +36,32 @@ struct {
 	enum subscriber_scale subscriber_scale;
 } exported;
 
-static __always_inline void decide(struct packet *packet, const struct terms *terms,
+static __always_inline void decide(struct packet *packet, const struct params *params,
 				   struct flow *flow, struct common *state, __u32 slot)
 {
 	if (admit_control(packet, &state->control)) {
 		packet->verdict.dropped = 0;
 		return;
 	}
-	if (setup.slow_rules)
-		slow_round(packet->now_ns << TICK_BITS);
+	if (setup.deferred_rules)
+		defer_round(packet->now_ns << TICK_BITS);
 	packet->slot = slot;
-	if (setup.subscriber_side && !terms->has_plans)
+	if (setup.subscriber_side && !params->has_plans)
 		packet->subscriber = 0;
 
-	const struct terms *left = setup.has_quotas ? quota_terms(terms, packet) : terms;
+	const struct params *left = setup.has_quotas ? quota_params(params, packet) : params;
 
 	if (left && setup.subscriber_side)
-		left = plan_terms(left, packet);
+		left = plan_params(left, packet);
 	if (left && setup.shares)
 		share_divide(left, state, packet->now_ns << TICK_BITS);
 	if (left)
 		admit(packet, left, flow);
 	if (setup.subscriber_side)
-		plan_settle(packet, terms);
+		plan_settle(packet, params);
 	if (setup.has_quotas && (!packet->verdict.dropped || setup.observes)) {
-		quota_spend(&terms->rule_quota, packet, setup.prepays_rules);
-		quota_spend(&terms->target_quota, packet, setup.prepays_target);
+		quota_spend(&params->rule_quota, packet, setup.prepays_rules);
+		quota_spend(&params->target_quota, packet, setup.prepays_target);
 	}
 }
 
@@ -69,7 +69,7 @@ static __always_inline void decide(struct packet *packet, const struct terms *te
 static __always_inline void limit(struct __sk_buff *skb, struct packet *packet)
 {
 	struct common *state = map_at(&common, 0);
-	struct tally *total = map_at(&totals, 0), *rule_total = NULL;
+	struct cpu_totals *total = map_at(&totals, 0), *rule_total = NULL;
 
 	packet->verdict.dropped = 1;
 	if (!state || !total)
@@ -82,10 +82,10 @@ static __always_inline void limit(struct __sk_buff *skb, struct packet *packet)
 		subscriber_find(packet, flow);
 
 	__u32 slot = match(skb, packet, flow, found != NULL);
-	const struct terms *terms = terms_at(slot);
+	const struct params *params = params_at(slot);
 
-	if (terms)
-		decide(packet, terms, flow, state, slot);
+	if (params)
+		decide(packet, params, flow, state, slot);
 	count_verdict(&total->counters, packet, 0);
 	if (slot && setup.has_rules && (rule_total = map_at(&rule_totals, slot)))
 		count_verdict(&rule_total->counters, packet, 0);
@@ -93,8 +93,8 @@ static __always_inline void limit(struct __sk_buff *skb, struct packet *packet)
 		count_flow(flow, packet);
 	if (setup.hands_back)
 		handback_count(skb, packet, flow, state, slot);
-	if (terms && setup.has_leases)
-		renew(packet, terms, flow, slot, rule_total, total, state);
+	if (params && setup.has_leases)
+		renew(packet, params, flow, slot, rule_total, total, state);
 }
 
 /* A simulation, which is never attached, takes the time in tstamp and gives the wait back there. */
@@ -110,9 +110,9 @@ static __always_inline int general_path(struct __sk_buff *skb)
 	packet_add_overhead(&packet, skb, length);
 	packet_read_macs(&packet, skb);
 	arrival_find(skb, &packet);
-	if (setup.waiter == WAITER_HTB)
+	if (setup.qdisc == QDISC_HTB)
 		judge_note_near(skb, &packet);
-	if (setup.waiter && setup.at_ingress)
+	if (setup.qdisc && setup.at_ingress)
 		packet.cannot_wait = note_says(skb, NOTE_NO_QUEUE);
 	limit(skb, &packet);
 	if (setup.simulates)
@@ -132,7 +132,7 @@ int nettb(struct __sk_buff *skb)
 	if (setup.at_ingress && note_says(skb, NOTE_RETURNED))
 		return PASS;
 	if (ipsec_was_charged(skb)) {
-		if (setup.waiter == WAITER_HTB && !setup.observes)
+		if (setup.qdisc == QDISC_HTB && !setup.observes)
 			skb->priority = 0; /* or its class would charge it again */
 		return PASS;
 	}

@@ -32,12 +32,12 @@ type NettbAddress struct {
 }
 
 type NettbAddressKey struct {
-	_       structs.HostLayout
-	Address [2]uint64
-	Slot    uint32
-	Family  uint8
-	Per     uint8
-	Pad     [2]uint8
+	_        structs.HostLayout
+	Address  [2]uint64
+	Grouping uint32
+	Family   uint8
+	Per      uint8
+	Pad      [2]uint8
 }
 
 type NettbArrival struct {
@@ -79,12 +79,12 @@ type NettbClock struct {
 	Unit    uint64
 	Queue   uint64
 	UsedAt  uint64
-	Stretch uint64
+	GsoRoom uint64
 }
 
 type NettbCommon struct {
 	_              structs.HostLayout
-	Target         NettbPool
+	Target         NettbSharedBucket
 	DividedAt      uint64
 	PaidAt         uint64
 	Control        NettbClock
@@ -120,6 +120,17 @@ type NettbCounters struct {
 	WouldDrop  NettbCount
 	WouldDelay NettbCount
 	Marked     uint64
+}
+
+type NettbCpuTotals struct {
+	_     structs.HostLayout
+	Lease struct {
+		_     structs.HostLayout
+		Ticks uint64
+		Unit  uint64
+	}
+	Counters     NettbCounters
+	FlowsCreated uint64
 }
 
 type NettbEdge struct {
@@ -220,7 +231,7 @@ type NettbGrouping struct {
 	Ipv4Mask [2]uint64
 	Ipv6Mask [2]uint64
 	Per      NettbPer
-	Owner    uint32
+	Id       uint32
 }
 
 type NettbLevel uint32
@@ -252,6 +263,29 @@ const (
 	NettbOverOVER_BLOCKS       NettbOver = 4
 )
 
+type NettbParams struct {
+	_              structs.HostLayout
+	Flow           NettbBucket
+	Address        NettbBucket
+	Rule           NettbBucket
+	Target         NettbBucket
+	Per            NettbGrouping
+	RuleBy         NettbGrouping
+	TargetBy       NettbGrouping
+	Share          NettbShareParams
+	RuleQuota      NettbQuota
+	TargetQuota    NettbQuota
+	InForceNs      uint64
+	Rates          uint32
+	BulkPriority   uint32
+	SparsePriority uint32
+	HasLanes       uint32
+	IsDeferred     uint32
+	NextDeferred   uint32
+	HasPlans       uint32
+	HasRuleFlow    uint32
+}
+
 type NettbPer uint32
 
 const (
@@ -263,52 +297,13 @@ const (
 	NettbPerPER_SUBSCRIBER NettbPer = 5
 )
 
-type NettbPool struct {
-	_     structs.HostLayout
-	Clock NettbClock
-	Peak  NettbClock
-	Queue struct {
-		_            structs.HostLayout
-		Served       uint64
-		Tail         uint64
-		Owed         uint64
-		CrowdedUntil uint64
-		Sparse       NettbClock
-		NextLane     uint64
-	}
-	Ration struct {
-		_          structs.HostLayout
-		Level      uint64
-		RaisedAt   uint64
-		Risen      uint64
-		Pacer      uint64
-		PacedUntil uint64
-	}
-	Share struct {
-		_     structs.HostLayout
-		Queue struct {
-			_            structs.HostLayout
-			Served       uint64
-			Tail         uint64
-			Owed         uint64
-			CrowdedUntil uint64
-			Sparse       NettbClock
-			NextLane     uint64
-		}
-		Ration struct {
-			_          structs.HostLayout
-			Level      uint64
-			RaisedAt   uint64
-			Risen      uint64
-			Pacer      uint64
-			PacedUntil uint64
-		}
-		Owed    int64
-		Offered uint64
-	}
-	Unpaid     uint64
-	HandedBack NettbCount
-}
+type NettbQdisc uint32
+
+const (
+	NettbQdiscQDISC_NONE NettbQdisc = 0
+	NettbQdiscQDISC_FQ   NettbQdisc = 1
+	NettbQdiscQDISC_HTB  NettbQdisc = 2
+)
 
 type NettbQuota struct {
 	_         structs.HostLayout
@@ -358,14 +353,14 @@ const (
 )
 
 type NettbSetup struct {
-	_          structs.HostLayout
-	Generation uint32
-	JiffyNs    uint32
-	Waiter     uint32
-	Shares     uint32
-	SlowRules  uint32
-	Slots      uint32
-	Line       struct {
+	_             structs.HostLayout
+	Generation    uint32
+	JiffyNs       uint32
+	Qdisc         uint32
+	Shares        uint32
+	DeferredRules uint32
+	Slots         uint32
+	Line          struct {
 		_        structs.HostLayout
 		Framing  uint32
 		Overhead int16
@@ -408,7 +403,7 @@ type NettbSetup struct {
 	_                 [3]byte
 }
 
-type NettbShareTerms struct {
+type NettbShareParams struct {
 	_            structs.HostLayout
 	Memory       uint64
 	LeastOffered uint64
@@ -416,6 +411,53 @@ type NettbShareTerms struct {
 	Weight       uint32
 	NextSlot     uint32
 	IsOwn        uint32
+}
+
+type NettbSharedBucket struct {
+	_     structs.HostLayout
+	Clock NettbClock
+	Peak  NettbClock
+	Queue struct {
+		_            structs.HostLayout
+		Served       uint64
+		Tail         uint64
+		Owed         uint64
+		CrowdedUntil uint64
+		Sparse       NettbClock
+		NextLane     uint64
+	}
+	Ration struct {
+		_          structs.HostLayout
+		Level      uint64
+		RaisedAt   uint64
+		Risen      uint64
+		Pacer      uint64
+		PacedUntil uint64
+	}
+	Share struct {
+		_     structs.HostLayout
+		Queue struct {
+			_            structs.HostLayout
+			Served       uint64
+			Tail         uint64
+			Owed         uint64
+			CrowdedUntil uint64
+			Sparse       NettbClock
+			NextLane     uint64
+		}
+		Ration struct {
+			_          structs.HostLayout
+			Level      uint64
+			RaisedAt   uint64
+			Risen      uint64
+			Pacer      uint64
+			PacedUntil uint64
+		}
+		Owed    int64
+		Offered uint64
+	}
+	Unpaid     uint64
+	HandedBack NettbCount
 }
 
 type NettbSubscriber struct {
@@ -475,40 +517,6 @@ const (
 	NettbSubscriberScaleOWNER_ROW_BITS NettbSubscriberScale = 24
 )
 
-type NettbTally struct {
-	_     structs.HostLayout
-	Lease struct {
-		_     structs.HostLayout
-		Ticks uint64
-		Unit  uint64
-	}
-	Counters     NettbCounters
-	FlowsCreated uint64
-}
-
-type NettbTerms struct {
-	_              structs.HostLayout
-	Flow           NettbBucket
-	Address        NettbBucket
-	Rule           NettbBucket
-	Target         NettbBucket
-	Per            NettbGrouping
-	RuleBy         NettbGrouping
-	TargetBy       NettbGrouping
-	Share          NettbShareTerms
-	RuleQuota      NettbQuota
-	TargetQuota    NettbQuota
-	InForceNs      uint64
-	Rates          uint32
-	BulkPriority   uint32
-	SparsePriority uint32
-	HasLanes       uint32
-	IsSlow         uint32
-	NextSlow       uint32
-	HasPlans       uint32
-	HasRuleFlow    uint32
-}
-
 type NettbUsage struct {
 	_      structs.HostLayout
 	Total  uint64
@@ -516,14 +524,6 @@ type NettbUsage struct {
 	EndsNs int64
 	LeftNs int64
 }
-
-type NettbWaiter uint32
-
-const (
-	NettbWaiterWAITER_NONE NettbWaiter = 0
-	NettbWaiterWAITER_FQ   NettbWaiter = 1
-	NettbWaiterWAITER_HTB  NettbWaiter = 2
-)
 
 type NettbWindow struct {
 	_      structs.HostLayout
@@ -553,7 +553,7 @@ const (
 	NettbMapEdges            = "edges"
 	NettbMapFlows            = "flows"
 	NettbMapMeters           = "meters"
-	NettbMapOwnTerms         = "own_terms"
+	NettbMapOwnParams        = "own_params"
 	NettbMapPolicy           = "policy"
 	NettbMapRulePools        = "rule_pools"
 	NettbMapRuleSets         = "rule_sets"
@@ -628,7 +628,7 @@ type NettbMapSpecs struct {
 	Edges            *ebpf.MapSpec `ebpf:"edges"`
 	Flows            *ebpf.MapSpec `ebpf:"flows"`
 	Meters           *ebpf.MapSpec `ebpf:"meters"`
-	OwnTerms         *ebpf.MapSpec `ebpf:"own_terms"`
+	OwnParams        *ebpf.MapSpec `ebpf:"own_params"`
 	Policy           *ebpf.MapSpec `ebpf:"policy"`
 	RulePools        *ebpf.MapSpec `ebpf:"rule_pools"`
 	RuleSets         *ebpf.MapSpec `ebpf:"rule_sets"`
@@ -677,7 +677,7 @@ type NettbMaps struct {
 	Edges            *ebpf.Map `ebpf:"edges"`
 	Flows            *ebpf.Map `ebpf:"flows"`
 	Meters           *ebpf.Map `ebpf:"meters"`
-	OwnTerms         *ebpf.Map `ebpf:"own_terms"`
+	OwnParams        *ebpf.Map `ebpf:"own_params"`
 	Policy           *ebpf.Map `ebpf:"policy"`
 	RulePools        *ebpf.Map `ebpf:"rule_pools"`
 	RuleSets         *ebpf.Map `ebpf:"rule_sets"`
@@ -699,7 +699,7 @@ func (m *NettbMaps) Close() error {
 		m.Edges,
 		m.Flows,
 		m.Meters,
-		m.OwnTerms,
+		m.OwnParams,
 		m.Policy,
 		m.RulePools,
 		m.RuleSets,

@@ -15,6 +15,7 @@ enum note_word {
 	NOTE_PARCEL,
 };
 
+/* The values are "nt" and a number that no other program is likely to leave there. */
 enum note_kind {
 	NOTE_RETURNED = 0x6e74b201, /* it has passed this hook, and is back from waiting */
 	NOTE_NO_QUEUE = 0x6e74b202, /* it will go on at once, whatever wait it is given */

@@ -1,6 +1,6 @@
-/* An odometer counts packets and bytes in one word, so one atomic addition counts a packet. Both
- * parts wrap, and a carry from the bytes runs into the packets. The full numbers follow from the
- * word and any recent value of them. */
+/* Packed counters. An odometer counts packets and bytes in one word, so one atomic addition counts
+ * a packet. Both parts wrap, and a carry from the bytes runs into the packets. The full numbers
+ * follow from the word and any recent value of them. */
 #pragma once
 
 #include "maps.h"
@@ -11,7 +11,7 @@ static __always_inline __u64 odometer_of(__u64 packets, __u64 bytes)
 }
 
 /* Whether a lease with so much left covers one packet. One that is over the size was taken under
- * other terms, and is void. A part that goes below zero sets its top bit. */
+ * other parameters, and is void. A part that goes below zero sets its top bit. */
 static __always_inline int odometer_covers(__u64 left, __u64 size, __u64 bytes)
 {
 	const __u64 top_bits = 1ULL << 63 | 1ULL << (ODOMETER_BYTE_BITS - 1);

@@ -6,7 +6,8 @@
 
 struct verdict {
 	__u64 wait_ns;
-	__u32 priority; /* for HTB; 0 goes by no class */
+	__u32 priority;      /* for HTB; 0 goes by no class */
+	__u8 has_lane, lane; /* which of the LANES leaves its address has */
 	__u8 dropped, marked, skipped;
 	__u8 limited_by;
 };

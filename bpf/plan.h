@@ -1,11 +1,12 @@
-/* A subscriber's plan. Its packet meets the usual terms, with the plan in the place of the address
- * bucket. These are put together on each CPU, so that a row need hold only the rate. */
+/* A subscriber's plan. Its packet meets the usual parameters, with the plan in the place of the
+ * address bucket. These are put together on each CPU, so that a row need hold only the rate. */
 #pragma once
 
 #include "count.h"
 #include "subscriber.h"
 #include "window.h"
 
+/* The numbers in plan_fill_bucket are the defaults of policy/defaults.go and maps/bucket.go. */
 #define TICKS_PER_MS (NS_PER_MS << TICK_BITS)
 /* A minimum makes up for a dip of this length, such as TCP has after a drop. */
 #define MINIMUM_BURST (250 * TICKS_PER_MS)
@@ -34,7 +35,7 @@ static __always_inline void plan_fill_bucket(struct bucket *bucket, __u64 unit)
 		MAX(20 * TICKS_PER_MS, bucket_cost(unit, 2 * SPARSE_DIVISOR * SPARSE_BYTES));
 }
 
-__noinline int plan_fill_terms(struct terms *own, const struct terms *usual, __u64 unit)
+__noinline int plan_fill_params(struct params *own, const struct params *usual, __u64 unit)
 {
 	if (!own || !usual)
 		return 0;
@@ -49,12 +50,13 @@ __noinline int plan_fill_terms(struct terms *own, const struct terms *usual, __u
 	if (usual->target_by.per != PER_FLOW)
 		own->target_by.per = PER_SUBSCRIBER;
 	plan_fill_bucket(&own->address, unit);
-	own->rates = (usual->rates + (unit * 0x9e3779b97f4a7c15 >> 32)) | 1;
+	own->rates = (usual->rates + (unit * GOLDEN_64 >> 32)) | 1;
 	return 0;
 }
 
-/* Turns the usual terms into the subscriber's own. Returns 0 if its quota blocks the packet. */
-__noinline int plan_apply(struct terms *own, const struct terms *usual, struct packet *packet)
+/* Turns the usual parameters into the subscriber's own. Returns 0 if its quota blocks the packet.
+ */
+__noinline int plan_apply(struct params *own, const struct params *usual, struct packet *packet)
 {
 	struct subscriber *subscriber = packet ? subscriber_of(packet) : NULL;
 
@@ -72,7 +74,7 @@ __noinline int plan_apply(struct terms *own, const struct terms *usual, struct p
 		}
 		unit = MAX(unit, subscriber->slowed_unit);
 	}
-	plan_fill_terms(own, usual, unit);
+	plan_fill_params(own, usual, unit);
 	if (!setup.has_share_by || !direction->min_unit || !own)
 		return 1;
 
@@ -84,21 +86,21 @@ __noinline int plan_apply(struct terms *own, const struct terms *usual, struct p
 	return 1;
 }
 
-/* Returns the terms that a packet meets, or NULL if its subscriber's quota blocks it. */
-static __always_inline const struct terms *plan_terms(const struct terms *usual,
-						      struct packet *packet)
+/* Returns the parameters that a packet meets, or NULL if its subscriber's quota blocks it. */
+static __always_inline const struct params *plan_params(const struct params *usual,
+							struct packet *packet)
 {
 	if (!packet->subscriber)
 		return usual;
 
-	struct terms *own = map_at(&own_terms, 0);
+	struct params *own = map_at(&own_params, 0);
 
 	return plan_apply(own, usual, packet) ? own : NULL;
 }
 
 /* Counts a packet that has its verdict, and charges the quota and the minimum if it passes. CPUs
  * that race may miss a charge to the minimum, which only costs a little fairness. */
-__noinline int plan_settle(struct packet *packet, const struct terms *usual)
+__noinline int plan_settle(struct packet *packet, const struct params *usual)
 {
 	struct subscriber *subscriber = packet ? subscriber_of(packet) : NULL;
 

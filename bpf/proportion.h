@@ -1,4 +1,4 @@
-/* Proportions of times, whose products do not fit 64 bits. */
+/* Multiply-then-divide (muldiv) for times, whose products do not fit 64 bits. */
 #pragma once
 
 #include "maps.h"

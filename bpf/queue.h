@@ -1,5 +1,5 @@
-/* Makes a shared bucket fair. Its clock says how long its queue is, and each packet gets the place
- * in that queue which a fair scheduler would give it:
+/* Self-clocked fair queueing (SCFQ), which makes a shared bucket fair. Its clock says how long its
+ * queue is, and each packet gets the place in that queue which a fair scheduler would give it:
  *
  *   finish = max(its flow's last finish, served) + cost
  *   wait   = the queue's wait * (finish - served) / (max(tail, finish) - served)
@@ -11,8 +11,8 @@
 
 #include "judge.h"
 
-/* A line is slow if a few packets take longer than this: below about 10 Mbit/s. */
-#define SLOW_LINE_TICKS ((5 * NS_PER_MS) << TICK_BITS)
+/* A rate is low if a few packets take longer than this: below about 10 Mbit/s. */
+#define LOW_RATE_TICKS ((5 * NS_PER_MS) << TICK_BITS)
 
 /* How much service is still to come before a mark is reached. A mark outside the queue is past. */
 static __always_inline __u64 queue_ahead(const struct queue *queue, __u64 mark)
@@ -39,11 +39,11 @@ static __always_inline int queue_take_turn(struct queue *queue, __u64 finish, st
 	return turn->owed < left ? HAS_RIVAL : 0;
 }
 
-/* An earlier place is another packet's too. On a slow line, packets that leave together would hold
+/* An earlier place is another packet's too. At a low rate, packets that leave together would hold
  * up a ping in the modem. So there a flow within a few packets of the longest backlog goes last. */
 __noinline int queue_goes_last(const struct bucket *bucket, const struct queue *queue, __u64 owed)
 {
-	return bucket && queue && bucket->few_packets > SLOW_LINE_TICKS && owed &&
+	return bucket && queue && bucket->few_packets > LOW_RATE_TICKS && owed &&
 	       queue_ahead(queue, queue->tail) <= owed + bucket->few_packets;
 }
 
@@ -76,7 +76,7 @@ __noinline int queue_place(const struct bucket *bucket, struct queue *queue,
 	if (inner != queue)
 		found = judge_address(bucket, turn, queue_wait, outer_wait, found);
 	/* An HTB leaf is first in, first out. There the rule only decides what is dropped. */
-	if (setup.waiter != WAITER_HTB && !queue_goes_last(bucket, inner, turn->owed))
+	if (setup.qdisc != QDISC_HTB && !queue_goes_last(bucket, inner, turn->owed))
 		outer_wait = turn->wait;
 	found |= judge_flow(bucket, turn, queue_wait, found & IS_ALONE);
 	turn->wait = outer_wait;

@@ -1,5 +1,5 @@
-/* The quotas of a packet's rule and of the target. A packet passes while any of the amount is left,
- * so CPUs that race overdraw it by one packet each.
+/* The quotas of a packet's rule and of the target, each a window counter, called a meter. A packet
+ * passes while any of the amount is left, so CPUs that race overdraw it by one packet each.
  *
  * A sandbox's limiter and its guard spend the same meter. The limiter prepays what it passes, so
  * the guard spends, and blocks, only what has got around the limiter. */
@@ -33,27 +33,28 @@ __noinline __u32 quota_check(const struct quota *quota, __u64 now_ns)
 }
 
 /* Returns a sum of enum over. */
-__noinline __u32 quota_over(const struct terms *terms, struct packet *packet)
+__noinline __u32 quota_over(const struct params *params, struct packet *packet)
 {
-	if (!terms || !packet)
+	if (!params || !packet)
 		return OVER_BLOCKS;
 
-	__u32 by_rule = quota_check(&terms->rule_quota, packet->now_ns);
-	__u32 over = by_rule | quota_check(&terms->target_quota, packet->now_ns);
+	__u32 by_rule = quota_check(&params->rule_quota, packet->now_ns);
+	__u32 over = by_rule | quota_check(&params->target_quota, packet->now_ns);
 
 	if (over & OVER_BLOCKS)
 		packet->verdict.limited_by = by_rule & OVER_BLOCKS ? LEVEL_RULE : LEVEL_TARGET;
 	return over;
 }
 
-/* Returns the terms that the quotas leave a packet, or NULL if they block it. Beyond a quota that
- * slows, these are the slot's usual terms with a slower bucket in the place of its owner's. */
-static __always_inline const struct terms *quota_terms(const struct terms *terms,
-						       struct packet *packet)
+/* Returns the parameters that the quotas leave a packet, or NULL if they block it. Beyond a quota
+ * that slows, these are the slot's usual parameters with a slower bucket in the place of its
+ * owner's. */
+static __always_inline const struct params *quota_params(const struct params *params,
+							 struct packet *packet)
 {
-	__u32 over = quota_over(terms, packet);
+	__u32 over = quota_over(params, packet);
 
-	return over & OVER_BLOCKS ? NULL : terms_at(packet->slot + over * setup.slots);
+	return over & OVER_BLOCKS ? NULL : params_at(packet->slot + over * setup.slots);
 }
 
 /* Takes a cost from what is prepaid, and returns the rest. */

@@ -1,9 +1,9 @@
-/* Subscribers' minimums. A queue gives its subscribers equal turns, so one with a minimum gets more
- * only if the others send less, and they are put on a ration. Each one's mark counts what it has
- * sent beyond its minimum, and may lead the queue's level only so far. While subscribers with a
- * minimum have packets waiting, the level follows the mark of the one that lags the most, which
- * sets the pace. Otherwise it outruns any sender. Nothing here is locked: a race costs a little
- * fairness. */
+/* Subscribers' minimums, by fair dropping against a virtual clock. A queue gives its subscribers
+ * equal turns, so one with a minimum gets more only if the others send less, and they are put on a
+ * ration. Each one's mark counts what it has sent beyond its minimum, and may lead the queue's
+ * level only so far. While subscribers with a minimum have packets waiting, the level follows the
+ * mark of the one that lags the most, which sets the pace. Otherwise it outruns any sender. Nothing
+ * here is locked: a race costs a little fairness. */
 #pragma once
 
 #include "gate.h"
@@ -11,8 +11,16 @@
 /* A mark may lead by what the level has risen in about this long, which outlasts a pause of TCP. */
 #define RATION_MEMORY ((500 * NS_PER_MS) << TICK_BITS)
 
+/* How fast the level rises by itself, in multiples of the bucket's rate. */
+enum ration_speed {
+	SPEED_STILL,
+	SPEED_OF_RATE,
+	SPEED_OUTRUNS
+};
+
 /* Raises the level by the pacer's lead, or by the time that has passed times a speed. */
-__noinline int ration_raise(struct ration *ration, __u64 rise, __u64 speed, __u64 most, __u64 now)
+__noinline int ration_raise(struct ration *ration, __u64 rise, enum ration_speed speed, __u64 most,
+			    __u64 now)
 {
 	if (!ration)
 		return 0;
@@ -29,12 +37,12 @@ __noinline int ration_raise(struct ration *ration, __u64 rise, __u64 speed, __u6
 
 /* Adds to the findings at a gate that the packet has been examined at. */
 __noinline int ration_examine(struct outcome *outcome, const struct packet *packet,
-			      const struct terms *terms, struct flow *flow)
+			      const struct params *params, struct flow *flow)
 {
 	struct gate gate;
 
-	if (!outcome || !packet || !terms || !flow ||
-	    !gate_find(&gate, outcome->index, packet, terms, flow) || !gate.address ||
+	if (!outcome || !packet || !params || !flow ||
+	    !gate_find(&gate, outcome->index, packet, params, flow) || !gate.address ||
 	    !gate.ration || !gate.bucket->fair_wait)
 		return 0;
 
@@ -58,11 +66,14 @@ __noinline int ration_examine(struct outcome *outcome, const struct packet *pack
 	}
 	/* With nothing waiting, a level that stood still would leave the link idle. */
 	ration_raise(ration, ration->pacer == packet->subscriber && packet->may_pace ? lead : 0,
-		     is_paced ? !(outcome->found & HAS_DEBT) : 2, bucket->queue / 2, now);
+		     !is_paced                   ? SPEED_OUTRUNS
+		     : outcome->found & HAS_DEBT ? SPEED_STILL
+						 : SPEED_OF_RATE,
+		     bucket->queue / 2, now);
 	if (packet->is_within_minimum || !is_paced || ration->pacer == packet->subscriber)
 		return 0;
 
-	__u64 most = MAX(MAX(READ_ONCE(ration->risen), gate.clock->stretch), bucket->few_packets);
+	__u64 most = MAX(MAX(READ_ONCE(ration->risen), gate.clock->gso_room), bucket->few_packets);
 
 	if (lead > most)
 		outcome->found |= IS_FULL;

@@ -1,6 +1,6 @@
-/* Renews the leases that the fast path spends, after the general path has passed a packet at once.
- * A lease is paid for in advance, and Go takes its size off the bucket's burst. So what passes
- * stays within the same bound as without it. */
+/* Token batching. Renews the leases that the fast path spends, after the general path has passed a
+ * packet at once. A lease is paid for in advance, and Go takes its size off the bucket's burst. So
+ * what passes stays within the same bound as without it. */
 #pragma once
 
 #include "odometer.h"
@@ -43,10 +43,10 @@ __noinline int renew_flow(struct flow *flow, const struct bucket *bucket,
 	__u64 until = READ_ONCE(lease->until), odometer = READ_ONCE(lease->odometer);
 	__u64 now = packet->now_ns << TICK_BITS, cost = 0;
 
-	if (odometer_covers(until - odometer, bucket->lease, packet_charged(packet)))
+	if (odometer_covers(until - odometer, bucket->flow_lease, packet_charged(packet)))
 		return 0;
 	if (setup.has_flow_buckets && bucket->unit) {
-		__s64 size = odometer_part(bucket->lease, bucket->per_packet);
+		__s64 size = odometer_part(bucket->flow_lease, bucket->per_packet);
 		__s64 held = odometer_part(until - odometer, bucket->per_packet);
 
 		cost = bucket_cost(bucket->unit, held > size ? size : size - held);
@@ -56,30 +56,31 @@ __noinline int renew_flow(struct flow *flow, const struct bucket *bucket,
 	odometer_note(&lease->passed, odometer);
 	/* One jiffy late, so that a flow never seems to have been seen before it was. */
 	lease->jiffies_began_ns = packet->now_ns - (bpf_jiffies64() - 1) * setup.jiffy_ns;
-	if (__sync_bool_compare_and_swap(&lease->until, until, odometer + bucket->lease) && cost)
+	if (__sync_bool_compare_and_swap(&lease->until, until, odometer + bucket->flow_lease) &&
+	    cost)
 		clock_charge(&flow->clock, bucket->burst, cost, now);
 	return 0;
 }
 
-/* The rule's tally is NULL for a packet of no rule. */
-static __always_inline void renew(const struct packet *packet, const struct terms *terms,
-				  struct flow *flow, __u32 slot, struct tally *rule,
-				  struct tally *total, struct common *state)
+/* The rule's totals are NULL for a packet of no rule. */
+static __always_inline void renew(const struct packet *packet, const struct params *params,
+				  struct flow *flow, __u32 slot, struct cpu_totals *rule,
+				  struct cpu_totals *total, struct common *state)
 {
 	int was_held = packet->verdict.dropped || packet->verdict.wait_ns;
-	struct pool *pool;
+	struct shared_bucket *shared;
 
-	if (!terms->flow.lease)
+	if (!params->flow.flow_lease)
 		return;
-	if (setup.waiter) {
-		flow->lease.policy = was_held ? 0 : terms->in_force_ns | 1;
+	if (setup.qdisc) {
+		flow->lease.policy = was_held ? 0 : policy_tag(params);
 		flow->lease.priority = packet->verdict.priority;
 	}
 	if (was_held || packet->control || packet->segments > 1)
 		return;
 	if (setup.keeps_flows)
-		renew_flow(flow, &terms->flow, packet);
-	renew_cpu(&total->lease, &state->target.clock, &terms->target, packet);
-	if (rule && setup.has_rules && terms->rule.lease && (pool = map_at(&rule_pools, slot)))
-		renew_cpu(&rule->lease, &pool->clock, &terms->rule, packet);
+		renew_flow(flow, &params->flow, packet);
+	renew_cpu(&total->lease, &state->target.clock, &params->target, packet);
+	if (rule && setup.has_rules && params->rule.lease && (shared = map_at(&rule_pools, slot)))
+		renew_cpu(&rule->lease, &shared->clock, &params->rule, packet);
 }

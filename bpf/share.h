@@ -1,15 +1,20 @@
-/* Divides the target's rate between its shares. Each share holds the part of the target's debt
- * that its own packets made. Now and then one packet hands out what the target has paid off since:
- * first by guarantee, then by weight. A priority is a very large weight. What a share has been
- * offered lately is its rate, and that turns its backlog into a wait. */
+/* Generalised processor sharing (GPS), by water-filling. Divides the target's rate between its
+ * shares. Each share holds the part of the target's debt that its own packets made. Now and then
+ * one packet hands out what the target has paid off since: first by guarantee, then by weight. A
+ * priority is a very large weight. What a share has been offered lately is its rate, and that turns
+ * its backlog into a wait. */
 #pragma once
 
 #include "queue.h"
 
 /* A round visits every share several times, so with many shares rounds are rarer. */
-#define ROUND_TICKS ((250000ULL + 8000ULL * setup.shares) << TICK_BITS)
+#define ROUND_NS 250000ULL
+#define ROUND_TICKS ((ROUND_NS + VISIT_NS * setup.shares) << TICK_BITS)
+/* After so many times its memory, a share has forgotten its rate. */
+#define FORGOTTEN_AFTER 16
 /* A share that needs less than its part leaves the rest to a further pass, or to the next round. */
 #define WEIGHT_PASSES 4
+/* 16 ns are not worth a pass. */
 #define NEGLIGIBLE_TICKS (1ULL << 12)
 
 /* One pass over the shares. */
@@ -31,14 +36,15 @@ __noinline int share_serve(struct pass *pass)
 	if (!pass || !state)
 		return 0;
 
-	const struct terms *terms = terms_at(pass->slot);
-	struct pool *pool = pass->slot ? map_at(&rule_pools, pass->slot) : &state->target;
+	const struct params *params = params_at(pass->slot);
+	struct shared_bucket *shared =
+		pass->slot ? map_at(&rule_pools, pass->slot) : &state->target;
 
-	if (!terms || !pool)
+	if (!params || !shared)
 		return 0;
 
-	const struct share_terms *own = &terms->share;
-	struct share *share = &pool->share;
+	const struct share_params *own = &params->share;
+	struct share *share = &shared->share;
 	__u64 owed = MAX(READ_ONCE(share->owed), 0), window = own->memory + pass->elapsed;
 	/* An idle share is offered what it would get if it joined in. */
 	__u64 gift =
@@ -88,18 +94,19 @@ __noinline int share_round(__u64 elapsed, __u64 debt)
 }
 
 /* Runs a round if one is due. Of the CPUs that find so, one wins the swap. */
-static __always_inline void share_divide(const struct terms *terms, struct common *state, __u64 now)
+static __always_inline void share_divide(const struct params *params, struct common *state,
+					 __u64 now)
 {
 	__u64 last = READ_ONCE(state->divided_at), elapsed = MAX(-clock_debt(last, now), 0);
-	__u64 debt = clock_wait(&state->target.clock, terms->target.unit, now);
+	__u64 debt = clock_wait(&state->target.clock, params->target.unit, now);
 
-	if (debt && terms->target.unit && elapsed >= ROUND_TICKS &&
+	if (debt && params->target.unit && elapsed >= ROUND_TICKS &&
 	    __sync_bool_compare_and_swap(&state->divided_at, last, now))
-		share_round(MIN(elapsed, 16 * terms->share.memory), debt);
+		share_round(MIN(elapsed, FORGOTTEN_AFTER * params->share.memory), debt);
 }
 
 /* How long the share needs, at its present rate, for what takes the whole target this long. */
-static __always_inline __u64 share_time(const struct share_terms *own, const struct share *share,
+static __always_inline __u64 share_time(const struct share_params *own, const struct share *share,
 					__u64 ticks)
 {
 	__u64 offered = MAX(READ_ONCE(share->offered), own->least_offered);
@@ -109,7 +116,7 @@ static __always_inline __u64 share_time(const struct share_terms *own, const str
 
 /* Narrows a turn at the target to the share's backlog and wait. The lead is the share's own burst:
  * with it one flow that pauses catches up with many, whose backlog outlasts every pause. */
-__noinline int share_take_turn(const struct share_terms *own, struct share *share,
+__noinline int share_take_turn(const struct share_params *own, struct share *share,
 			       struct turn *turn, __u64 burst)
 {
 	if (!own || !share || !turn)
@@ -119,7 +126,7 @@ __noinline int share_take_turn(const struct share_terms *own, struct share *shar
 		share->offered = own->memory;
 	}
 	turn->owed = MIN(turn->owed, (__u64)MAX(READ_ONCE(share->owed), 0));
-	if (setup.waiter == WAITER_FQ) {
+	if (setup.qdisc == QDISC_FQ) {
 		__u64 lead = proportion(MIN(burst, (SHARE_LEAD_MS * NS_PER_MS) << TICK_BITS),
 					MIN(READ_ONCE(share->offered), own->memory), own->memory);
 
@@ -130,7 +137,7 @@ __noinline int share_take_turn(const struct share_terms *own, struct share *shar
 }
 
 /* Returns the cost at the share's present rate. */
-__noinline __u64 share_charge(const struct share_terms *own, struct share *share, __u64 cost)
+__noinline __u64 share_charge(const struct share_params *own, struct share *share, __u64 cost)
 {
 	if (!own || !share)
 		return cost;

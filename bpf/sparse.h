@@ -1,4 +1,6 @@
-/* Lets the small packets of quiet flows past a queue, or through a policer that is in debt. They
+/* FQ-CoDel's sparse flow optimisation (RFC 8290), with a token bucket to bound it.
+ *
+ * Lets the small packets of quiet flows past a queue, or through a policer that is in debt. They
  * are charged like any other. They also spend a small allowance, or a stream of new flows would
  * take everything. */
 #pragma once
@@ -19,7 +21,7 @@
 /* Whether the packet is small, and surely overtakes none of its flow's data. */
 static __always_inline int sparse_is_due(const struct packet *packet, struct backlog *backlog)
 {
-	__u64 gone_ns = setup.waiter == WAITER_HTB ? backlog->quiet_ns : backlog->departs_ns;
+	__u64 gone_ns = setup.qdisc == QDISC_HTB ? backlog->quiet_ns : backlog->departs_ns;
 
 	if (packet->bytes > SPARSE_BYTES || packet->now_ns < gone_ns)
 		return 0;
@@ -51,13 +53,13 @@ __noinline int sparse_examine(const struct bucket *bucket, struct queue *queue,
 	if (!bucket || !queue || !packet || !backlog || !bucket->fair_wait)
 		return 0;
 	if (packet->is_sparse &&
-	    (setup.waiter == WAITER_HTB || found & HAS_DEBT ||
+	    (setup.qdisc == QDISC_HTB || found & HAS_DEBT ||
 	     (setup.has_peaks && bucket->peak_unit && packet->bytes <= SMALL_BYTES))) {
 		__u64 overdraft = backlog->streak >= STEADY_STREAK ? bucket->sparse_burst : 0;
 		__u64 now = packet->now_ns << TICK_BITS;
 
 		/* Packets with no data, such as ACKs, leave half of the burst to others. */
-		if (packet->bytes <= packet->headers && setup.waiter == WAITER_HTB)
+		if (packet->bytes <= packet->headers && setup.qdisc == QDISC_HTB)
 			now -= bucket->sparse_burst / 2;
 		if (found & IS_LIGHT && sparse_wait(bucket, queue, now) <= overdraft)
 			return HAS_QUEUE;
@@ -85,12 +87,12 @@ __noinline int sparse_passes_policer(const struct bucket *bucket, struct queue *
 		return 0;
 
 	__u64 now = packet->now_ns << TICK_BITS;
-	__s64 bulk_for = clock_debt(READ_ONCE(queue->crowded_until), now);
+	__s64 bulk_for = clock_debt(READ_ONCE(queue->allowance_ends), now);
 
 	if (packet->bytes > SMALL_BYTES) {
 		/* Seldom written, so that a flood's CPUs can share the cache line. */
 		if (bulk_for < (__s64)BULK_MEMORY / 2)
-			queue->crowded_until = now + BULK_MEMORY;
+			queue->allowance_ends = now + BULK_MEMORY;
 		return 0;
 	}
 	if (bulk_for <= 0)

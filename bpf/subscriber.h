@@ -1,4 +1,4 @@
-/* Finds a packet's subscriber. */
+/* Finds a packet's subscriber by longest-prefix match. */
 #pragma once
 
 #include "flow.h"
@@ -37,13 +37,13 @@ __noinline int subscriber_find(struct packet *packet, struct flow *flow)
 	const __u64 *address = setup.subscriber_side == PER_SRC ? packet->key.src : packet->key.dst;
 	__u64 mixed = flow_mix(0, address[0], address[0] >> 32) +
 		      flow_mix(1, address[1], address[1] >> 32);
-	__u32 version = READ_ONCE(head->version) + setup.generation * 0x9e3779b1;
+	__u32 version = READ_ONCE(head->version) + setup.generation * GOLDEN_32;
 	__u64 inputs = (mixed + ((__u64)version << 32)) >> OWNER_ROW_BITS << OWNER_ROW_BITS;
 	__u64 row = READ_ONCE(flow->subscriber) ^ inputs;
 
 	if (row >> OWNER_ROW_BITS) {
 		struct subscriber_prefix key = {
-			32 + 128,
+			8 * (sizeof(key.family) + sizeof(key.address)),
 			packet->key.family,
 			{address[0], address[0] >> 32, address[1], address[1] >> 32}};
 		const __u32 *owner = bpf_map_lookup_elem(&subscriber_owners, &key);

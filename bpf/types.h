@@ -13,6 +13,7 @@ enum scale {
 	DEBT_BITS = 56,
 	/* An odometer has the bytes in this many low bits, and the packets above them. */
 	ODOMETER_BYTE_BITS = 38,
+	/* A set of rules is a bitmap of so many 64-bit words. */
 	RULE_WORDS = 16,
 	/* Under HTB, share-by spreads addresses over this many leaves. */
 	LANES = 16,
@@ -25,6 +26,7 @@ enum scale {
 	POLICED_DIVISOR = 16,
 	/* Under fq a share may send this far ahead of its turn, if the burst is as long. */
 	SHARE_LEAD_MS = 10,
+	/* A fraction of a rate is in parts of this. */
 	WHOLE_RATE = 1 << 30,
 	/* How flow.matched is packed, from its low end; the top half varies with mark and cgroup.
 	 */
@@ -32,10 +34,11 @@ enum scale {
 	GENERATION_BITS = 20,
 };
 
-enum waiter {
-	WAITER_NONE,
-	WAITER_FQ,
-	WAITER_HTB
+/* Where packets wait. */
+enum qdisc {
+	QDISC_NONE,
+	QDISC_FQ,
+	QDISC_HTB
 };
 enum level {
 	LEVEL_NONE,
@@ -98,10 +101,10 @@ struct sockets {
 struct setup {
 	__u32 generation;
 	__u32 jiffy_ns;
-	enum waiter waiter;
-	__u32 shares;     /* how many divide the target's rate, if any */
-	__u32 slow_rules; /* how many rules pay the target as their packets leave */
-	__u32 slots;      /* of the policy, if it has a quota */
+	enum qdisc qdisc;
+	__u32 shares;         /* how many divide the target's rate, if any */
+	__u32 deferred_rules; /* how many rules pay the target as their packets leave */
+	__u32 slots;          /* of the policy, if it has a quota */
 	struct line line;
 	struct sockets sockets;
 	__u8 link_header;
@@ -130,13 +133,17 @@ struct setup {
 	__u8 has_sites;
 };
 
-/* A bucket's state: when its credit is, or was, zero, and the terms on which that was reckoned. */
+/* A bucket's state: when its credit is, or was, zero, and the parameters on which that was
+ * reckoned. */
 struct clock {
 	__u64 empty_at;
-	__u64 unit;
+	union {
+		__u64 unit;        /* of a bucket's own clock */
+		__u64 fingerprint; /* of the settings, for a side clock: see clock_adopt */
+	};
 	__u64 queue;
-	__u64 used_at; /* when it was last charged or converted */
-	__u64 stretch; /* how long a flow with nothing waiting may wait, if that beats the queue */
+	__u64 used_at;  /* when it was last charged or converted */
+	__u64 gso_room; /* the wait that an offloaded packet has made room for, beyond the queue */
 };
 
 struct count {

@@ -1,15 +1,15 @@
 /* The flows and the counters. */
 #pragma once
 
-#include "types_terms.h"
+#include "types_params.h"
 
 struct counters {
 	struct count passed, dropped, delayed, would_drop, would_delay;
 	__u64 marked;
 };
 
-/* One CPU's part of the target's or a rule's accounts. */
-struct tally {
+/* One CPU's part of the target's or a rule's counters. */
+struct cpu_totals {
 	struct lease lease;
 	struct counters counters;
 	__u64 flows_created;
@@ -53,7 +53,7 @@ struct flow {
 
 struct address_key {
 	__u64 address[2];
-	__u32 slot;
+	__u32 grouping; /* its id */
 	__u8 family, per, pad[2];
 };
 
@@ -65,11 +65,13 @@ struct arrival {
 };
 
 #define FRAGMENT_SLOTS 1024
+/* Two for each pair of words that flow_id mixes. */
 #define FLOW_SEEDS 10
 
 struct common {
-	struct pool target;
-	__u64 divided_at, paid_at; /* of the last round over the shares, and over the slow rules */
+	struct shared_bucket target;
+	__u64 divided_at,
+		paid_at; /* of the last round over the shares, and over the deferred rules */
 	struct clock control;
 	__u64 drops_are_hidden; /* from local TCP sockets, as the last one to have a drop showed */
 	/* Stand in for entries that a table could not give, so that their packets are limited too.

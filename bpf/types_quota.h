@@ -10,7 +10,7 @@ enum quota_scale {
 	METER_NAME_BYTES = 200,
 };
 
-/* What a packet meets beyond a quota. A slot has terms for each sum of the first two. */
+/* What a packet meets beyond a quota. A slot has parameters for each sum of the first two. */
 enum over {
 	OVER_RULE_SLOWS = 1,
 	OVER_TARGET_SLOWS = 2,

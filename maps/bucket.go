@@ -58,26 +58,26 @@ func packetTicks(rate policy.Rate, count uint64) uint64 {
 	return costOf(count, unitOf(rate))
 }
 
-func encodeBucket(planned policy.ResolvedBucket) bpf.NettbBucket {
-	if !planned.IsOn() {
+func encodeBucket(resolved policy.ResolvedBucket) bpf.NettbBucket {
+	if !resolved.IsOn() {
 		return bpf.NettbBucket{}
 	}
-	rate := planned.Rate
+	rate := resolved.Rate
 	bucket := bpf.NettbBucket{
 		Unit:      unitOf(rate),
-		Burst:     max(ticksOf(planned.Burst, rate), unitOf(rate)>>unitBits),
-		Queue:     ticksOf(planned.Queue, rate),
-		FairWait:  ticksOf(planned.Share, rate),
-		LoneWait:  ticksOf(planned.LoneShare, rate),
-		PeakUnit:  unitOf(planned.Peak),
+		Burst:     max(ticksOf(resolved.Burst, rate), unitOf(rate)>>unitBits),
+		Queue:     ticksOf(resolved.Queue, rate),
+		FairWait:  ticksOf(resolved.Share, rate),
+		LoneWait:  ticksOf(resolved.LoneShare, rate),
+		PeakUnit:  unitOf(resolved.Peak),
 		PerPacket: uint64(bit(rate.Packets)),
 	}
 	const sparseTicks = uint64(sparseBurst) << tickBits
 	switch {
-	case planned.Mode == policy.Shape:
+	case resolved.Mode == policy.Shape:
 		bucket.FewPackets = packetTicks(rate, fewPackets)
 		bucket.SparseBurst = max(sparseTicks, packetTicks(rate, sparseBurstPackets*uint64(bpf.NettbScaleSPARSE_DIVISOR)))
-	case planned.Mode == policy.Police && !rate.Packets:
+	case resolved.Mode == policy.Police && !rate.Packets:
 		bucket.SparseBurst = max(sparseTicks, costOf(policedBurstBytes*uint64(bpf.NettbScalePOLICED_DIVISOR), bucket.Unit))
 	}
 	return bucket

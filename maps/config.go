@@ -22,7 +22,7 @@ const (
 // Config is all that the maps of a limit are filled from.
 type Config struct {
 	Resolved policy.Resolved
-	// Rules holds what the kernel needs to know of each of Plan.Rules.
+	// Rules holds what the kernel needs to know of each of Resolved.Rules.
 	Rules []RuleConfig
 	// Routes is empty, or holds the route of the packets that match no rule, and then each rule's.
 	Routes []Route
@@ -43,7 +43,7 @@ type Config struct {
 	UsageName UsageName
 	// Guarding is for a sandbox's limiter and its guard, which spend the same quotas.
 	Guarding Guarding
-	// Subscribers is for a Plan that has some.
+	// Subscribers is for a limit that has some.
 	Subscribers SubscriberConfig
 	// Arrivals is for rules with From. Without it they match only the last interface that a packet came in by.
 	Arrivals *Arrivals
@@ -122,18 +122,18 @@ func (c Config) slots() uint32 {
 func (c Config) setup() bpf.NettbSetup {
 	anyRule := func(has func(policy.ResolvedRule) bool) bool { return slices.ContainsFunc(c.Resolved.Rules, has) }
 	setup := bpf.NettbSetup{
-		Generation: generationOf(c.Serial),
-		JiffyNs:    jiffyNs(),
-		Simulates:  bit(c.simulates),
-		SlowRules:  uint32(len(c.slowRules())),
-		Observes:   bit(c.Resolved.Observe),
-		KeepsFlows: bit(c.MaxFlows > 0),
-		HasRules:   bit(len(c.Resolved.Rules) > 0),
-		HasMarks:   bit(anyRule(func(r policy.ResolvedRule) bool { return r.Match.Mark.Mask != 0 })),
-		HasCgroups: bit(anyRule(func(r policy.ResolvedRule) bool { return r.Match.Cgroup != "" })),
-		HasDscps:   bit(anyRule(func(r policy.ResolvedRule) bool { return len(r.Match.DSCP) > 0 })),
-		HasMacs:    bit(anyRule(func(r policy.ResolvedRule) bool { return len(r.Match.SrcMAC)+len(r.Match.DstMAC) > 0 })),
-		HasTags:    bit(anyRule(func(r policy.ResolvedRule) bool { return len(r.Match.From) > 0 })),
+		Generation:    generationOf(c.Serial),
+		JiffyNs:       jiffyNs(),
+		Simulates:     bit(c.simulates),
+		DeferredRules: uint32(len(c.deferredRules())),
+		Observes:      bit(c.Resolved.Observe),
+		KeepsFlows:    bit(c.MaxFlows > 0),
+		HasRules:      bit(len(c.Resolved.Rules) > 0),
+		HasMarks:      bit(anyRule(func(r policy.ResolvedRule) bool { return r.Match.Mark.Mask != 0 })),
+		HasCgroups:    bit(anyRule(func(r policy.ResolvedRule) bool { return r.Match.Cgroup != "" })),
+		HasDscps:      bit(anyRule(func(r policy.ResolvedRule) bool { return len(r.Match.DSCP) > 0 })),
+		HasMacs:       bit(anyRule(func(r policy.ResolvedRule) bool { return len(r.Match.SrcMAC)+len(r.Match.DstMAC) > 0 })),
+		HasTags:       bit(anyRule(func(r policy.ResolvedRule) bool { return len(r.Match.From) > 0 })),
 	}
 	for buckets := range c.Resolved.AllBuckets() {
 		setup.HasFlowBuckets |= bit(buckets.Flow.IsOn() && !hasAddresses(buckets))
@@ -157,9 +157,9 @@ func (c Config) setup() bpf.NettbSetup {
 	}
 	switch c.Resolved.Qdisc {
 	case policy.FQ:
-		setup.Waiter = uint32(bpf.NettbWaiterWAITER_FQ)
+		setup.Qdisc = uint32(bpf.NettbQdiscQDISC_FQ)
 	case policy.HTB:
-		setup.Waiter = uint32(bpf.NettbWaiterWAITER_HTB)
+		setup.Qdisc = uint32(bpf.NettbQdiscQDISC_HTB)
 	case policy.NoQdisc:
 	}
 	return setup

@@ -59,7 +59,7 @@ func decodeCounters(raw *bpf.NettbCounters) Counters {
 	}
 }
 
-// Totals is the accounts of a target or of a rule.
+// Totals is the counters of a target or of a rule.
 type Totals struct {
 	Counters
 	// Debt is how long the shared bucket needs to get back to any credit: a shaper's queue delay.
@@ -73,31 +73,31 @@ type Totals struct {
 	offered uint64
 }
 
-// Total returns the accounts of the whole target, its rules included.
+// Total returns the counters of the whole target, its rules included.
 func (s *Set) Total() (Totals, error) {
 	common, err := s.common()
 	if err != nil {
 		return Totals{}, fmt.Errorf("read the target's bucket: %w", err)
 	}
-	return s.tally(bpf.NettbMapTotals, 0, &common.Target)
+	return s.totals(bpf.NettbMapTotals, 0, &common.Target)
 }
 
-// Rule returns the accounts of the rule in a slot.
+// Rule returns the counters of the rule in a slot.
 func (s *Set) Rule(slot uint32) (Totals, error) {
-	pool, err := s.rulePool(slot)
+	shared, err := s.ruleBucket(slot)
 	if err != nil {
 		return Totals{}, fmt.Errorf("read a rule's bucket: %w", err)
 	}
-	return s.tally(bpf.NettbMapRuleTotals, slot, &pool)
+	return s.totals(bpf.NettbMapRuleTotals, slot, &shared)
 }
 
-func (s *Set) tally(name string, key uint32, pool *bpf.NettbPool) (Totals, error) {
-	var perCPU []bpf.NettbTally
+func (s *Set) totals(name string, key uint32, shared *bpf.NettbSharedBucket) (Totals, error) {
+	var perCPU []bpf.NettbCpuTotals
 	if err := s.maps[name].Lookup(key, &perCPU); err != nil {
 		return Totals{}, fmt.Errorf("read counters: %w", err)
 	}
-	totals := Totals{Debt: debtOf(&pool.Clock), ShareBacklog: time.Duration(max(pool.Share.Owed, 0) >> tickBits), offered: pool.Share.Offered}
-	totals.HandedBack = decodeCount(pool.HandedBack)
+	totals := Totals{Debt: debtOf(&shared.Clock), ShareBacklog: time.Duration(max(shared.Share.Owed, 0) >> tickBits), offered: shared.Share.Offered}
+	totals.HandedBack = decodeCount(shared.HandedBack)
 	for i := range perCPU {
 		totals.Counters = totals.Plus(decodeCounters(&perCPU[i].Counters))
 		totals.FlowsCreated += perCPU[i].FlowsCreated

@@ -5,8 +5,10 @@ import (
 	"fmt"
 
 	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/asm"
 
 	"github.com/nettb/nettb/bpf"
+	"github.com/nettb/nettb/maps/internal/prune"
 )
 
 // Reset makes the maps as Load leaves them for config, at far less cost than loading.
@@ -17,7 +19,7 @@ func (s *Set) Reset(config Config) error {
 	}
 	return errors.Join(
 		s.maps[bpf.NettbMapCommon].Put(uint32(0), &bpf.NettbCommon{FlowSeeds: *seeds}),
-		s.maps[bpf.NettbMapTotals].Put(uint32(0), make([]bpf.NettbTally, ebpf.MustPossibleCPU())),
+		s.maps[bpf.NettbMapTotals].Put(uint32(0), make([]bpf.NettbCpuTotals, ebpf.MustPossibleCPU())),
 		emptyTable[uint64, bpf.NettbFlow](s.maps[bpf.NettbMapFlows]),
 		emptyTable[bpf.NettbAddressKey, bpf.NettbAddress](s.maps[bpf.NettbMapAddresses]),
 		s.prepareRules(config),
@@ -79,4 +81,11 @@ func PrunedLength(config Config) (int, error) {
 	spec := compiled.specFor(config, compileMatchers(config))
 	err = compiled.specialize(spec, config, new(flowSeeds))
 	return len(spec.Programs[bpf.NettbProgNettb].Instructions), err
+}
+
+// RefusePruning makes programs load as if package prune did not know them, until undo is called.
+// No other test may run meanwhile.
+func RefusePruning() (undo func()) {
+	pruneProgram = func(asm.Instructions, prune.Constants) (asm.Instructions, error) { return nil, prune.ErrUnknown }
+	return func() { pruneProgram = prune.Program }
 }

@@ -72,7 +72,7 @@ func (s *Set) carryOver(spec *ebpf.CollectionSpec, config Config, previous *Set,
 	}{
 		{bpf.NettbMapFlows, setup.KeepsFlows != 0, func() error { return s.carryFlows(previous, seeds) }},
 		{bpf.NettbMapAddresses, setup.HasAddresses|setup.HasShareBy != 0, func() error { return s.carryAddresses(previous) }},
-		{bpf.NettbMapRulePools, setup.HasRules != 0, func() error { return s.carryRulePools(config, previous) }},
+		{bpf.NettbMapRulePools, setup.HasRules != 0, func() error { return s.carryRuleBuckets(config, previous) }},
 		{bpf.NettbMapCommon, true, func() error { return s.carryCommon(previous, seeds) }},
 	} {
 		if step.inUse && !previous.canShare(step.name, spec.Maps[step.name]) {
@@ -111,14 +111,14 @@ func (s *Set) carryAddresses(previous *Set) error {
 	})
 }
 
-func (s *Set) carryRulePools(config Config, previous *Set) error {
+func (s *Set) carryRuleBuckets(config Config, previous *Set) error {
 	for _, rule := range config.Rules {
 		if rule.Since == config.Serial {
 			continue
 		}
-		pool, err := previous.rulePool(rule.Slot)
+		shared, err := previous.ruleBucket(rule.Slot)
 		if err == nil {
-			err = s.maps[bpf.NettbMapRulePools].Put(rule.Slot, &pool)
+			err = s.maps[bpf.NettbMapRulePools].Put(rule.Slot, &shared)
 		}
 		if err != nil && !errors.Is(err, ebpf.ErrKeyNotExist) {
 			return err

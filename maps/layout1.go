@@ -47,13 +47,13 @@ type address1 struct {
 	_     [12]uint64
 }
 
-type pool1 struct {
+type sharedBucket1 struct {
 	Clock clock1
 	_     [28]uint64
 }
 
 type common1 struct {
-	Target  pool1
+	Target  sharedBucket1
 	Control clock1
 	_       [2]flow1
 	_       [2]address1
@@ -86,7 +86,7 @@ func (f *flow1) today() (flow bpf.NettbFlow) {
 }
 
 func (k *addressKey1) today() bpf.NettbAddressKey {
-	return bpf.NettbAddressKey{Address: k.Address, Slot: k.Slot, Family: k.Family, Per: k.Per}
+	return bpf.NettbAddressKey{Address: k.Address, Grouping: k.Slot, Family: k.Family, Per: k.Per}
 }
 
 func (a *address1) today() (address bpf.NettbAddress) {
@@ -94,9 +94,9 @@ func (a *address1) today() (address bpf.NettbAddress) {
 	return address
 }
 
-func (p *pool1) today() (pool bpf.NettbPool) {
-	pool.Clock = p.Clock.today()
-	return pool
+func (p *sharedBucket1) today() (shared bpf.NettbSharedBucket) {
+	shared.Clock = p.Clock.today()
+	return shared
 }
 
 func (c *common1) today() (common bpf.NettbCommon) {

@@ -7,15 +7,15 @@ import (
 )
 
 // The structs of layout 2, and their conversion to today's. Layout 3 added members only at the end
-// of a flow and of a pool, and in a flow's padding, which was zero.
+// of a flow and of a shared bucket, and in a flow's padding, which was zero.
 
 type (
-	flow2 [304]byte
-	pool2 [344]byte
+	flow2         [304]byte
+	sharedBucket2 [344]byte
 )
 
 type common2 struct {
-	Target            pool2
+	Target            sharedBucket2
 	DividedAt, PaidAt uint64
 	Control           bpf.NettbClock
 	_                 [2]flow2
@@ -25,13 +25,13 @@ type common2 struct {
 }
 
 // grown returns the struct that starts with these bytes, and is zero after them.
-func grown[T bpf.NettbFlow | bpf.NettbPool](start []byte) (value T) {
+func grown[T bpf.NettbFlow | bpf.NettbSharedBucket](start []byte) (value T) {
 	copy(unsafe.Slice((*byte)(unsafe.Pointer(&value)), unsafe.Sizeof(value)), start)
 	return value
 }
 
-func (f *flow2) today() bpf.NettbFlow { return grown[bpf.NettbFlow](f[:]) }
-func (p *pool2) today() bpf.NettbPool { return grown[bpf.NettbPool](p[:]) }
+func (f *flow2) today() bpf.NettbFlow                 { return grown[bpf.NettbFlow](f[:]) }
+func (p *sharedBucket2) today() bpf.NettbSharedBucket { return grown[bpf.NettbSharedBucket](p[:]) }
 
 func (c *common2) today() bpf.NettbCommon {
 	return bpf.NettbCommon{

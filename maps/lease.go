@@ -23,9 +23,9 @@ const (
 	odometerByteBits = uint(bpf.NettbScaleODOMETER_BYTE_BITS)
 )
 
-// leasedTerms returns the policy: each slot's terms, with their leases.
-func (c Config) leasedTerms() []bpf.NettbTerms {
-	all := encodeTerms(c)
+// leasedParams returns the policy: each slot's parameters, with their leases.
+func (c Config) leasedParams() []bpf.NettbParams {
+	all := encodeParams(c)
 	cpus, err := ebpf.PossibleCPU() // without it, no per-CPU map can be used either
 	for i := 0; i < len(all) && !c.Exact && err == nil; i++ {
 		grantLeases(&all[i], uint64(cpus))
@@ -36,20 +36,20 @@ func (c Config) leasedTerms() []bpf.NettbTerms {
 // hasLeases reports whether the program needs its fast path. A low rate has no burst to lend from,
 // and its program loads sooner without.
 func (c Config) hasLeases() bool {
-	return slices.ContainsFunc(c.leasedTerms(), func(terms bpf.NettbTerms) bool { return terms.Flow.Lease != 0 || terms.Target.Lease != 0 })
+	return slices.ContainsFunc(c.leasedParams(), func(params bpf.NettbParams) bool { return params.Flow.Lease != 0 || params.Target.Lease != 0 })
 }
 
-// grantLeases opens the fast path to the packets of these terms, if every bucket can lend. The
+// grantLeases opens the fast path to the packets of these parameters, if every bucket can lend. The
 // shared buckets lend to each CPU, in ticks, and a flow's bucket to its flow, as an odometer reads.
 // The target lends in any case, as a policer's general path also spends that lease.
-func grantLeases(terms *bpf.NettbTerms, cpus uint64) {
-	target, rule, flow := &terms.Target, &terms.Rule, &terms.Flow
+func grantLeases(params *bpf.NettbParams, cpus uint64) {
+	target, rule, flow := &params.Target, &params.Rule, &params.Flow
 	lend(target, leaseTicks(target, cpus), cpus)
 	canLend := func(bucket *bpf.NettbBucket, holders uint64) bool {
 		return bucket.Unit == 0 || leaseTicks(bucket, holders) > 0
 	}
-	hasQuota := terms.RuleQuota.Amount|terms.TargetQuota.Amount != 0 // which has to see every packet
-	if hasQuota || terms.HasPlans != 0 || terms.Address.Unit != 0 || target.Unit != 0 && target.Lease == 0 || !canLend(rule, cpus) || !canLend(flow, 1) {
+	hasQuota := params.RuleQuota.Amount|params.TargetQuota.Amount != 0 // which has to see every packet
+	if hasQuota || params.HasPlans != 0 || params.Address.Unit != 0 || target.Unit != 0 && target.Lease == 0 || !canLend(rule, cpus) || !canLend(flow, 1) {
 		return
 	}
 	lend(rule, leaseTicks(rule, cpus), cpus)

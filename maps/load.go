@@ -95,6 +95,7 @@ func (s *Set) load(config Config, previous *Set) (*ebpf.Program, error) {
 		return nil, err
 	}
 	used = withArrivals(used, spec, config)
+	compiled.restoreMaps(spec)
 	// Publishing mostly waits for the kernel, so it runs beside the verifier.
 	var publishing errgroup.Group
 	publishing.Go(func() error { return s.Publish(config) })
@@ -139,6 +140,19 @@ func (o object) specFor(config Config, matchers matchers) *ebpf.CollectionSpec {
 	return spec
 }
 
+// restoreMaps puts back each map that the config has no use for, but that the program still names
+// because it was not pruned.
+func (o object) restoreMaps(spec *ebpf.CollectionSpec) {
+	for _, ins := range spec.Programs[bpf.NettbProgNettb].Instructions {
+		if ins.IsLoadFromMap() && spec.Maps[ins.Reference()] == nil {
+			spec.Maps[ins.Reference()] = o.spec.Maps[ins.Reference()].Copy()
+		}
+	}
+}
+
+// pruneProgram is a variable so that a test can have it refuse.
+var pruneProgram = prune.Program
+
 // specialize sets the program's constants, and cuts it down to what they leave.
 func (o object) specialize(spec *ebpf.CollectionSpec, config Config, seeds *flowSeeds) error {
 	setup, variable := config.setup(), spec.Variables[bpf.NettbVarSetup]
@@ -158,6 +172,11 @@ func (o object) specialize(spec *ebpf.CollectionSpec, config Config, seeds *flow
 			copy(constants.Bytes[each.Offset:], each.Value)
 		}
 	}
-	spec.Programs[bpf.NettbProgNettb].Instructions = prune.Program(o.instructions, constants)
-	return nil
+	instructions, err := pruneProgram(o.instructions, constants)
+	if errors.Is(err, prune.ErrUnknown) {
+		// Another compiler's program is slower as it is, but does the same.
+		instructions, err = slices.Clone(o.instructions), nil
+	}
+	spec.Programs[bpf.NettbProgNettb].Instructions = instructions
+	return err
 }

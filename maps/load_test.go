@@ -1,6 +1,7 @@
 package maps_test
 
 import (
+	"errors"
 	"fmt"
 	"net/netip"
 	"runtime"
@@ -57,7 +58,7 @@ func TestVerifierStaysUnderItsCeiling(t *testing.T) {
 	}
 	for _, qdiscKind := range []policy.Qdisc{policy.NoQdisc, policy.HTB, policy.FQ} {
 		for _, v := range variants {
-			t.Run(fmt.Sprintf("%s, waiter %q", v.name, qdiscKind), func(t *testing.T) {
+			t.Run(fmt.Sprintf("%s, qdisc %q", v.name, qdiscKind), func(t *testing.T) {
 				t.Parallel()
 				config := configOf(t, v.limit, v.options...)
 				config.Resolved.Qdisc = qdiscKind
@@ -70,6 +71,23 @@ func TestVerifierStaysUnderItsCeiling(t *testing.T) {
 				assert.Less(t, int(verified), ceiling)
 			})
 		}
+	}
+}
+
+func TestAProgramThatWasNotPrunedStillLimits(t *testing.T) {
+	for _, limit := range []string{"mode: police, rate: 8mbit, burst: 10000", "mode: leaky, rate: 8mbit, queue: 9000"} {
+		config := configOf(t, limit)
+		pruned, err := maps.PrunedLength(config)
+		require.NoError(t, err)
+		undo := maps.RefusePruning()
+		whole, lengthErr := maps.PrunedLength(config)
+		simulator, err := maps.NewSimulator(config, nil)
+		undo()
+		require.NoError(t, errors.Join(lengthErr, err))
+		assert.Greater(t, whole, 2*pruned)
+		r := &rig{Simulator: simulator, t: t, config: config, now: maps.Now()}
+		assert.InDelta(t, 10, r.drain(frameOf(udp4), 1000), 1, limit)
+		assert.NoError(t, simulator.Close())
 	}
 }
 

@@ -165,8 +165,8 @@ func (s *scenario) requireNoOverrun() {
 	}
 }
 
-// skipSlowRule leaves out a rule that pays the target later, which has tests of its own.
-func (s *scenario) skipSlowRule() {
+// skipDeferredRule leaves out a rule that pays the target later, which has tests of its own.
+func (s *scenario) skipDeferredRule() {
 	rule, target := s.config.Resolved.Rules[0].Shared, s.config.Resolved.Shared
 	if rule.IsOn() && rule.Rate.Packets == target.Rate.Packets && 2*rule.Rate.PerSecond <= target.Rate.PerSecond {
 		s.rapid.Skip()
@@ -211,7 +211,7 @@ func TestLeakyBucketFollowsTheModel(t *testing.T) {
 func TestNestedShapersFollowTheModel(t *testing.T) {
 	check(t, func(t *rapid.T) {
 		s := newScenario(t, policy.Shape, drawNested(t), false)
-		s.skipSlowRule()
+		s.skipDeferredRule()
 		s.requireExact(s.arrivals(1, notSmall))
 		if len(s.models) == 1 {
 			s.requireNoOverrun()
@@ -241,7 +241,7 @@ func TestShaperOfManyFlows(t *testing.T) {
 	check(t, func(t *rapid.T) {
 		hasPeak, shortest := rapid.Bool().Draw(t, "peak"), rapid.SampledFrom([]int{60, notSmall}).Draw(t, "shortest")
 		s := newScenario(t, policy.Shape, drawNested(t), hasPeak)
-		s.skipSlowRule()
+		s.skipDeferredRule()
 		lastLeaves := map[int]time.Duration{}
 		for n, a := range s.arrivals(6, shortest) {
 			verdict, path := s.send(a)

@@ -24,7 +24,7 @@ func (s *Set) Publish(config Config) error {
 	if err != nil {
 		return err
 	}
-	all := config.leasedTerms()
+	all := config.leasedParams()
 	arraySpec := compiled.spec.Maps[bpf.NettbMapPolicy].InnerMap.Copy()
 	arraySpec.MaxEntries = uint32(len(all))
 	array, err := ebpf.NewMap(arraySpec)

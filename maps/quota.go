@@ -73,7 +73,7 @@ func meterKey(name string) uint64 {
 	return binary.NativeEndian.Uint64(sum[:])
 }
 
-// policyLength is the number of terms. If a quota slows, each slot has four: see enum over.
+// policyLength is the number of parameters. If a quota slows, each slot has four: see enum over.
 func (c Config) policyLength() uint32 {
 	for buckets := range c.Resolved.AllBuckets() {
 		if buckets.Slowed.IsOn() {
@@ -99,8 +99,8 @@ func (c Config) encodeQuota(rule string, buckets policy.ResolvedBuckets, slows b
 	return quota
 }
 
-// withQuotas adds the quotas to the terms of each slot, and after them the terms for beyond a quota.
-func withQuotas(config Config, usual []bpf.NettbTerms) []bpf.NettbTerms {
+// withQuotas adds the quotas to the parameters of each slot, and after them the parameters for beyond a quota.
+func withQuotas(config Config, usual []bpf.NettbParams) []bpf.NettbParams {
 	if !config.Resolved.HasQuota() {
 		return usual
 	}
@@ -113,31 +113,31 @@ func withQuotas(config Config, usual []bpf.NettbTerms) []bpf.NettbTerms {
 		rule := rules[i]
 		ruleQuota := config.encodeQuota(rule.Name, rule.ResolvedBuckets, ruleSlows)
 		for at := assigned.Slot; at < uint32(len(all)) && !rule.Exempt; at += slots {
-			terms, over, own := &all[at], bpf.NettbOver(at/slots), rule.Shared
-			terms.RuleQuota, terms.TargetQuota = ruleQuota, targetQuota
+			params, over, own := &all[at], bpf.NettbOver(at/slots), rule.Shared
+			params.RuleQuota, params.TargetQuota = ruleQuota, targetQuota
 			if over&ruleSlows != 0 && rule.Slowed.IsOn() {
-				own, terms.Rule = rule.Slowed, encodeBucket(rule.Slowed)
-				slowRoute(terms, config.Routes, i)
+				own, params.Rule = rule.Slowed, encodeBucket(rule.Slowed)
+				slowRoute(params, config.Routes, i)
 			}
 			if over&targetSlows != 0 && resolved.Slowed.IsOn() {
-				terms.Target = encodeBucket(resolved.Slowed)
+				params.Target = encodeBucket(resolved.Slowed)
 				// A packet waits in one HTB class, so it takes the slower. The program holds the other rate.
 				if !own.Waits() || own.Rate.PerSecond >= resolved.Slowed.Rate.PerSecond {
-					slowRoute(terms, config.Routes, 0)
+					slowRoute(params, config.Routes, 0)
 				}
 			}
-			if terms.Rule != usual[assigned.Slot].Rule || terms.Target != usual[assigned.Slot].Target {
-				terms.IsSlow = 0 // a slow rule pays the target later, at the usual rates
+			if params.Rule != usual[assigned.Slot].Rule || params.Target != usual[assigned.Slot].Target {
+				params.IsDeferred = 0 // a deferred rule pays the target later, at the usual rates
 			}
-			terms.Rates = digestRates(terms)
+			params.Rates = digestRates(params)
 		}
 	}
 	return all
 }
 
-func slowRoute(terms *bpf.NettbTerms, routes []Route, index int) {
+func slowRoute(params *bpf.NettbParams, routes []Route, index int) {
 	if index < len(routes) && routes[index].SlowedBulk != 0 {
-		terms.BulkPriority, terms.SparsePriority, terms.HasLanes = routes[index].SlowedBulk, routes[index].SlowedSparse, 0
+		params.BulkPriority, params.SparsePriority, params.HasLanes = routes[index].SlowedBulk, routes[index].SlowedSparse, 0
 	}
 }
 

@@ -14,8 +14,8 @@ func (s *Set) common() (bpf.NettbCommon, error) {
 	return lookUp(s, bpf.NettbMapCommon, 0, (*common1).today, (*common2).today)
 }
 
-func (s *Set) rulePool(slot uint32) (bpf.NettbPool, error) {
-	return lookUp(s, bpf.NettbMapRulePools, slot, (*pool1).today, (*pool2).today)
+func (s *Set) ruleBucket(slot uint32) (bpf.NettbSharedBucket, error) {
+	return lookUp(s, bpf.NettbMapRulePools, slot, (*sharedBucket1).today, (*sharedBucket2).today)
 }
 
 func lookUp[V, V1, V2 any](s *Set, name string, key uint32, from1 func(*V1) V, from2 func(*V2) V) (V, error) {

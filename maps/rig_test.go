@@ -67,7 +67,7 @@ func limitOf(t tester, text string) policy.Limit {
 	return file.Entries[0].Limit
 }
 
-// configAfter plans a limit in place of previous. A rule keeps the slot of its name.
+// configAfter resolves a limit in place of previous. A rule keeps the slot of its name.
 func configAfter(t tester, previous maps.Config, limit policy.Limit) maps.Config {
 	t.Helper()
 	resolved, err := limit.Resolve(policy.Queueing{Qdisc: policy.FQ})

@@ -146,13 +146,13 @@ func weightsOf(shares []policy.Share) []float64 {
 	return weights
 }
 
-// encodeShares returns the terms of each share by its slot.
-func encodeShares(config Config) map[uint32]bpf.NettbShareTerms {
+// encodeShares returns the parameters of each share by its slot.
+func encodeShares(config Config) map[uint32]bpf.NettbShareParams {
 	const whole = float64(bpf.NettbScaleWHOLE_RATE)
-	division, shares := config.Division(), map[uint32]bpf.NettbShareTerms{}
+	division, shares := config.Division(), map[uint32]bpf.NettbShareParams{}
 	memory := memoryOf(config.Resolved.Shared.Rate)
 	for i, portion := range division {
-		shares[portion.Slot] = bpf.NettbShareTerms{
+		shares[portion.Slot] = bpf.NettbShareParams{
 			Memory: memory, LeastOffered: uint64(max(portion.Least, leastPart) * float64(memory)),
 			Guarantee: uint32(portion.Guarantee * whole), Weight: max(uint32(portion.Weight*whole), 1),
 			NextSlot: division[(i+1)%len(division)].Slot, IsOwn: uint32(bit(portion.Slot != 0)),
@@ -165,7 +165,7 @@ func memoryOf(rate policy.Rate) uint64 {
 	return uint64(shareMemory)<<tickBits + packetTicks(rate, offloadedPackets)
 }
 
-// ShareDelay is how long the tally's share now needs for a backlog, which is given as time at the
+// ShareDelay is how long the share now needs for a backlog, which is given as time at the
 // target's rate.
 func (t Totals) ShareDelay(backlog time.Duration, resolved policy.Resolved) time.Duration {
 	target := resolved.Shared

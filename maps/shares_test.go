@@ -180,7 +180,7 @@ func TestShareByGivesAddressesEqualParts(t *testing.T) {
 	}
 }
 
-func TestSlowRuleTakesOnlyItsRate(t *testing.T) {
+func TestDeferredRuleTakesOnlyItsRate(t *testing.T) {
 	t.Parallel()
 	for _, share := range []string{"", ", weight: 1"} {
 		r := newRig(t, "rate: 10mbit, rules: [{name: r, dport: 1, rate: 1mbit, queue: 5s"+share+"}]")

@@ -15,15 +15,15 @@ func (s *Set) prepareRules(config Config) error {
 	if err != nil {
 		return err
 	}
-	tallies := make([]bpf.NettbTally, cpus)
+	perCPU := make([]bpf.NettbCpuTotals, cpus)
 	for _, rule := range config.Rules {
 		flags := ebpf.UpdateNoExist
 		if rule.Since == config.Serial {
 			flags = ebpf.UpdateAny
 		}
 		for _, err := range []error{
-			s.maps[bpf.NettbMapRulePools].Update(rule.Slot, &bpf.NettbPool{}, flags),
-			s.maps[bpf.NettbMapRuleTotals].Update(rule.Slot, tallies, flags),
+			s.maps[bpf.NettbMapRulePools].Update(rule.Slot, &bpf.NettbSharedBucket{}, flags),
+			s.maps[bpf.NettbMapRuleTotals].Update(rule.Slot, perCPU, flags),
 		} {
 			if err != nil && !errors.Is(err, ebpf.ErrKeyExist) {
 				return fmt.Errorf("make a rule's counters: %w", err)

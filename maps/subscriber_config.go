@@ -51,7 +51,7 @@ func withSubscribers(used map[string]*ebpf.Map, spec *ebpf.CollectionSpec, confi
 		for name := range subscriberLayouts {
 			delete(spec.Maps, name)
 		}
-		delete(spec.Maps, bpf.NettbMapOwnTerms)
+		delete(spec.Maps, bpf.NettbMapOwnParams)
 		return used, nil
 	}
 	if config.Subscribers.Table == nil {

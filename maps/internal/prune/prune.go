@@ -6,6 +6,7 @@
 package prune
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/cilium/ebpf/asm"
@@ -19,13 +20,18 @@ type Constants struct {
 
 // Program returns a program that does the same, given the constants. It starts at the first
 // instruction, and each of its functions starts with a symbol. The original is not changed.
-// It knows the instructions that clang emits for -mcpu=v3, but for the legacy loads from a packet.
-func Program(original asm.Instructions, constants Constants) asm.Instructions {
+// A program with an instruction that it does not know is refused with ErrUnknown.
+func Program(original asm.Instructions, constants Constants) (asm.Instructions, error) {
+	for i := range original {
+		if !isKnown(&original[i]) {
+			return nil, fmt.Errorf("instruction %d (%v): %w", i, original[i].OpCode, ErrUnknown)
+		}
+	}
 	p := newProgram(original)
 	p.fold(constants)
 	p.dropUnused()
 	p.dropIdleJumps()
-	return p.assemble()
+	return p.assemble(), nil
 }
 
 // step is an instruction and what has been found out about it. It is kept small, as a process that

@@ -24,6 +24,29 @@ func jump(op asm.JumpOp, register asm.Register, value int64, offset int16) asm.I
 	return asm.Instruction{OpCode: op.Op(asm.ImmSource), Dst: register, Constant: value, Offset: offset}
 }
 
+func mustPrune(t *testing.T, program asm.Instructions) asm.Instructions {
+	pruned, err := prune.Program(program, constants)
+	require.NoError(t, err)
+	return pruned
+}
+
+func TestAnUnknownInstructionIsRefused(t *testing.T) {
+	const mayGoto = 0xe5
+	for name, unknown := range map[string]asm.Instruction{
+		"legacy load":         asm.LoadAbs(0, asm.Byte),
+		"sign-extending load": asm.LoadMemSX(asm.R0, asm.R1, 0, asm.Byte),
+		"sign-extending move": asm.MovSX8.Reg(asm.R0, asm.R1),
+		"signed division":     asm.SDiv.Imm(asm.R0, 2),
+		"cast of an address":  {OpCode: asm.Mov.Op(asm.RegSource), Offset: 1, Constant: 1},
+		"long jump":           asm.LongJump("main"),
+		"may_goto":            {OpCode: mayGoto},
+		"function pointer":    {OpCode: asm.LoadImmOp(asm.DWord), Src: asm.PseudoFunc},
+	} {
+		_, err := prune.Program(asm.Instructions{asm.Mov.Imm(asm.R0, 0).WithSymbol("main"), unknown, asm.Return()}, constants)
+		assert.ErrorIs(t, err, prune.ErrUnknown, name)
+	}
+}
+
 func TestAFeatureThatIsOffLeavesNothing(t *testing.T) {
 	program := func(flagAt int16) asm.Instructions {
 		return asm.Instructions{
@@ -38,8 +61,8 @@ func TestAFeatureThatIsOffLeavesNothing(t *testing.T) {
 		}
 	}
 	off, on := program(0), program(4)
-	assert.Equal(t, asm.Instructions{off[0], off[5]}, prune.Program(off, constants))
-	assert.Equal(t, slices.Concat(on[:1], on[4:]), prune.Program(on, constants))
+	assert.Equal(t, asm.Instructions{off[0], off[5]}, mustPrune(t, off))
+	assert.Equal(t, slices.Concat(on[:1], on[4:]), mustPrune(t, on))
 }
 
 // randomProgram computes with constants and the packet's length, in a loop that runs twice.
@@ -92,7 +115,7 @@ func TestTheKernelGetsTheSameResultFromAPrunedProgram(t *testing.T) {
 	}
 	for range rounds {
 		original := randomProgram(random)
-		pruned := prune.Program(original, constants)
+		pruned := mustPrune(t, original)
 		require.Equal(t, run(t, original), run(t, pruned), "%v became\n%v", original, pruned)
 		before, after = before+len(original), after+len(pruned)
 	}

@@ -8,10 +8,10 @@ import (
 	"github.com/nettb/nettb/policy"
 )
 
-// slowRules returns the slots of the rules whose long queues pay the target only as they drain.
+// deferredRules returns the slots of the rules whose long queues pay the target only as they drain.
 // Their packets will leave whatever else is waiting by then. So, slowest first, their rates may add
 // up to half of what the target, or the share that they are in, is sure to have.
-func (c Config) slowRules() (slots []uint32) {
+func (c Config) deferredRules() (slots []uint32) {
 	target := c.Resolved.Shared
 	if target.Mode != policy.Shape || !target.Peak.IsZero() {
 		return nil
@@ -40,11 +40,11 @@ func (c Config) slowRules() (slots []uint32) {
 	return slots
 }
 
-func linkSlowRules(all []bpf.NettbTerms, slots []uint32) {
+func linkDeferredRules(all []bpf.NettbParams, slots []uint32) {
 	last := &all[0]
 	for _, slot := range slots {
-		last.NextSlow = slot
+		last.NextDeferred = slot
 		last = &all[slot]
-		last.IsSlow = 1
+		last.IsDeferred = 1
 	}
 }

@@ -8,7 +8,10 @@ struct bucket {
 	__u64 unit;
 	__u64 burst;
 	__u64 queue;
-	__u64 lease; /* credit that one CPU may take in advance */
+	union {
+		__u64 lease;      /* credit that one CPU may take in advance */
+		__u64 flow_lease; /* for a flow's bucket: the same, as its odometer counts */
+	};
 	/* How long a flow may wait behind its own packets, among rivals and alone. A bucket with no
 	 * fair_wait is first in, first out. */
 	__u64 fair_wait, lone_wait;
@@ -22,11 +25,11 @@ struct bucket {
 struct grouping {
 	__u64 ipv4_mask[2], ipv6_mask[2];
 	enum per per;
-	__u32 owner; /* keeps its entries in the table apart from those of other groupings */
+	__u32 id; /* keeps its entries in the table apart from those of other groupings */
 };
 
 /* A share's settings. */
-struct share_terms {
+struct share_params {
 	__u64 memory;        /* over how many ticks its rate is averaged */
 	__u64 least_offered; /* of that time, what it gets when every share is busy */
 	__u32 guarantee;     /* in parts of WHOLE_RATE */
@@ -36,18 +39,18 @@ struct share_terms {
 };
 
 /* All that applies to one rule's packets, or in slot 0 to those of no rule. */
-struct terms {
+struct params {
 	struct bucket flow, address, rule, target;
 	struct grouping per;                /* for the address bucket */
 	struct grouping rule_by, target_by; /* for share-by */
-	struct share_terms share;
+	struct share_params share;
 	struct quota rule_quota, target_quota;
 	__u64 in_force_ns;   /* by when this policy is taken to have come into force */
 	__u32 rates;         /* a digest of the buckets, never 0 */
 	__u32 bulk_priority; /* the HTB leaf, or the first of its lanes */
 	__u32 sparse_priority;
 	__u32 has_lanes;
-	__u32 is_slow, next_slow; /* the list of slow rules starts at slot 0 */
+	__u32 is_deferred, next_deferred; /* the list of deferred rules starts at slot 0 */
 	__u32 has_plans; /* whether a subscriber's packet meets its plan; an exempt one does not */
 	__u32 has_rule_flow; /* whether `flow` is the rule's, which also holds for subscribers */
 };
@@ -57,13 +60,16 @@ struct terms {
 struct queue {
 	__u64 served, tail;
 	__u64 owed; /* the backlog of all of them, as the last packet left it */
-	/* A flow is not alone until `served` is here. For a policer: when its allowance ends. */
-	__u64 crowded_until;
+	union {
+		__u64 crowded_until;  /* for a shaper: no flow is alone until `served` is here */
+		__u64 allowance_ends; /* for a policer: until when small packets may pass its debt
+				       */
+	};
 	struct clock sparse;
 	__u64 next_lane;
 };
 
-/* How much each subscriber in a queue may have sent beyond its minimum. */
+/* A ration is how much each subscriber in a queue may have sent beyond its minimum. */
 struct ration {
 	__u64 level, raised_at;
 	__u64 risen; /* lately */
@@ -79,13 +85,13 @@ struct share {
 };
 
 /* The state of the target's or a rule's bucket, and of its share. */
-struct pool {
+struct shared_bucket {
 	struct clock clock, peak;
 	struct queue queue;
 	struct ration ration;
 	struct share share;
-	__u64 unpaid; /* of a slow rule's debt, what the target has not been charged for */
-	struct count handed_back; /* of what its tally counts as dropped */
+	__u64 unpaid; /* of a deferred rule's debt, what the target has not been charged for */
+	struct count handed_back; /* of what its totals count as dropped */
 };
 
 /* The state of an address: its bucket under `per`, or its place under share-by. */
@@ -97,12 +103,24 @@ struct address {
 	__u64 ration_mark;
 };
 
+/* The queues that a flow can be in. */
+enum place {
+	IN_ADDRESS,
+	IN_RULE,
+	IN_TARGET,
+	PLACES
+};
+
 /* What a flow has waiting. Zero is valid, and packets that wait for nothing may pass unseen. */
 struct backlog {
-	__u64 finish[3];  /* in the queue of its address's, its rule's and the target's bucket */
+	union {
+		__u64 finish[PLACES];             /* in a shaper's queue */
+		__u64 allowance_empty_at[PLACES]; /* the clock of its part of a policer's allowance
+						   */
+	};
 	__u64 departs_ns; /* of its last packet that waited, or skipped a queue */
 	__u64 quiet_ns;   /* from when HTB surely holds none of its data */
-	__u32 rates;      /* of the terms under which departs_ns was reckoned */
+	__u32 rates;      /* of the parameters under which departs_ns was reckoned */
 	__s16 streak;     /* how steadily its packets are sparse */
 	__u16 was_marked;
 };

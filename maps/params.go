@@ -1,0 +1,94 @@
+package maps
+
+import (
+	"encoding/binary"
+	"fmt"
+	"hash/fnv"
+	"net"
+	"slices"
+
+	"github.com/nettb/nettb/bpf"
+	"github.com/nettb/nettb/policy"
+)
+
+// The table of addresses serves each slot in three ways, told apart by the bits above the slot.
+const (
+	ownsBuckets     = 0 << 16
+	dividesItsRate  = 1 << 16
+	dividesItsShare = 2 << 16
+)
+
+var perKeys = map[policy.PerKey]bpf.NettbPer{
+	policy.PerSrc: bpf.NettbPerPER_SRC, policy.PerDst: bpf.NettbPerPER_DST,
+	policy.PerSrcMAC: bpf.NettbPerPER_SRC_MAC, policy.PerDstMAC: bpf.NettbPerPER_DST_MAC,
+}
+
+// encodeParams returns the parameters of each slot; slot 0 is for packets that match no rule.
+func encodeParams(config Config) []bpf.NettbParams {
+	resolved, shares := config.Resolved, encodeShares(config)
+	bare := bpf.NettbParams{InForceNs: uint64(Now() + publishDelay)}
+	target := bare
+	target.HasPlans = uint32(bit(config.hasSubscribers()))
+	target.Target, target.Share = encodeBucket(resolved.Shared), shares[0]
+	target.TargetBy = encodeGrouping(config.amongOthers(resolved.ShareBy), dividesItsShare)
+	setFlowBucket(&target, resolved.ResolvedBuckets, 0)
+	setRoute(&target, config.Routes, 0)
+
+	all := slices.Repeat([]bpf.NettbParams{target}, int(config.slots()))
+	for i, rule := range resolved.Rules {
+		slot, params := config.Rules[i].Slot, target
+		if params.Rule = encodeBucket(rule.Shared); rule.Shared.Waits() {
+			params.RuleBy = encodeGrouping(config.amongOthers(rule.ShareBy), slot|dividesItsRate)
+		}
+		if share, isShare := shares[slot]; isShare {
+			params.Share, params.TargetBy = share, encodeGrouping(config.amongOthers(rule.ShareBy), slot|dividesItsShare)
+		}
+		if rule.Flow.IsOn() {
+			setFlowBucket(&params, rule.ResolvedBuckets, slot)
+			params.HasRuleFlow = params.HasPlans
+		}
+		setRoute(&params, config.Routes, 1+i)
+		if rule.Exempt {
+			params = bare
+		}
+		all[slot] = params
+	}
+	for i := range all {
+		all[i].Rates = digestRates(&all[i])
+	}
+	linkDeferredRules(all, config.deferredRules())
+	return withQuotas(config, all)
+}
+
+func setFlowBucket(params *bpf.NettbParams, buckets policy.ResolvedBuckets, slot uint32) {
+	params.Flow, params.Address = encodeBucket(buckets.Flow), bpf.NettbBucket{}
+	if hasAddresses(buckets) {
+		params.Flow, params.Address = params.Address, params.Flow
+		params.Per = encodeGrouping(buckets.Per, slot|ownsBuckets)
+	}
+}
+
+func encodeGrouping(per policy.Per, id uint32) bpf.NettbGrouping {
+	return bpf.NettbGrouping{Ipv4Mask: maskWords(per.Bits4), Ipv6Mask: maskWords(per.Bits6), Per: perKeys[per.Key], Id: id}
+}
+
+func maskWords(bits uint8) [2]uint64 {
+	mask := net.CIDRMask(int(bits), 8*net.IPv6len)
+	return [2]uint64{binary.NativeEndian.Uint64(mask), binary.NativeEndian.Uint64(mask[8:])}
+}
+
+func setRoute(params *bpf.NettbParams, routes []Route, index int) {
+	if index < len(routes) {
+		route := routes[index]
+		params.BulkPriority, params.SparsePriority, params.HasLanes = route.Bulk, route.Sparse, uint32(bit(route.HasLanes))
+	}
+}
+
+// digestRates changes with whatever may shorten a packet's wait.
+func digestRates(params *bpf.NettbParams) uint32 {
+	digest := fnv.New32a()
+	for _, bucket := range []bpf.NettbBucket{params.Flow, params.Address, params.Rule, params.Target} {
+		fmt.Fprintln(digest, bucket.Unit, bucket.Queue, bucket.PeakUnit)
+	}
+	return digest.Sum32() | 1
+}
