@@ -104,7 +104,7 @@ func (c Config) Variant() string {
 	}
 	for i, rule := range c.Resolved.Rules {
 		// Unquoted, the one site "a b" would print as the two sites a and b do.
-		fmt.Fprintf(digest, "%q %q", rule.Match, rule.Joins)
+		fmt.Fprintf(digest, "%q %q", rule.Match.Matchers(), rule.Joins)
 		fmt.Fprintln(digest, c.Rules[i].Slot, c.Rules[i].Since, c.Rules[i].CgroupID, c.Rules[i].Tags)
 	}
 	return hex.EncodeToString(digest.Sum(nil)[:12])

@@ -39,10 +39,13 @@ func packetKinds(rules []Rule) (kinds [][]axis) {
 		sweep(rules, span[number]{0, 255}, func(r *Rule) []Proto { return r.Proto }, numberSpan),
 	}
 	dscp := sweep(rules, span[number]{0, number(len(dscpNames) - 1)}, func(r *Rule) []DSCP { return r.DSCP }, numberSpan)
-	common := append(markAxes(rules), cgroupAxis(rules), sourceAxis(rules),
-		nameAxis(rules, func(r *Rule) []MAC { return r.SrcMAC }),
-		nameAxis(rules, func(r *Rule) []MAC { return r.DstMAC }),
-		nameAxis(rules, func(r *Rule) []SiteName { return r.Site }))
+	common := append(markAxes(rules), cgroupAxis(rules), sourceAxis(rules))
+	// The values of any other matcher are taken as names, of which a packet has one at most.
+	for _, key := range matchKeys {
+		if !slices.Contains([]string{"src", "dst", "proto", "sport", "dport", "dscp", "mark", "cgroup", "from"}, key.Name) {
+			common = append(common, nameAxis(rules, func(r *Rule) []string { return key.get(r.holder()) }))
+		}
+	}
 
 	for _, zero := range []netip.Addr{netip.IPv4Unspecified(), netip.IPv6Unspecified()} {
 		family := prefixSpan(netip.PrefixFrom(zero, 0))

@@ -57,14 +57,12 @@ type Rule struct {
 // Equal reports whether two limits have the same settings and the same rules
 // in the same order.
 func (l Limit) Equal(other Limit) bool {
-	return l.Buckets == other.Buckets && l.Mode == other.Mode && l.Observe == other.Observe &&
-		l.MaxFlows == other.MaxFlows && l.Overhead == other.Overhead && l.Subscribers == other.Subscribers &&
-		slices.EqualFunc(l.Rules, other.Rules, Rule.Equal)
+	return equal(limitKeys, l.holder(), other.holder()) && slices.EqualFunc(l.Rules, other.Rules, Rule.Equal)
 }
 
 // Equal reports whether two rules have the same name and settings.
 func (r Rule) Equal(other Rule) bool {
-	return r.Name == other.Name && r.Buckets == other.Buckets && r.Exempt == other.Exempt && r.Joins == other.Joins && r.equal(other.Match)
+	return r.Name == other.Name && r.Joins == other.Joins && equal(ruleKeys, r.holder(), other.holder())
 }
 
 // Clone returns a copy that shares no memory with l.

@@ -1,7 +1,6 @@
 package policy
 
 import (
-	"fmt"
 	"regexp"
 	"strings"
 )
@@ -19,22 +18,12 @@ func ListItem(name string) string {
 	return name
 }
 
-func listField[T fmt.Stringer](key string, dst *[]T, parse func(string) (T, error)) field {
-	return field{
-		key: key,
-		set: func(values []string) error {
-			return assignOptional(dst, strings.Join(values, ","), func(text string) ([]T, error) {
-				return parseList(text, parse)
-			})
-		},
-		get: func() []string {
-			values := make([]string, len(*dst))
-			for i, item := range *dst {
-				values[i] = ListItem(item.String())
-			}
-			return values
-		},
+// ItemText is the reverse of [ListItem].
+func ItemText(item string) string {
+	if text, rest, err := cutItem(item); err == nil && rest == "" {
+		return text
 	}
+	return item
 }
 
 // parseList refuses an empty list: as "not set" it would match everything,

@@ -30,21 +30,19 @@ type Match struct {
 }
 
 func (m Match) equal(other Match) bool {
-	return slices.Equal(m.Src, other.Src) && slices.Equal(m.Dst, other.Dst) &&
-		slices.Equal(m.Proto, other.Proto) &&
-		slices.Equal(m.Sport, other.Sport) && slices.Equal(m.Dport, other.Dport) &&
-		slices.Equal(m.DSCP, other.DSCP) && slices.Equal(m.From, other.From) && slices.Equal(m.Site, other.Site) &&
-		slices.Equal(m.SrcMAC, other.SrcMAC) && slices.Equal(m.DstMAC, other.DstMAC) &&
-		m.Mark == other.Mark && m.Cgroup == other.Cgroup
+	return equal(matchKeys, holder{match: &m}, holder{match: &other})
 }
 
 func (m Match) clone() Match {
-	m.Src, m.Dst = slices.Clone(m.Src), slices.Clone(m.Dst)
-	m.Proto = slices.Clone(m.Proto)
-	m.Sport, m.Dport = slices.Clone(m.Sport), slices.Clone(m.Dport)
-	m.DSCP, m.From, m.Site = slices.Clone(m.DSCP), slices.Clone(m.From), slices.Clone(m.Site)
-	m.SrcMAC, m.DstMAC = slices.Clone(m.SrcMAC), slices.Clone(m.DstMAC)
+	for i := range matchKeys {
+		matchKeys[i].unshare(holder{match: &m})
+	}
 	return m
+}
+
+// IsInHeaders reports whether the packet alone decides every matcher that is set.
+func (m Match) IsInHeaders() bool {
+	return !slices.ContainsFunc(m.Matchers(), func(s Setting) bool { return !KeyNamed(s.Key).IsInHeaders })
 }
 
 func (m Match) hasPorts() bool { return len(m.Sport)+len(m.Dport) > 0 }

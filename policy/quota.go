@@ -52,25 +52,6 @@ func (q Quota) IsZero() bool { return q == Quota{} }
 // Holds reports whether the quota stops or slows traffic once it is used up.
 func (q Quota) Holds() bool { return !q.IsZero() && q.Over != Count }
 
-// fields empties the whole quota when its allowance is removed.
-func (q *Quota) fields() []field {
-	allowance := valueField("quota", &q.Allowance, ParseAllowance)
-	set := func(values []string) error {
-		err := allowance.set(values)
-		if err == nil && q.Allowance.IsZero() {
-			*q = Quota{}
-		}
-		return err
-	}
-	return []field{
-		{key: allowance.key, set: set, get: allowance.get},
-		valueField("window", &q.Window, parseWindow),
-		valueField("reset-day", &q.ResetDay, parseResetDay),
-		valueField("over-quota", &q.Over, ParseOverQuota),
-		valueField("quota-both", &q.Both, ParseBool),
-	}
-}
-
 // ParseAllowance reads an amount for a period, such as 500GB/month, 10GiB/day, 1GB/6h or 100p/1s.
 func ParseAllowance(text string) (Allowance, error) {
 	text = strings.TrimSpace(text)

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -114,9 +115,10 @@ func ruleIndex(rules []Rule, name string) int {
 // checkAnswers fails if the other direction's limit cannot tell the packets that answer a rule's.
 func checkAnswers(rule Rule, other Limit) error {
 	var err error
-	switch {
-	case len(rule.From) > 0 || !rule.Mark.IsZero():
-		err = fmt.Errorf("cannot tell the answers to traffic that is matched by from or mark: first give the other direction a rule %s", rule.Name)
+	matchers := rule.Matchers()
+	switch i := slices.IndexFunc(matchers, func(s Setting) bool { return KeyNamed(s.Key).Answer == "" }); {
+	case i >= 0:
+		err = fmt.Errorf("cannot tell the answers to traffic that is matched by %s: first give the other direction a rule %s", matchers[i].Key, rule.Name)
 	case len(rule.Site) > 0 && other.Subscribers.IsZero():
 		err = errors.New("cannot tell the answers to a site's traffic, as the other direction has no subscribers: first give it the same file")
 	default:
@@ -127,9 +129,11 @@ func checkAnswers(rule Rule, other Limit) error {
 
 // answers matches the packets that go the other way.
 func answers(m Match) Match {
-	m = Limit{Rules: []Rule{{Match: m}}}.Clone().Rules[0].Match
-	m.Src, m.Dst, m.Sport, m.Dport, m.SrcMAC, m.DstMAC = m.Dst, m.Src, m.Dport, m.Sport, m.DstMAC, m.SrcMAC
-	return m
+	var rule Rule
+	for _, matcher := range m.Matchers() {
+		_ = rule.Set(cmp.Or(KeyNamed(matcher.Key).Answer, matcher.Key), matcher.Values...) // what was printed reads back
+	}
+	return rule.Match
 }
 
 func isAnswer(m, to Match) bool {

@@ -7,7 +7,7 @@ func (b Buckets) checkQuota() *InvalidError {
 		return nil
 	}
 	if quota.Allowance.IsZero() {
-		first := settings(quota.fields())[0]
+		first := Buckets{Quota: quota}.settings()[0]
 		return invalid(first.Key, "%s has no quota to go with: add one, such as 500GB/month, or remove %s", first.Values[0], first.Key)
 	}
 	if read, _ := ParseAllowance(quota.Allowance.String()); read != quota.Allowance {

@@ -20,7 +20,7 @@ func (p *resolver) divide(resolved *Resolved, limit Limit) {
 		divided := planned.Shared
 		if rule.isShare() {
 			planned.Share, divided = rule.Share.withDefaults(), resolved.Shared
-			p.requireShaped(rule.Name, settings(rule.Share.fields())[0].Key, divided)
+			p.requireShaped(rule.Name, Buckets{Share: rule.Share}.settings()[0].Key, divided)
 		}
 		if !rule.ShareBy.IsZero() || divided.Waits() || !resolved.Shared.IsOn() {
 			planned.ShareBy = p.shareBy(rule.Name, cmp.Or(rule.ShareBy, limit.ShareBy), divided)

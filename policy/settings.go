@@ -12,95 +12,73 @@ type Setting struct {
 	Values []string
 }
 
+var limitKeys, matchKeys, bucketKeys = Keys(OfTarget), Keys(OfMatch), slices.DeleteFunc(Keys(OfRule), func(key Key) bool { return key.Of != OfEither })
+
+var ruleKeys = slices.Concat(matchKeys, Keys(OfRule))
+
+func (l *Limit) holder() holder { return holder{Buckets: &l.Buckets, limit: l} }
+func (r *Rule) holder() holder  { return holder{Buckets: &r.Buckets, rule: r, match: &r.Match} }
+
 // Set changes one setting; key is the flag's word, and the value "none" removes
 // it. Removing a rate removes its bucket's other settings too. An error starts
 // with the value, does not name the key, and leaves the limit as it was.
-func (l *Limit) Set(key string, values ...string) error { return set(l.fields(), key, values) }
+func (l *Limit) Set(key string, values ...string) error {
+	return set(limitKeys, l.holder(), key, values)
+}
 
 // Set is [Limit.Set] for a rule. Each value of a list may itself be a
 // comma-separated list, and the list replaces the old one. [ListItem] keeps a name whole.
-func (r *Rule) Set(key string, values ...string) error { return set(r.fields(), key, values) }
+func (r *Rule) Set(key string, values ...string) error { return set(ruleKeys, r.holder(), key, values) }
 
 // Settings returns what is set, without the rules, in the order of [LimitKeys].
 // Set reads each one back.
-func (l Limit) Settings() []Setting { return settings(l.fields()) }
+func (l Limit) Settings() []Setting { return settings(limitKeys, l.holder()) }
 
 // Settings returns what is set, without the name, in the order of [RuleKeys].
-func (r Rule) Settings() []Setting { return settings(r.fields()) }
+func (r Rule) Settings() []Setting { return settings(ruleKeys, r.holder()) }
+
+// Matchers returns the matchers that are set.
+func (m Match) Matchers() []Setting { return settings(matchKeys, holder{match: &m}) }
+
+func (b Buckets) settings() []Setting { return settings(bucketKeys, holder{Buckets: &b}) }
 
 // LimitKeys returns the keys of [Limit.Set], in the order in which to apply them.
-func LimitKeys() []string { return keys(new(Limit).fields()) }
+func LimitKeys() []string { return names(limitKeys) }
 
 // RuleKeys returns the keys of [Rule.Set], in the order in which to apply them.
-func RuleKeys() []string { return keys(new(Rule).fields()) }
+func RuleKeys() []string { return names(ruleKeys) }
 
-func (b *Buckets) fields() []field {
-	own := []field{
-		rateField("rate", &b.Shared),
-		valueField("burst", &b.Shared.Burst, ParseSize),
-		valueField("queue", &b.Shared.Queue, ParseSize),
-		valueField("peak", &b.Shared.Peak, ParseRate),
-		rateField("flow-rate", &b.Flow),
-		valueField("flow-burst", &b.Flow.Burst, ParseSize),
-		valueField("flow-queue", &b.Flow.Queue, ParseSize),
-		valueField("per", &b.Per, parsePer),
-	}
-	return slices.Concat(own, b.Share.fields(), []field{valueField("share-by", &b.ShareBy, parsePer)}, b.Quota.fields())
-}
-
-func (l *Limit) fields() []field {
-	return append(slices.Concat(l.Buckets.fields(), l.Subscribers.fields()),
-		valueField("overhead", &l.Overhead, parseOverhead),
-		valueField("mode", &l.Mode, parseMode),
-		valueField("observe", &l.Observe, ParseBool),
-		valueField("max-flows", &l.MaxFlows, parseMaxFlows),
-	)
-}
-
-func (m *Match) fields() []field {
-	return []field{
-		listField("src", &m.Src, ParsePrefix),
-		listField("dst", &m.Dst, ParsePrefix),
-		listField("proto", &m.Proto, ParseProto),
-		listField("sport", &m.Sport, ParsePortRange),
-		listField("dport", &m.Dport, ParsePortRange),
-		listField("dscp", &m.DSCP, parseDSCP),
-		listField("src-mac", &m.SrcMAC, parseMAC),
-		listField("dst-mac", &m.DstMAC, parseMAC),
-		listField("from", &m.From, parseSender),
-		listField("site", &m.Site, parseSiteName),
-		valueField("mark", &m.Mark, parseMark),
-		valueField("cgroup", &m.Cgroup, parseCgroup),
-	}
-}
-
-func (r *Rule) fields() []field {
-	return append(slices.Concat(r.Match.fields(), r.Buckets.fields()), valueField("exempt", &r.Exempt, ParseBool))
-}
-
-func set(fields []field, key string, values []string) error {
-	for _, f := range fields {
-		if f.key == key {
-			return f.set(values)
+func set(keys []Key, in holder, name string, values []string) error {
+	for i := range keys {
+		if keys[i].Name == name {
+			return keys[i].set(in, values)
 		}
 	}
-	return refuse(strings.Join(values, ","), "is for a setting that does not exist here: use one of %s", strings.Join(keys(fields), ", "))
+	return refuse(strings.Join(values, ","), "is for a setting that does not exist here: use one of %s", strings.Join(names(keys), ", "))
 }
 
-func settings(fields []field) []Setting {
-	var all []Setting
-	for _, f := range fields {
-		if values := f.get(); len(values) > 0 {
-			all = append(all, Setting{Key: f.key, Values: values})
+func settings(keys []Key, in holder) (all []Setting) {
+	for i := range keys {
+		if values := keys[i].get(in); values != nil {
+			all = append(all, Setting{Key: keys[i].Name, Values: values})
 		}
 	}
 	return all
 }
 
-func keys(fields []field) []string {
-	all := make([]string, len(fields))
-	for i, f := range fields {
-		all[i] = f.key
+func equal(keys []Key, a, b holder) bool {
+	for i := range keys {
+		if !keys[i].equal(a, b) {
+			return false
+		}
+	}
+	return true
+}
+
+func names(keys []Key) []string {
+	all := make([]string, len(keys))
+	for i := range keys {
+		all[i] = keys[i].Name
 	}
 	return all
 }

@@ -38,14 +38,6 @@ func (s Share) withDefaults() Share {
 	return Share{MinRate: s.MinRate, Weight: cmp.Or(s.Weight, 1), Priority: cmp.Or(s.Priority, Normal)}
 }
 
-func (s *Share) fields() []field {
-	return []field{
-		valueField("min-rate", &s.MinRate, ParseRate),
-		valueField("weight", &s.Weight, parseWeight),
-		valueField("priority", &s.Priority, parsePriority),
-	}
-}
-
 func (r Rule) isShare() bool { return !r.Share.IsZero() }
 
 func parseWeight(text string) (uint16, error) {

@@ -47,19 +47,6 @@ func (s Subscribers) SideAt(direction Direction) SubscriberSide {
 	return cmp.Or(s.Side, SubscriberDst)
 }
 
-// fields removes the side with the file.
-func (s *Subscribers) fields() []field {
-	file := valueField("subscribers", &s.File, parseFileName)
-	set := func(values []string) error {
-		err := file.set(values)
-		if err == nil && s.File == "" {
-			*s = Subscribers{}
-		}
-		return err
-	}
-	return []field{{key: file.key, set: set, get: file.get}, valueField("subscriber-side", &s.Side, parseSide)}
-}
-
 func parseFileName(text string) (string, error) {
 	if text = strings.TrimSpace(text); !isPrintable(text) || text == "-" {
 		return "", refuse(text, "is not a file that can be read again: write a path such as /etc/nettb/subscribers.csv")

@@ -8,7 +8,7 @@ import (
 )
 
 // The most that one limit may hold. Prefixes and port ranges are summed over
-// all its rules, sources and destinations together. A MAC address, a Source or a site counts as a prefix.
+// all its rules, sources and destinations together. Any other item but a protocol or a DSCP counts as a prefix.
 const (
 	MaxRules      = 1024
 	MaxPrefixes   = 16384
@@ -96,7 +96,10 @@ func (l Limit) check(direction Direction) *InvalidError {
 func (l Limit) checkCounts() *InvalidError {
 	var prefixes, portRanges int
 	for _, rule := range l.Rules {
-		prefixes += len(rule.Src) + len(rule.Dst) + len(rule.SrcMAC) + len(rule.DstMAC) + len(rule.From) + len(rule.Site)
+		for i := range matchKeys {
+			prefixes += matchKeys[i].count(rule.holder())
+		}
+		prefixes -= len(rule.Sport) + len(rule.Dport) + len(rule.Proto) + len(rule.DSCP)
 		portRanges += len(rule.Sport) + len(rule.Dport)
 	}
 	switch {

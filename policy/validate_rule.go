@@ -3,6 +3,7 @@ package policy
 import (
 	"cmp"
 	"regexp"
+	"strings"
 )
 
 var ruleNamePattern = regexp.MustCompile(`^[A-Za-z0-9._-]{1,64}$`)
@@ -18,7 +19,7 @@ func (l Limit) checkRule(rule Rule, direction Direction) *InvalidError {
 		return err
 	}
 	if rule.Exempt {
-		if extra := settings(rule.Buckets.fields()); len(extra) > 0 {
+		if extra := rule.settings(); len(extra) > 0 {
 			return invalid(extra[0].Key, "%s has no effect on an exempt rule: remove it, or remove exempt", extra[0].Values[0])
 		}
 		return nil
@@ -34,7 +35,8 @@ func (l Limit) checkRule(rule Rule, direction Direction) *InvalidError {
 
 func (m Match) checkMatch(direction Direction) *InvalidError {
 	if m.equal(Match{}) {
-		return invalid("", "has no matcher and would take all traffic: add src, dst, proto, sport, dport, dscp, src-mac, dst-mac, from, site, mark or cgroup")
+		all := names(matchKeys)
+		return invalid("", "has no matcher and would take all traffic: add %s or %s", strings.Join(all[:len(all)-1], ", "), all[len(all)-1])
 	}
 	if len(m.From) > 0 && direction == Ingress {
 		return invalid("from", "%s cannot match at ingress, where a packet has not been forwarded yet: match by src or src-mac", m.From[0])

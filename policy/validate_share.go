@@ -7,7 +7,7 @@ func (l Limit) checkShares() *InvalidError {
 	if err := l.checkShare(l.Buckets); err != nil {
 		return err
 	}
-	if own := settings(l.Share.fields()); len(own) > 0 && !slices.ContainsFunc(l.Rules, Rule.isShare) {
+	if own := (Buckets{Share: l.Share}).settings(); len(own) > 0 && !slices.ContainsFunc(l.Rules, Rule.isShare) {
 		return invalid(own[0].Key, "%s has no other share to compete with: first give a rule min-rate, weight or priority, or set %s to none",
 			own[0].Values[0], own[0].Key)
 	}
@@ -26,7 +26,7 @@ func (l Limit) checkShares() *InvalidError {
 
 // checkShare validates the share of a rule, or the target's own.
 func (l Limit) checkShare(owner Buckets) *InvalidError {
-	all := settings(owner.Share.fields())
+	all := Buckets{Share: owner.Share}.settings()
 	if len(all) == 0 {
 		return nil
 	}

@@ -7,7 +7,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/nettb/nettb/internal/cli/display"
-	"github.com/nettb/nettb/policy"
 )
 
 // refuseUnknownShell replaces cobra's answer, which is its help and success: that would end up in a
@@ -60,18 +59,12 @@ func (a *app) completeRule(cmd *cobra.Command, args []string, _ string) ([]strin
 }
 
 func (a *app) completeLimitFlags(cmd *cobra.Command) {
-	keys := []string{"flow", "src", "dst", "src-mac", "dst-mac"}
-	words := map[string][]string{
-		"mode": {"auto", "police", "shape", "leaky"}, "per": keys, "share-by": keys, "priority": {"high", "normal", "low"},
-		"proto": {"tcp", "udp", "icmp"}, "dscp": {"ef", "af41", "af31", "af21", "af11", "cs1", "le"},
-		"overhead": policy.OverheadNames(), "subscriber-side": {"src", "dst"}, "window": {"fixed", "sliding"}, "over-quota": {"block", "count"},
-	}
-	for _, setting := range settingFlags {
-		if setting.key == "subscribers" {
-			_ = cmd.MarkFlagFilename(setting.key, "csv", "tsv", "txt")
-			continue
+	for _, key := range flagKeys {
+		if key.Type.Extensions != nil {
+			_ = cmd.MarkFlagFilename(key.Name, key.Type.Extensions...)
+		} else {
+			_ = cmd.RegisterFlagCompletionFunc(key.Name, cobra.FixedCompletions(key.Type.Words, cobra.ShellCompDirectiveNoFileComp))
 		}
-		_ = cmd.RegisterFlagCompletionFunc(setting.key, cobra.FixedCompletions(words[setting.key], cobra.ShellCompDirectiveNoFileComp))
 	}
 	_ = cmd.RegisterFlagCompletionFunc("rule", a.completeRule)
 	_ = cmd.RegisterFlagCompletionFunc("before", a.completeRule)

@@ -4,52 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/nettb/nettb/policy"
 )
 
-// settingFlags has one flag for each of a limit's and a rule's settings, in the order of the help.
-var settingFlags = []struct{ key, usage string }{
-	{"rate", "`RATE` that all traffic shares, such as 100mbit, 12MB/s or 200pps"},
-	{"burst", "`SIZE` that may pass at once after a pause, such as 64KiB, 50ms or 10p"},
-	{"queue", "`SIZE` that may wait before packets are dropped"},
-	{"peak", "`RATE` at which a burst leaves"},
-	{"flow-rate", "`RATE` for each flow"},
-	{"flow-burst", "`SIZE` of each flow's burst"},
-	{"flow-queue", "`SIZE` of each flow's queue"},
-	{"per", "`KEY` of a flow's bucket: flow (default), src, dst, src-mac, dst-mac, or prefixes as in src/24,64"},
-	{"min-rate", "`RATE` that a rule, or all other traffic, is sure to get of the target's"},
-	{"weight", "`NUMBER` from 1 (default) to 1000: the part of what the guarantees leave over"},
-	{"priority", "`PRIORITY` for what the guarantees leave over: high, normal (default) or low"},
-	{"share-by", "`KEY` by which the rate is divided equally, as for --per"},
-	{"quota", "`AMOUNT` for a period, such as 500GB/month, 10GiB/day, 1GB/6h or 100p/1s"},
-	{"window", "`KIND` of the quota's window: fixed (default) or sliding"},
-	{"reset-day", "`DAY` from 1 (default) to 31 on which the quota's month starts"},
-	{"over-quota", "`ACTION` once the quota is used up: block (default), count, or a rate to slow down to"},
-	{"quota-both", "let both directions spend the quota, and hold both"},
-	{"subscribers", "give each subscriber in the CSV `FILE` a plan of their own; see nettb subscribers"},
-	{"subscriber-side", "`SIDE` that has a subscriber's address: dst (the default at egress) or src"},
-	{"overhead", "what the `LINE` adds to each packet: docsis, pppoe-ptm, or bytes as in 44,atm"},
-	{"mode", "`MODE` of the whole target: auto (default), police, shape or leaky"},
-	{"observe", "count what would be dropped or delayed, and let it all through"},
-	{"max-flows", "`NUMBER` of entries in the flow table"},
-	{"src", "match source addresses: a `LIST` such as 10.0.0.0/8,fd00::/8"},
-	{"dst", "match a `LIST` of destination addresses"},
-	{"proto", "match protocols: a `LIST` such as tcp,udp"},
-	{"sport", "match source ports: a `LIST` such as 873,8000-8100"},
-	{"dport", "match a `LIST` of destination ports"},
-	{"dscp", "match a `LIST` of DSCP values, such as ef,af41,8"},
-	{"src-mac", "match a `LIST` of source MAC addresses"},
-	{"dst-mac", "match a `LIST` of destination MAC addresses"},
-	{"from", "match forwarded traffic by its origin: a `LIST` such as container:web,pod:shop/*,lan0"},
-	{"site", "match the subscribers of a `LIST` of sites, such as 'north,\"Mill Road, south\"'"},
-	{"mark", "match a firewall `MARK`, such as 0x10 or 0x10/0xf0"},
-	{"cgroup", "match a cgroup v2 subtree: a `PATH` such as system.slice/backup.service"},
-	{"exempt", "let the rule's traffic through, spending nothing"},
-}
+// flagKeys are the settings and matchers, each of which is a flag.
+var flagKeys = policy.Keys(policy.OfEither | policy.OfMatch)
 
 // limitFlags are the flags that describe a limit, or one of its rules.
 type limitFlags struct {
@@ -85,17 +47,14 @@ func addLimitFlags(cmd *cobra.Command) *limitFlags {
 	f := &limitFlags{values: map[string]*flagValues{}}
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	for _, setting := range settingFlags {
-		if setting.key == "src" {
+	for _, key := range flagKeys {
+		if key.Of == policy.OfMatch && flags.Lookup("rule") == nil {
 			flags.Var(&f.rule, "rule", "create or change the rule `NAME`, instead of the target's own buckets")
 			flags.Var(&f.before, "before", "put the rule before the rule `NAME` (a new one goes last)")
 		}
-		values := new(flagValues)
-		f.values[setting.key] = values
-		flag := flags.VarPF(values, setting.key, "", setting.usage)
-		switch setting.key {
-		case "quota-both", "observe", "exempt":
-			values.isBool, flag.NoOptDefVal = true, "true"
+		f.values[key.Name] = &flagValues{isBool: key.Type.IsSwitch}
+		if flag := flags.VarPF(f.values[key.Name], key.Name, "", key.Help); key.Type.IsSwitch {
+			flag.NoOptDefVal = "true"
 		}
 	}
 	return f
@@ -140,9 +99,9 @@ func (f *limitFlags) check() error {
 	if f.before.isGiven() && !f.rule.isGiven() {
 		return usagef("--before places a rule: name it with --rule NAME")
 	}
-	for _, key := range policy.RuleKeys() {
-		if f.values[key].isGiven() && !f.rule.isGiven() && !slices.Contains(policy.LimitKeys(), key) {
-			return usagef("--%s belongs to a rule: add --rule NAME, or leave it out to limit the whole target", key)
+	for _, key := range flagKeys {
+		if f.values[key.Name].isGiven() && !f.rule.isGiven() && key.Of&policy.OfTarget == 0 {
+			return usagef("--%s belongs to a rule: add --rule NAME, or leave it out to limit the whole target", key.Name)
 		}
 	}
 	return f.assign(new(policy.Limit), new(policy.Rule))
@@ -172,19 +131,19 @@ func (f *limitFlags) edit(limit *policy.Limit) error {
 
 // assign gives the rule each setting that a rule can have, if --rule is used, and the limit the rest.
 func (f *limitFlags) assign(limit *policy.Limit, rule *policy.Rule) error {
-	for _, setting := range settingFlags {
-		values, set := f.values[setting.key], limit.Set
+	for _, key := range flagKeys {
+		values, set := f.values[key.Name], limit.Set
 		if !values.isGiven() {
 			continue
 		}
-		if f.rule.isGiven() && slices.Contains(policy.RuleKeys(), setting.key) {
+		if f.rule.isGiven() && key.Of != policy.OfTarget {
 			set = rule.Set
 		}
-		if len(values.texts) > 1 && !strings.Contains(setting.usage, "`LIST`") {
-			return usagef("--%s is given twice: keep one", setting.key)
+		if len(values.texts) > 1 && !key.IsList {
+			return usagef("--%s is given twice: keep one", key.Name)
 		}
-		if err := set(setting.key, values.texts...); err != nil {
-			return usagef("--%s %w", setting.key, err)
+		if err := set(key.Name, values.texts...); err != nil {
+			return usagef("--%s %w", key.Name, err)
 		}
 	}
 	return nil

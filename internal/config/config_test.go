@@ -55,6 +55,8 @@ func TestLoad(t *testing.T) {
 	path, err := filepath.Abs(examples + "host.yaml")
 	require.NoError(t, err)
 	mbit := func(n uint64) policy.Bucket { return policy.Bucket{Rate: policy.Rate{PerSecond: n * 1e6}} }
+	assert.Contains(t, string(file.Text), "version: 1")
+	file.Text = nil
 	assert.Equal(t, &config.File{Name: examples + "host.yaml", Path: path, Entries: []config.Entry{{
 		Target: policy.Target{Interface: "eth0"},
 		Line:   7,
@@ -75,6 +77,8 @@ func TestLoad(t *testing.T) {
 func TestLoadFromStdin(t *testing.T) {
 	file, err := config.Load("-", strings.NewReader(oneEntry("ingress: true, optional: true")))
 	require.NoError(t, err)
+	assert.Contains(t, string(file.Text), "version: 1")
+	file.Text = nil
 	assert.Equal(t, &config.File{Name: "-", Path: "-", Entries: []config.Entry{
 		{Target: policy.Target{Interface: "eth0"}, Direction: policy.Ingress, Optional: true, Line: 3},
 	}}, file)

@@ -50,12 +50,15 @@ var (
 )
 
 // synonyms are what other tools call a key.
-var synonyms = map[string]string{
-	"interface": targetKey, "dev": targetKey, "device": targetKey, "targets": limitsKey,
-	"direction": ingressKey, "egress": ingressKey, "bandwidth": "rate", "latency": "queue", "peakrate": "peak",
-	"source": "src", "destination": "dst", "protocol": "proto", "port": "dport", "ports": "dport", "fwmark": "mark",
-	"ceil": "rate", "prio": "priority", "guarantee": "min-rate", "tos": "dscp", "mac": "src-mac",
-}
+var synonyms = func() map[string]string {
+	all := map[string]string{"interface": targetKey, "dev": targetKey, "device": targetKey, "targets": limitsKey, "direction": ingressKey, "egress": ingressKey}
+	for _, key := range policy.Keys(policy.OfEither | policy.OfMatch) {
+		for _, synonym := range key.Synonyms {
+			all[synonym] = key.Name
+		}
+	}
+	return all
+}()
 
 func (m *mapping) checkKeys(in section) error {
 	for _, key := range m.keys {

@@ -96,9 +96,6 @@ func (m *mapping) apply(keys []string, set setter) error {
 	return nil
 }
 
-// siteKey holds names that may have commas, so each member of its list is one name as it stands.
-const siteKey = "site"
-
 func (p pair) apply(set setter) error {
 	key, members := p.key.Value, items(p.value)
 	values := make([]string, len(members))
@@ -106,7 +103,7 @@ func (p pair) apply(set setter) error {
 		if resolve(member).Kind != yaml.ScalarNode {
 			return errorAt(member, "%s holds keys where a value belongs: check the indentation, and quote a value that ends in a colon", key)
 		}
-		if values[i] = resolve(member).Value; key == siteKey && p.value.Kind == yaml.SequenceNode {
+		if values[i] = resolve(member).Value; p.value.Kind == yaml.SequenceNode && policy.KeyNamed(key).Type.IsName {
 			values[i] = policy.ListItem(values[i])
 		}
 	}

@@ -2,8 +2,7 @@ package config_test
 
 import (
 	"bytes"
-	"encoding/json"
-	"maps"
+	"os"
 	"regexp"
 	"slices"
 	"testing"
@@ -67,19 +66,18 @@ func TestSchemaRefusesMistakes(t *testing.T) {
 	}
 }
 
-func TestSchemaAndManualHaveEveryKey(t *testing.T) {
-	var schema struct {
-		Defs map[string]struct{ Properties map[string]json.RawMessage } `json:"$defs"`
+func TestTheSchemaIsThatOfTheTable(t *testing.T) {
+	text, err := config.Schema()
+	require.NoError(t, err)
+	if os.Getenv("NETTB_TEST_UPDATE") != "" {
+		require.NoError(t, os.WriteFile(schemaPath, text, 0o644))
 	}
-	require.NoError(t, json.Unmarshal([]byte(read(t, schemaPath)), &schema))
+	assert.Equal(t, string(text), read(t, schemaPath), "run make generate")
+}
+
+func TestTheManualHasEveryKey(t *testing.T) {
 	manual := read(t, manualPath)
-	for section, keys := range map[string][]string{
-		"entry": append(policy.LimitKeys(), "target", "ingress", "optional", "rules"),
-		"rule":  append(policy.RuleKeys(), "name"),
-	} {
-		assert.ElementsMatch(t, keys, slices.Collect(maps.Keys(schema.Defs[section].Properties)))
-		for _, key := range keys {
-			assert.Contains(t, manual, "`"+key+"`")
-		}
+	for _, key := range slices.Concat(policy.LimitKeys(), policy.RuleKeys(), []string{"target", "ingress", "optional", "rules", "name"}) {
+		assert.Contains(t, manual, "`"+key+"`")
 	}
 }

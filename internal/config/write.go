@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"io"
-	"slices"
 	"strconv"
 
 	"go.yaml.in/yaml/v3"
@@ -53,22 +52,11 @@ func entryNode(entry Entry) *yaml.Node {
 	if len(entry.Limit.Rules) > 0 {
 		rules := &yaml.Node{Kind: yaml.SequenceNode}
 		for _, rule := range entry.Limit.Rules {
-			rules.Content = append(rules.Content, sectionNode(nameKey, rule.Name, ruleSettings(rule)))
+			rules.Content = append(rules.Content, sectionNode(nameKey, rule.Name, rule.Settings()))
 		}
 		node.Content = append(node.Content, text(rulesKey), rules)
 	}
 	return node
-}
-
-// ruleSettings has the names of sites as they stand, without the quotes that a flag needs.
-func ruleSettings(rule policy.Rule) []policy.Setting {
-	settings := rule.Settings()
-	if at := slices.IndexFunc(settings, func(s policy.Setting) bool { return s.Key == siteKey }); at >= 0 {
-		for i, site := range rule.Site {
-			settings[at].Values[i] = site.String()
-		}
-	}
-	return settings
 }
 
 func sectionNode(titleKey, title string, settings []policy.Setting) *yaml.Node {
@@ -79,12 +67,10 @@ func sectionNode(titleKey, title string, settings []policy.Setting) *yaml.Node {
 	return node
 }
 
-// listKeys are written as lists even with one member, so that a script sees one type.
-var listKeys = []string{"src", "dst", "proto", "sport", "dport", "dscp", "src-mac", "dst-mac", "from", siteKey}
-
+// settingNode writes a list even for one member, so that a script sees one type.
 func settingNode(setting policy.Setting) *yaml.Node {
 	const mostOnOneLine = 6
-	if !slices.Contains(listKeys, setting.Key) {
+	if !policy.KeyNamed(setting.Key).IsList {
 		return value(setting.Values[0])
 	}
 	list := &yaml.Node{Kind: yaml.SequenceNode}
@@ -92,7 +78,7 @@ func settingNode(setting policy.Setting) *yaml.Node {
 		list.Style = yaml.FlowStyle
 	}
 	for _, member := range setting.Values {
-		list.Content = append(list.Content, value(member))
+		list.Content = append(list.Content, value(policy.ItemText(member)))
 	}
 	return list
 }

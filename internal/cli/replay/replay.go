@@ -95,7 +95,7 @@ func Run(ctx context.Context, file io.Reader, options Options) (report Report, e
 		return report, unknownLinkError(r.unknownLinks[0])
 	}
 	r.evicted, err = r.kernel.read(&r.report)
-	r.report.Warnings = append(planWarnings(options.Resolved), r.warnings(options)...)
+	r.report.Warnings = append(ruleWarnings(options.Resolved), r.warnings(options)...)
 	return r.report, err
 }
 

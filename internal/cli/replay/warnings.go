@@ -109,15 +109,13 @@ func describeEnd(end error) string {
 	}
 }
 
-func planWarnings(resolved policy.Resolved) (warnings []string) {
+// ruleWarnings name what the rules need and a capture lacks.
+func ruleWarnings(resolved policy.Resolved) (warnings []string) {
 	for _, rule := range resolved.Rules {
-		switch {
-		case rule.Match.Cgroup != "":
-			warnings = append(warnings, "rule "+rule.Name+" needs a cgroup, which a capture does not record, so it matches nothing")
-		case len(rule.Match.From) > 0:
-			warnings = append(warnings, "rule "+rule.Name+" needs to know where a packet is from, which a capture does not record, so it matches nothing")
-		case !rule.Match.Mark.IsZero():
-			warnings = append(warnings, "rule "+rule.Name+" needs a mark, which a capture does not record, so every packet counts as unmarked")
+		for _, matcher := range rule.Match.Matchers() {
+			if lack := policy.KeyNamed(matcher.Key).InReplay; lack != "" {
+				warnings = append(warnings, "rule "+rule.Name+" "+lack)
+			}
 		}
 	}
 	return warnings

@@ -120,8 +120,10 @@ func (r reader) limit(limit policy.Limit, direction policy.Direction) (policy.Li
 			}
 		}
 	}
-	if name := prefix + "subscribers"; limit.Subscribers.File != "" {
-		return limit, &Fault{name, fmt.Errorf("%s %s names a file of the host, which %[1]ss may not: set it in the host's config file", r.noun, name)}
+	for _, setting := range limit.Settings() {
+		if name := prefix + setting.Key; policy.KeyNamed(setting.Key).Type.Extensions != nil {
+			return limit, &Fault{name, fmt.Errorf("%s %s names a file of the host, which %[1]ss may not: set it in the host's config file", r.noun, name)}
+		}
 	}
 	if fault := r.exemptPeers(&limit, direction); fault != nil {
 		return limit, fault

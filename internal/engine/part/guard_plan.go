@@ -69,7 +69,7 @@ func guardLimit(resolved policy.Resolved) policy.Resolved {
 
 // isUnseen reports whether a rule matches by something that the guard does not know of a packet.
 func isUnseen(rule policy.ResolvedRule) bool {
-	return !rule.Match.Mark.IsZero() || rule.Match.Cgroup != "" || len(rule.Match.From)+len(rule.Match.Site) > 0
+	return !rule.Match.IsInHeaders()
 }
 
 func isExemptUnseen(rule policy.ResolvedRule) bool { return rule.Exempt && isUnseen(rule) }
