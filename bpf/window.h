@@ -1,6 +1,6 @@
 /* The fixed and the sliding window, over a usage that may live in any map value. A packet only adds
  * to the total, and turning the window only moves the base, so neither needs a lock. The first
- * packet after a window's end turns it. internal/usage reads a usage in the same way. */
+ * packet after a window's end turns it. maps.QuotaCount reads a usage in the same way. */
 #pragma once
 
 #include "maps.h"

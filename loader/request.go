@@ -144,7 +144,7 @@ type Change struct {
 	// Before and After are nil where there is no limit.
 	Before, After *policy.Limit
 	// Resolved is how After is enforced, unless it is Pending, that is, waiting for its target.
-	Resolved     policy.Resolved
+	Resolved policy.Resolved
 	Pending  bool
 	Warnings []string
 	// Subscribers is what reading their file has changed.

@@ -44,7 +44,7 @@ type Status struct {
 	Until time.Time
 	// Limit is what was asked for, and Plan how it is enforced. Both are zero if IsUnreadable.
 	Limit        policy.Limit
-	Resolved         policy.Resolved
+	Resolved     policy.Resolved
 	IsUnreadable bool
 
 	State  State
@@ -175,8 +175,8 @@ func statusFrom(report *enforce.Report, name policy.Target) Status {
 		status.State = Counting
 	}
 	status.addRules(report.Rules)
-	if report.Meters != nil {
-		status.Usage = withMeters(status.unread(), report.Meters)
+	if report.QuotaCounts != nil {
+		status.Usage = withCounts(status.unread(), report.QuotaCounts)
 	}
 	return status
 }

@@ -11,8 +11,8 @@ import (
 	"github.com/nettb/nettb/internal/engine/enforce"
 	"github.com/nettb/nettb/internal/engine/part"
 	"github.com/nettb/nettb/internal/engine/record"
-	"github.com/nettb/nettb/internal/roster"
 	"github.com/nettb/nettb/internal/subscriber"
+	"github.com/nettb/nettb/internal/subscriber/table"
 	"github.com/nettb/nettb/maps"
 	"github.com/nettb/nettb/policy"
 )
@@ -22,10 +22,10 @@ import (
 type Subscriber = subscriber.Subscriber
 
 // SubscriberChanges counts the subscribers that are Added, Changed and Removed.
-type SubscriberChanges = roster.Difference
+type SubscriberChanges = table.Difference
 
 // ErrNoSubscriber means that a target has no subscriber of some name.
-var ErrNoSubscriber = roster.ErrNoSuchName
+var ErrNoSubscriber = table.ErrNoSuchName
 
 // SubscriberStats are a subscriber's counters in the direction of one limit. They count what has met
 // its plan under any limit that names the same file and side.
@@ -44,9 +44,9 @@ type SubscriberStats struct {
 
 // Subscribers reads all the subscribers of limits that Status has listed: each limit's in turn, by name.
 func (l *Loader) Subscribers(limits ...Status) (all []SubscriberStats, err error) {
-	read := map[roster.Roster][]*roster.Member{}
+	read := map[table.Table][]*table.Member{}
 	for _, limit := range limits {
-		kept, hasOne := l.rosterOf(limit)
+		kept, hasOne := l.subscribersOf(limit)
 		if !hasOne {
 			continue
 		}
@@ -65,8 +65,8 @@ func (l *Loader) Subscribers(limits ...Status) (all []SubscriberStats, err error
 			if !member.Quota.IsZero() {
 				stats.Usage = &Usage{
 					Target: limit.Target, Direction: limit.Direction, Subscriber: member.Name, Quota: member.Quota, IsObserved: limit.Limit.Observe,
-					Used: member.Meter.Used(), Resets: member.Meter.Ends, UnknownBefore: limit.report.Subscribers.Lost,
-					limit: record.ID(limit.ID), quota: maps.Quota{Meter: limit.Limit.Subscribers.File + "\x00" + member.Name},
+					Used: member.QuotaCount.Used(), Resets: member.QuotaCount.Ends, UnknownBefore: limit.report.Subscribers.Lost,
+					limit: record.ID(limit.ID), quota: maps.Quota{Name: limit.Limit.Subscribers.File + "\x00" + member.Name},
 				}
 				stats.Usage.Quota.Both = true
 			}
@@ -76,24 +76,24 @@ func (l *Loader) Subscribers(limits ...Status) (all []SubscriberStats, err error
 	return all, nil
 }
 
-func (l *Loader) rosterOf(limit Status) (_ roster.Roster, hasOne bool) {
+func (l *Loader) subscribersOf(limit Status) (_ table.Table, hasOne bool) {
 	if limit.report == nil {
-		return roster.Roster{}, false
+		return table.Table{}, false
 	}
-	return part.RosterOf(l.store, limit.report.Revision)
+	return part.SubscribersOf(l.store, limit.report.Revision)
 }
 
 // SetSubscriber changes or adds one subscriber of a target, in both directions, until its file is
 // next read. For a new one, edit gets a Subscriber with only its name. The time that this takes
 // hardly depends on how many others there are.
 func (l *Loader) SetSubscriber(ctx context.Context, target policy.Target, name string, edit func(*Subscriber) error) (changes SubscriberChanges, err error) {
-	err = l.withRosters(ctx, target, func(rosters []roster.Roster) error {
-		for _, kept := range rosters[1:] {
+	err = l.withSubscribers(ctx, target, func(tables []table.Table) error {
+		for _, kept := range tables[1:] {
 			if _, err := kept.Set(name, edit, true); err != nil {
 				return err
 			}
 		}
-		for _, kept := range rosters {
+		for _, kept := range tables {
 			made, err := kept.Set(name, edit, false)
 			if err != nil {
 				return err
@@ -109,10 +109,10 @@ func (l *Loader) SetSubscriber(ctx context.Context, target policy.Target, name s
 // RemoveSubscriber takes away a subscriber's plan until its file is next read. The name keeps its
 // counters and what its quota has used, and has them again if it returns.
 func (l *Loader) RemoveSubscriber(ctx context.Context, target policy.Target, name string) error {
-	return l.withRosters(ctx, target, func(rosters []roster.Roster) error {
+	return l.withSubscribers(ctx, target, func(tables []table.Table) error {
 		missing := 0
-		for _, kept := range rosters {
-			if err := kept.Remove(name); errors.Is(err, ErrNoSubscriber) && missing+1 < len(rosters) {
+		for _, kept := range tables {
+			if err := kept.Remove(name); errors.Is(err, ErrNoSubscriber) && missing+1 < len(tables) {
 				missing++
 			} else if err != nil {
 				return err
@@ -122,8 +122,8 @@ func (l *Loader) RemoveSubscriber(ctx context.Context, target policy.Target, nam
 	})
 }
 
-// withRosters runs work as the only writer, on the rosters of a target's limits. There is at least one.
-func (l *Loader) withRosters(ctx context.Context, target policy.Target, work func([]roster.Roster) error) error {
+// withSubscribers runs work as the only writer, on the tables of a target's limits. There is at least one.
+func (l *Loader) withSubscribers(ctx context.Context, target policy.Target, work func([]table.Table) error) error {
 	return enforce.Write(ctx, l.store, l.engine, func(s *enforce.Session) error {
 		if err := s.RecoverUnfinished(); err != nil {
 			return err
@@ -132,20 +132,20 @@ func (l *Loader) withRosters(ctx context.Context, target policy.Target, work fun
 		if err != nil {
 			return err
 		}
-		var rosters []roster.Roster
+		var tables []table.Table
 		for _, id := range ids {
 			rev, err := s.InForce(s.Store.Load(id))
 			if err != nil {
 				return fmt.Errorf("%s: %w", target, err)
 			}
-			if kept, hasOne := part.RosterOf(s.Store, rev); hasOne && !slices.Contains(rosters, kept) {
-				rosters = append(rosters, kept)
+			if kept, hasOne := part.SubscribersOf(s.Store, rev); hasOne && !slices.Contains(tables, kept) {
+				tables = append(tables, kept)
 			}
 		}
-		if rosters == nil {
+		if tables == nil {
 			return &policy.InvalidError{Err: fmt.Errorf("%s has no subscribers: give it a file with `nettb set %[1]s --subscribers FILE`; a header alone will do", target)}
 		}
-		if err = work(rosters); errors.Is(err, os.ErrNotExist) {
+		if err = work(tables); errors.Is(err, os.ErrNotExist) {
 			return fmt.Errorf("the pins of the subscribers of %s are gone%s", target, part.RepairAdvice)
 		}
 		return err
@@ -154,7 +154,7 @@ func (l *Loader) withRosters(ctx context.Context, target policy.Target, work fun
 
 // nameSubscribers gives each of a limit's flows its subscriber.
 func (l *Loader) nameSubscribers(limit Status, flows []maps.Flow) error {
-	kept, hasOne := l.rosterOf(limit)
+	kept, hasOne := l.subscribersOf(limit)
 	if !hasOne || len(flows) == 0 {
 		return nil
 	}
@@ -162,9 +162,9 @@ func (l *Loader) nameSubscribers(limit Status, flows []maps.Flow) error {
 	for i := range flows {
 		addresses[i] = flows[i].At(side)
 	}
-	owners, err := kept.Owners(addresses, side)
+	byAddress, err := kept.ByAddress(addresses, side)
 	for i, address := range addresses {
-		flows[i].Subscriber = owners[address]
+		flows[i].Subscriber = byAddress[address]
 	}
 	return err
 }

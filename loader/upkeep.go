@@ -7,7 +7,6 @@ import (
 
 	"github.com/nettb/nettb/internal/engine/enforce"
 	"github.com/nettb/nettb/internal/engine/record"
-	"github.com/nettb/nettb/internal/ledger"
 )
 
 // CatchUp undoes the changes whose time is up, and removes the temporary limits of processes that have
@@ -35,7 +34,7 @@ func (l *Loader) CatchUp(ctx context.Context) (next time.Time, err error) {
 }
 
 // KeepsCounts reports whether the kernel has counts for SaveUsage to save.
-func (l *Loader) KeepsCounts() bool { return ledger.Of(l.store).IsInUse() }
+func (l *Loader) KeepsCounts() bool { return l.store.Usage().IsInUse() }
 
 // LastChange returns when a limit was last set, changed or removed. It reads none of them.
 func (l *Loader) LastChange() time.Time { return l.store.LastChange() }

@@ -9,14 +9,13 @@ import (
 	"github.com/nettb/nettb/internal/engine/enforce"
 	"github.com/nettb/nettb/internal/engine/part"
 	"github.com/nettb/nettb/internal/engine/record"
-	"github.com/nettb/nettb/internal/ledger"
 	"github.com/nettb/nettb/internal/usage"
 	"github.com/nettb/nettb/maps"
 	"github.com/nettb/nettb/policy"
 )
 
 // DefaultDataDir is the data folder unless Options or $NETTB_DATA_DIR name another.
-const DefaultDataDir = ledger.DefaultDir
+const DefaultDataDir = usage.DefaultDir
 
 // Usage is what one quota has used.
 type Usage struct {
@@ -48,7 +47,7 @@ func (u Usage) Left() uint64 { return max(u.Quota.Allowance.Amount.Amount, u.Use
 func (u Usage) IsExhausted() bool { return u.Left() == 0 }
 
 // ID is the same for two readings of one quota, such as those of both its directions.
-func (u Usage) ID() string { return u.quota.Meter }
+func (u Usage) ID() string { return u.quota.Name }
 
 // Usage reads the quotas of limits that Status has listed anew, in their order and each target's own first.
 func (l *Loader) Usage(limits ...Status) (all []Usage, err error) {
@@ -62,11 +61,11 @@ func (l *Loader) Usage(limits ...Status) (all []Usage, err error) {
 	for i := range all {
 		quotas[i] = all[i].quota
 	}
-	reading, err := ledger.Of(l.store).Read(quotas)
+	reading, err := l.store.Usage().Read(quotas)
 	if err != nil {
 		return nil, err
 	}
-	return withMeters(all, reading.Meters), nil
+	return withCounts(all, reading.Counts), nil
 }
 
 // unread lists the limit's quotas with nothing used.
@@ -83,9 +82,9 @@ func (s *Status) unread() (all []Usage) {
 	return all
 }
 
-func withMeters(all []Usage, meters []usage.Meter) []Usage {
-	for i, meter := range meters {
-		all[i].Used, all[i].Resets, all[i].UnknownBefore = meter.Used(), meter.Resets(all[i].Quota.Allowance.Amount.Amount), meter.Lost
+func withCounts(all []Usage, counts []maps.QuotaCount) []Usage {
+	for i, count := range counts {
+		all[i].Used, all[i].Resets, all[i].UnknownBefore = count.Used(), count.Resets(all[i].Quota.Allowance.Amount.Amount), count.Lost
 	}
 	return all
 }
@@ -116,7 +115,7 @@ func (u Usage) slows() bool { return u.IsExhausted() && !u.Quota.Over.Rate().IsZ
 // saving it fails, the reading is in force all the same.
 func (l *Loader) SetUsage(ctx context.Context, of Usage, used uint64) error {
 	return enforce.Write(ctx, l.store, l.engine, func(s *enforce.Session) error {
-		if kept, hasOne := part.RosterOf(s.Store, s.Store.Load(of.limit).Latest()); hasOne && of.Subscriber != "" {
+		if kept, hasOne := part.SubscribersOf(s.Store, s.Store.Load(of.limit).Latest()); hasOne && of.Subscriber != "" {
 			if err := kept.Enter(of.Subscriber, used); err != nil {
 				return err
 			}
@@ -128,7 +127,7 @@ func (l *Loader) SetUsage(ctx context.Context, of Usage, used uint64) error {
 		if _, err := s.Store.Mount(); err != nil {
 			return err
 		}
-		if err := ledger.Of(l.store).Enter(of.quota, used); err != nil {
+		if err := l.store.Usage().Enter(of.quota, used); err != nil {
 			return err
 		}
 		return l.saveUsage(false)
@@ -139,10 +138,10 @@ func (l *Loader) SetUsage(ctx context.Context, of Usage, used uint64) error {
 // too, and the counts of all subscribers, which those save only while they are few. With neither it
 // does nothing.
 func (l *Loader) SaveUsage(ctx context.Context) error {
-	if !ledger.Of(l.store).IsInUse() {
+	if !l.store.Usage().IsInUse() {
 		return nil
 	}
-	isDone := part.SaveLargeRosters(l.store)
+	isDone := part.SaveLargeTables(l.store)
 	return enforce.Write(ctx, l.store, l.engine, func(*enforce.Session) error { return l.saveUsage(!isDone) })
 }
 
@@ -155,7 +154,7 @@ func (l *Loader) SavingOnRequest() *Loader {
 }
 
 func (l *Loader) saveUsage(all bool) error {
-	keeper := ledger.Of(l.store)
+	keeper := l.store.Usage()
 	if !keeper.IsInUse() {
 		return nil
 	}

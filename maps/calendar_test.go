@@ -50,11 +50,11 @@ func TestWindowsFollowTheCalendar(t *testing.T) {
 			require.Equal(t, 3, r.spendAll())
 			for _, text := range c.resets {
 				reset := dateOf(t, text)
-				assert.Equal(t, reset.UTC(), r.meter(0).Resets(3).UTC())
+				assert.Equal(t, reset.UTC(), r.count(0).Resets(3).UTC())
 				r.waitUntil(reset.Add(-1))
 				assert.Zero(t, r.spendAll(), "just before %s", text)
 				r.now++
-				assert.Zero(t, r.meter(0).Used(), "a reading needs no packet to turn the window")
+				assert.Zero(t, r.count(0).Used(), "a reading needs no packet to turn the window")
 				assert.Equal(t, 3, r.spendAll(), "at %s", text)
 			}
 		})
@@ -79,10 +79,10 @@ func TestASteppedWallClock(t *testing.T) {
 		{"2027-07-15 00:00 +00", 3},
 	} {
 		r.stepClock(dateOf(t, step.to))
-		assert.EqualValues(t, 3-step.passes, r.meter(0).Used(), step.to)
+		assert.EqualValues(t, 3-step.passes, r.count(0).Used(), step.to)
 		assert.Equal(t, step.passes, r.spendAll(), step.to)
 	}
-	assert.Equal(t, dateOf(t, "2027-08-01 00:00 +00").UTC(), r.meter(0).Ends.UTC())
+	assert.Equal(t, dateOf(t, "2027-08-01 00:00 +00").UTC(), r.count(0).Ends.UTC())
 
 	for _, limit := range []string{"quota: 3p/6h", "quota: 3p/day, window: sliding"} {
 		r = newQuotaRig(t, limit, someDay)
@@ -95,7 +95,7 @@ func TestASteppedWallClock(t *testing.T) {
 }
 
 // Both clocks that windows follow run on during a suspend. While the machine is off only the wall
-// clock does, and the meter waits in the file.
+// clock does, and the count waits in the file.
 func TestTimeAsleepOrOffCounts(t *testing.T) {
 	for _, c := range []struct {
 		limit  string
@@ -114,18 +114,18 @@ func TestTimeAsleepOrOffCounts(t *testing.T) {
 		slept := newQuotaRig(t, "quota: "+c.limit, someDay)
 		require.Equal(t, 3, slept.spendAll())
 		path := filepath.Join(t.TempDir(), "usage")
-		require.NoError(t, usage.File{Meters: []usage.Meter{slept.meter(0)}}.Write(path))
+		require.NoError(t, usage.File{Quotas: []maps.QuotaCount{slept.count(0)}}.Write(path))
 		slept.now += c.away
 
 		booted := newQuotaRig(t, "quota: "+c.limit, someDay.Add(c.away))
 		file, err := usage.ReadFile(path)
 		require.NoError(t, err)
-		restored := file.Meters[0].At(booted.wall(), booted.common().Calendar)
-		require.NoError(t, booted.Ledger.Put(restored, maps.SimulatedMoment(booted.now, booted.wall())))
+		restored := file.Quotas[0].At(booted.wall(), booted.common().Calendar)
+		require.NoError(t, booted.QuotaTable.Put(restored, maps.SimulatedMoment(booted.now, booted.wall())))
 
 		for _, r := range []*quotaRig{slept, booted} {
 			assert.Equal(t, c.passes, r.spendAll(), "%s after %s", c.limit, c.away)
-			assert.Equal(t, dateOf(t, c.resets).UTC(), r.meter(0).Resets(3).UTC(), "%s after %s", c.limit, c.away)
+			assert.Equal(t, dateOf(t, c.resets).UTC(), r.count(0).Resets(3).UTC(), "%s after %s", c.limit, c.away)
 		}
 	}
 }
@@ -135,7 +135,7 @@ func TestABootWithNoDateKeepsWhatWasUsed(t *testing.T) {
 	require.Equal(t, 3, before.spendAll())
 	r := newQuotaRig(t, "quota: 3p/month", someDay)
 	r.stepClock(time.Unix(20, 0))
-	require.NoError(t, r.Ledger.Put(before.meter(0).At(r.wall(), r.common().Calendar), maps.SimulatedMoment(r.now, r.wall())))
+	require.NoError(t, r.QuotaTable.Put(before.count(0).At(r.wall(), r.common().Calendar), maps.SimulatedMoment(r.now, r.wall())))
 	assert.Zero(t, r.spendAll())
 	r.stepClock(someDay.Add(time.Hour))
 	assert.Zero(t, r.spendAll())
@@ -144,10 +144,10 @@ func TestABootWithNoDateKeepsWhatWasUsed(t *testing.T) {
 }
 
 func TestASecondBootWithNoDateKeepsItToo(t *testing.T) {
-	calendar := usage.NewCalendar(someDay)
-	meter := usage.NewMeter("", usage.Window{Calendar: "month", ResetDay: 1}, someDay, calendar).Reading(3)
+	calendar := maps.NewCalendar(someDay)
+	count := maps.NewQuotaCount("", maps.Window{Calendar: "month", ResetDay: 1}, someDay, calendar).Reading(3)
 	for _, now := range []time.Time{time.Unix(20, 0), time.Unix(19, 0), someDay} {
-		meter = meter.At(now, calendar)
+		count = count.At(now, calendar)
 	}
-	assert.EqualValues(t, 3, meter.Used())
+	assert.EqualValues(t, 3, count.Used())
 }

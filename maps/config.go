@@ -38,9 +38,9 @@ type Config struct {
 	AtIngress bool
 	// Exact turns off the fast path and its leases, which trade a little of the burst for speed.
 	Exact bool
-	// Ledger holds what the quotas of Owner have used. Only a config that NeedsLedger has to have one.
-	Ledger    *Ledger
-	UsageName UsageName
+	// QuotaTable holds what the quotas of UsageName have used. Only a config that NeedsQuotaTable has to have one.
+	QuotaTable *QuotaTable
+	UsageName  UsageName
 	// Guarding is for a sandbox's limiter and its guard, which spend the same quotas.
 	Guarding Guarding
 	// Subscribers is for a limit that has some.

@@ -41,7 +41,7 @@ func TestPinnedStructsChangeOnlyWithTheirLayout(t *testing.T) {
 	require.NoError(t, err)
 	all := maps.Clone(layouts)
 	maps.Copy(all, arrivalsLayouts)
-	maps.Copy(all, ledgerLayouts)
+	maps.Copy(all, quotaLayouts)
 	maps.Copy(all, subscriberLayouts)
 	for name, layout := range all {
 		m := spec.Maps[name]

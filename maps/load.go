@@ -87,7 +87,7 @@ func (s *Set) load(config Config, previous *Set) (*ebpf.Program, error) {
 	if err := s.prepareRules(config); err != nil {
 		return nil, err
 	}
-	used, err := s.withLedger(spec, config)
+	used, err := s.withQuotaTable(spec, config)
 	if err == nil {
 		used, err = withSubscribers(used, spec, config)
 	}

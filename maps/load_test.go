@@ -19,8 +19,8 @@ import (
 
 // load returns the program that is attached in earnest, which reads the real clock.
 func load(t *testing.T, config maps.Config) (*maps.Set, *ebpf.Program) {
-	if config.NeedsLedger() && config.Ledger == nil {
-		config.Ledger = newLedger(t)
+	if config.NeedsQuotaTable() && config.QuotaTable == nil {
+		config.QuotaTable = newQuotaTable(t)
 	}
 	if !config.Resolved.Subscribers.IsZero() {
 		config.Subscribers.Table = newSubscriberTable(t)

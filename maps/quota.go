@@ -20,13 +20,13 @@ type Quota struct {
 	policy.Quota
 	// Rule is empty for the target's.
 	Rule string
-	// Meter names what it has used.
-	Meter string
-	// Counterparts name the meters that it spends with quota-both the other way round: one, or two.
+	// Name names what it has used.
+	Name string
+	// Counterparts name the counts that it spends with quota-both the other way round: one, or two.
 	Counterparts [2]string
 }
 
-// UsageName is whose meters a limit's quotas spend.
+// UsageName is whose counts a limit's quotas spend.
 type UsageName struct {
 	Name      string
 	Direction policy.Direction
@@ -49,18 +49,18 @@ func (c Config) Quotas() (quotas []Quota) {
 	return quotas
 }
 
-// quota names a meter so that no setting changes the name but for the unit and quota-both.
+// quota names a count so that no setting changes the name but for the unit and quota-both.
 func (o UsageName) quota(rule string, quota policy.Quota) Quota {
-	const mostOwnerBytes = 100
-	owner, unit := o.Name, "bytes"
-	if len(owner) > mostOwnerBytes {
-		owner = fmt.Sprintf("%s...%x", owner[:mostOwnerBytes], meterKey(owner))
+	const mostTargetBytes = 100
+	target, unit := o.Name, "bytes"
+	if len(target) > mostTargetBytes {
+		target = fmt.Sprintf("%s...%x", target[:mostTargetBytes], quotaKey(target))
 	}
 	if quota.Allowance.Amount.Unit == policy.Packets {
 		unit = "packets"
 	}
 	name := func(direction string) string {
-		return fmt.Sprintf("%s %s %s %s", owner, direction, cmp.Or(rule, "*"), unit)
+		return fmt.Sprintf("%s %s %s %s", target, direction, cmp.Or(rule, "*"), unit)
 	}
 	if quota.Both {
 		return Quota{quota, rule, name("both"), [2]string{name(policy.Egress.String()), name(policy.Ingress.String())}}
@@ -68,7 +68,7 @@ func (o UsageName) quota(rule string, quota policy.Quota) Quota {
 	return Quota{quota, rule, name(o.Direction.String()), [2]string{name("both")}}
 }
 
-func meterKey(name string) uint64 {
+func quotaKey(name string) uint64 {
 	sum := sha256.Sum256([]byte(name))
 	return binary.NativeEndian.Uint64(sum[:])
 }
@@ -89,7 +89,7 @@ func (c Config) encodeQuota(rule string, buckets policy.ResolvedBuckets, slows b
 	}
 	amount := buckets.Quota.Allowance.Amount
 	quota := bpf.NettbQuota{
-		Meter: meterKey(c.UsageName.quota(rule, buckets.Quota).Meter), Amount: amount.Amount, PerPacket: uint32(bit(amount.Unit == policy.Packets)),
+		Meter: quotaKey(c.UsageName.quota(rule, buckets.Quota).Name), Amount: amount.Amount, PerPacket: uint32(bit(amount.Unit == policy.Packets)),
 	}
 	if buckets.Slowed.IsOn() {
 		quota.Over = uint32(slows)
@@ -141,21 +141,21 @@ func slowRoute(params *bpf.NettbParams, routes []Route, index int) {
 	}
 }
 
-// NeedsLedger reports whether the config's program reads the calendar or a meter.
-func (c Config) NeedsLedger() bool { return c.Resolved.HasQuota() || c.hasSubscribers() }
+// NeedsQuotaTable reports whether the config's program reads the calendar or a count.
+func (c Config) NeedsQuotaTable() bool { return c.Resolved.HasQuota() || c.hasSubscribers() }
 
-// withLedger returns the maps over which the program loads. A limit with no quota does without the
-// ledger's, which its pruned program does not name.
-func (s *Set) withLedger(spec *ebpf.CollectionSpec, config Config) (map[string]*ebpf.Map, error) {
-	if !config.NeedsLedger() {
+// withQuotaTable returns the maps over which the program loads. A limit with no quota does without the
+// quota table's, which its pruned program does not name.
+func (s *Set) withQuotaTable(spec *ebpf.CollectionSpec, config Config) (map[string]*ebpf.Map, error) {
+	if !config.NeedsQuotaTable() {
 		delete(spec.Maps, bpf.NettbMapMeters)
 		delete(spec.Maps, bpf.NettbMapCalendar)
 		return s.maps, nil
 	}
-	if config.Ledger == nil {
+	if config.QuotaTable == nil {
 		return nil, errors.New("a quota needs a place for its usage: enforce it with package loader")
 	}
 	all := maps.Clone(s.maps)
-	maps.Copy(all, config.Ledger.maps)
+	maps.Copy(all, config.QuotaTable.maps)
 	return all, nil
 }

@@ -12,7 +12,6 @@ import (
 	"golang.org/x/sync/errgroup"
 	"pgregory.net/rapid"
 
-	"github.com/nettb/nettb/internal/usage"
 	"github.com/nettb/nettb/maps"
 )
 
@@ -27,7 +26,7 @@ func newQuotaRig(t tester, limit string, wall time.Time, options ...option) *quo
 	r := &quotaRig{rig: newRig(t, limit, options...)}
 	start := maps.SimulatedMoment(r.now, wall)
 	r.offset = start.WallOffset
-	require.NoError(t, r.Ledger.StartQuotas(r.config, start))
+	require.NoError(t, r.QuotaTable.StartQuotas(r.config, start))
 	return r
 }
 
@@ -36,7 +35,7 @@ func (r *quotaRig) wall() time.Time { return time.Unix(0, int64(r.now+r.offset))
 func (r *quotaRig) waitUntil(wall time.Time) { r.now += wall.Sub(r.wall()) }
 
 func (r *quotaRig) common() maps.Common {
-	common, err := r.Ledger.Common()
+	common, err := r.QuotaTable.Common()
 	require.NoError(r.t, err)
 	return common
 }
@@ -45,24 +44,24 @@ func (r *quotaRig) stepClock(to time.Time) {
 	common := r.common()
 	r.offset += to.Sub(r.wall())
 	common.WallOffset = r.offset
-	require.NoError(r.t, r.Ledger.SetCommon(common))
+	require.NoError(r.t, r.QuotaTable.SetCommon(common))
 }
 
-// meter reads a quota as a command would: the target's first, and then the rules'.
-func (r *quotaRig) meter(index int) usage.Meter {
-	meter, err := r.Ledger.Meter(r.config.Quotas()[index].Meter, maps.SimulatedMoment(r.now, r.wall()))
+// count reads a quota as a command would: the target's first, and then the rules'.
+func (r *quotaRig) count(index int) maps.QuotaCount {
+	count, err := r.QuotaTable.Count(r.config.Quotas()[index].Name, maps.SimulatedMoment(r.now, r.wall()))
 	require.NoError(r.t, err)
-	if meter.Window.Calendar == "" {
-		return meter.At(r.wall(), nil)
+	if count.Window.Calendar == "" {
+		return count.At(r.wall(), nil)
 	}
-	return meter.At(r.wall(), r.common().Calendar)
+	return count.At(r.wall(), r.common().Calendar)
 }
 
-func newLedger(t *testing.T) *maps.Ledger {
-	ledger, err := maps.NewLedger()
+func newQuotaTable(t *testing.T) *maps.QuotaTable {
+	table, err := maps.NewQuotaTable()
 	require.NoError(t, err)
-	t.Cleanup(func() { assert.NoError(t, ledger.Close()) })
-	return ledger
+	t.Cleanup(func() { assert.NoError(t, table.Close()) })
+	return table
 }
 
 var someDay = time.Date(2027, time.March, 10, 12, 0, 0, 0, time.UTC)
@@ -76,7 +75,7 @@ func TestAQuotaPassesItsAmountInEachWindow(t *testing.T) {
 		assert.Zero(t, r.drain(frameOf(udp6), 1000), limit)
 		r.now += 1 + 90*time.Minute
 		assert.Equal(t, 10, r.drain(frameOf(udp4), 1000), "a window that is left out is not saved up")
-		assert.Equal(t, someDay.Add(3*time.Hour).UnixNano(), r.meter(0).Ends.UnixNano(), "windows keep their rhythm")
+		assert.Equal(t, someDay.Add(3*time.Hour).UnixNano(), r.count(0).Ends.UnixNano(), "windows keep their rhythm")
 	}
 }
 
@@ -85,12 +84,12 @@ func TestOnlyWhatPassesIsSpent(t *testing.T) {
 		rules: [{name: free, dport: 1, exempt: true}, {name: own, dport: 2, quota: 2kB/day}]`, someDay)
 	assert.Equal(t, 2, r.drain(toPort(2), 1000), "by the rule's quota")
 	assert.Equal(t, 4, r.drain(toPort(3), 1000), "by the rate")
-	assert.EqualValues(t, 6000, r.meter(0).Used())
+	assert.EqualValues(t, 6000, r.count(0).Used())
 	r.now += time.Minute
 	assert.Equal(t, 2, r.drain(toPort(3), 1000), "by the target's quota")
 	assert.True(t, r.passes(toPort(1), 1000))
-	assert.EqualValues(t, 8000, r.meter(0).Used())
-	assert.EqualValues(t, 2000, r.meter(1).Used())
+	assert.EqualValues(t, 8000, r.count(0).Used())
+	assert.EqualValues(t, 2000, r.count(1).Used())
 }
 
 func TestCountingAndObservingHoldNothing(t *testing.T) {
@@ -99,7 +98,7 @@ func TestCountingAndObservingHoldNothing(t *testing.T) {
 		for range 5 {
 			assert.True(t, r.passes(frameOf(udp4), 1000))
 		}
-		assert.EqualValues(t, 5000, r.meter(0).Used())
+		assert.EqualValues(t, 5000, r.count(0).Used())
 		assert.Equal(t, countOf(wouldDrop, 1000), r.total().WouldDrop)
 	}
 }
@@ -151,7 +150,7 @@ func TestASlidingWindowKeepsItsBoundForAnyArrivals(t *testing.T) {
 		gaps := rapid.SampledFrom([]time.Duration{0, period / 100, period / 100, period / 10, period / 10, period / 2, 2 * period})
 		for range 100 {
 			r.now += time.Duration(rapid.Int64Range(0, int64(gaps.Draw(t, "pace"))).Draw(t, "gap"))
-			length, read := rapid.IntRange(60, 1500).Draw(t, "length"), r.meter(0)
+			length, read := rapid.IntRange(60, 1500).Draw(t, "length"), r.count(0)
 			passes := r.passes(frameOf(udp4), length)
 			require.Equal(t, read.Used() < uint64(amount), passes, "a reading says what the program does")
 			if passes {
@@ -170,7 +169,7 @@ func TestASlidingWindowSaysWhenTrafficPassesAgain(t *testing.T) {
 		require.True(t, r.passes(frameOf(udp4), length))
 		r.now += 10 * time.Minute
 	}
-	resets := r.meter(0).Resets(3000)
+	resets := r.count(0).Resets(3000)
 	assert.WithinRange(t, resets, someDay.Add(70*time.Minute), someDay.Add(72*time.Minute), "the first packet frees too little")
 	r.waitUntil(resets.Add(-1))
 	assert.False(t, r.passes(frameOf(udp4), 100))
@@ -182,9 +181,9 @@ func TestAllCPUsAtOnceOverdrawAQuotaByAPacketEach(t *testing.T) {
 	const length = 1000
 	cpus, packets := runtime.NumCPU(), scaled(200_000, 10_000)
 	frame := append(frameOf(udp4), make([]byte, length)...)[:length]
-	ledger := newLedger(t)
-	config := configOf(t, fmt.Sprintf("quota: %dB/1h", packets*length), withLeases, func(c *maps.Config) { c.Ledger = ledger })
-	require.NoError(t, ledger.StartQuotas(config, maps.ThisMoment()))
+	table := newQuotaTable(t)
+	config := configOf(t, fmt.Sprintf("quota: %dB/1h", packets*length), withLeases, func(c *maps.Config) { c.QuotaTable = table })
+	require.NoError(t, table.StartQuotas(config, maps.ThisMoment()))
 	set, program := load(t, config)
 	var senders errgroup.Group
 	for range cpus {
@@ -200,7 +199,7 @@ func TestAllCPUsAtOnceOverdrawAQuotaByAPacketEach(t *testing.T) {
 	require.NoError(t, err)
 	assert.GreaterOrEqual(t, int(total.Passed.Packets), packets)
 	assert.Less(t, int(total.Passed.Packets), packets+cpus)
-	meter, err := ledger.Meter(config.Quotas()[0].Meter, maps.ThisMoment())
+	count, err := table.Count(config.Quotas()[0].Name, maps.ThisMoment())
 	require.NoError(t, err)
-	assert.Equal(t, total.Passed.Bytes, meter.Used())
+	assert.Equal(t, total.Passed.Bytes, count.Used())
 }

@@ -21,9 +21,9 @@ type Simulator struct {
 	*Set
 	program *ebpf.Program
 	padded  [shortestFrame]byte
-	// Ledger is nil unless the config has a quota. Use its StartQuotas before the first packet.
-	Ledger     *Ledger
-	ownsLedger bool
+	// QuotaTable is nil unless the config has a quota. Use its StartQuotas before the first packet.
+	QuotaTable     *QuotaTable
+	ownsQuotaTable bool
 }
 
 // Packet is what a Simulator is offered.
@@ -58,15 +58,15 @@ const (
 // NewSimulator loads the program for config. It takes over the state of previous, if not nil.
 func NewSimulator(config Config, previous *Set) (_ *Simulator, err error) {
 	config.simulates = true
-	s := &Simulator{ownsLedger: config.Ledger == nil && config.NeedsLedger()}
-	if s.ownsLedger {
-		if config.Ledger, err = NewLedger(); err != nil {
+	s := &Simulator{ownsQuotaTable: config.QuotaTable == nil && config.NeedsQuotaTable()}
+	if s.ownsQuotaTable {
+		if config.QuotaTable, err = NewQuotaTable(); err != nil {
 			return nil, err
 		}
 	}
-	s.Ledger = config.Ledger
+	s.QuotaTable = config.QuotaTable
 	if s.Set, s.program, err = Load(config, previous); err != nil {
-		return nil, errors.Join(err, s.closeLedger())
+		return nil, errors.Join(err, s.closeQuotaTable())
 	}
 	return s, nil
 }
@@ -94,5 +94,5 @@ func (s *Simulator) Offer(packet Packet) (Verdict, error) {
 
 // Close unloads the program and its maps.
 func (s *Simulator) Close() error {
-	return errors.Join(s.program.Close(), s.Set.Close(), s.closeLedger())
+	return errors.Join(s.program.Close(), s.Set.Close(), s.closeQuotaTable())
 }

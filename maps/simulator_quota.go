@@ -2,24 +2,22 @@ package maps
 
 import (
 	"errors"
-
-	"github.com/nettb/nettb/internal/usage"
 )
 
-// StartQuotas gives each of a config's quotas a meter that starts now, and the ledger the calendar
+// StartQuotas gives each of a config's quotas a count that starts now, and the quota table the calendar
 // of that moment's zone. It is for a simulation.
-func (l *Ledger) StartQuotas(config Config, now Moment) error {
-	calendar := usage.NewCalendar(now.Wall)
-	err := l.SetCommon(Common{Calendar: calendar, WallOffset: now.WallOffset})
+func (t *QuotaTable) StartQuotas(config Config, now Moment) error {
+	calendar := NewCalendar(now.Wall)
+	err := t.SetCommon(Common{Calendar: calendar, WallOffset: now.WallOffset})
 	for _, quota := range config.Quotas() {
-		err = errors.Join(err, l.Put(usage.NewMeter(quota.Meter, usage.WindowOf(quota.Quota), now.Wall, calendar), now))
+		err = errors.Join(err, t.Put(NewQuotaCount(quota.Name, WindowOf(quota.Quota), now.Wall, calendar), now))
 	}
 	return err
 }
 
-func (s *Simulator) closeLedger() error {
-	if !s.ownsLedger {
+func (s *Simulator) closeQuotaTable() error {
+	if !s.ownsQuotaTable {
 		return nil
 	}
-	return s.Ledger.Close()
+	return s.QuotaTable.Close()
 }

@@ -30,13 +30,16 @@ func (f *Flow) SubscriberName() string {
 }
 
 // AsMet returns a subscriber as its packets on a side meet it now.
-func (t *SubscriberTable) AsMet(s Placed, side policy.SubscriberSide, now Date) (FlowSubscriber, error) {
-	met := FlowSubscriber{s.Name, s.At(side).Rate}
+func (t *SubscriberTable) AsMet(name string, s Placed, side policy.SubscriberSide, now Date) (FlowSubscriber, error) {
+	met := FlowSubscriber{name, s.Down.Rate}
+	if side == policy.SubscriberSrc {
+		met.Rate = s.Up.Rate
+	}
 	if s.Quota.IsZero() {
 		return met, nil
 	}
-	account, err := t.Account(s.Row, now)
-	if account.Meter.Used() >= s.Quota.Allowance.Amount.Amount {
+	counts, err := t.Counts(s.Row, now)
+	if counts.QuotaCount.Used() >= s.Quota.Allowance.Amount.Amount {
 		if slowed := s.Quota.Over.Rate(); !slowed.IsZero() && (met.Rate.IsZero() || slowed.PerSecond < met.Rate.PerSecond) {
 			met.Rate = slowed
 		}

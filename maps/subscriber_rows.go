@@ -7,32 +7,36 @@ import (
 	"time"
 
 	"github.com/nettb/nettb/bpf"
-	"github.com/nettb/nettb/internal/subscriber"
-	"github.com/nettb/nettb/internal/usage"
 	"github.com/nettb/nettb/policy"
 )
 
-// Placed is a subscriber and its row.
+// Placed is what the kernel knows of a subscriber, and its row.
 type Placed struct {
-	Row Row
-	*subscriber.Subscriber
+	Row       Row
+	Addresses []netip.Prefix
+	Site      string
+	Down, Up  PlanRates
+	Quota     policy.Quota
 }
+
+// PlanRates are one direction of a plan. With no Rate, that direction is only counted.
+type PlanRates struct{ Rate, MinRate policy.Rate }
 
 // Date is a moment, and the calendar that the kernel follows.
 type Date struct {
 	Moment
-	Calendar usage.Calendar
+	Calendar Calendar
 }
 
-// Account is what a subscriber has used.
-type Account struct {
+// SubscriberCounts is what a subscriber has used.
+type SubscriberCounts struct {
 	Down, Up Counters
-	// Meter has no Window if the subscriber has never had a quota.
-	Meter usage.Meter
+	// QuotaCount has no Window if the subscriber has never had a quota.
+	QuotaCount QuotaCount
 }
 
 // CountersAt returns the counters of the packets that have the subscriber's address on a side.
-func (a *Account) CountersAt(side policy.SubscriberSide) Counters {
+func (a *SubscriberCounts) CountersAt(side policy.SubscriberSide) Counters {
 	if side == policy.SubscriberSrc {
 		return a.Up
 	}
@@ -54,7 +58,7 @@ func (t *SubscriberTable) Put(subscribers []Placed, former []netip.Prefix, now D
 		}
 		slowedUnit := slowedUnits[s.Quota.Over]
 		if !s.Quota.IsZero() {
-			setWindow(row, usage.WindowOf(s.Quota), now)
+			setWindow(row, WindowOf(s.Quota), now)
 		}
 		// The program may read each of these at any moment, and the amount must not come before its window.
 		atomic.StoreUint64(&row.SlowedUnit, slowedUnit)
@@ -66,10 +70,10 @@ func (t *SubscriberTable) Put(subscribers []Placed, former []netip.Prefix, now D
 		atomic.StoreUint64(&row.Up.Unit, unitOf(s.Up.Rate))
 		atomic.StoreUint64(&row.Up.MinUnit, unitOf(s.Up.MinRate))
 	}
-	if err := t.setOwners(subscribers); err != nil {
+	if err := t.setAddresses(subscribers); err != nil {
 		return err
 	}
-	return t.disown(former, subscribers)
+	return t.freeAddresses(former, subscribers)
 }
 
 func siteDigest(site policy.SiteName) uint64 {
@@ -82,28 +86,28 @@ func siteDigest(site policy.SiteName) uint64 {
 }
 
 // setWindow keeps what has been used.
-func setWindow(row *bpf.NettbSubscriber, window usage.Window, now Date) {
+func setWindow(row *bpf.NettbSubscriber, window Window, now Date) {
 	switch {
 	case row.Window.StepNs == 0:
-		setMeter(row, usage.NewMeter("", window, now.Wall, now.Calendar), now)
+		setQuotaCount(row, NewQuotaCount("", window, now.Wall, now.Calendar), now)
 	case row.Window != encodeWindow(window):
-		setMeter(row, meterOf(row, now).In(window, now.Wall, now.Calendar), now)
+		setQuotaCount(row, quotaCountOf(row, now).In(window, now.Wall, now.Calendar), now)
 	}
 }
 
-func meterOf(row *bpf.NettbSubscriber, now Date) usage.Meter {
+func quotaCountOf(row *bpf.NettbSubscriber, now Date) QuotaCount {
 	if row.Window.StepNs == 0 {
-		return usage.Meter{}
+		return QuotaCount{}
 	}
 	window := decodeWindow(row.Window, time.Duration(row.Window.StepNs))
 	return decodeUsage(window, row.Usage, nil, now.Moment).At(now.Wall, now.Calendar)
 }
 
-// setMeter pauses the quota, as a packet that found half of the new window would turn it.
-func setMeter(row *bpf.NettbSubscriber, meter usage.Meter, now Date) {
+// setQuotaCount pauses the quota, as a packet that found half of the new window would turn it.
+func setQuotaCount(row *bpf.NettbSubscriber, count QuotaCount, now Date) {
 	amount := atomic.SwapUint64(&row.QuotaBytes, 0)
-	row.Window = encodeWindow(meter.Window)
-	row.Usage, _ = encodeUsage(meter, now.Moment)
+	row.Window = encodeWindow(count.Window)
+	row.Usage, _ = encodeUsage(count, now.Moment)
 	atomic.StoreUint64(&row.QuotaBytes, amount)
 }
 
@@ -116,30 +120,30 @@ func (t *SubscriberTable) Clear(number Row) error {
 	return err
 }
 
-// Account reads what a row has counted.
-func (t *SubscriberTable) Account(number Row, now Date) (Account, error) {
+// Counts reads what a row has counted.
+func (t *SubscriberTable) Counts(number Row, now Date) (SubscriberCounts, error) {
 	row, err := t.row(number)
 	if err != nil {
-		return Account{}, err
+		return SubscriberCounts{}, err
 	}
-	return Account{decodeCounters(&row.Down.Counters), decodeCounters(&row.Up.Counters), meterOf(row, now)}, nil
+	return SubscriberCounts{decodeCounters(&row.Down.Counters), decodeCounters(&row.Up.Counters), quotaCountOf(row, now)}, nil
 }
 
-// Raise brings each of a row's counts up to an account's, so that doing it twice does no harm.
-func (t *SubscriberTable) Raise(number Row, to *Account, now Date) error {
+// Raise brings each of a row's counts up to those given, so that doing it twice does no harm.
+func (t *SubscriberTable) Raise(number Row, to *SubscriberCounts, now Date) error {
 	row, err := t.row(number)
 	if err != nil {
 		return err
 	}
 	raiseCounters(&row.Down.Counters, to.Down)
 	raiseCounters(&row.Up.Counters, to.Up)
-	if to.Meter.Window == (usage.Window{}) {
+	if to.QuotaCount.Window == (Window{}) {
 		return nil
 	}
-	if own, other := meterOf(row, now), to.Meter.At(now.Wall, now.Calendar); own.Window == (usage.Window{}) {
-		setMeter(row, other, now)
+	if own, other := quotaCountOf(row, now), to.QuotaCount.At(now.Wall, now.Calendar); own.Window == (Window{}) {
+		setQuotaCount(row, other, now)
 	} else if other.Used() > own.Used() {
-		setMeter(row, other.In(own.Window, now.Wall, now.Calendar), now)
+		setQuotaCount(row, other.In(own.Window, now.Wall, now.Calendar), now)
 	}
 	return nil
 }
@@ -162,7 +166,7 @@ func raiseCounters(raw *bpf.NettbCounters, to Counters) {
 func (t *SubscriberTable) Enter(number Row, used uint64, now Date) error {
 	row, err := t.row(number)
 	if err == nil && row.Window.StepNs != 0 {
-		setMeter(row, meterOf(row, now).Reading(used), now)
+		setQuotaCount(row, quotaCountOf(row, now).Reading(used), now)
 	}
 	return err
 }

@@ -16,7 +16,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/nettb/nettb/bpf"
-	"github.com/nettb/nettb/internal/usage"
 )
 
 // subscriberLayouts is as layouts, for a SubscriberTable's maps.
@@ -33,7 +32,7 @@ const (
 // Row numbers a subscriber's row, from 1.
 type Row uint32
 
-// SubscriberTable is the kernel's side of one file of subscribers: a row for each, and the owner of
+// SubscriberTable is the kernel's side of one file of subscribers: a row for each, and the row of
 // each address. It knows no names, and is for one goroutine.
 type SubscriberTable struct {
 	maps  map[string]*ebpf.Map
@@ -147,7 +146,7 @@ func (t *SubscriberTable) Head() (TableHead, error) {
 		return TableHead{}, fmt.Errorf("read the subscribers: %w", err)
 	}
 	return TableHead{
-		TableState(raw.State), Row(raw.LastRow), raw.Names, raw.Subscribers, raw.Edits, usage.FromUnixNano(raw.LostNs), syscall.Errno(raw.SaveErrno),
+		TableState(raw.State), Row(raw.LastRow), raw.Names, raw.Subscribers, raw.Edits, FromUnixNano(raw.LostNs), syscall.Errno(raw.SaveErrno),
 	}, nil
 }
 
@@ -155,7 +154,7 @@ func (t *SubscriberTable) Head() (TableHead, error) {
 func (t *SubscriberTable) SetHead(head TableHead) error {
 	err := t.maps[bpf.NettbMapSubscriberHead].Put(uint32(0), &bpf.NettbSubscriberHead{
 		Version: rand.Uint32(), State: uint32(head.State), LastRow: uint32(head.LastRow), Names: head.Names,
-		Subscribers: head.Subscribers, Edits: head.Edits, LostNs: usage.UnixNano(head.Lost), SaveErrno: uint64(head.SaveError),
+		Subscribers: head.Subscribers, Edits: head.Edits, LostNs: UnixNano(head.Lost), SaveErrno: uint64(head.SaveError),
 	})
 	if err != nil {
 		return fmt.Errorf("write the subscribers: %w", err)

@@ -12,7 +12,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/nettb/nettb/internal/subscriber"
-	"github.com/nettb/nettb/internal/usage"
 	"github.com/nettb/nettb/maps"
 	"github.com/nettb/nettb/policy"
 )
@@ -46,8 +45,8 @@ func newPlanRigAt(t *testing.T, queueing policy.Queueing, limit string, subscrib
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, r.Close()) })
 	wall := time.Date(2031, time.March, 31, 23, 30, 0, 0, time.UTC)
-	r.start = maps.Date{Moment: maps.SimulatedMoment(r.now, wall), Calendar: usage.NewCalendar(wall)}
-	require.NoError(t, r.Ledger.StartQuotas(r.config, r.start.Moment))
+	r.start = maps.Date{Moment: maps.SimulatedMoment(r.now, wall), Calendar: maps.NewCalendar(wall)}
+	require.NoError(t, r.QuotaTable.StartQuotas(r.config, r.start.Moment))
 	for i, text := range subscribers {
 		r.put(maps.Row(i+1), text)
 	}
@@ -62,14 +61,14 @@ func (r *planRig) put(row maps.Row, text string, former ...netip.Prefix) {
 	}
 	require.NoError(r.t, s.Validate())
 	require.NoError(r.t, r.table.Grow(row, 0))
-	require.NoError(r.t, r.table.Put([]maps.Placed{{Row: row, Subscriber: &s}}, former, r.start))
+	require.NoError(r.t, r.table.Put([]maps.Placed{s.Placed(row)}, former, r.start))
 	require.NoError(r.t, r.table.SetHead(maps.TableHead{}))
 }
 
-func (r *planRig) account(row maps.Row) maps.Account {
-	account, err := r.table.Account(row, r.start)
+func (r *planRig) counts(row maps.Row) maps.SubscriberCounts {
+	counts, err := r.table.Counts(row, r.start)
 	require.NoError(r.t, err)
-	return account
+	return counts
 }
 
 func to(address string, dport int) []byte {
@@ -115,7 +114,7 @@ func TestTheLongestPrefixWinsAndOthersGetTheFlowRate(t *testing.T) {
 	assert.Equal(t, 20, r.drain(to("10.1.2.4", 1), 1000))
 	assert.Equal(t, 10, r.drain(to("10.9.9.9", 1), 1000), "::/0 holds no IPv4 address")
 	assert.True(t, r.passes(to("10.1.2.3", 7), 1000), "exempt traffic is free")
-	assert.Equal(t, maps.Account{Down: maps.Counters{Passed: countOf(30, 1000), Dropped: countOf(2, 1000)}}, r.account(2))
+	assert.Equal(t, maps.SubscriberCounts{Down: maps.Counters{Passed: countOf(30, 1000), Dropped: countOf(2, 1000)}}, r.counts(2))
 	for range 50 {
 		require.True(t, r.passes(to("10.2.0.1", 1), 1000), "a direction with no rate is only counted")
 	}
@@ -124,7 +123,7 @@ func TestTheLongestPrefixWinsAndOthersGetTheFlowRate(t *testing.T) {
 	r.put(5000, "addresses=10.9.9.9 down=1280kbit", netip.MustParsePrefix("10.1.2.3/32"))
 	assert.Equal(t, 40, r.drain(to("10.9.9.9", 1), 1000), "a flow follows its address at once")
 	assert.Zero(t, r.drain(to("10.1.2.3", 1), 1000))
-	assert.EqualValues(t, 2, r.account(1).Down.Dropped.Packets)
+	assert.EqualValues(t, 2, r.counts(1).Down.Dropped.Packets)
 	assert.Equal(t, maps.LevelSubscriber, r.flows()[keyOf(udp4.Proto, "10.0.0.1:1000", "10.9.9.9:1")].LimitedBy)
 }
 
@@ -138,7 +137,7 @@ func TestASubscribersQuotaBlocksOrSlowsUntilItResets(t *testing.T) {
 	r.put(1, "addresses=10.0.0.1 up=1gbit quota=15kB/day over-quota=800kbit")
 	outcomes := r.flood(3*time.Second, steady(frame, 1000, 2e6))
 	assert.InEpsilon(t, 800e3, rateOut(outcomes[0], time.Second, 3*time.Second), 0.02)
-	assert.Equal(t, r.account(1).Up.Passed.Bytes, r.account(1).Meter.Used())
+	assert.Equal(t, r.counts(1).Up.Passed.Bytes, r.counts(1).QuotaCount.Used())
 
 	r.put(1, "addresses=10.0.0.1 up=1gbit quota=15kB/month")
 	r.now += 29 * time.Minute

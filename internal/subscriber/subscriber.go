@@ -1,5 +1,5 @@
-// Package subscriber is subscribers as plain data: their plans, the files that list them, and the
-// file that keeps their accounts across a reboot. It knows no kernel.
+// Package subscriber is subscribers as plain data: their plans, and the files that list them.
+// Package table puts them in force.
 package subscriber
 
 import (

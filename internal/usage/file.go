@@ -12,10 +12,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/nettb/nettb/maps"
 	"github.com/nettb/nettb/policy"
 )
 
-// The file is text, with a line for each meter and tabs between the fields. Times are in
+// The file is text, with a line for each count and tabs between the fields. Times are in
 // nanoseconds since 1970, or 0. The last line has the CRC-32 of all before it.
 //
 //	nettb usage 1
@@ -27,24 +28,24 @@ const (
 	fileHeader  = "nettb usage "
 	fileVersion = 1
 	fileTrailer = "end %08x\n"
-	tallyKind   = "tally"
+	numbersKind = "tally"
 	// The count of numbers that come before SPENT on a line.
-	meterNumbers = 5
+	quotaNumbers = 5
 )
 
 // ErrDamaged means that a file was read, and cannot be understood.
 var ErrDamaged = errors.New("is damaged")
 
-// File is the meters that outlast a reboot.
+// File is the counts that outlast a reboot.
 type File struct {
 	// Lost, if set, is when an earlier file was found damaged.
-	Lost    time.Time
-	Meters  []Meter
-	Tallies []Tally
+	Lost     time.Time
+	Quotas   []maps.QuotaCount
+	Counters []Numbers
 }
 
-// Tally is numbers that are kept under a name, and that mean nothing to this package.
-type Tally struct {
+// Numbers is numbers that are kept under a name, and that mean nothing to this package.
+type Numbers struct {
 	Name    string
 	Numbers []int64
 }
@@ -87,46 +88,30 @@ func (f File) Write(path string) error {
 	return errors.Join(folder.Sync(), folder.Close())
 }
 
-// UnixNano is t.UnixNano, but 0 for the zero time.
-func UnixNano(t time.Time) int64 {
-	if t.IsZero() {
-		return 0
-	}
-	return t.UnixNano()
-}
-
-// FromUnixNano is the reverse of UnixNano.
-func FromUnixNano(nanoseconds int64) time.Time {
-	if nanoseconds == 0 {
-		return time.Time{}
-	}
-	return time.Unix(0, nanoseconds)
-}
-
 func (f File) encode() []byte {
 	const usualLine = 100
-	data := make([]byte, 0, usualLine*(len(f.Meters)+1))
-	data = fmt.Appendf(data, "%s%d\n%d\n", fileHeader, fileVersion, UnixNano(f.Lost))
-	for i := range f.Meters {
-		meter := &f.Meters[i]
-		kind, size := string(meter.Window.Calendar), int64(meter.Window.ResetDay)
+	data := make([]byte, 0, usualLine*(len(f.Quotas)+1))
+	data = fmt.Appendf(data, "%s%d\n%d\n", fileHeader, fileVersion, maps.UnixNano(f.Lost))
+	for i := range f.Quotas {
+		count := &f.Quotas[i]
+		kind, size := string(count.Window.Calendar), int64(count.Window.ResetDay)
 		if kind == "" {
-			if kind, size = "fixed", int64(meter.Window.Length); meter.Window.IsSliding {
+			if kind, size = "fixed", int64(count.Window.Length); count.Window.IsSliding {
 				kind = "sliding"
 			}
 		}
-		data = append(append(strconv.AppendQuote(data, meter.Name), '\t'), kind...)
-		for _, number := range []int64{size, UnixNano(meter.Read), UnixNano(meter.Ends), UnixNano(meter.Left), UnixNano(meter.Lost)} {
+		data = append(append(strconv.AppendQuote(data, count.Name), '\t'), kind...)
+		for _, number := range []int64{size, maps.UnixNano(count.Read), maps.UnixNano(count.Ends), maps.UnixNano(count.Left), maps.UnixNano(count.Lost)} {
 			data = strconv.AppendInt(append(data, '\t'), number, 10)
 		}
-		for _, spent := range meter.Spent {
+		for _, spent := range count.Spent {
 			data = strconv.AppendInt(append(data, '\t'), int64(spent), 10)
 		}
 		data = append(data, '\n')
 	}
-	for _, tally := range f.Tallies {
-		data = append(strconv.AppendQuote(data, tally.Name), "\t"+tallyKind...)
-		for _, number := range tally.Numbers {
+	for _, saved := range f.Counters {
+		data = append(strconv.AppendQuote(data, saved.Name), "\t"+numbersKind...)
+		for _, number := range saved.Numbers {
 			data = strconv.AppendInt(append(data, '\t'), number, 10)
 		}
 		data = append(data, '\n')
@@ -147,7 +132,7 @@ func decode(data []byte) (file File, isWhole bool) {
 	if err != nil {
 		return file, false
 	}
-	file = File{Lost: FromUnixNano(lost), Meters: []Meter{}}
+	file = File{Lost: maps.FromUnixNano(lost), Quotas: []maps.QuotaCount{}}
 	for _, line := range lines[2:] {
 		if !file.decodeLine(line) {
 			return file, false
@@ -160,36 +145,36 @@ func (f *File) decodeLine(line string) (isWhole bool) {
 	quoted, rest, _ := strings.Cut(line, "\t")
 	kind, rest, _ := strings.Cut(rest, "\t")
 	name, err := strconv.Unquote(quoted)
-	var room [meterNumbers + Steps]int64
+	var room [quotaNumbers + maps.WindowSteps]int64
 	numbers, isWhole := appendNumbers(room[:0], rest)
 	if err != nil || !isWhole {
 		return false
-	} else if kind == tallyKind {
-		f.Tallies = append(f.Tallies, Tally{name, slices.Clone(numbers)})
+	} else if kind == numbersKind {
+		f.Counters = append(f.Counters, Numbers{name, slices.Clone(numbers)})
 		return true
 	}
-	meter, isWhole := decodeMeter(name, kind, numbers)
-	f.Meters = append(f.Meters, meter)
+	count, isWhole := decodeQuota(name, kind, numbers)
+	f.Quotas = append(f.Quotas, count)
 	return isWhole
 }
 
-func decodeMeter(name, kind string, numbers []int64) (meter Meter, isWhole bool) {
-	if len(numbers) <= meterNumbers {
-		return meter, false
+func decodeQuota(name, kind string, numbers []int64) (count maps.QuotaCount, isWhole bool) {
+	if len(numbers) <= quotaNumbers {
+		return count, false
 	}
-	meter = Meter{
-		Name: name, Read: FromUnixNano(numbers[1]), Ends: FromUnixNano(numbers[2]), Left: FromUnixNano(numbers[3]), Lost: FromUnixNano(numbers[4]),
+	count = maps.QuotaCount{
+		Name: name, Read: maps.FromUnixNano(numbers[1]), Ends: maps.FromUnixNano(numbers[2]), Left: maps.FromUnixNano(numbers[3]), Lost: maps.FromUnixNano(numbers[4]),
 	}
 	if period := policy.Period(kind); period.IsCalendar() {
-		meter.Window, isWhole = Window{Calendar: period, ResetDay: uint8(numbers[0])}, (period == policy.Month) == (numbers[0] >= 1 && numbers[0] <= 31)
+		count.Window, isWhole = maps.Window{Calendar: period, ResetDay: uint8(numbers[0])}, (period == policy.Month) == (numbers[0] >= 1 && numbers[0] <= 31)
 	} else {
-		meter.Window = Window{IsSliding: kind == "sliding", Length: time.Duration(numbers[0])}
+		count.Window = maps.Window{IsSliding: kind == "sliding", Length: time.Duration(numbers[0])}
 		isWhole = numbers[0] > 0 && (kind == "sliding" || kind == "fixed")
 	}
-	for _, spent := range numbers[meterNumbers:] {
-		meter.Spent = append(meter.Spent, uint64(spent))
+	for _, spent := range numbers[quotaNumbers:] {
+		count.Spent = append(count.Spent, uint64(spent))
 	}
-	return meter, isWhole && len(meter.Spent) == meter.Window.steps()
+	return count, isWhole && len(count.Spent) == count.Window.Steps()
 }
 
 func appendNumbers(numbers []int64, fields string) (_ []int64, isWhole bool) {

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/nettb/nettb/internal/usage"
+	"github.com/nettb/nettb/maps"
 	"github.com/nettb/nettb/policy"
 )
 
@@ -25,13 +26,13 @@ func TestVersion1ReadsAndWritesBack(t *testing.T) {
 	file, err := usage.ReadFile(path)
 	require.NoError(t, err)
 	read := time.Unix(1_800_000_000, 0)
-	assert.Equal(t, []usage.Meter{{
-		Name: "eth0 both * bytes", Window: usage.Window{Calendar: policy.Month, ResetDay: 15},
+	assert.Equal(t, []maps.QuotaCount{{
+		Name: "eth0 both * bytes", Window: maps.Window{Calendar: policy.Month, ResetDay: 15},
 		Spent: []uint64{120e9}, Read: read, Ends: time.Unix(1_802_649_600, 0),
 	}, {
-		Name: "a\tb\n egress r packets", Window: usage.Window{Length: 6 * time.Hour},
+		Name: "a\tb\n egress r packets", Window: maps.Window{Length: 6 * time.Hour},
 		Spent: []uint64{7}, Read: read, Ends: read.Add(time.Minute), Lost: read.Add(-time.Second),
-	}}, file.Meters)
+	}}, file.Quotas)
 
 	require.NoError(t, file.Write(path))
 	written, err := os.ReadFile(path)

@@ -41,17 +41,17 @@ func loadKernel(options Options) (*kernel, error) {
 	if err != nil {
 		return nil, errors.Join(err, k.subscribers.close())
 	}
-	k.config.Ledger = k.ethernet.Ledger
+	k.config.QuotaTable = k.ethernet.QuotaTable
 	return k, nil
 }
 
 // start gives the quotas their first window, which for the calendar goes by the capture's own date.
 func (k *kernel) start(firstPacket time.Time) error {
-	if k.config.Ledger == nil {
+	if k.config.QuotaTable == nil {
 		return nil
 	}
 	now := maps.SimulatedMoment(origin, firstPacket.Local())
-	return errors.Join(k.config.Ledger.StartQuotas(k.config, now), k.subscribers.fill(now))
+	return errors.Join(k.config.QuotaTable.StartQuotas(k.config, now), k.subscribers.fill(now))
 }
 
 func (k *kernel) offer(packet maps.Packet, hasEthernet bool) (verdict maps.Verdict, err error) {

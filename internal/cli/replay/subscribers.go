@@ -4,7 +4,6 @@ import (
 	"net/netip"
 
 	"github.com/nettb/nettb/internal/subscriber"
-	"github.com/nettb/nettb/internal/usage"
 	"github.com/nettb/nettb/maps"
 )
 
@@ -39,10 +38,10 @@ func (s *subscribers) fill(now maps.Moment) error {
 	if s.Table == nil {
 		return nil
 	}
-	s.start = maps.Date{Moment: now, Calendar: usage.NewCalendar(now.Wall)}
+	s.start = maps.Date{Moment: now, Calendar: maps.NewCalendar(now.Wall)}
 	placed := make([]maps.Placed, len(s.all))
 	for i := range s.all {
-		placed[i] = maps.Placed{Row: maps.Row(i + 1), Subscriber: &s.all[i]}
+		placed[i] = s.all[i].Placed(maps.Row(i + 1))
 	}
 	return s.Table.Put(placed, nil, s.start)
 }
@@ -55,10 +54,10 @@ func (s *subscribers) read(report *Report) error {
 	end := s.start
 	end.Moment = maps.SimulatedMoment(origin+report.Duration, s.start.Wall.Add(report.Duration))
 	for i := range s.all {
-		account, err := s.Table.Account(maps.Row(i+1), end)
+		counts, err := s.Table.Counts(maps.Row(i+1), end)
 		if err != nil {
 			return err
-		} else if counters := account.CountersAt(s.Side); counters != (maps.Counters{}) {
+		} else if counters := counts.CountersAt(s.Side); counters != (maps.Counters{}) {
 			report.Subscribers = append(report.Subscribers, SubscriberReport{s.all[i].Name, counters})
 		}
 	}
@@ -66,7 +65,7 @@ func (s *subscribers) read(report *Report) error {
 	for i := range report.Flows {
 		addresses[i] = report.Flows[i].At(s.Side)
 	}
-	rows, err := s.Table.OwnersOf(addresses)
+	rows, err := s.Table.RowsOf(addresses)
 	for i, address := range addresses {
 		if row := rows[address]; row != 0 {
 			report.Flows[i].Subscriber = &maps.FlowSubscriber{Name: s.all[row-1].Name, Rate: s.all[row-1].At(s.Side).Rate}

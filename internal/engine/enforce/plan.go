@@ -28,8 +28,8 @@ const (
 // Change is a change to one limit that has been checked, and not yet made.
 type Change struct {
 	part.Change
-	Action Action
-	Resolved   policy.Resolved
+	Action   Action
+	Resolved policy.Resolved
 	// Replaces is the record that stood for the target while it was absent, if any.
 	Replaces record.ID
 

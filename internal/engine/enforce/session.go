@@ -10,14 +10,14 @@ import (
 	"github.com/nettb/nettb/internal/engine/record"
 	"github.com/nettb/nettb/internal/engine/target"
 	"github.com/nettb/nettb/internal/kernel/netdev"
-	"github.com/nettb/nettb/internal/roster"
+	"github.com/nettb/nettb/internal/subscriber/table"
 )
 
 // Session is one operation on a state folder, and the namespaces that it has open.
 type Session struct {
 	*target.Locator
 	claims   claims
-	loads    roster.Loads
+	loads    table.Loads
 	isWriter bool
 }
 
@@ -31,7 +31,7 @@ func Read(ctx context.Context, store record.Store, engine target.Engine, work fu
 	return work(&Session{
 		Locator: &target.Locator{Finder: finder, Context: ctx, Store: store, Engine: engine},
 		claims:  claims{store: store},
-		loads:   roster.Loads{},
+		loads:   table.Loads{},
 	})
 }
 

@@ -12,7 +12,9 @@ import (
 )
 
 // Resolve returns how a revision is enforced at its site.
-func Resolve(rev *record.Revision) (policy.Resolved, error) { return rev.Limit.Resolve(rev.Queueing.Explained()) }
+func Resolve(rev *record.Revision) (policy.Resolved, error) {
+	return rev.Limit.Resolve(rev.Queueing.Explained())
+}
 
 // Config returns what a revision's maps are filled from, but for the cgroups' folders.
 func Config(rev *record.Revision) (maps.Config, error) {

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/nettb/nettb/internal/engine/record"
-	"github.com/nettb/nettb/internal/ledger"
 	"github.com/nettb/nettb/maps"
 )
 
@@ -28,11 +27,11 @@ func (g *guard) Build(c *Change) error {
 	if err != nil || !IsGuarded(c.Next) {
 		return err
 	}
-	if config = guardConfig(config); config.NeedsLedger() {
-		if config.Ledger, err = ledger.Of(c.Locator.Store).Open(); err != nil {
+	if config = guardConfig(config); config.NeedsQuotaTable() {
+		if config.QuotaTable, err = c.Locator.Store.Usage().Open(); err != nil {
 			return err
 		}
-		defer config.Ledger.Close()
+		defer config.QuotaTable.Close()
 	}
 	return g.build(c, record.GuardPart, config)
 }

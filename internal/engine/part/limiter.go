@@ -49,13 +49,13 @@ func (p *limiter) Build(c *Change) error {
 	if err != nil {
 		return err
 	}
-	closeLedger, err := openLedger(c, &config)
-	defer closeLedger()
+	closeQuotas, err := openQuotaTable(c, &config)
+	defer closeQuotas()
 	if err != nil {
 		return err
 	}
-	closeRoster, err := openRoster(c, &config)
-	defer closeRoster()
+	closeSubscribers, err := openSubscribers(c, &config)
+	defer closeSubscribers()
 	if err != nil {
 		return err
 	}

@@ -8,8 +8,7 @@ import (
 
 	"github.com/nettb/nettb/internal/engine/record"
 	"github.com/nettb/nettb/internal/engine/target"
-	"github.com/nettb/nettb/internal/roster"
-	"github.com/nettb/nettb/internal/usage"
+	"github.com/nettb/nettb/internal/subscriber/table"
 	"github.com/nettb/nettb/maps"
 	"github.com/nettb/nettb/policy"
 )
@@ -21,7 +20,7 @@ func List() []Part {
 		&rootQdisc{},
 		&redirect{},
 		&tag{},
-		meters{},
+		quotaCounts{},
 		subscribers{},
 		&guard{},
 		&limiter{},
@@ -67,7 +66,7 @@ type Limit struct {
 	// IsWriter is set if the caller holds the writers' lock.
 	IsWriter bool
 	// Loads are the files of subscribers that this operation has read.
-	Loads roster.Loads
+	Loads table.Loads
 }
 
 // Change is a limit on its way from one revision to the next.
@@ -86,7 +85,7 @@ type Change struct {
 	// ContentDiffers is set by a Plan that has work to do even if the settings stay as they are.
 	ContentDiffers bool
 	// Load is the subscribers' file, if the change reads it.
-	Load *roster.Load
+	Load *table.Load
 	// Warnings are what a Plan has to tell the user.
 	Warnings []string
 }
@@ -112,10 +111,10 @@ type Findings struct {
 	// Delays holds, by slot, each queue delay that is known better than from the bucket's clock.
 	Delays map[uint32]time.Duration
 
-	// Meters has one for each of the limit's Quotas, unless they cannot be read.
-	Meters []usage.Meter
-	// Subscribers sums up the limit's roster, if it has one.
-	Subscribers roster.Summary
+	// QuotaCounts has one for each of the limit's Quotas, unless they cannot be read.
+	QuotaCounts []maps.QuotaCount
+	// Subscribers sums up the limit's table, if it has one.
+	Subscribers table.Summary
 
 	qdiscDrops int64
 }

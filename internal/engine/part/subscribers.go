@@ -8,23 +8,22 @@ import (
 	"time"
 
 	"github.com/nettb/nettb/internal/engine/record"
-	"github.com/nettb/nettb/internal/ledger"
-	"github.com/nettb/nettb/internal/roster"
 	"github.com/nettb/nettb/internal/subscriber"
+	"github.com/nettb/nettb/internal/subscriber/table"
 	"github.com/nettb/nettb/maps"
 	"github.com/nettb/nettb/policy"
 )
 
-// The most names that a roster may have and still be saved by every command that writes.
+// The most names that a table may have and still be saved by every command that writes.
 const fewNames = 5000
 
-// subscribers is the roster of the limit's file. All limits that name the file share it, and
+// subscribers is the table of the limit's file. All limits that name the file share it, and
 // SaveUsage lets go of one that none names.
 type subscribers struct{ idle }
 
-// RosterOf returns a revision's roster, if it has one. The revision may be nil.
-func RosterOf(store record.Store, rev *record.Revision) (_ roster.Roster, hasOne bool) {
-	return roster.Of(store, fileInUse(rev)), fileInUse(rev) != ""
+// SubscribersOf returns a revision's table, if it has one. The revision may be nil.
+func SubscribersOf(store record.Store, rev *record.Revision) (_ table.Table, hasOne bool) {
+	return store.Subscribers().Of(fileInUse(rev)), fileInUse(rev) != ""
 }
 
 func fileInUse(rev *record.Revision) string {
@@ -41,7 +40,7 @@ func (subscribers) Plan(c *Change) (err error) {
 		return nil
 	}
 	c.Next.Subscribers.Side = asked.SideAt(c.Direction)
-	kept := roster.Of(c.Locator.Store, asked.File)
+	kept := c.Locator.Store.Subscribers().Of(asked.File)
 	summary, err := kept.Summary()
 	isWhole := err == nil && (summary.State == maps.TableReady || summary.State == maps.TableEditing)
 	isPutBack := err == nil && !isTrial(c.Next) && kept.IsOnTrial()
@@ -51,7 +50,7 @@ func (subscribers) Plan(c *Change) (err error) {
 		}
 		return nil
 	}
-	load, err := c.Loads.Read(c.Locator.Store, asked.File)
+	load, err := c.Loads.Read(c.Locator.Store.Subscribers(), asked.File)
 	if err != nil {
 		return err
 	}
@@ -62,8 +61,8 @@ func (subscribers) Plan(c *Change) (err error) {
 	return nil
 }
 
-// warnOfNewSites holds a change of sites or their rates against the roster, where the file is not read.
-// A roster that cannot be read gives no warning: Examine reports it, and the change may be its repair.
+// warnOfNewSites holds a change of sites or their rates against the table, where the file is not read.
+// A table that cannot be read gives no warning: Examine reports it, and the change may be its repair.
 func warnOfNewSites(c *Change) {
 	limit, before := c.Next.Limit, policy.Limit{}
 	if c.Previous != nil {
@@ -75,7 +74,7 @@ func warnOfNewSites(c *Change) {
 	if limit.Shared.Rate == before.Shared.Rate && !slices.ContainsFunc(limit.Rules, isNew) {
 		return
 	}
-	members, err := roster.Of(c.Locator.Store, limit.Subscribers.File).Members()
+	members, err := c.Locator.Store.Subscribers().Of(limit.Subscribers.File).Members()
 	if err != nil {
 		return
 	}
@@ -94,10 +93,10 @@ func siteWarnings(limit policy.Limit, side policy.SubscriberSide, all []subscrib
 		minimums[policy.SiteName(all[i].Site)] += minimum
 		total += minimum
 	}
-	check := func(owner string, rate policy.Rate, sum uint64) {
+	check := func(prefix string, rate policy.Rate, sum uint64) {
 		if !rate.IsZero() && !rate.Packets && sum > rate.PerSecond {
 			warnings = append(warnings, fmt.Sprintf("%sthe subscribers' minimums add up to %s, so rate %s cannot give all of them theirs at once",
-				owner, policy.Rate{PerSecond: sum}, rate))
+				prefix, policy.Rate{PerSecond: sum}, rate))
 		}
 	}
 	check("", limit.Shared.Rate, total)
@@ -114,31 +113,31 @@ func siteWarnings(limit policy.Limit, side policy.SubscriberSide, all []subscrib
 	return warnings
 }
 
-// openRoster gives config the table of its subscribers, if it has any. Close it with the function
+// openSubscribers gives config the table of its subscribers, if it has any. Close it with the function
 // that it returns.
-func openRoster(c *Change, config *maps.Config) (closeIt func(), err error) {
-	kept, hasOne := RosterOf(c.Locator.Store, c.Next)
+func openSubscribers(c *Change, config *maps.Config) (closeIt func(), err error) {
+	kept, hasOne := SubscribersOf(c.Locator.Store, c.Next)
 	if !hasOne {
 		return func() {}, nil
 	}
-	table, err := kept.Open()
+	opened, err := kept.Open()
 	if err != nil {
 		return func() {}, err
 	}
-	c.Next.Subscribers.Table, err = table.ID()
-	config.Subscribers.Table, config.Subscribers.TableID = table, c.Next.Subscribers.Table
-	return func() { _ = table.Close() }, err
+	c.Next.Subscribers.Table, err = opened.ID()
+	config.Subscribers.Table, config.Subscribers.TableID = opened, c.Next.Subscribers.Table
+	return func() { _ = opened.Close() }, err
 }
 
 func isTrial(rev *record.Revision) bool { return !rev.Asked().TrialEnds().IsZero() }
 
 func (subscribers) Prepare(c *Change) (err error) {
-	kept, hasOne := RosterOf(c.Locator.Store, c.Next)
+	kept, hasOne := SubscribersOf(c.Locator.Store, c.Next)
 	switch {
 	case !hasOne:
 		return nil
 	case isTrial(c.Next) && c.Load != nil:
-		err = c.Load.Try(c.ID)
+		err = c.Load.Try(string(c.ID))
 	case c.Load != nil || isTrial(c.Previous) && !isTrial(c.Next) && !c.Next.Undoes:
 		err = kept.EndTrial()
 	}
@@ -150,7 +149,7 @@ func (subscribers) Prepare(c *Change) (err error) {
 	} else {
 		err = kept.Mend()
 	}
-	if previous, hadOne := RosterOf(c.Locator.Store, c.Previous); err == nil && hadOne && previous != kept {
+	if previous, hadOne := SubscribersOf(c.Locator.Store, c.Previous); err == nil && hadOne && previous != kept {
 		return kept.Adopt(previous)
 	}
 	return err
@@ -161,11 +160,11 @@ func (subscribers) Release(l *Limit, keep *record.Revision) error {
 	if isTrial(keep) {
 		return nil
 	}
-	return roster.UndoTrials(l.Locator.Store, l.ID)
+	return l.Locator.Store.Subscribers().UndoTrials(string(l.ID))
 }
 
 func (subscribers) Examine(l *Limit, rev *record.Revision, found *Findings) error {
-	kept, hasOne := RosterOf(l.Locator.Store, rev)
+	kept, hasOne := SubscribersOf(l.Locator.Store, rev)
 	if !hasOne {
 		return nil
 	}
@@ -183,15 +182,15 @@ func (subscribers) Examine(l *Limit, rev *record.Revision, found *Findings) erro
 			found.Fail("a change to its subscribers was interrupted" + RepairAdvice)
 		}
 	}
-	if reading, err := ledger.Of(l.Locator.Store).Read(nil); err == nil && reading.Table != rev.Usage.Table {
+	if reading, err := l.Locator.Store.Usage().Read(nil); err == nil && reading.Table != rev.Usage.Table {
 		found.Fail("the pins of its calendar are gone" + RepairAdvice)
 	}
 	if !summary.Lost.IsZero() {
 		found.Notes = append(found.Notes, fmt.Sprintf("what subscribers used before %s is unknown, as %s was damaged or could not be read",
-			summary.Lost.Format(time.DateTime), kept.SavedFile()))
+			summary.Lost.Format(time.DateTime), l.Locator.Store.Usage().SavedFile(kept)))
 	}
 	if summary.SaveError != 0 {
-		found.Notes = append(found.Notes, fmt.Sprintf("the subscribers' counts cannot be saved in %s: %s", kept.SavedFile(), summary.SaveError))
+		found.Notes = append(found.Notes, fmt.Sprintf("the subscribers' counts cannot be saved in %s: %s", l.Locator.Store.Usage().SavedFile(kept), summary.SaveError))
 	}
 	return nil
 }
@@ -209,41 +208,41 @@ func (subscribers) Notes(_ *Limit, rev *record.Revision) (notes []string) {
 	return notes
 }
 
-// SaveLargeRosters saves those that would keep the writers waiting, and needs no lock. It reports
+// SaveLargeTables saves those that would keep the writers waiting, and needs no lock. It reports
 // whether all is well with them; if not, a SaveUsage of all finds out more.
-func SaveLargeRosters(store record.Store) (isDone bool) {
-	rosters, err := roster.All(store)
-	return err == nil && !slices.ContainsFunc(rosters, func(kept roster.Roster) bool {
+func SaveLargeTables(store record.Store) (isDone bool) {
+	tables, err := store.Subscribers().All()
+	return err == nil && !slices.ContainsFunc(tables, func(kept table.Table) bool {
 		summary, err := kept.Summary()
-		return err != nil || summary.Names > fewNames && (summary.SaveError != 0 || kept.SaveUnlocked() != nil)
+		return err != nil || summary.Names > fewNames && (summary.SaveError != 0 || kept.SaveUnlocked(store.Usage().SaveSubscribers) != nil)
 	})
 }
 
-// saveRosters saves the subscribers' counts, and then drops the rosters that no limit names. Unless
+// saveTables saves the subscribers' counts, and then drops the tables that no limit names. Unless
 // it is to save all, it leaves out the large ones that stay.
-func saveRosters(store record.Store, all bool) (anyStays bool, _ error) {
-	rosters, err := roster.All(store)
-	if len(rosters) == 0 {
+func saveTables(store record.Store, all bool) (anyStays bool, _ error) {
+	tables, err := store.Subscribers().All()
+	if len(tables) == 0 {
 		return err != nil, err
 	}
 	records, err := store.Everything()
-	isNamed, mayNameAny := map[roster.Roster]bool{}, err != nil
+	isNamed, mayNameAny := map[table.Table]bool{}, err != nil
 	for _, rec := range records {
 		mayNameAny = mayNameAny || rec.Damage != nil
 		for _, rev := range rec.Revisions() {
 			// The target, or an undo, may come back for its subscribers, of which some may have been set by hand.
 			for stage := range rev.Stages() {
-				isNamed[roster.Of(store, stage.Limit.Subscribers.File)] = true
+				isNamed[store.Subscribers().Of(stage.Limit.Subscribers.File)] = true
 			}
 		}
 	}
-	for _, kept := range rosters {
+	for _, kept := range tables {
 		stays := mayNameAny || isNamed[kept]
 		summary, failure := kept.Summary()
 		if errors.Is(failure, os.ErrNotExist) {
 			failure = nil
 		} else if all || !stays || summary.Names <= fewNames {
-			failure = kept.Save()
+			failure = kept.Save(store.Usage().SaveSubscribers)
 		}
 		if failure == nil && !stays {
 			failure = kept.Drop()

@@ -8,14 +8,14 @@ import (
 	"time"
 
 	"github.com/nettb/nettb/internal/engine/record"
-	"github.com/nettb/nettb/internal/ledger"
+	"github.com/nettb/nettb/internal/usage"
 	"github.com/nettb/nettb/maps"
 	"github.com/nettb/nettb/policy"
 )
 
-// meters are what a limit's quotas have used. They are in the ledger, which all limits share, and
+// quotaCounts are what a limit's quotas have used. They are in the quota table, which all limits share, and
 // go by the target's name, so they outlast the limit. SaveUsage lets go of those that none needs.
-type meters struct{ idle }
+type quotaCounts struct{ idle }
 
 // Quotas lists a revision's quotas. The revision may be nil.
 func Quotas(rev *record.Revision) []maps.Quota {
@@ -31,7 +31,7 @@ func usageNameOf(rev *record.Revision) maps.UsageName {
 	return maps.UsageName{Name: rev.Usage.Name, Direction: rev.Usage.Direction}
 }
 
-func (meters) Plan(c *Change) (err error) {
+func (quotaCounts) Plan(c *Change) (err error) {
 	if resolved, _ := Resolve(c.Next); !resolved.HasQuota() {
 		return nil
 	}
@@ -69,33 +69,33 @@ func (c *Change) chooseUsageName() (string, error) {
 	return name, err
 }
 
-// openLedger gives config the ledger, if it has a quota. Close it with the function that it returns.
-func openLedger(c *Change, config *maps.Config) (closeIt func(), err error) {
-	if !config.NeedsLedger() {
+// openQuotaTable gives config the quota table, if it has a quota. Close it with the function that it returns.
+func openQuotaTable(c *Change, config *maps.Config) (closeIt func(), err error) {
+	if !config.NeedsQuotaTable() {
 		return func() {}, nil
 	}
-	table, err := ledger.Of(c.Locator.Store).Open()
+	table, err := c.Locator.Store.Usage().Open()
 	if err != nil {
 		return func() {}, err
 	}
-	config.Ledger = table
+	config.QuotaTable = table
 	c.Next.Usage.Table, err = table.ID()
 	return func() { _ = table.Close() }, err
 }
 
-func (meters) Prepare(c *Change) error {
+func (quotaCounts) Prepare(c *Change) error {
 	if quotas := Quotas(c.Next); quotas != nil {
-		return ledger.Of(c.Locator.Store).Provide(quotas, Quotas(c.Previous))
+		return c.Locator.Store.Usage().Provide(quotas, Quotas(c.Previous))
 	}
 	return nil
 }
 
-func (meters) Examine(l *Limit, rev *record.Revision, found *Findings) error {
+func (quotaCounts) Examine(l *Limit, rev *record.Revision, found *Findings) error {
 	quotas := Quotas(rev)
 	if quotas == nil {
 		return nil
 	}
-	keeper := ledger.Of(l.Locator.Store)
+	keeper := l.Locator.Store.Usage()
 	reading, err := keeper.Read(quotas)
 	if err != nil {
 		return fmt.Errorf("its quotas' usage cannot be read: %w; %s", err, retryAdvice)
@@ -109,7 +109,7 @@ func (meters) Examine(l *Limit, rev *record.Revision, found *Findings) error {
 	if reading.IsAstray && !l.Locator.Store.IsLocked() {
 		found.Fail("the kernel does not count its quota in the window that was set" + RepairAdvice)
 	}
-	found.Meters = reading.Meters
+	found.QuotaCounts = reading.Counts
 	found.Notes = append(found.Notes, usageNotes(keeper, quotas, reading)...)
 	return nil
 }
@@ -121,13 +121,13 @@ func isSpentByBoth(l *Limit, quotas []maps.Quota) bool {
 }
 
 // usageNotes say what is unknown of some quotas' usage, or would be after a reboot.
-func usageNotes(keeper ledger.Keeper, quotas []maps.Quota, reading ledger.Reading) (notes []string) {
-	for i, meter := range reading.Meters {
-		if meter.Lost.IsZero() {
+func usageNotes(keeper usage.Keeper, quotas []maps.Quota, reading usage.Reading) (notes []string) {
+	for i, count := range reading.Counts {
+		if count.Lost.IsZero() {
 			continue
 		}
 		note := fmt.Sprintf("what was used before %s is unknown, as %s was damaged or could not be read; enter a reading with `nettb usage --set`",
-			meter.Lost.Format(time.DateTime), keeper.File())
+			count.Lost.Format(time.DateTime), keeper.File())
 		if quotas[i].Rule != "" {
 			note = "rule " + quotas[i].Rule + ": " + note
 		}
@@ -141,22 +141,22 @@ func usageNotes(keeper ledger.Keeper, quotas []maps.Quota, reading ledger.Readin
 }
 
 // SaveUsage saves what all quotas and subscribers have used; unless it is to save all, without the
-// large rosters that stay. It needs the writers' lock.
+// large tables that stay. It needs the writers' lock.
 func SaveUsage(store record.Store, all bool) error {
-	keepsLedger, failure := saveRosters(store, all)
+	keepsTable, failure := saveTables(store, all)
 	records, err := store.All()
 	isNeeded, mayNeedAny := map[string]bool{}, err != nil
 	for _, rec := range records {
 		mayNeedAny = mayNeedAny || rec.Damage != nil
 		for _, rev := range rec.Revisions() {
-			// Keep the ledger: it knows the data folder, which the process that undoes a change may not.
-			keepsLedger = keepsLedger || bringsQuotaBack(rev)
+			// Keep the quota table: it knows the data folder, which the process that undoes a change may not.
+			keepsTable = keepsTable || bringsQuotaBack(rev)
 			for _, quota := range Quotas(rev) {
-				isNeeded[quota.Meter] = true
+				isNeeded[quota.Name] = true
 			}
 		}
 	}
-	return errors.Join(failure, ledger.Of(store).Save(func(meter string) bool { return mayNeedAny || isNeeded[meter] }, keepsLedger))
+	return errors.Join(failure, store.Usage().Save(func(count string) bool { return mayNeedAny || isNeeded[count] }, keepsTable))
 }
 
 func bringsQuotaBack(rev *record.Revision) bool {

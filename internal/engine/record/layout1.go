@@ -20,7 +20,7 @@ type revision1 struct {
 	Serial uint32 `json:"serial"`
 	Wanted
 	Slots       []Slot           `json:"slots"`
-	Queueing        policy.Queueing      `json:"site"`
+	Queueing    policy.Queueing  `json:"site"`
 	Sandbox     Sandbox          `json:"sandbox"`
 	Points      []hook.Hook      `json:"points"`
 	GuardPoints []hook.Hook      `json:"guard_points"`

@@ -40,7 +40,7 @@ type Subscribers struct {
 // Usage says where a limit's quotas are counted.
 type Usage struct {
 	// Name is the name under which the target's usage is kept. It is empty if there is no quota.
-	Name     string           `json:"owner"`
+	Name      string           `json:"owner"`
 	Direction policy.Direction `json:"direction"`
 	// Table is the kernel's id of the table that the program counts in.
 	Table uint32 `json:"table,omitempty"`

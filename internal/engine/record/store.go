@@ -23,7 +23,7 @@ type Store struct {
 	DataDir string
 
 	// Holder is the one whose temporary limits IDs and All list, beside the lasting ones.
-	Holder  Holder
+	Holder Holder
 	limits state.Shelf[stored]
 	pods   state.Shelf[Pod]
 	files  state.Shelf[applied]

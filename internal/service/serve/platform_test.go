@@ -48,7 +48,7 @@ func TestAWorkloadThatIsRefusedIsStillHeldToItsCeiling(t *testing.T) {
 	var refusal error
 	source := &oneWorkload{workload: Workload{Target: target, Name: target, IsNamed: func(other policy.Target) bool { return other == target }}}
 	s := &service{journal: journal{log: slog.New(slog.DiscardHandler)}, Options: Options{
-		Loader: loader.New(loader.Options{StateDir: labtest.StateDir(t), DataDir: labtest.DataDir(t)}),
+		Loader:   loader.New(loader.Options{StateDir: labtest.StateDir(t), DataDir: labtest.DataDir(t)}),
 		Platform: source, Tried: func(change loader.Change) { refusal = change.Err },
 	}}
 	const refused = " flow-rate=1mbit flow-queue=1s"

@@ -79,7 +79,7 @@ func TestUsageIsSavedEachMinute(t *testing.T) {
 			time.Sleep(time.Minute - time.Second)
 			file, err := usage.ReadFile(filepath.Join(dataDir, "usage"))
 			require.NoError(t, err)
-			assert.EqualValues(t, 3*(minute+1), file.Meters[0].Used())
+			assert.EqualValues(t, 3*(minute+1), file.Quotas[0].Used())
 			running.Wait()
 		})
 	}

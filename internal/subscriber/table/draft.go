@@ -1,4 +1,4 @@
-package roster
+package table
 
 import (
 	"net/netip"
@@ -8,30 +8,30 @@ import (
 	"github.com/nettb/nettb/maps"
 )
 
-// draft is a change that has been made to the book in memory, and not yet to its files or the table.
+// draft is a change that has been made to the name index in memory, and not yet to its files or the table.
 type draft struct {
 	*view
 	lines subscriber.Lines
-	// wanted counts what the book will hold.
+	// wanted counts what the name index will hold.
 	wanted maps.TableHead
 	placed []maps.Placed
 	former []netip.Prefix
-	raised map[maps.Row]*maps.Account
-	// mends says that the table may differ from the book anywhere.
+	raised map[maps.Row]*maps.SubscriberCounts
+	// mends says that the table may differ from the name index anywhere.
 	mends bool
 }
 
 func newDraft(v *view) *draft {
-	return &draft{view: v, lines: subscriber.NewLines(), wanted: v.head, raised: map[maps.Row]*maps.Account{}}
+	return &draft{view: v, lines: subscriber.NewLines(), wanted: v.head, raised: map[maps.Row]*maps.SubscriberCounts{}}
 }
 
-// recount reads the whole book, and finds out whether the table can be trusted to agree with it.
+// recount reads the whole name index, and finds out whether the table can be trusted to agree with it.
 func (d *draft) recount() error {
-	if err := d.book.readAll(); err != nil {
+	if err := d.index.readAll(); err != nil {
 		return err
 	}
 	d.wanted.LastRow, d.wanted.Names, d.wanted.Subscribers = 0, 0, 0
-	for e := range d.book.all {
+	for e := range d.index.all {
 		d.wanted.LastRow, d.wanted.Names = max(d.wanted.LastRow, e.row), d.wanted.Names+1
 		if e.removed == 0 {
 			d.wanted.Subscribers++
@@ -44,12 +44,12 @@ func (d *draft) recount() error {
 
 // entryOf gives a new name a row, and no plan yet.
 func (d *draft) entryOf(name string, removed int64) entry {
-	e := d.book.get(name)
+	e := d.index.get(name)
 	if e.row == 0 {
 		d.wanted.LastRow++
 		d.wanted.Names++
 		e = entry{d.wanted.LastRow, removed, name}
-		d.book.put(e)
+		d.index.put(e)
 	}
 	return e
 }
@@ -58,9 +58,9 @@ func (d *draft) entryOf(name string, removed int64) entry {
 func (d *draft) set(s *subscriber.Subscriber, line string) {
 	e := d.entryOf(s.Name, 1)
 	d.remove(e)
-	d.book.put(entry{e.row, 0, line})
+	d.index.put(entry{e.row, 0, line})
 	d.wanted.Subscribers++
-	d.placed = append(d.placed, maps.Placed{Row: e.row, Subscriber: s})
+	d.placed = append(d.placed, s.Placed(e.row))
 }
 
 func (d *draft) remove(e entry) {
@@ -70,18 +70,18 @@ func (d *draft) remove(e entry) {
 	old, err := d.lines.Decode(e.line)
 	d.former, d.mends = append(d.former, old.Addresses...), d.mends || err != nil
 	e.removed = max(time.Now().Unix(), 1)
-	d.book.put(e)
+	d.index.put(e)
 	d.wanted.Subscribers--
 }
 
 // adopt takes over counts from elsewhere, also for names that have no plan now.
-func (d *draft) adopt(accounts []named) {
-	for i := range accounts {
-		removed := accounts[i].removed
+func (d *draft) adopt(all []Counts) {
+	for i := range all {
+		removed := all[i].Removed
 		if removed == 0 {
 			removed = max(time.Now().Unix(), 1)
 		}
-		d.raised[d.entryOf(accounts[i].name, removed).row] = &accounts[i].Account
+		d.raised[d.entryOf(all[i].Name, removed).row] = &all[i].SubscriberCounts
 	}
 }
 
@@ -91,7 +91,7 @@ func (d *draft) commit(meanwhile maps.TableState) error {
 	for _, s := range d.placed {
 		addresses += len(s.Addresses)
 	}
-	if err := d.table.Grow(d.wanted.LastRow, max(addresses, 0)); err != nil {
+	if err := d.kernel.Grow(d.wanted.LastRow, max(addresses, 0)); err != nil {
 		return err
 	}
 	if d.head.State != maps.TableNew {
@@ -99,12 +99,12 @@ func (d *draft) commit(meanwhile maps.TableState) error {
 	}
 	d.wanted.State = maps.TableReady
 	for _, step := range []func() error{
-		func() error { return d.table.SetHead(d.head) },
+		func() error { return d.kernel.SetHead(d.head) },
 		d.prepareRows,
-		d.book.write,
+		d.index.write,
 		d.widen,
-		func() error { return d.table.Put(d.placed, d.former, d.now) },
-		func() error { return d.table.SetHead(d.wanted) },
+		func() error { return d.kernel.Put(d.placed, d.former, d.now) },
+		func() error { return d.kernel.SetHead(d.wanted) },
 	} {
 		if err := step(); err != nil {
 			return err
@@ -116,12 +116,12 @@ func (d *draft) commit(meanwhile maps.TableState) error {
 
 func (d *draft) prepareRows() error {
 	for row := d.head.LastRow + 1; row <= d.wanted.LastRow; row++ {
-		if err := d.table.Clear(row); err != nil {
+		if err := d.kernel.Clear(row); err != nil {
 			return err
 		}
 	}
-	for row, account := range d.raised {
-		if err := d.table.Raise(row, account, d.now); err != nil {
+	for row, counts := range d.raised {
+		if err := d.kernel.Raise(row, counts, d.now); err != nil {
 			return err
 		}
 	}
@@ -133,15 +133,15 @@ func (d *draft) widen() (err error) {
 	if !d.mends {
 		return nil
 	}
-	if err := d.book.readAll(); err != nil {
+	if err := d.index.readAll(); err != nil {
 		return err
 	}
 	d.placed = nil
-	for e := range d.book.all {
+	for e := range d.index.all {
 		if s, err := d.lines.Decode(e.line); err == nil && e.removed == 0 {
-			d.placed = append(d.placed, maps.Placed{Row: e.row, Subscriber: &s})
+			d.placed = append(d.placed, s.Placed(e.row))
 		}
 	}
-	d.former, err = d.table.Prefixes()
+	d.former, err = d.kernel.Prefixes()
 	return err
 }

@@ -1,4 +1,4 @@
-package roster
+package table
 
 import (
 	"cmp"
@@ -14,16 +14,16 @@ import (
 // Member is a subscriber, and what it has used.
 type Member struct {
 	subscriber.Subscriber
-	maps.Account
+	maps.SubscriberCounts
 	// IsRemoved is set for a name that only has its counts left.
 	IsRemoved bool
 }
 
-// Members reads the whole roster, in the order of the names.
-func (r Roster) Members() (members []*Member, err error) {
-	err = r.withCalendar(func(v *view) error {
+// Members reads the whole table, in the order of the names.
+func (t Table) Members() (members []*Member, err error) {
+	err = t.withCalendar(func(v *view) error {
 		lines := subscriber.NewLines()
-		return v.book.scan(func(e entry) (err error) {
+		return v.index.scan(func(e entry) (err error) {
 			member := &Member{Subscriber: subscriber.Subscriber{Name: e.name()}, IsRemoved: e.removed != 0}
 			if !member.IsRemoved {
 				if member.Subscriber, err = lines.Decode(e.line); err != nil {
@@ -31,7 +31,7 @@ func (r Roster) Members() (members []*Member, err error) {
 				}
 			}
 			members = append(members, member)
-			member.Account, err = v.table.Account(e.row, v.now)
+			member.SubscriberCounts, err = v.kernel.Counts(e.row, v.now)
 			return err
 		})
 	})
@@ -39,12 +39,12 @@ func (r Roster) Members() (members []*Member, err error) {
 	return members, err
 }
 
-// Owners returns the subscriber that has each address, where one does, as packets with that address
+// ByAddress returns the subscriber that has each address, where one does, as packets with that address
 // on a side meet it.
-func (r Roster) Owners(addresses []netip.Addr, side policy.SubscriberSide) (map[netip.Addr]*maps.FlowSubscriber, error) {
-	owners := map[netip.Addr]*maps.FlowSubscriber{}
-	err := r.withCalendar(func(v *view) error {
-		rows, err := v.table.OwnersOf(addresses)
+func (t Table) ByAddress(addresses []netip.Addr, side policy.SubscriberSide) (map[netip.Addr]*maps.FlowSubscriber, error) {
+	byAddress := map[netip.Addr]*maps.FlowSubscriber{}
+	err := t.withCalendar(func(v *view) error {
+		rows, err := v.kernel.RowsOf(addresses)
 		if err != nil {
 			return err
 		}
@@ -53,24 +53,24 @@ func (r Roster) Owners(addresses []netip.Addr, side policy.SubscriberSide) (map[
 			if found[row] == nil {
 				found[row] = new(maps.FlowSubscriber)
 			}
-			owners[address] = found[row]
+			byAddress[address] = found[row]
 		}
-		return v.book.scan(func(e entry) error {
+		return v.index.scan(func(e entry) error {
 			if found[e.row] == nil || e.removed != 0 {
 				return nil
 			}
 			s, err := lines.Decode(strings.Clone(e.line))
 			if err == nil {
-				*found[e.row], err = v.table.AsMet(maps.Placed{Row: e.row, Subscriber: &s}, side, v.now)
+				*found[e.row], err = v.kernel.AsMet(s.Name, s.Placed(e.row), side, v.now)
 			}
 			return err
 		})
 	})
-	return owners, err
+	return byAddress, err
 }
 
-func (b *book) nameOf(row maps.Row) (name string, err error) {
-	err = b.scan(func(e entry) error {
+func (x *nameIndex) nameOf(row maps.Row) (name string, err error) {
+	err = x.scan(func(e entry) error {
 		if e.row == row {
 			name = e.name()
 		}

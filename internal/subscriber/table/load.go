@@ -1,30 +1,29 @@
-package roster
+package table
 
 import (
 	"errors"
 	"os"
 
-	"github.com/nettb/nettb/internal/engine/record"
 	"github.com/nettb/nettb/internal/subscriber"
 	"github.com/nettb/nettb/maps"
 )
 
-// Difference counts the subscribers in which a file differs from its roster.
+// Difference counts the subscribers in which a file differs from its table.
 type Difference struct {
 	Added   int `json:"added"`
 	Changed int `json:"changed"`
 	Removed int `json:"removed"`
 }
 
-// Load is a file that has been read, and compared with its roster.
+// Load is a file that has been read, and compared with its table.
 type Load struct {
 	*subscriber.File
 	Difference
 	// IsNeeded is set if Apply has anything to do.
 	IsNeeded bool
 
-	roster Roster
-	book   *book
+	table  Table
+	index  *nameIndex
 	before Summary
 	// changed has the new line of each subscriber that differs, by its index in the file.
 	changed []change
@@ -41,24 +40,24 @@ type change struct {
 type Loads map[string]*Load
 
 // Read reads a file, unless it has done so already. It changes nothing.
-func (loads Loads) Read(store record.Store, path string) (*Load, error) {
+func (loads Loads) Read(home Home, path string) (*Load, error) {
 	if load, isRead := loads[path]; isRead {
 		return load, nil
 	}
-	load := &Load{roster: Of(store, path)}
-	load.book = load.roster.book()
+	load := &Load{table: home.Of(path)}
+	load.index = load.table.index()
 	var summary Summary
-	bookRead := make(chan error)
+	indexRead := make(chan error)
 	go func() {
 		var err error
-		if summary, err = load.roster.Summary(); errors.Is(err, os.ErrNotExist) {
-			load.book, err = emptyBook(load.book.dir), nil
+		if summary, err = load.table.Summary(); errors.Is(err, os.ErrNotExist) {
+			load.index, err = emptyIndex(load.index.dir), nil
 		}
-		bookRead <- errors.Join(err, load.book.readAll())
+		indexRead <- errors.Join(err, load.index.readAll())
 	}()
 	file, err := subscriber.ReadFile(path)
-	if bookErr := <-bookRead; err == nil {
-		err = bookErr
+	if indexErr := <-indexRead; err == nil {
+		err = indexErr
 	}
 	if err != nil {
 		return nil, err
@@ -70,19 +69,19 @@ func (loads Loads) Read(store record.Store, path string) (*Load, error) {
 	return load, nil
 }
 
-func emptyBook(dir string) *book {
-	b := &book{dir: dir}
-	for shard := range b.entries {
-		b.entries[shard] = map[string]entry{}
+func emptyIndex(dir string) *nameIndex {
+	x := &nameIndex{dir: dir}
+	for shard := range x.entries {
+		x.entries[shard] = map[string]entry{}
 	}
-	return b
+	return x
 }
 
-// compare returns how many names the book has.
+// compare returns how many names the name index has.
 func (l *Load) compare() (names uint32) {
 	lines, isListed := subscriber.NewLines(), make(map[maps.Row]bool, len(l.Subscribers))
 	for i := range l.Subscribers {
-		line, old := lines.Encode(&l.Subscribers[i]), l.book.get(l.Subscribers[i].Name)
+		line, old := lines.Encode(&l.Subscribers[i]), l.index.get(l.Subscribers[i].Name)
 		isListed[old.row] = true
 		switch {
 		case old.row == 0 || old.removed != 0:
@@ -94,7 +93,7 @@ func (l *Load) compare() (names uint32) {
 		}
 		l.changed = append(l.changed, change{i, old.planLine(), line})
 	}
-	for e := range l.book.all {
+	for e := range l.index.all {
 		if names++; e.removed == 0 && !isListed[e.row] {
 			l.removed = append(l.removed, e)
 		}
@@ -103,16 +102,16 @@ func (l *Load) compare() (names uint32) {
 	return names
 }
 
-// Apply makes the roster list the file's subscribers, after Open. It touches only those that differ.
-// A new roster starts with the counts that were saved.
+// Apply makes the table list the file's subscribers, after Open. It touches only those that differ.
+// A new table starts with the counts that were saved.
 func (l *Load) Apply() error {
 	changing.Lock()
 	defer changing.Unlock()
 	if l.isDone || !l.IsNeeded {
 		return nil
 	}
-	return l.roster.withCalendar(func(v *view) error {
-		v.book = l.book
+	return l.table.withCalendar(func(v *view) error {
+		v.index = l.index
 		d := newDraft(v)
 		if err := d.recount(); err != nil {
 			return err
@@ -124,22 +123,22 @@ func (l *Load) Apply() error {
 	})
 }
 
-// Adopt takes over the counts of another roster, if that is still there.
-func (r Roster) Adopt(other Roster) error {
+// Adopt takes over the counts of another table, if that is still there.
+func (t Table) Adopt(other Table) error {
 	changing.Lock()
 	defer changing.Unlock()
-	accounts, err := other.accounts()
+	all, err := other.counts()
 	if errors.Is(err, os.ErrNotExist) {
 		return nil
 	} else if err != nil {
 		return err
 	}
-	return r.withCalendar(func(v *view) error {
+	return t.withCalendar(func(v *view) error {
 		d := newDraft(v)
 		if err := d.recount(); err != nil {
 			return err
 		}
-		d.adopt(accounts)
+		d.adopt(all)
 		return d.commit(maps.TableEditing)
 	})
 }
@@ -153,8 +152,8 @@ func (l *Load) enter(d *draft) {
 		d.remove(e)
 	}
 	if d.wanted.Edits = 0; lacksCounts {
-		var saved []named
-		saved, d.wanted.Lost = l.roster.readSaved()
+		var saved []Counts
+		saved, d.wanted.Lost = l.table.home.Keeper.SavedCounts(l.table)
 		d.adopt(saved)
 	}
 }

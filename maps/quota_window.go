@@ -1,4 +1,4 @@
-package usage
+package maps
 
 import (
 	"time"
@@ -6,9 +6,9 @@ import (
 	"github.com/nettb/nettb/policy"
 )
 
-// Steps is how many parts of its use a sliding window tells apart: the step that is under way, and
+// WindowSteps is how many parts of its use a sliding window tells apart: the step that is under way, and
 // enough whole ones to cover the period. So use comes back at most 1/31 of the period late.
-const Steps = 32
+const WindowSteps = 32
 
 // Window is those settings of a quota that say when its use comes back. The zero Window is none.
 type Window struct {
@@ -51,7 +51,7 @@ func (w Window) Step() time.Duration {
 	const summerTime, longMonth = 2 * time.Hour, 31 * 24 * time.Hour
 	switch {
 	case w.IsSliding:
-		return (w.Length + Steps - 2) / (Steps - 1)
+		return (w.Length + WindowSteps - 2) / (WindowSteps - 1)
 	case w.Calendar == policy.Month:
 		return longMonth + summerTime
 	case w.Calendar != "":
@@ -61,9 +61,10 @@ func (w Window) Step() time.Duration {
 	}
 }
 
-func (w Window) steps() int {
+// Steps is the length of a count's Spent.
+func (w Window) Steps() int {
 	if w.IsSliding {
-		return Steps
+		return WindowSteps
 	}
 	return 1
 }

@@ -1,6 +1,4 @@
-// Package usage is what a quota has used, as plain data: the calendar that its windows follow, the
-// meter that counts within them, and the file that keeps meters across a reboot. It knows no kernel.
-package usage
+package maps
 
 import (
 	"cmp"

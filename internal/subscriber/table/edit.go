@@ -1,4 +1,4 @@
-package roster
+package table
 
 import (
 	"errors"
@@ -9,13 +9,13 @@ import (
 	"github.com/nettb/nettb/policy"
 )
 
-// ErrNoSuchName means that a roster has no subscriber of some name.
+// ErrNoSuchName means that a table has no subscriber of some name.
 var ErrNoSuchName = errors.New("is not a subscriber")
 
 // Set changes one subscriber, or adds it; edit then gets one with only a name. It reports what
 // differs. What is wrong with the result is a [*policy.InvalidError]. With dryRun it only checks.
-func (r Roster) Set(name string, edit func(*subscriber.Subscriber) error, dryRun bool) (found Difference, err error) {
-	err = r.editing(name, func(d *draft, old entry) (err error) {
+func (t Table) Set(name string, edit func(*subscriber.Subscriber) error, dryRun bool) (found Difference, err error) {
+	err = t.editing(name, func(d *draft, old entry) (err error) {
 		s := subscriber.Subscriber{Name: name}
 		if old.row == 0 || old.removed != 0 {
 			found.Added = 1
@@ -46,13 +46,13 @@ func (r Roster) Set(name string, edit func(*subscriber.Subscriber) error, dryRun
 
 func (d *draft) checkAddresses(s *subscriber.Subscriber, own maps.Row) error {
 	for _, prefix := range s.Addresses {
-		owner, isExact, err := d.table.Owner(prefix)
+		holder, isExact, err := d.kernel.RowOf(prefix)
 		if err != nil {
 			return err
-		} else if !isExact || owner == own {
+		} else if !isExact || holder == own {
 			continue
 		}
-		name, err := d.book.nameOf(owner)
+		name, err := d.index.nameOf(holder)
 		if err != nil {
 			return err
 		}
@@ -63,8 +63,8 @@ func (d *draft) checkAddresses(s *subscriber.Subscriber, own maps.Row) error {
 }
 
 // Remove takes away a subscriber's plan and addresses. The name keeps its counts.
-func (r Roster) Remove(name string) error {
-	return r.editing(name, func(d *draft, old entry) error {
+func (t Table) Remove(name string) error {
+	return t.editing(name, func(d *draft, old entry) error {
 		if old.row == 0 || old.removed != 0 {
 			return fmt.Errorf("%s %w", policy.Quote(name), ErrNoSuchName)
 		}
@@ -75,20 +75,20 @@ func (r Roster) Remove(name string) error {
 }
 
 // Enter puts a reading in place of what a subscriber's quota has counted.
-func (r Roster) Enter(name string, used uint64) error {
-	return r.editing(name, func(d *draft, old entry) error {
+func (t Table) Enter(name string, used uint64) error {
+	return t.editing(name, func(d *draft, old entry) error {
 		if old.row == 0 {
 			return fmt.Errorf("%s %w", policy.Quote(name), ErrNoSuchName)
 		}
-		return d.table.Enter(old.row, used, d.now)
+		return d.kernel.Enter(old.row, used, d.now)
 	})
 }
 
 // Mend finishes a change by hand that was interrupted, if there is one.
-func (r Roster) Mend() error {
+func (t Table) Mend() error {
 	changing.Lock()
 	defer changing.Unlock()
-	return r.withCalendar(func(v *view) error { return newDraft(v).mend() })
+	return t.withCalendar(func(v *view) error { return newDraft(v).mend() })
 }
 
 func (d *draft) mend() error {
@@ -102,16 +102,16 @@ func (d *draft) mend() error {
 	return d.commit(maps.TableEditing)
 }
 
-// editing gives work the entry of a name, and reads no more of the book than that takes.
-func (r Roster) editing(name string, work func(*draft, entry) error) error {
-	return r.withCalendar(func(v *view) error {
+// editing gives work the entry of a name, and reads no more of the name index than that takes.
+func (t Table) editing(name string, work func(*draft, entry) error) error {
+	return t.withCalendar(func(v *view) error {
 		if v.head.State == maps.TableNew || v.head.State == maps.TableLoading {
 			return errors.New("the subscribers' file was not loaded to its end; set or apply it again")
 		}
 		d := newDraft(v)
-		if err := errors.Join(d.mend(), v.book.readShard(shardOf(name))); err != nil {
+		if err := errors.Join(d.mend(), v.index.readShard(shardOf(name))); err != nil {
 			return err
 		}
-		return work(d, v.book.get(name))
+		return work(d, v.index.get(name))
 	})
 }

@@ -1,7 +1,7 @@
-// Package ledger keeps what quotas have used. The kernel counts in a table that is pinned in the
+// Package usage keeps counts by name. The kernel counts in a table that is pinned in the
 // state folder, and a file in the data folder carries the counts across a reboot. Neither exists
 // until a limit has a quota. Whatever becomes of the file, the kernel goes on counting.
-package ledger
+package usage
 
 import (
 	"cmp"
@@ -14,23 +14,22 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/nettb/nettb/internal/engine/record"
-	"github.com/nettb/nettb/internal/usage"
 	"github.com/nettb/nettb/maps"
 )
 
-// Keeper is the ledger of one state folder. Only Read and IsInUse may go without the writers' lock.
+// Keeper keeps the usage of one state folder. Only Read and IsInUse may go without the writers' lock.
 type Keeper struct{ pins, namedDir string }
 
 // DefaultDir is the data folder unless another is named.
 const DefaultDir = "/var/lib/nettb"
 
-// changing guards the ledger, as one writer changes several limits at once.
+// changing guards the table, as one writer changes several limits at once.
 var changing sync.Mutex
 
-// Of returns a store's keeper. It touches nothing yet.
-func Of(store record.Store) Keeper {
-	return Keeper{pins: store.Pins("usage"), namedDir: store.DataDir}
+// NewKeeper takes the top of a state folder's bpffs, and the data folder if one was named. It
+// touches nothing yet.
+func NewKeeper(bpffs, dataDir string) Keeper {
+	return Keeper{pins: filepath.Join(bpffs, "usage"), namedDir: dataDir}
 }
 
 // Dir is the data folder. The table has a link to the one that it was made with, so that a writer
@@ -45,7 +44,7 @@ func (k Keeper) link() string { return filepath.Join(k.pins, "data") }
 // File is the path of the usage file.
 func (k Keeper) File() string { return filepath.Join(k.Dir(), "usage") }
 
-func (k Keeper) pin(table *maps.Ledger) error {
+func (k Keeper) pin(table *maps.QuotaTable) error {
 	dir, err := filepath.Abs(k.Dir())
 	if err == nil {
 		err = table.Pin(k.pins)
@@ -64,13 +63,13 @@ func (k Keeper) IsInUse() bool {
 
 // Open opens the kernel's table, and makes it if need be. It brings the calendar up to date with
 // the local time zone.
-func (k Keeper) Open() (*maps.Ledger, error) {
+func (k Keeper) Open() (*maps.QuotaTable, error) {
 	changing.Lock()
 	defer changing.Unlock()
-	table, err := maps.OpenLedger(k.pins)
+	table, err := maps.OpenQuotaTable(k.pins)
 	isNew := errors.Is(err, os.ErrNotExist)
 	if isNew {
-		table, err = maps.NewLedger()
+		table, err = maps.NewQuotaTable()
 	}
 	if err != nil {
 		return nil, err
@@ -99,19 +98,19 @@ func today(now time.Time) time.Time {
 	return now
 }
 
-func calendarFor(now time.Time) usage.Calendar { return usage.NewCalendar(today(now)) }
+func calendarFor(now time.Time) maps.Calendar { return maps.NewCalendar(today(now)) }
 
-// view is the ledger at one moment. Its table is nil if the kernel has none.
+// view is the usage at one moment. Its table is nil if the kernel has none.
 type view struct {
 	maps.Common
-	table *maps.Ledger
+	table *maps.QuotaTable
 	now   maps.Moment
-	file  func() (usage.File, error)
+	file  func() (File, error)
 }
 
 func (k Keeper) with(work func(*view) error) error {
-	v := &view{now: maps.ThisMoment(), file: sync.OnceValues(func() (usage.File, error) { return usage.ReadFile(k.File()) })}
-	table, err := maps.OpenLedger(k.pins)
+	v := &view{now: maps.ThisMoment(), file: sync.OnceValues(func() (File, error) { return ReadFile(k.File()) })}
+	table, err := maps.OpenQuotaTable(k.pins)
 	if errors.Is(err, os.ErrNotExist) {
 		v.Calendar = calendarFor(v.now.Wall)
 		return work(v)
@@ -126,45 +125,45 @@ func (k Keeper) with(work func(*view) error) error {
 	return work(v)
 }
 
-// stored returns the kernel's meter of that name, or else the file's. If neither has one, the
+// stored returns the kernel's count of that name, or else the file's. If neither has one, the
 // error is os.ErrNotExist.
-func (v *view) stored(name string) (_ usage.Meter, isInKernel bool, _ error) {
+func (v *view) stored(name string) (_ maps.QuotaCount, isInKernel bool, _ error) {
 	if v.table != nil {
-		if meter, err := v.table.Meter(name, v.now); !errors.Is(err, os.ErrNotExist) {
-			return meter, true, err
+		if count, err := v.table.Count(name, v.now); !errors.Is(err, os.ErrNotExist) {
+			return count, true, err
 		}
 	}
-	file, _ := v.file() // a new meter says that its past is unknown
-	if i := slices.IndexFunc(file.Meters, func(meter usage.Meter) bool { return meter.Name == name }); i >= 0 {
-		return file.Meters[i], false, nil
+	file, _ := v.file() // a new count says that its past is unknown
+	if i := slices.IndexFunc(file.Quotas, func(count maps.QuotaCount) bool { return count.Name == name }); i >= 0 {
+		return file.Quotas[i], false, nil
 	}
-	return usage.Meter{}, false, os.ErrNotExist
+	return maps.QuotaCount{}, false, os.ErrNotExist
 }
 
-// meter returns a quota's stored meter, or else a new one. IsInForce says that the kernel counts in
-// that very meter.
-func (v *view) meter(quota maps.Quota) (_ usage.Meter, isInForce bool, _ error) {
-	window, now := usage.WindowOf(quota.Quota), v.now.Wall
-	if meter, isInKernel, err := v.stored(quota.Meter); err == nil {
-		return meter.In(window, now, v.Calendar), isInKernel && meter.Window == window, nil
+// count returns a quota's stored count, or else a new one. IsInForce says that the kernel counts in
+// that very count.
+func (v *view) count(quota maps.Quota) (_ maps.QuotaCount, isInForce bool, _ error) {
+	window, now := maps.WindowOf(quota.Quota), v.now.Wall
+	if count, isInKernel, err := v.stored(quota.Name); err == nil {
+		return count.In(window, now, v.Calendar), isInKernel && count.Window == window, nil
 	} else if !errors.Is(err, os.ErrNotExist) {
-		return meter, false, err
+		return count, false, err
 	}
 	file, err := v.file()
-	meter := usage.NewMeter(quota.Meter, window, now, v.Calendar)
+	count := maps.NewQuotaCount(quota.Name, window, now, v.Calendar)
 	if err != nil {
-		meter.Lost = now
+		count.Lost = now
 	} else if !file.Lost.IsZero() {
-		// The lost file may have held this meter, which matters until the window of that time is over.
-		then := usage.NewMeter(quota.Meter, window, file.Lost, v.Calendar)
+		// The lost file may have held this count, which matters until the window of that time is over.
+		then := maps.NewQuotaCount(quota.Name, window, file.Lost, v.Calendar)
 		then.Lost = file.Lost
-		meter.Lost = then.At(now, v.Calendar).Lost
+		count.Lost = then.At(now, v.Calendar).Lost
 	}
-	return meter, false, nil
+	return count, false, nil
 }
 
 // Calendar returns the one that the kernel follows, or would.
-func (k Keeper) Calendar() (calendar usage.Calendar, err error) {
+func (k Keeper) Calendar() (calendar maps.Calendar, err error) {
 	err = k.with(func(v *view) error {
 		calendar = v.Calendar
 		return nil
@@ -174,8 +173,8 @@ func (k Keeper) Calendar() (calendar usage.Calendar, err error) {
 
 // Reading is what some quotas have used.
 type Reading struct {
-	// Meters has one for each quota.
-	Meters []usage.Meter
+	// Counts has one for each quota.
+	Counts []maps.QuotaCount
 	// IsAstray is set if the kernel lacks one of them, or counts it in another window.
 	IsAstray bool
 	// Table is the kernel's id of its table, or 0 if there is none.
@@ -189,11 +188,11 @@ func (k Keeper) Read(quotas []maps.Quota) (reading Reading, err error) {
 	err = k.with(func(v *view) error {
 		reading.SaveError = v.SaveError
 		for _, quota := range quotas {
-			meter, isInForce, err := v.meter(quota)
+			count, isInForce, err := v.count(quota)
 			if err != nil {
 				return err
 			}
-			reading.Meters, reading.IsAstray = append(reading.Meters, meter), reading.IsAstray || !isInForce
+			reading.Counts, reading.IsAstray = append(reading.Counts, count), reading.IsAstray || !isInForce
 		}
 		if v.table != nil {
 			reading.Table, err = v.table.ID()
@@ -203,13 +202,13 @@ func (k Keeper) Read(quotas []maps.Quota) (reading Reading, err error) {
 	return reading, err
 }
 
-// Provide gives each quota a meter in the kernel, after Open. Previous are the limit's quotas so far.
+// Provide gives each quota a count in the kernel, after Open. Previous are the limit's quotas so far.
 func (k Keeper) Provide(quotas, previous []maps.Quota) error {
 	changing.Lock()
 	defer changing.Unlock()
 	return k.with(func(v *view) error {
 		for _, quota := range quotas {
-			isNew := !slices.ContainsFunc(previous, func(old maps.Quota) bool { return old.Meter == quota.Meter })
+			isNew := !slices.ContainsFunc(previous, func(old maps.Quota) bool { return old.Name == quota.Name })
 			if err := v.provide(quota, isNew); err != nil {
 				return err
 			}
@@ -222,27 +221,27 @@ func (k Keeper) Provide(quotas, previous []maps.Quota) error {
 // quota-both may have changed, also over a clear or a reboot.
 func (v *view) provide(quota maps.Quota, isNew bool) error {
 	source := quota
-	if _, isInKernel, _ := v.stored(quota.Meter); isNew || !isInKernel {
-		source.Meter = v.lastCounted(append([]string{quota.Meter}, quota.Counterparts[:]...))
+	if _, isInKernel, _ := v.stored(quota.Name); isNew || !isInKernel {
+		source.Name = v.lastCounted(append([]string{quota.Name}, quota.Counterparts[:]...))
 	}
-	meter, isInForce, err := v.meter(source)
+	count, isInForce, err := v.count(source)
 	if err != nil || isInForce && source == quota {
 		return err
 	}
-	meter.Name = quota.Meter
-	return v.put(meter)
+	count.Name = quota.Name
+	return v.put(count)
 }
 
-// lastCounted picks the meter that was last in the kernel, and of several the fullest. If none is
+// lastCounted picks the count that was last in the kernel, and of several the fullest. If none is
 // stored, it picks the first.
 func (v *view) lastCounted(names []string) string {
 	best, bestAt, bestUsed := names[0], int64(math.MinInt64), uint64(0)
 	for _, name := range names {
-		meter, isInKernel, err := v.stored(name)
+		count, isInKernel, err := v.stored(name)
 		if err != nil {
 			continue
 		}
-		at, used := meter.Read.UnixNano(), meter.At(v.now.Wall, v.Calendar).Used()
+		at, used := count.Read.UnixNano(), count.At(v.now.Wall, v.Calendar).Used()
 		if isInKernel {
 			at = math.MaxInt64
 		}
@@ -253,11 +252,11 @@ func (v *view) lastCounted(names []string) string {
 	return best
 }
 
-func (v *view) put(meter usage.Meter) error {
+func (v *view) put(count maps.QuotaCount) error {
 	if v.table == nil {
 		return errors.New("the pins of the quotas' usage are gone; try again")
 	}
-	return v.table.Put(meter, v.now)
+	return v.table.Put(count, v.now)
 }
 
 // Enter puts a reading in place of a quota's own count.
@@ -268,10 +267,10 @@ func (k Keeper) Enter(quota maps.Quota, used uint64) error {
 	}
 	defer table.Close()
 	return k.with(func(v *view) error {
-		meter, _, err := v.meter(quota)
+		count, _, err := v.count(quota)
 		if err != nil {
 			return err
 		}
-		return v.put(meter.Reading(used))
+		return v.put(count.Reading(used))
 	})
 }

@@ -13,7 +13,7 @@ import (
 
 const (
 	familyBits   = 32
-	ownerRowBits = uint32(bpf.NettbSubscriberScaleOWNER_ROW_BITS)
+	entryRowBits = uint32(bpf.NettbSubscriberScaleOWNER_ROW_BITS)
 )
 
 func encodePrefix(prefix netip.Prefix) bpf.NettbSubscriberPrefix {
@@ -33,26 +33,26 @@ func decodePrefix(key *bpf.NettbSubscriberPrefix) netip.Prefix {
 	return netip.PrefixFrom(decodeAddress(bpf.NettbFamily(key.Family), words), int(key.Length-familyBits))
 }
 
-// Owner returns the row that has the longest prefix around this one, or 0, and whether that is the
+// RowOf returns the row that has the longest prefix around this one, or 0, and whether that is the
 // very prefix.
-func (t *SubscriberTable) Owner(prefix netip.Prefix) (row Row, isExact bool, err error) {
-	var owner uint32
-	if err := t.maps[bpf.NettbMapSubscriberOwners].Lookup(new(encodePrefix(prefix)), &owner); errors.Is(err, ebpf.ErrKeyNotExist) {
+func (t *SubscriberTable) RowOf(prefix netip.Prefix) (row Row, isExact bool, err error) {
+	var entry uint32
+	if err := t.maps[bpf.NettbMapSubscriberOwners].Lookup(new(encodePrefix(prefix)), &entry); errors.Is(err, ebpf.ErrKeyNotExist) {
 		return 0, false, nil
 	} else if err != nil {
 		return 0, false, fmt.Errorf("look up a subscriber's address: %w", err)
 	}
-	return Row(owner % (1 << ownerRowBits)), int(owner>>ownerRowBits) == prefix.Bits(), nil
+	return Row(entry % (1 << entryRowBits)), int(entry>>entryRowBits) == prefix.Bits(), nil
 }
 
-// OwnersOf returns the row of each of the addresses that has one.
-func (t *SubscriberTable) OwnersOf(addresses []netip.Addr) (map[netip.Addr]Row, error) {
+// RowsOf returns the row of each of the addresses that has one.
+func (t *SubscriberTable) RowsOf(addresses []netip.Addr) (map[netip.Addr]Row, error) {
 	rows := map[netip.Addr]Row{}
 	for _, address := range addresses {
 		if rows[address] != 0 || !address.IsValid() {
 			continue
 		}
-		if row, _, err := t.Owner(netip.PrefixFrom(address, address.BitLen())); err != nil {
+		if row, _, err := t.RowOf(netip.PrefixFrom(address, address.BitLen())); err != nil {
 			return nil, err
 		} else if row != 0 {
 			rows[address] = row
@@ -61,7 +61,7 @@ func (t *SubscriberTable) OwnersOf(addresses []netip.Addr) (map[netip.Addr]Row, 
 	return rows, nil
 }
 
-// Prefixes lists all that have an owner. It is slow.
+// Prefixes lists all that belong to a subscriber. It is slow.
 func (t *SubscriberTable) Prefixes() (prefixes []netip.Prefix, err error) {
 	err = eachBatch(t.maps[bpf.NettbMapSubscriberOwners], func(keys []bpf.NettbSubscriberPrefix, _ []uint32) error {
 		for i := range keys {
@@ -72,25 +72,25 @@ func (t *SubscriberTable) Prefixes() (prefixes []netip.Prefix, err error) {
 	return prefixes, err
 }
 
-func (t *SubscriberTable) setOwners(subscribers []Placed) error {
+func (t *SubscriberTable) setAddresses(subscribers []Placed) error {
 	var keys []bpf.NettbSubscriberPrefix
-	var owners []uint32
+	var entries []uint32
 	for _, s := range subscribers {
 		for _, prefix := range s.Addresses {
-			keys, owners = append(keys, encodePrefix(prefix)), append(owners, uint32(prefix.Bits())<<ownerRowBits|uint32(s.Row))
+			keys, entries = append(keys, encodePrefix(prefix)), append(entries, uint32(prefix.Bits())<<entryRowBits|uint32(s.Row))
 		}
 	}
 	if len(keys) == 0 {
 		return nil
 	}
-	if _, err := t.maps[bpf.NettbMapSubscriberOwners].BatchUpdate(keys, owners, nil); err != nil {
+	if _, err := t.maps[bpf.NettbMapSubscriberOwners].BatchUpdate(keys, entries, nil); err != nil {
 		return fmt.Errorf("write the subscribers' addresses: %w", err)
 	}
 	return nil
 }
 
-// disown frees those of the prefixes that none of the subscribers has.
-func (t *SubscriberTable) disown(prefixes []netip.Prefix, subscribers []Placed) error {
+// freeAddresses frees those of the prefixes that none of the subscribers has.
+func (t *SubscriberTable) freeAddresses(prefixes []netip.Prefix, subscribers []Placed) error {
 	if len(prefixes) == 0 {
 		return nil
 	}

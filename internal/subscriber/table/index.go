@@ -1,4 +1,4 @@
-package roster
+package table
 
 import (
 	"errors"
@@ -12,10 +12,10 @@ import (
 	"github.com/nettb/nettb/maps"
 )
 
-// The book is split by name, so that one subscriber's change reads and writes one small file.
+// The name index is split by name, so that one subscriber's change reads and writes one small file.
 const shards = 256
 
-// entry is one name in a book. A file has a line for each: ROW, REMOVED and the subscriber's line,
+// entry is one name in a name index. A file has a line for each: ROW, REMOVED and the subscriber's line,
 // with tabs between them.
 type entry struct {
 	row maps.Row
@@ -38,9 +38,9 @@ func (e entry) planLine() string {
 	return e.line
 }
 
-// book has what the kernel need not know of subscribers, in a folder of the state folder. Each of
+// nameIndex has what the kernel need not know of subscribers, in a folder of the state folder. Each of
 // its files is replaced in one step, so readers need no lock.
-type book struct {
+type nameIndex struct {
 	dir     string
 	entries [shards]map[string]entry // nil until read
 	isDirty [shards]bool
@@ -48,11 +48,11 @@ type book struct {
 
 func shardOf(name string) int { return int(crc32.ChecksumIEEE([]byte(name)) % shards) }
 
-func (b *book) path(shard int) string { return filepath.Join(b.dir, fmt.Sprintf("%02x", shard)) }
+func (x *nameIndex) path(shard int) string { return filepath.Join(x.dir, fmt.Sprintf("%02x", shard)) }
 
 // scanShard skips a line that is damaged. The table's count of names then shows the loss.
-func (b *book) scanShard(shard int, visit func(entry) error) error {
-	data, err := os.ReadFile(b.path(shard))
+func (x *nameIndex) scanShard(shard int, visit func(entry) error) error {
+	data, err := os.ReadFile(x.path(shard))
 	if err != nil && !errors.Is(err, os.ErrNotExist) {
 		return err
 	}
@@ -73,30 +73,30 @@ func (b *book) scanShard(shard int, visit func(entry) error) error {
 }
 
 // scan visits the entries that are in the files, in no order, and keeps none.
-func (b *book) scan(visit func(entry) error) error {
+func (x *nameIndex) scan(visit func(entry) error) error {
 	for shard := range shards {
-		if err := b.scanShard(shard, visit); err != nil {
+		if err := x.scanShard(shard, visit); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (b *book) readShard(shard int) error {
-	if b.entries[shard] != nil {
+func (x *nameIndex) readShard(shard int) error {
+	if x.entries[shard] != nil {
 		return nil
 	}
 	entries := map[string]entry{}
-	b.entries[shard] = entries
-	return b.scanShard(shard, func(e entry) error {
+	x.entries[shard] = entries
+	return x.scanShard(shard, func(e entry) error {
 		entries[e.name()] = e
 		return nil
 	})
 }
 
-func (b *book) readAll() error {
+func (x *nameIndex) readAll() error {
 	for shard := range shards {
-		if err := b.readShard(shard); err != nil {
+		if err := x.readShard(shard); err != nil {
 			return err
 		}
 	}
@@ -104,8 +104,8 @@ func (b *book) readAll() error {
 }
 
 // all yields the entries that have been read or put.
-func (b *book) all(yield func(entry) bool) {
-	for _, entries := range b.entries {
+func (x *nameIndex) all(yield func(entry) bool) {
+	for _, entries := range x.entries {
 		for _, e := range entries {
 			if !yield(e) {
 				return
@@ -115,21 +115,21 @@ func (b *book) all(yield func(entry) bool) {
 }
 
 // get and put need the name's shard to have been read. An entry that is not there has row 0.
-func (b *book) get(name string) entry { return b.entries[shardOf(name)][name] }
+func (x *nameIndex) get(name string) entry { return x.entries[shardOf(name)][name] }
 
-func (b *book) put(e entry) {
+func (x *nameIndex) put(e entry) {
 	name := e.name()
 	shard := shardOf(name)
-	b.entries[shard][name], b.isDirty[shard] = e, true
+	x.entries[shard][name], x.isDirty[shard] = e, true
 }
 
-func (b *book) write() error {
-	if err := os.MkdirAll(b.dir, 0o700); err != nil {
+func (x *nameIndex) write() error {
+	if err := os.MkdirAll(x.dir, 0o700); err != nil {
 		return err
 	}
 	var data []byte
-	for shard, entries := range b.entries {
-		if !b.isDirty[shard] {
+	for shard, entries := range x.entries {
+		if !x.isDirty[shard] {
 			continue
 		}
 		data = data[:0]
@@ -138,14 +138,14 @@ func (b *book) write() error {
 			data = append(strconv.AppendInt(data, e.removed, 10), '\t')
 			data = append(append(data, e.line...), '\n')
 		}
-		draft := filepath.Join(b.dir, "draft")
+		draft := filepath.Join(x.dir, "draft")
 		if err := os.WriteFile(draft, data, 0o600); err != nil {
 			return errors.Join(err, os.RemoveAll(draft))
 		}
-		if err := os.Rename(draft, b.path(shard)); err != nil {
+		if err := os.Rename(draft, x.path(shard)); err != nil {
 			return err
 		}
-		b.isDirty[shard] = false
+		x.isDirty[shard] = false
 	}
 	return nil
 }

@@ -1,4 +1,4 @@
-package roster
+package table
 
 import (
 	"errors"
@@ -7,21 +7,19 @@ import (
 	"os"
 	"slices"
 
-	"github.com/nettb/nettb/internal/engine/record"
-	"github.com/nettb/nettb/internal/engine/state"
 	"github.com/nettb/nettb/internal/subscriber"
 	"github.com/nettb/nettb/maps"
 )
 
 const trialVersion = 1
 
-// trial is what `set --for` has changed in a roster by reading its file. The file may have changed
+// Trial is what `set --for` has changed in a table by reading its file. The file may have changed
 // again by the time of the undo, so that goes by this alone.
-type trial struct {
+type Trial struct {
 	Version int `json:"version"`
 	// Limits are those whose trials have read the file. The first that ends takes all of it back.
-	Limits []record.ID `json:"limits"`
-	// Edits is the roster's count of changes by hand before the trial.
+	Limits []string `json:"limits"`
+	// Edits is the table's count of changes by hand before the trial.
 	Edits uint32 `json:"edits"`
 	// Lines are by name. An empty one stands for no plan.
 	Lines map[string]triedLine `json:"lines"`
@@ -32,12 +30,16 @@ type triedLine struct {
 	After  string `json:"after"`
 }
 
-func trialsOf(store record.Store) state.Shelf[trial] {
-	return state.ShelfIn[trial](store.Dir, "trials")
+// TrialShelf keeps trials by their table's name. Read fails with os.ErrNotExist if there is none.
+type TrialShelf interface {
+	IDs() ([]string, error)
+	Read(name string) (Trial, error)
+	Write(name string, tried Trial) error
+	Delete(name string) error
 }
 
-func (r Roster) trial() (trial, error) {
-	found, err := trialsOf(r.store).Read(r.name)
+func (t Table) trial() (Trial, error) {
+	found, err := t.home.Trials.Read(t.name)
 	if err == nil && found.Version != trialVersion {
 		err = fmt.Errorf("the note of a trial has version %d", found.Version)
 	}
@@ -45,21 +47,21 @@ func (r Roster) trial() (trial, error) {
 }
 
 // IsOnTrial reports whether some of the plans are due to be put back.
-func (r Roster) IsOnTrial() bool {
-	_, err := r.trial()
+func (t Table) IsOnTrial() bool {
+	_, err := t.trial()
 	return err == nil
 }
 
 // Try notes what Apply is about to change, for UndoTrials of a limit.
-func (l *Load) Try(limit record.ID) error {
+func (l *Load) Try(limit string) error {
 	changing.Lock()
 	defer changing.Unlock()
 	if !l.IsNeeded || l.before.State == maps.TableNew {
 		return nil
 	}
-	tried, err := l.roster.trial()
+	tried, err := l.table.trial()
 	if errors.Is(err, os.ErrNotExist) {
-		tried = trial{Version: trialVersion, Edits: l.before.Edits, Lines: map[string]triedLine{}}
+		tried = Trial{Version: trialVersion, Edits: l.before.Edits, Lines: map[string]triedLine{}}
 	} else if err != nil {
 		return err
 	}
@@ -78,32 +80,32 @@ func (l *Load) Try(limit record.ID) error {
 	if !slices.Contains(tried.Limits, limit) {
 		tried.Limits = append(tried.Limits, limit)
 	}
-	return trialsOf(l.roster.store).Write(l.roster.name, tried)
+	return l.table.home.Trials.Write(l.table.name, tried)
 }
 
 // EndTrial makes the plans stay as they are.
-func (r Roster) EndTrial() error { return trialsOf(r.store).Delete(r.name) }
+func (t Table) EndTrial() error { return t.home.Trials.Delete(t.name) }
 
 // UndoTrials puts back the plans that a limit's trial has changed, but for those changed by hand since.
-func UndoTrials(store record.Store, limit record.ID) error {
+func (h Home) UndoTrials(limit string) error {
 	changing.Lock()
 	defer changing.Unlock()
-	names, err := trialsOf(store).IDs()
+	names, err := h.Trials.IDs()
 	for _, name := range names {
-		r := Roster{store, name}
-		tried, unread := r.trial()
+		t := Table{h, name}
+		tried, unread := t.trial()
 		if unread != nil {
 			// It is reported once, and then blocks no clear.
-			err = errors.Join(err, fmt.Errorf("the subscribers' earlier plans are lost: %w", unread), r.EndTrial())
+			err = errors.Join(err, fmt.Errorf("the subscribers' earlier plans are lost: %w", unread), t.EndTrial())
 		} else if slices.Contains(tried.Limits, limit) {
-			err = errors.Join(err, r.undo(tried))
+			err = errors.Join(err, t.undo(tried))
 		}
 	}
 	return err
 }
 
-func (r Roster) undo(tried trial) error {
-	err := r.withCalendar(func(v *view) error {
+func (t Table) undo(tried Trial) error {
+	err := t.withCalendar(func(v *view) error {
 		d := newDraft(v)
 		if err := errors.Join(d.recount(), d.putBack(tried)); err != nil {
 			return err
@@ -113,13 +115,13 @@ func (r Roster) undo(tried trial) error {
 	if err != nil && !errors.Is(err, os.ErrNotExist) {
 		return fmt.Errorf("put back the subscribers' plans: %w", err)
 	}
-	return r.EndTrial()
+	return t.EndTrial()
 }
 
-func (d *draft) putBack(tried trial) error {
+func (d *draft) putBack(tried Trial) error {
 	returning, isChanging := []subscriber.Subscriber{}, map[maps.Row]bool{}
 	for name, lines := range tried.Lines {
-		now := d.book.get(name)
+		now := d.index.get(name)
 		if now.row == 0 || now.planLine() != lines.After && now.planLine() != lines.Before {
 			continue
 		}
@@ -136,9 +138,9 @@ func (d *draft) putBack(tried trial) error {
 	for _, s := range returning {
 		// An address that has since been given to another by hand stays there.
 		s.Addresses = slices.DeleteFunc(s.Addresses, func(prefix netip.Prefix) bool {
-			owner, isExact, failure := d.table.Owner(prefix)
+			holder, isExact, failure := d.kernel.RowOf(prefix)
 			err = errors.Join(err, failure)
-			return isExact && !isChanging[owner]
+			return isExact && !isChanging[holder]
 		})
 		if len(s.Addresses) > 0 {
 			d.set(&s, d.lines.Encode(&s))

@@ -1,4 +1,4 @@
-package ledger
+package usage
 
 import (
 	"cmp"
@@ -9,56 +9,56 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/nettb/nettb/internal/usage"
+	"github.com/nettb/nettb/maps"
 )
 
-// How long the file keeps a meter that no limit uses, after all of its use has come back. That way
+// How long the file keeps a count that no limit uses, after all of its use has come back. That way
 // a target which returns finds its window where it was.
 const keptFor = 35 * 24 * time.Hour
 
-// Save writes the kernel's meters to the file, and then takes those out of the kernel that are no
+// Save writes the kernel's counts to the file, and then takes those out of the kernel that are no
 // longer needed. A failure to write is also kept in the kernel, for Read to report. With the last
-// meter the calendar goes too, unless it is to be kept.
-func (k Keeper) Save(isNeeded func(meter string) bool, keepsCalendar bool) error {
+// count the calendar goes too, unless it is to be kept.
+func (k Keeper) Save(isNeeded func(count string) bool, keepsCalendar bool) error {
 	return k.with(func(v *view) error {
 		if v.table == nil {
 			return nil
 		}
-		meters, err := v.table.Meters(v.now)
+		counts, err := v.table.Counts(v.now)
 		if err != nil {
 			return err
 		}
-		failure := k.write(v, meters)
+		failure := k.write(v, counts)
 		if err := v.refresh(failure); err != nil || failure != nil {
 			return errors.Join(failure, err)
 		}
-		unneeded := slices.DeleteFunc(slices.Clone(meters), func(meter usage.Meter) bool { return isNeeded(meter.Name) })
-		if len(unneeded) == len(meters) && !keepsCalendar {
+		unneeded := slices.DeleteFunc(slices.Clone(counts), func(count maps.QuotaCount) bool { return isNeeded(count.Name) })
+		if len(unneeded) == len(counts) && !keepsCalendar {
 			return os.RemoveAll(k.pins)
 		}
-		for _, meter := range unneeded {
-			err = errors.Join(err, v.table.Delete(meter.Name))
+		for _, count := range unneeded {
+			err = errors.Join(err, v.table.Delete(count.Name))
 		}
 		return err
 	})
 }
 
-func (k Keeper) write(v *view, meters []usage.Meter) error {
+func (k Keeper) write(v *view, counts []maps.QuotaCount) error {
 	file, err := v.file()
-	if errors.Is(err, usage.ErrDamaged) {
+	if errors.Is(err, ErrDamaged) {
 		file.Lost, err = v.now.Wall, k.keepDamaged()
 	}
 	if err != nil {
 		return err
 	}
 	isInKernel, longAgo := map[string]bool{}, v.now.Wall.Add(-keptFor)
-	for _, meter := range meters {
-		isInKernel[meter.Name] = true
+	for _, count := range counts {
+		isInKernel[count.Name] = true
 	}
-	file.Meters = append(slices.DeleteFunc(file.Meters, func(meter usage.Meter) bool {
-		return isInKernel[meter.Name] || meter.Ends.Before(longAgo) && meter.At(longAgo, v.Calendar).Used() == 0
-	}), meters...)
-	slices.SortFunc(file.Meters, func(a, b usage.Meter) int { return cmp.Compare(a.Name, b.Name) })
+	file.Quotas = append(slices.DeleteFunc(file.Quotas, func(count maps.QuotaCount) bool {
+		return isInKernel[count.Name] || count.Ends.Before(longAgo) && count.At(longAgo, v.Calendar).Used() == 0
+	}), counts...)
+	slices.SortFunc(file.Quotas, func(a, b maps.QuotaCount) int { return cmp.Compare(a.Name, b.Name) })
 	return file.Write(k.File())
 }
 
