@@ -1,4 +1,5 @@
-VERSION ?= $(patsubst v%,%,$(shell git describe --tags --dirty 2>/dev/null || echo 0.0.0-dev))
+VERSION ?= $(shell sed -n 's/^const release = "\(.*\)"/\1/p' internal/cli/version.go)
+COMMIT ?= $(shell test -e .git && git describe --always --dirty --abbrev=12 --exclude '*')
 PREFIX ?= /usr/local
 SYSCONFDIR ?= /etc
 CNIDIR ?= /opt/cni/bin
@@ -7,7 +8,7 @@ export CGO_ENABLED := 0
 export NETTB_TEST_BIN := $(CURDIR)/bin
 export PKG RUN DESTDIR PREFIX SYSCONFDIR CNIDIR
 
-stamp = -X github.com/nettb/nettb/internal/cli.version=$(VERSION)
+stamp = -X github.com/nettb/nettb/internal/cli.version=$(VERSION) -X github.com/nettb/nettb/internal/cli.commit=$(COMMIT)
 sources = find . \( -name .git -o -path ./build \) -prune -o -type f \( $(1) \) -print
 c_files = $(shell $(call sources,-name '*.[ch]'))
 go_files = $(shell $(call sources,-name '*.go'))
