@@ -22,7 +22,6 @@ import (
 
 // promises checks what the text of a recipe says, beyond the rates that all of them are checked for.
 var promises = map[string]func(*reader){
-	"A slow line lags when it is busy":           (*reader).pingsStayQuick,
 	"A download or an upload hogs the line":      (*reader).transfersAreSlow,
 	"A backup hogs the line":                     (*reader).backupYields,
 	"The backup yields to everything":            (*reader).rsyncYields,

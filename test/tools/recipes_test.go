@@ -62,6 +62,34 @@ func TestRecipes(t *testing.T) {
 	assert.Empty(t, unchecked, "these recipes have been renamed")
 }
 
+// TestGettingStarted follows the first page from top to bottom on one machine, as its sections build on each other.
+func TestGettingStarted(t *testing.T) {
+	t.Parallel()
+	r := newReader(t)
+	after := map[string]func(){
+		"See that it worked": func() {
+			require.Len(t, r.limits(), 2)
+			r.pingsStayQuick()
+		},
+		"Keep it": func() {
+			r.nettb.Must("clear", "--all")
+			r.nettb.Must("apply", "-f", filepath.Join(r.dir, "nettb.yaml"))
+			assert.Len(t, r.limits(), 2, "the saved file brings both limits back")
+		},
+		"Undo it": func() { assert.Empty(t, r.limits()) },
+	}
+	for _, section := range labtest.Recipes(t, "../../docs/getting-started.md") {
+		for _, step := range section.Steps {
+			r.follow(step)
+		}
+		if check := after[section.Title]; check != nil {
+			check()
+			delete(after, section.Title)
+		}
+	}
+	assert.Empty(t, after, "these sections have been renamed")
+}
+
 // reader is someone who follows a recipe on a machine with the interfaces that the docs name.
 type reader struct {
 	*testing.T
@@ -114,7 +142,7 @@ func (r *reader) serveTheWeb() string {
 }
 
 func (r *reader) follow(step labtest.Step) {
-	local := strings.NewReplacer("backup.slice", filepath.Base(r.slice), "/etc/nettb/subscribers", r.dir+"/subscribers")
+	local := strings.NewReplacer("backup.slice", filepath.Base(r.slice), "/etc/nettb/", r.dir+"/")
 	step.Line, step.Input = local.Replace(step.Line), local.Replace(step.Input)
 	if strings.HasPrefix(step.Line, "nettb top") {
 		step.Line += " --count 1 --interval 100ms"
