@@ -64,8 +64,8 @@ func TestEveryRelativeLinkResolves(t *testing.T) {
 }
 
 func TestTheReadmeListsEveryPage(t *testing.T) {
-	readme := prose(t, filepath.Join(top, "README.md"))
+	links := link.FindAllString(prose(t, filepath.Join(top, "README.md")), -1)
 	for _, page := range glob(t, "docs/*.md") {
-		assert.True(t, strings.Contains(readme, "(docs/"+filepath.Base(page)+")"), "the README has no link to %s", page)
+		assert.Contains(t, links, "](docs/"+filepath.Base(page)+")")
 	}
 }
