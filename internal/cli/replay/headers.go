@@ -27,13 +27,31 @@ type headers struct {
 	needed int
 }
 
-func parseHeaders(f frame) headers {
+func outerPacket(f frame) ipPacket {
 	data := padded(f.data)
-	network := ipLayer(data, 0)
 	if f.hasEthernet {
-		network = layer{data.wordAt(etherTypeAt), ethernetHeader}.network(data)
+		return parseIP(data, layer{data.wordAt(etherTypeAt), ethernetHeader}.network(data))
 	}
-	outer := parseIP(data, network)
+	return parseIP(data, ipLayer(data, 0))
+}
+
+// withoutTrailer cuts off what a tap or a load balancer has put after the IP packet, but not
+// Ethernet's padding. An offloaded packet may not say how long it is, and stays whole.
+func withoutTrailer(f frame) frame {
+	const shortestFrame, longestIP = 60, 1<<16 - 1
+	p := outerPacket(f)
+	if p.src.IsValid() && p.end >= max(p.transportAt+1, p.payloadAt) && f.length-p.ipAt <= longestIP {
+		if f.hasEthernet {
+			p.end = max(p.end, shortestFrame)
+		}
+		f.length = min(f.length, p.end)
+		f.data = f.data[:min(len(f.data), f.length)]
+	}
+	return f
+}
+
+func parseHeaders(f frame) headers {
+	data, outer := padded(f.data), outerPacket(f)
 	h := outer.headers
 	// Only a tunnel has an IP header at that place whose packet ends where the frame does.
 	if inner := parseIP(data, outer.tunnelled(data).network(data)); inner.end == f.length && inner.payloadAt != 0 {

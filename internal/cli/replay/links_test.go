@@ -92,6 +92,15 @@ func TestOffloadedPacketInATunnelCountsAsItsSegments(t *testing.T) {
 	}
 }
 
+func TestATrailerIsNoPartOfThePacket(t *testing.T) {
+	for _, c := range []struct{ ip, captured, frame int }{{1500, 1560, 1514}, {200, 216, 214}, {60, 100, 74}} {
+		packet := slices.Clone(tcp4)
+		binary.BigEndian.PutUint16(packet[ipv4LengthAt:], uint16(c.ip))
+		_, packets := run(t, optionsOf(t, policer), pcap(t, asEthernet.record(0, packet, c.captured)))
+		assert.Equal(t, maps.Count{Packets: 1, Bytes: uint64(c.frame)}, packets[0].Wire, "%+v", c)
+	}
+}
+
 func TestRulesMatchMACAddresses(t *testing.T) {
 	cooked, cooked2 := asCooked.record(0, udp4, 100), asCooked2.record(0, udp4, 100)
 	copy(cooked.data[6:], macs[macLength:])

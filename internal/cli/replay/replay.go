@@ -124,6 +124,7 @@ func (r *replayer) play(next record) error {
 	} else if f.isBelowDevice {
 		return nil
 	}
+	f = withoutTrailer(f)
 	h := parseHeaders(f)
 	if !chooses(r.OnlySrc, h.src) || !chooses(r.OnlyDst, h.dst) {
 		r.unchosen++
