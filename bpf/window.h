@@ -9,6 +9,8 @@
 #define DAY_S (24 * 3600)
 /* A month, and the days by which a guess at today's entry may be short. */
 #define DAYS_TO_SEARCH 36
+/* The mean year. In any zone, each New Year is within three days of a multiple of it. */
+#define YEAR_S 31556952ULL
 
 /* A simulation has one clock, which the calendar's offset turns into any date. */
 static __always_inline __s64 window_now(const struct window *window, __u64 simulated_ns)
@@ -35,23 +37,37 @@ __noinline __u64 window_start_at(__u64 index, __u32 resets, __u64 now_s)
 	return day.starts > now_s && (day.resets & resets) == resets ? day.starts : 0;
 }
 
+/* Returns when the first day after a time starts that has these bits, or 0 outside the calendar. */
+__noinline __u64 window_start_after(__u32 resets, __u64 after_s)
+{
+	const struct calendar *local = map_at(&calendar, 0);
+
+	if (!local || after_s < local->days[0].starts)
+		return 0;
+
+	__u64 today = (after_s - local->days[0].starts) / DAY_S;
+
+	for (int i = 0; i < DAYS_TO_SEARCH; i++) {
+		__u64 starts = window_start_at(today + i - 1, resets, after_s);
+
+		if (starts)
+			return starts;
+	}
+	return 0;
+}
+
 /* Returns when the window that holds now ends. Outside the calendar that is one period later. */
 static __always_inline __s64 window_next(const struct window *window, __s64 now_ns)
 {
-	const struct calendar *local = map_at(&calendar, 0);
-	__u64 now_s = (__u64)now_ns / NS_PER_S;
+	__u64 starts = window_start_after(window->resets, (__u64)now_ns / NS_PER_S);
 
-	if (local && now_s >= local->days[0].starts) {
-		__u64 today = (now_s - local->days[0].starts) / DAY_S;
+	/* A year has the bits of a month, so go on from the next month to the first January. */
+	if (starts && window->step_ns > YEAR_S * NS_PER_S) {
+		__u64 new_year = (starts - 7 * DAY_S + YEAR_S) / YEAR_S * YEAR_S;
 
-		for (int i = 0; i < DAYS_TO_SEARCH; i++) {
-			__u64 starts = window_start_at(today + i - 1, window->resets, now_s);
-
-			if (starts)
-				return starts * NS_PER_S;
-		}
+		starts = window_start_after(window->resets, new_year - 7 * DAY_S);
 	}
-	return now_ns + window->step_ns;
+	return starts ? starts * NS_PER_S : now_ns + window->step_ns;
 }
 
 /* A clock that goes back frees nothing, and nor does its return to the window that it left. */

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 	"time"
+
+	"github.com/nettb/nettb/policy"
 )
 
 // CalendarDays is the length of a Calendar, which is 22 years.
@@ -69,8 +71,10 @@ func (c Calendar) Covers(now time.Time) bool {
 func (c Calendar) next(window Window, now time.Time) time.Time {
 	i, _ := slices.BinarySearchFunc(c, now.Unix()+1, func(day Day, at int64) int { return cmp.Compare(int64(day.Starts), at) })
 	for resets := window.Resets(); i > 0 && i < len(c); i++ {
-		if c[i].Resets&resets == resets {
-			return time.Unix(int64(c[i].Starts), 0)
+		// In any zone, the day after a month's first is in that month.
+		starts := time.Unix(int64(c[i].Starts), 0)
+		if c[i].Resets&resets == resets && (window.Calendar != policy.Year || starts.UTC().AddDate(0, 0, 1).Month() == time.January) {
+			return starts
 		}
 	}
 	return now.Add(window.Step())

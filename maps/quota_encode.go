@@ -24,6 +24,8 @@ func decodeWindow(raw bpf.NettbWindow, length time.Duration) Window {
 	switch {
 	case raw.Kind != bpf.NettbWindowKindWINDOW_CALENDAR:
 		return Window{IsSliding: raw.Kind == bpf.NettbWindowKindWINDOW_SLIDING, Length: length}
+	case time.Duration(raw.StepNs) > policy.Year.Length():
+		return Window{Calendar: policy.Year}
 	case raw.Resets == 0:
 		return Window{Calendar: policy.Day}
 	case raw.Resets == 1:

@@ -13,7 +13,7 @@ const WindowSteps = 32
 // Window is those settings of a quota that say when its use comes back. The zero Window is none.
 type Window struct {
 	IsSliding bool
-	// Calendar is Day, Week or Month for a fixed window that follows the calendar, and else empty.
+	// Calendar is Day, Week, Month or Year for a fixed window that follows the calendar, and else empty.
 	Calendar policy.Period
 	// ResetDay is set if Calendar is Month.
 	ResetDay uint8
@@ -33,13 +33,16 @@ func WindowOf(quota policy.Quota) Window {
 	}
 }
 
-// Resets returns the bits that a Day has set if the window starts there.
+// Resets returns the bits that a Day has set if the window starts there. A year has a month's, as
+// no bit is left: its step tells it apart.
 func (w Window) Resets() uint32 {
 	switch w.Calendar {
 	case policy.Week:
 		return mondays
 	case policy.Month:
 		return 1 << w.ResetDay
+	case policy.Year:
+		return 1 << 1
 	default:
 		return 0
 	}
@@ -54,6 +57,8 @@ func (w Window) Step() time.Duration {
 		return (w.Length + WindowSteps - 2) / (WindowSteps - 1)
 	case w.Calendar == policy.Month:
 		return longMonth + summerTime
+	case w.Calendar == policy.Year:
+		return w.Calendar.Length() + policy.Day.Length() + summerTime
 	case w.Calendar != "":
 		return w.Calendar.Length() + summerTime
 	default:

@@ -75,12 +75,19 @@ func (o Overhead) Line() Line {
 }
 
 func parseOverhead(text string) (Overhead, error) {
+	words := overheadWords(text)
+	// That is how cake says that a packet costs its frame, and how tc prints it.
+	if slices.Contains(words, "raw") && !slices.ContainsFunc(words, func(word string) bool { return word != "raw" && word != "0" && word != "noatm" }) {
+		return "", nil
+	}
 	_, err := readLine(text)
-	return Overhead(strings.Join(overheadWords(text), ",")), err
+	return Overhead(strings.Join(words, ",")), err
 }
 
+// overheadWords also reads cake's "overhead 40" and "mpu 96".
 func overheadWords(text string) []string {
-	return strings.Fields(strings.ReplaceAll(strings.ToLower(text), ",", " "))
+	text = strings.Join(strings.Fields(strings.ReplaceAll(strings.ToLower(text), ",", " ")), " ")
+	return strings.Fields(strings.NewReplacer("overhead ", "", "mpu ", "mpu=").Replace(text))
 }
 
 // readLine takes the words in any order: one name or number, and what adjusts it.
@@ -99,6 +106,8 @@ func readLine(text string) (Line, error) {
 			bases = append(bases, Line{Bytes: bytes, Framing: NoCells})
 		case namedFramings[word] != 0:
 			framings = append(framings, namedFramings[word])
+		case word == "raw":
+			return Line{}, refuse(text, "adds to raw, which is the frame as it is: count from the IP packet, with 14 bytes for Ethernet's header")
 		case word == "ether-vlan":
 			tags++
 		case isMPU:

@@ -18,6 +18,9 @@ func TestOverheadWords(t *testing.T) {
 		"0":                               {Framing: policy.NoCells},
 		"ether-vlan,pppoe-ptm,ether-vlan": {Bytes: 38, Framing: policy.PTM},
 		"conservative,noatm,mpu=96":       {Bytes: 48, MPU: 96, Framing: policy.NoCells},
+		"overhead 40 atm mpu 96":          {Bytes: 40, MPU: 96, Framing: policy.ATM},
+		"raw":                             {},
+		"raw overhead 0":                  {},
 		"none":                            {},
 	} {
 		var limit, again policy.Limit
@@ -33,6 +36,7 @@ func TestOverheadWords(t *testing.T) {
 func TestOverheadRefusals(t *testing.T) {
 	for text, want := range map[string]string{
 		"adsl":           "is not an overhead",
+		"raw overhead 4": "adds to raw",
 		"44B":            "is not an overhead",
 		"atm":            "does not say how many bytes",
 		",":              "does not say how many bytes",

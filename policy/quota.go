@@ -2,7 +2,6 @@ package policy
 
 import (
 	"math"
-	"strconv"
 	"strings"
 )
 
@@ -130,7 +129,7 @@ func (w *Window) UnmarshalText(text []byte) error {
 }
 
 func parseResetDay(text string) (uint8, error) {
-	day, err := strconv.ParseUint(strings.TrimSpace(text), 10, 8)
+	day, err := parseWhole(text)
 	if err != nil || day < 1 || day > 31 {
 		return 0, refuse(text, "is not a day of the month: write a whole number from 1 to 31")
 	}

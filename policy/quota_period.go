@@ -15,6 +15,7 @@ const (
 	Day   Period = "day"
 	Week  Period = "week"
 	Month Period = "month"
+	Year  Period = "year"
 )
 
 const (
@@ -23,14 +24,14 @@ const (
 )
 
 var (
-	calendarLengths = map[Period]time.Duration{Day: dayLength, Week: 7 * dayLength, Month: 30 * dayLength}
+	calendarLengths = map[Period]time.Duration{Day: dayLength, Week: 7 * dayLength, Month: 30 * dayLength, Year: 365 * dayLength}
 	periodWords     = map[string]string{
 		"second": "s", "seconds": "s", "minute": "min", "minutes": "min", "hour": "h", "hours": "h", "day": "d", "days": "d",
 	}
 )
 
 func parsePeriod(text string) (Period, error) {
-	const expected = "a period: write day, week, month, or a length such as 30s, 15min, 6h or 30d"
+	const expected = "a period: write day, week, month, year, or a length such as 30s, 15min, 6h or 30d"
 	typed := strings.TrimSpace(text)
 	text = strings.ToLower(typed)
 	if period := Period(strings.TrimSpace(strings.TrimPrefix(text, "1"))); period.IsCalendar() {
@@ -57,10 +58,10 @@ func parsePeriod(text string) (Period, error) {
 	return Period(sizeOfTime(time.Duration(length)).String()), nil
 }
 
-// IsCalendar reports whether the period is Day, Week or Month.
+// IsCalendar reports whether the period is Day, Week, Month or Year.
 func (p Period) IsCalendar() bool { return calendarLengths[p] != 0 }
 
-// Length returns how long the period lasts, with 30 days for Month. It is 0 if p is no period.
+// Length returns how long the period lasts, with 30 days for Month and 365 for Year. It is 0 if p is no period.
 func (p Period) Length() time.Duration {
 	if p.IsCalendar() {
 		return calendarLengths[p]

@@ -13,6 +13,7 @@ func TestQuotasAsTheyAreTyped(t *testing.T) {
 	for typed, want := range map[string]string{
 		"500GB/month": "500GB/month", " 2 TB / Month ": "2TB/month", "10GiB/day": "10GiB/day", "1.5GB/1week": "1500MB/week",
 		"1GB/6h": "1GB/6h", "1GB/hour": "1GB/1h", "1GB/30 days": "1GB/30d", "1GB/d": "1GB/day", "100p/1s": "100p/1s", "5p/s": "5p/1s",
+		"1TB/Year": "1TB/year",
 	} {
 		allowance, err := policy.ParseAllowance(typed)
 		assert.NoError(t, err, typed)
@@ -20,7 +21,7 @@ func TestQuotasAsTheyAreTyped(t *testing.T) {
 	}
 	for typed, want := range map[string]string{
 		"500GB": "write an amount and a period", "500/month": "has no unit", "500G/month": "is ambiguous", "500gb/month": "is ambiguous",
-		"0GB/day": "allows nothing", "1h/day": "is not an amount", "1GB/year": "is not a period", "1GB/5": "is not a period",
+		"0GB/day": "allows nothing", "1h/day": "is not an amount", "1GB/decade": "is not a period", "1GB/5": "is not a period",
 		"1GB/367d": "out of range", "1GB/0s": "out of range", "9999999TB/day": "too large", "-1GB/day": "-1GB",
 	} {
 		_, err := policy.ParseAllowance(typed)
@@ -54,4 +55,9 @@ func TestALowOverQuotaRateThatIsPolicedSuitsLocalSockets(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, want, resolved.Slowed.Burst.String(), rate)
 	}
+}
+
+func TestAWholeNumberMayEndInZeros(t *testing.T) {
+	assert.Equal(t, limitFrom(t, "quota=1GB/month reset-day=15; r dport=1 weight=20"), limitFrom(t, "quota=1GB/month reset-day=15.0; r dport=1 weight=20.00"))
+	assert.ErrorContains(t, new(policy.Limit).Set("reset-day", "15.5"), "is not a day of the month")
 }

@@ -1,10 +1,6 @@
 package policy
 
-import (
-	"cmp"
-	"strconv"
-	"strings"
-)
+import "cmp"
 
 // A Priority says who gets what the guarantees leave over.
 type Priority uint8
@@ -41,7 +37,7 @@ func (s Share) withDefaults() Share {
 func (r Rule) isShare() bool { return !r.Share.IsZero() }
 
 func parseWeight(text string) (uint16, error) {
-	weight, err := strconv.ParseUint(strings.TrimSpace(text), 10, 16)
+	weight, err := parseWhole(text)
 	if err != nil || weight < 1 || weight > MaxWeight {
 		return 0, refuse(text, "is not a weight: write a whole number from 1 to %d", MaxWeight)
 	}

@@ -3,7 +3,6 @@ package policy
 import (
 	"net/netip"
 	"strconv"
-	"strings"
 )
 
 // A Type describes a key's values to a shell and to an editor. Only the key's parser decides.
@@ -82,7 +81,7 @@ func fileType(extensions ...string) typeOf[string] {
 const fewestFlows, mostFlows = 256, 1 << 24
 
 func parseMaxFlows(text string) (uint32, error) {
-	count, err := strconv.ParseUint(strings.TrimSpace(text), 10, 32)
+	count, err := parseWhole(text)
 	if err != nil || count < fewestFlows || count > mostFlows {
 		return 0, refuse(text, "is not a size for the flow table: write a whole number from %d to %d", fewestFlows, mostFlows)
 	}
