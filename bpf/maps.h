@@ -74,7 +74,7 @@ struct {
 	__type(value, struct meter);
 } meters SEC(".maps");
 
-/* All limits that name one file of subscribers share these three. */
+/* All limits that name one file of subscribers share these four. */
 MAP(subscriber_head, ARRAY, 0, __u32, struct subscriber_head);
 struct {
 	__uint(type, BPF_MAP_TYPE_LPM_TRIE);
@@ -96,6 +96,13 @@ struct {
 			__uint(value_size, sizeof(struct subscriber));
 		});
 } subscriber_pages SEC(".maps");
+struct {
+	__uint(type, BPF_MAP_TYPE_LPM_TRIE);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__uint(max_entries, PAGE_ROWS *MOST_PAGES);
+	__type(key, struct boost_key);
+	__type(value, struct boost);
+} subscriber_boosts SEC(".maps");
 /* The parameters of the subscriber's packet that a CPU is working on. */
 MAP(own_params, PERCPU_ARRAY, 0, __u32, struct params);
 

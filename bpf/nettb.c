@@ -33,6 +33,7 @@ struct {
 	enum over over;
 	enum quota_scale quota_scale;
 	struct subscriber subscriber;
+	enum plan_flag plan_flag;
 	enum subscriber_scale subscriber_scale;
 } exported;
 

@@ -48,6 +48,28 @@ type NettbArrival struct {
 	Pad     uint32
 }
 
+type NettbBoost struct {
+	_        structs.HostLayout
+	Bytes    uint64
+	PeakUnit uint64
+	Down     struct {
+		_       structs.HostLayout
+		EmptyAt uint64
+		IsSpent uint64
+	}
+	Up struct {
+		_       structs.HostLayout
+		EmptyAt uint64
+		IsSpent uint64
+	}
+}
+
+type NettbBoostKey struct {
+	_      structs.HostLayout
+	Length uint32
+	Row    uint32
+}
+
 type NettbBucket struct {
 	_           structs.HostLayout
 	Unit        uint64
@@ -297,6 +319,14 @@ const (
 	NettbPerPER_SUBSCRIBER NettbPer = 5
 )
 
+type NettbPlanFlag uint32
+
+const (
+	NettbPlanFlagPLAN_QUOTA_BLOCKS NettbPlanFlag = 1
+	NettbPlanFlagPLAN_IS_SUSPENDED NettbPlanFlag = 2
+	NettbPlanFlagPLAN_HAS_BOOST    NettbPlanFlag = 4
+)
+
 type NettbQdisc uint32
 
 const (
@@ -465,7 +495,7 @@ type NettbSubscriber struct {
 	Site       uint64
 	QuotaBytes uint64
 	SlowedUnit uint64
-	Blocks     uint64
+	Flags      uint64
 	Window     NettbWindow
 	Usage      NettbUsage
 	Down       NettbSubscriberDirection
@@ -515,6 +545,7 @@ const (
 	NettbSubscriberScalePAGE_ROWS      NettbSubscriberScale = 2048
 	NettbSubscriberScaleMOST_PAGES     NettbSubscriberScale = 1024
 	NettbSubscriberScaleOWNER_ROW_BITS NettbSubscriberScale = 24
+	NettbSubscriberScaleOWNER_IS_MAC   NettbSubscriberScale = 48
 )
 
 type NettbUsage struct {
@@ -558,6 +589,7 @@ const (
 	NettbMapRulePools        = "rule_pools"
 	NettbMapRuleSets         = "rule_sets"
 	NettbMapRuleTotals       = "rule_totals"
+	NettbMapSubscriberBoosts = "subscriber_boosts"
 	NettbMapSubscriberHead   = "subscriber_head"
 	NettbMapSubscriberOwners = "subscriber_owners"
 	NettbMapSubscriberPages  = "subscriber_pages"
@@ -633,6 +665,7 @@ type NettbMapSpecs struct {
 	RulePools        *ebpf.MapSpec `ebpf:"rule_pools"`
 	RuleSets         *ebpf.MapSpec `ebpf:"rule_sets"`
 	RuleTotals       *ebpf.MapSpec `ebpf:"rule_totals"`
+	SubscriberBoosts *ebpf.MapSpec `ebpf:"subscriber_boosts"`
 	SubscriberHead   *ebpf.MapSpec `ebpf:"subscriber_head"`
 	SubscriberOwners *ebpf.MapSpec `ebpf:"subscriber_owners"`
 	SubscriberPages  *ebpf.MapSpec `ebpf:"subscriber_pages"`
@@ -682,6 +715,7 @@ type NettbMaps struct {
 	RulePools        *ebpf.Map `ebpf:"rule_pools"`
 	RuleSets         *ebpf.Map `ebpf:"rule_sets"`
 	RuleTotals       *ebpf.Map `ebpf:"rule_totals"`
+	SubscriberBoosts *ebpf.Map `ebpf:"subscriber_boosts"`
 	SubscriberHead   *ebpf.Map `ebpf:"subscriber_head"`
 	SubscriberOwners *ebpf.Map `ebpf:"subscriber_owners"`
 	SubscriberPages  *ebpf.Map `ebpf:"subscriber_pages"`
@@ -704,6 +738,7 @@ func (m *NettbMaps) Close() error {
 		m.RulePools,
 		m.RuleSets,
 		m.RuleTotals,
+		m.SubscriberBoosts,
 		m.SubscriberHead,
 		m.SubscriberOwners,
 		m.SubscriberPages,

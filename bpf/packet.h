@@ -44,7 +44,7 @@ static __always_inline void packet_read_macs(struct packet *packet, struct __sk_
 {
 	__be16 macs[6] = {};
 
-	if (!setup.has_macs)
+	if (!setup.has_macs && !(setup.subscriber_side && setup.link_header))
 		return;
 	bpf_skb_load_bytes(skb, 0, macs, sizeof(macs));
 	for (int i = 0; i < 3; i++) {

@@ -2,6 +2,7 @@
  * address bucket. These are put together on each CPU, so that a row need hold only the rate. */
 #pragma once
 
+#include "boost.h"
 #include "count.h"
 #include "subscriber.h"
 #include "window.h"
@@ -54,8 +55,8 @@ __noinline int plan_fill_params(struct params *own, const struct params *usual, 
 	return 0;
 }
 
-/* Turns the usual parameters into the subscriber's own. Returns 0 if its quota blocks the packet.
- */
+/* Turns the usual parameters into the subscriber's own. Returns 0 if it is suspended, or its
+ * quota blocks the packet. */
 __noinline int plan_apply(struct params *own, const struct params *usual, struct packet *packet)
 {
 	struct subscriber *subscriber = packet ? subscriber_of(packet) : NULL;
@@ -65,15 +66,18 @@ __noinline int plan_apply(struct params *own, const struct params *usual, struct
 
 	const struct subscriber_direction *direction = subscriber_direction(subscriber);
 	__u64 unit = READ_ONCE(direction->unit), quota = READ_ONCE(subscriber->quota_bytes);
+	__u64 flags = READ_ONCE(subscriber->flags);
+	int is_over = quota && window_used(&subscriber->window, &subscriber->usage, NULL,
+					   packet->now_ns) >= quota;
 
-	if (quota &&
-	    window_used(&subscriber->window, &subscriber->usage, NULL, packet->now_ns) >= quota) {
-		if (subscriber->blocks) {
-			packet->verdict.limited_by = LEVEL_SUBSCRIBER;
-			return 0;
-		}
-		unit = MAX(unit, subscriber->slowed_unit);
+	if (flags & PLAN_IS_SUSPENDED || (is_over && flags & PLAN_QUOTA_BLOCKS)) {
+		packet->verdict.limited_by = LEVEL_SUBSCRIBER;
+		return 0;
 	}
+
+	__u64 boosted = flags & PLAN_HAS_BOOST ? boost_unit(packet, unit) : unit;
+
+	unit = is_over && subscriber->slowed_unit ? MAX(unit, subscriber->slowed_unit) : boosted;
 	plan_fill_params(own, usual, unit);
 	if (!setup.has_share_by || !direction->min_unit || !own)
 		return 1;
@@ -86,7 +90,7 @@ __noinline int plan_apply(struct params *own, const struct params *usual, struct
 	return 1;
 }
 
-/* Returns the parameters that a packet meets, or NULL if its subscriber's quota blocks it. */
+/* Returns the parameters that a packet meets, or NULL if its subscriber's plan blocks it. */
 static __always_inline const struct params *plan_params(const struct params *usual,
 							struct packet *packet)
 {
@@ -115,6 +119,8 @@ __noinline int plan_settle(struct packet *packet, const struct params *usual)
 	count_verdict(&direction->counters, packet, 1);
 	if (packet->verdict.dropped && !setup.observes)
 		return 0;
+	if (subscriber->flags & PLAN_HAS_BOOST)
+		boost_charge(packet, direction->unit);
 	if (subscriber->quota_bytes)
 		window_spend(&subscriber->usage, packet->bytes);
 	if (setup.has_share_by && packet->is_within_minimum)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/netip"
 	"os"
 	"slices"
 
@@ -158,13 +157,5 @@ func (l *Loader) nameSubscribers(limit Status, flows []maps.Flow) error {
 	if !hasOne || len(flows) == 0 {
 		return nil
 	}
-	side, addresses := limit.Limit.Subscribers.SideAt(limit.Direction), make([]netip.Addr, len(flows))
-	for i := range flows {
-		addresses[i] = flows[i].At(side)
-	}
-	byAddress, err := kept.ByAddress(addresses, side)
-	for i, address := range addresses {
-		flows[i].Subscriber = byAddress[address]
-	}
-	return err
+	return kept.NameFlows(flows, limit.Limit.Subscribers.SideAt(limit.Direction))
 }

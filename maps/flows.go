@@ -62,6 +62,8 @@ type Flow struct {
 	DepartsAt time.Duration // of its last packet that had to wait
 	// Subscriber is the one that has its address now, if any. Package loader fills it in.
 	Subscriber *FlowSubscriber
+
+	lastRow Row // of the subscriber that its last packet met
 }
 
 // Flows reads the flow table, in no order. It takes the rules' names from config.
@@ -113,6 +115,7 @@ func decodeFlow(raw *bpf.NettbFlow) Flow {
 	counters.HandedBack = decodeCount(raw.HandedBack)
 	return Flow{
 		FlowKey:   decodeKey(&raw.Key),
+		lastRow:   Row(raw.Subscriber % (1 << entryRowBits)),
 		Counters:  counters,
 		LimitedBy: levels[int(raw.LimitedBy)%len(levels)],
 		LimitedAt: time.Duration(raw.LimitedNs),

@@ -31,6 +31,7 @@ var fingerprints = map[string]string{
 	"subscriber_head":   "78c257cbc9ca",
 	"subscriber_owners": "d264c57fca4b",
 	"subscriber_pages":  "e8173043dd16",
+	"subscriber_boosts": "1f68cc27bc2f",
 	"arrivals":          "32518188be59",
 	"totals":            "ae064c1c53c0",
 	"rule_totals":       "f99dd85933fc",
@@ -43,6 +44,7 @@ func TestPinnedStructsChangeOnlyWithTheirLayout(t *testing.T) {
 	maps.Copy(all, arrivalsLayouts)
 	maps.Copy(all, quotaLayouts)
 	maps.Copy(all, subscriberLayouts)
+	all[bpf.NettbMapSubscriberBoosts] = boostsLayout
 	for name, layout := range all {
 		m := spec.Maps[name]
 		value := m.Value
@@ -58,7 +60,7 @@ func TestPinnedStructsChangeOnlyWithTheirLayout(t *testing.T) {
 // renamed has the name that a member had when its layout was fingerprinted.
 var renamed = map[string]string{
 	"clock.gso_room": "stretch", "grouping.id": "owner", "address_key.grouping": "slot",
-	"params.is_deferred": "is_slow", "params.next_deferred": "next_slow",
+	"subscriber.flags": "blocks", "params.is_deferred": "is_slow", "params.next_deferred": "next_slow",
 }
 
 // storedName takes a union, which gives one word a name for each use, for its first member.

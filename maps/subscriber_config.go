@@ -51,6 +51,7 @@ func withSubscribers(used map[string]*ebpf.Map, spec *ebpf.CollectionSpec, confi
 		for name := range subscriberLayouts {
 			delete(spec.Maps, name)
 		}
+		delete(spec.Maps, bpf.NettbMapSubscriberBoosts)
 		delete(spec.Maps, bpf.NettbMapOwnParams)
 		return used, nil
 	}
@@ -59,7 +60,9 @@ func withSubscribers(used map[string]*ebpf.Map, spec *ebpf.CollectionSpec, confi
 	}
 	used = maps.Clone(used)
 	maps.Copy(used, config.Subscribers.Table.maps)
-	return used, nil
+	boosts, err := config.Subscribers.Table.openBoosts()
+	used[bpf.NettbMapSubscriberBoosts] = boosts
+	return used, err
 }
 
 func siteSpan(site policy.SiteName) span { return numberSpan(siteDigest(site)) }

@@ -1,10 +1,12 @@
 package maps
 
 import (
+	"fmt"
 	"hash/fnv"
-	"net/netip"
 	"sync/atomic"
 	"time"
+
+	"github.com/cilium/ebpf"
 
 	"github.com/nettb/nettb/bpf"
 	"github.com/nettb/nettb/policy"
@@ -13,10 +15,21 @@ import (
 // Placed is what the kernel knows of a subscriber, and its row.
 type Placed struct {
 	Row       Row
-	Addresses []netip.Prefix
+	Addresses []SubscriberAddress
 	Site      string
 	Down, Up  PlanRates
 	Quota     policy.Quota
+	// BoostBytes may pass at the Peak, if there is one.
+	BoostBytes  uint64
+	Peak        policy.Rate
+	IsSuspended bool
+}
+
+const hasBoost = uint64(bpf.NettbPlanFlagPLAN_HAS_BOOST)
+
+func (s *Placed) flags() uint64 {
+	return uint64(bit(s.Quota.Holds() && s.Quota.Over.Rate().IsZero()))*uint64(bpf.NettbPlanFlagPLAN_QUOTA_BLOCKS) |
+		uint64(bit(s.IsSuspended))*uint64(bpf.NettbPlanFlagPLAN_IS_SUSPENDED) | uint64(bit(!s.Peak.IsZero()))*hasBoost
 }
 
 // PlanRates are one direction of a plan. With no Rate, that direction is only counted.
@@ -46,7 +59,7 @@ func (a *SubscriberCounts) CountersAt(side policy.SubscriberSide) Counters {
 // Put gives subscribers their plans and then their addresses, and only then frees those of the
 // former addresses that none of them has. So an address that stays or moves is never without a plan.
 // Flows notice with the next SetHead.
-func (t *SubscriberTable) Put(subscribers []Placed, former []netip.Prefix, now Date) error {
+func (t *SubscriberTable) Put(subscribers []Placed, former []SubscriberAddress, now Date) error {
 	slowedUnits := map[policy.OverQuota]uint64{}
 	for _, s := range subscribers {
 		row, err := t.row(s.Row)
@@ -60,9 +73,15 @@ func (t *SubscriberTable) Put(subscribers []Placed, former []netip.Prefix, now D
 		if !s.Quota.IsZero() {
 			setWindow(row, WindowOf(s.Quota), now)
 		}
+		flags := s.flags()
+		if (flags|row.Flags)&hasBoost != 0 {
+			if err := t.setBoost(&s); err != nil {
+				return err
+			}
+		}
 		// The program may read each of these at any moment, and the amount must not come before its window.
 		atomic.StoreUint64(&row.SlowedUnit, slowedUnit)
-		atomic.StoreUint64(&row.Blocks, uint64(bit(s.Quota.Holds() && slowedUnit == 0)))
+		atomic.StoreUint64(&row.Flags, flags)
 		atomic.StoreUint64(&row.QuotaBytes, s.Quota.Allowance.Amount.Amount)
 		atomic.StoreUint64(&row.Site, siteDigest(policy.SiteName(s.Site)))
 		atomic.StoreUint64(&row.Down.Unit, unitOf(s.Down.Rate))
@@ -126,7 +145,26 @@ func (t *SubscriberTable) Counts(number Row, now Date) (SubscriberCounts, error)
 	if err != nil {
 		return SubscriberCounts{}, err
 	}
-	return SubscriberCounts{decodeCounters(&row.Down.Counters), decodeCounters(&row.Up.Counters), quotaCountOf(row, now)}, nil
+	return countsOf(row, now), nil
+}
+
+// CopyCounts is Counts for a pinned table. It is slower, but maps no page into the reader's memory.
+func (t *SubscriberTable) CopyCounts(number Row, now Date) (_ SubscriberCounts, err error) {
+	page := uint32(number) / pageRows
+	if t.copied[page] == nil {
+		if t.copied[page], err = ebpf.LoadPinnedMap(t.pagePin(page), nil); err != nil {
+			return SubscriberCounts{}, fmt.Errorf("open a page of subscribers: %w", err)
+		}
+	}
+	var row bpf.NettbSubscriber
+	if err := t.copied[page].Lookup(new(uint32(number)%pageRows), &row); err != nil {
+		return SubscriberCounts{}, fmt.Errorf("read a subscriber's counts: %w", err)
+	}
+	return countsOf(&row, now), nil
+}
+
+func countsOf(row *bpf.NettbSubscriber, now Date) SubscriberCounts {
+	return SubscriberCounts{decodeCounters(&row.Down.Counters), decodeCounters(&row.Up.Counters), quotaCountOf(row, now)}
 }
 
 // Raise brings each of a row's counts up to those given, so that doing it twice does no harm.

@@ -38,6 +38,9 @@ type SubscriberTable struct {
 	maps  map[string]*ebpf.Map
 	dir   string // empty until it is pinned
 	pages [][]byte
+	// boosts is nil until it is needed, and copied has the pages that CopyCounts has opened.
+	boosts *ebpf.Map
+	copied map[uint32]*ebpf.Map
 }
 
 // TableState says whether a writer has finished with a SubscriberTable.
@@ -100,7 +103,7 @@ func OpenSubscriberTable(dir string) (*SubscriberTable, error) {
 }
 
 func subscriberTableOf(open func(name string) (*ebpf.Map, error)) (*SubscriberTable, error) {
-	t := &SubscriberTable{maps: map[string]*ebpf.Map{}, pages: make([][]byte, mostPages)}
+	t := &SubscriberTable{maps: map[string]*ebpf.Map{}, pages: make([][]byte, mostPages), copied: map[uint32]*ebpf.Map{}}
 	for name := range subscriberLayouts {
 		m, err := open(name)
 		if err != nil {
@@ -119,7 +122,10 @@ func (t *SubscriberTable) Pin(dir string) error {
 
 // Close releases the maps. Those that are pinned or in use by a program stay.
 func (t *SubscriberTable) Close() error {
-	err := (&Set{maps: t.maps}).Close()
+	err := errors.Join((&Set{maps: t.maps}).Close(), t.boosts.Close())
+	for _, page := range t.copied {
+		err = errors.Join(err, page.Close())
+	}
 	for _, page := range t.pages {
 		if page != nil {
 			err = errors.Join(err, unix.Munmap(page))

@@ -53,7 +53,7 @@ func newPlanRigAt(t *testing.T, queueing policy.Queueing, limit string, subscrib
 	return r
 }
 
-func (r *planRig) put(row maps.Row, text string, former ...netip.Prefix) {
+func (r *planRig) put(row maps.Row, text string, former ...maps.SubscriberAddress) {
 	s := subscriber.Subscriber{Name: "some"}
 	for setting := range strings.FieldsSeq(text) {
 		column, value, _ := strings.Cut(setting, "=")
@@ -120,7 +120,7 @@ func TestTheLongestPrefixWinsAndOthersGetTheFlowRate(t *testing.T) {
 	}
 	assert.Equal(t, 2, r.drain(to("10.2.0.1", 8), 1000), "a rule's flow-rate holds for subscribers too")
 
-	r.put(5000, "addresses=10.9.9.9 down=1280kbit", netip.MustParsePrefix("10.1.2.3/32"))
+	r.put(5000, "addresses=10.9.9.9 down=1280kbit", maps.SubscriberAddress{Prefix: netip.MustParsePrefix("10.1.2.3/32")})
 	assert.Equal(t, 40, r.drain(to("10.9.9.9", 1), 1000), "a flow follows its address at once")
 	assert.Zero(t, r.drain(to("10.1.2.3", 1), 1000))
 	assert.EqualValues(t, 2, r.counts(1).Down.Dropped.Packets)
@@ -175,4 +175,47 @@ func TestASiteFollowsItsSubscribers(t *testing.T) {
 	assert.True(t, r.passes(to("10.1.0.3", 1), 1000))
 	r.put(2, "addresses=10.1.0.2 down=1gbit site=b")
 	assert.False(t, r.passes(to("10.1.0.2", 1), 1000))
+}
+
+func TestAMACAddressGoesBeforeAPrefix(t *testing.T) {
+	t.Parallel()
+	r := newPlanRig(t, "mode: police", "addresses=10.1.0.0/16 down=320kbit", "addresses=02:00:5e:10:00:01 down=640kbit")
+	toDevice := func(address string, last byte) []byte {
+		return append([]byte{2, 0, 0x5e, 0x10, 0, last}, to(address, 1)[6:]...)
+	}
+	assert.Equal(t, 20, r.drain(toDevice("10.1.0.1", 1), 1000))
+	assert.Zero(t, r.drain(toDevice("fd00::1", 1), 1000), "any of the device's addresses")
+	assert.Equal(t, 10, r.drain(toDevice("10.1.0.1", 2), 1000), "the same flow to another device")
+	all, err := r.table.Addresses()
+	require.NoError(t, err)
+	assert.Contains(t, all, maps.SubscriberAddress{MAC: policy.MAC{2, 0, 0x5e, 0x10, 0, 1}})
+}
+
+func TestASuspendedSubscriberHasOnlyExemptTraffic(t *testing.T) {
+	t.Parallel()
+	r := newPlanRig(t, "rules: [{name: portal, dport: 7, exempt: true}, {name: other, dport: 8, rate: 1gbit}]", "addresses=10.1.0.1 suspended=true")
+	assert.False(t, r.passes(to("10.1.0.1", 1), 100))
+	assert.False(t, r.passes(to("10.1.0.1", 8), 100))
+	assert.True(t, r.passes(to("10.1.0.1", 7), 100))
+	r.put(1, "addresses=10.1.0.1")
+	assert.True(t, r.passes(to("10.1.0.1", 1), 100))
+	assert.Equal(t, maps.Counters{Passed: countOf(1, 100), Dropped: countOf(2, 100)}, r.counts(1).Down)
+}
+
+func TestABoostGivesItsBurstAtItsPeakAndThenThePlan(t *testing.T) {
+	t.Parallel()
+	const plan, peak, lasts = 1e6, 4e6, 4 * time.Second
+	for _, mode := range []string{"police", "shape"} {
+		r := newPlanRig(t, "mode: "+mode, "addresses=10.1.0.1 down=1mbit burst=2MB peak=4mbit")
+		for round := range 2 {
+			out := r.flood(3*lasts, steady(to("10.1.0.1", 1), 1400, 5e6))[0]
+			assert.InEpsilon(t, peak, rateOut(out, 1500*time.Millisecond, 3*time.Second), 0.03, mode)
+			assert.InEpsilon(t, plan, rateOut(out, 6*time.Second, 3*lasts), 0.03, mode)
+			assert.InEpsilon(t, (peak+2*plan)/3, rateOut(out, 0, 3*lasts), 0.03, "%s, round %d", mode, round)
+			r.put(1, "addresses=10.1.0.1 down=1mbit burst=4s peak=4mbit site=other")
+			out = r.flood(time.Second, steady(to("10.1.0.1", 1), 1400, 5e6))[0]
+			assert.Less(t, rateOut(out, 0, time.Second), 1.1*plan, "another change gives no new boost")
+			r.now += time.Minute
+		}
+	}
 }

@@ -57,10 +57,11 @@ func (a *app) apply(ctx context.Context, flags applyFlags) error {
 		return err
 	}
 	if flags.check {
-		if err := checkSubscriberFiles(file); err != nil {
+		checked := checkedEntries(file)
+		if err := checkSubscriberFiles(file, checked); err != nil {
 			return err
 		}
-		return a.report(checkedEntries(file), nil, reportOptions{
+		return a.report(checked, nil, reportOptions{
 			nothing: fmt.Sprintf("%s is valid, with %s", file.Name, display.Plural(len(file.Entries), "limit")),
 		})
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/nettb/nettb/internal/subscriber"
 	"github.com/nettb/nettb/loader"
 	"github.com/nettb/nettb/policy"
 )
@@ -69,6 +70,9 @@ func (a *app) printError(err error) {
 		return
 	}
 	a.notef("nettb: %s", err)
+	if faults, isOfRows := errors.AsType[subscriber.Faults](err); isOfRows && len(faults) > 1 {
+		a.printError(errors.Join(faults[1:]...))
+	}
 }
 
 func noteStart(cmd *cobra.Command, hasStarted *bool) {

@@ -15,7 +15,7 @@ import (
 
 // subscriberFlags has one flag for each of the file's columns but the name, in the order in which to apply them.
 var subscriberFlags = []struct{ column, usage string }{
-	{"addresses", "`LIST` of addresses and prefixes, such as 100.64.0.12,fd00:12::/56"},
+	{"addresses", "`LIST` of addresses, prefixes, ranges and MAC addresses, such as 100.64.0.12,fd00:12::/56"},
 	{"down", "`RATE` towards the subscriber"},
 	{"up", "`RATE` from the subscriber"},
 	{"min-down", "`RATE` towards it that it is sure to get in a full site"},
@@ -24,6 +24,10 @@ var subscriberFlags = []struct{ column, usage string }{
 	{"quota", "`AMOUNT` for a period, in both directions together, such as 1TB/month"},
 	{"over-quota", "what happens `BEYOND` the quota: block (default), count, or a rate to slow down to"},
 	{"reset-day", "`DAY` on which its month starts"},
+	{"burst", "`SIZE` that may pass at its peak, before down or up holds, such as 50MB"},
+	{"peak", "`RATE` at which its burst may pass"},
+	{"suspended", "let only exempt traffic pass; --suspended=false ends that"},
+	{"label", "`TEXT` to show beside its name"},
 }
 
 func (a *app) subscribersCommand() *cobra.Command {
@@ -53,7 +57,7 @@ func (a *app) setSubscriberCommand() *cobra.Command {
 		Use:   "set TARGET NAME",
 		Short: "Add or change a subscriber, until the file is next applied",
 		Long: `Add or change one subscriber, in both directions. The flags are the file's columns. Those that are left
-out keep their value, and none removes one. A new subscriber needs --addresses and a rate.`,
+out keep their value, and none removes one. A new subscriber needs --addresses.`,
 		Example: `  nettb subscribers set lan0 flat-12 --addresses 100.64.0.12,fd00:12::/56 --down 100mbit --up 20mbit
   nettb subscribers set lan0 flat-12 --down 300mbit`,
 		Args:              subscriberArgs,
@@ -62,10 +66,11 @@ out keep their value, and none removes one. A new subscriber needs --addresses a
 	values := map[string]*flagValues{}
 	cmd.Flags().SortFlags = false
 	for _, flag := range subscriberFlags {
-		values[flag.column] = new(flagValues)
+		values[flag.column] = &flagValues{isBool: flag.column == "suspended"}
 		cmd.Flags().Var(values[flag.column], flag.column, flag.usage)
 		_ = cmd.RegisterFlagCompletionFunc(flag.column, cobra.NoFileCompletions) // the flag is there
 	}
+	cmd.Flags().Lookup("suspended").NoOptDefVal = "true"
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		edit := func(s *loader.Subscriber) error { return editSubscriber(s, values) }
 		targets, err := parseTargets(args[:1])

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"encoding/csv"
 	"encoding/json"
-	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,7 +12,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/nettb/nettb/internal/cli/display"
-	"github.com/nettb/nettb/internal/subscriber"
 	"github.com/nettb/nettb/loader"
 	"github.com/nettb/nettb/maps"
 	"github.com/nettb/nettb/policy"
@@ -107,10 +105,10 @@ func (a *app) chosenSubscribers(cmd *cobra.Command, args []string, flags listFla
 	return rows[:min(uint(len(rows)), cmp.Or(flags.count, uint(len(rows))))], err
 }
 
-func addressTexts(addresses []netip.Prefix) []string {
-	texts := make([]string, len(addresses))
-	for i, prefix := range addresses {
-		texts[i] = subscriber.PrefixText(prefix)
+func addressTexts(s *loader.Subscriber) []string {
+	texts := []string{}
+	for _, address := range s.AllAddresses() {
+		texts = append(texts, address.String())
 	}
 	return texts
 }
@@ -136,7 +134,7 @@ func (a *app) printSubscribersJSON(rows []*loader.SubscriberStats) error {
 	_, _ = out.WriteString(`{"subscribers":[`) // Flush reports its error
 	for _, s := range rows {
 		row := subscriberJSON{
-			Name: s.Name, Target: s.Target, Direction: s.Direction, Addresses: addressTexts(s.Addresses), Site: s.Site,
+			Name: s.Name, Target: s.Target, Direction: s.Direction, Addresses: addressTexts(s.Subscriber), Site: s.Site,
 			Rate: s.Rate.PerSecond, MinRate: s.MinRate.PerSecond, Counters: s.Counters, Removed: s.IsRemoved,
 		}
 		if s.Usage != nil {
@@ -162,7 +160,7 @@ func (a *app) printSubscribersCSV(rows []*loader.SubscriberStats) error {
 	for _, s := range rows {
 		cells := []string{
 			display.Spreadsheet(s.Name), display.Spreadsheet(s.Target.String()), s.Direction.String(), display.Spreadsheet(s.Site),
-			strings.Join(addressTexts(s.Addresses), " "),
+			strings.Join(addressTexts(s.Subscriber), " "),
 		}
 		for _, number := range []uint64{
 			s.Rate.PerSecond, s.Passed.Bytes, s.Passed.Packets, s.Delayed.Bytes, s.Delayed.Packets, s.Dropped.Bytes, s.Dropped.Packets,
@@ -189,7 +187,7 @@ func subscribersTable(rows []*loader.SubscriberStats) *display.Table {
 	namesTargets := slices.ContainsFunc(rows, func(s *loader.SubscriberStats) bool { return s.Target != rows[0].Target })
 	for _, s := range rows {
 		var target, minimum, quota string
-		rate, addresses := s.Rate.String(), joinSome(addressTexts(s.Addresses))
+		rate, addresses := s.Rate.String(), joinSome(addressTexts(s.Subscriber))
 		if namesTargets {
 			target = s.Target.String()
 		}

@@ -45,16 +45,22 @@ func (a *app) printSubscriberCount(limit loader.Status) {
 	a.printf("  It has %s, from %s%s. It finds them by %s.", display.Plural(limit.Subscribers, "subscriber"), asked.File, edits, side)
 }
 
-// checkSubscriberFiles reads each file that the entries name.
-func checkSubscriberFiles(file *config.File) error {
-	isRead := map[string]bool{"": true}
-	for _, entry := range file.Entries {
-		if path := entry.Limit.Subscribers.File; !isRead[path] {
-			if _, err := subscriber.ReadFile(path); err != nil {
+// checkSubscriberFiles reads each file that the entries name, and adds to the warnings of their changes.
+func checkSubscriberFiles(file *config.File, changes []loader.Change) (err error) {
+	read := map[string]*subscriber.File{}
+	for i, entry := range file.Entries {
+		path := entry.Limit.Subscribers.File
+		if path == "" {
+			continue
+		}
+		if read[path] == nil {
+			if read[path], err = subscriber.ReadFile(path); err != nil {
 				return fmt.Errorf("%s:%d: %w", file.Name, entry.Line, err)
 			}
-			isRead[path] = true
+			changes[i].Warnings = append(changes[i].Warnings, read[path].Warnings...)
 		}
+		minimums := subscriber.NewMinimums(entry.Limit.Subscribers.SideAt(entry.Direction), read[path].Subscribers...)
+		changes[i].Warnings = append(changes[i].Warnings, minimums.Warnings(entry.Limit)...)
 	}
 	return nil
 }

@@ -33,11 +33,11 @@ const (
 
 // Queueing is how packets can wait where a limit is attached. Records store it.
 type Queueing struct {
-	Qdisc   policy.Qdisc `json:"waiter,omitempty"`
-	Obstacle Obstacle      `json:"obstacle,omitempty"`
+	Qdisc    policy.Qdisc `json:"waiter,omitempty"`
+	Obstacle Obstacle     `json:"obstacle,omitempty"`
 	// Interface is where the obstacle is, and Qdisc the kind of a ForeignQdisc.
-	Interface string `json:"interface,omitempty"`
-	ForeignKind     string `json:"qdisc,omitempty"`
+	Interface   string `json:"interface,omitempty"`
+	ForeignKind string `json:"qdisc,omitempty"`
 	// Holder is the target whose limit has Claimed the qdisc.
 	Holder policy.Target `json:"holder,omitzero"`
 }

@@ -2,14 +2,11 @@ package subscriber
 
 import (
 	"bytes"
-	"encoding/csv"
+	"cmp"
 	"errors"
 	"fmt"
-	"io"
-	"net/netip"
 	"os"
 	"regexp"
-	"slices"
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
@@ -23,6 +20,8 @@ const (
 	MaxRows      = 1_000_000
 	MaxAddresses = 4_000_000
 	maxBytes     = 512 << 20
+	// mostFaults is how many bad rows are named. A file with more has one fault in all of them.
+	mostFaults = 1000
 )
 
 // File is a file of subscribers that has passed every check.
@@ -31,32 +30,49 @@ type File struct {
 	Warnings    []string
 }
 
+// Faults has an error for each bad row of a file, which names the file, the line and the cause.
+type Faults []error
+
+// Error is the first, and says how many follow.
+func (f Faults) Error() string {
+	if len(f) == 1 {
+		return f[0].Error()
+	}
+	return fmt.Sprintf("%s (the first of %d faults)", f[0], len(f))
+}
+
 type lineError struct {
 	line int
 	error
 }
 
-// ReadFile reads nettb's own format or LibreQoS's. Its error is a [*policy.InvalidError] that names
-// the file, the line and the cause.
+// ReadFile reads nettb's own format or LibreQoS's. Its error is a [*policy.InvalidError] around [Faults].
 func ReadFile(path string) (*File, error) {
+	r := reading{plans: map[planTexts]Plan{}}
 	text, err := readText(path)
-	var file *File
 	if err == nil {
-		file, err = parse(text)
-	}
-	place := policy.Quote(path)
-	if !strings.ContainsFunc(path, func(r rune) bool { return r <= ' ' || r > '~' }) {
-		place = path // in full, however long
-	}
-	if located, isLocated := errors.AsType[*lineError](err); isLocated {
-		place = fmt.Sprintf("%s:%d", place, located.line)
-	} else if unread, isUnread := errors.AsType[*os.PathError](err); isUnread {
-		err = unread.Err
+		err = r.parse(text)
 	}
 	if err != nil {
-		return nil, &policy.InvalidError{Key: "subscribers", Err: fmt.Errorf("%s: %w", place, err)}
+		r.faults = append(r.faults, err)
 	}
-	return file, nil
+	if r.faults == nil {
+		return &File{r.Subscribers, r.Warnings}, nil
+	}
+	name := policy.Quote(path)
+	if !strings.ContainsFunc(path, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		name = path // in full, however long
+	}
+	for i, err := range r.faults {
+		place := name
+		if located, isLocated := errors.AsType[*lineError](err); isLocated {
+			place = fmt.Sprintf("%s:%d", name, located.line)
+		} else if unread, isUnread := errors.AsType[*os.PathError](err); isUnread {
+			err = unread.Err
+		}
+		r.faults[i] = fmt.Errorf("%s: %w", place, err)
+	}
+	return nil, &policy.InvalidError{Key: "subscribers", Err: r.faults}
 }
 
 func readText(path string) ([]byte, error) {
@@ -84,93 +100,86 @@ func readText(path string) ([]byte, error) {
 type reading struct {
 	File
 	header
-	plans map[planTexts]Plan
+	faults Faults
+	plans  map[planTexts]Plan
 	// These hold indexes of Subscribers, and lines has the first line of each.
 	named  map[string]int
-	owners map[netip.Prefix]claim
+	owners map[Address]claim
 	lines  []int
 }
 
 type claim struct{ subscriber, line int32 }
 
-func parse(text []byte) (*File, error) {
-	h, text, err := findHeader(text)
+// parse returns a fault of the whole file, and notes those of single rows.
+func (r *reading) parse(text []byte) (err error) {
+	lines, err := countLines(text)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	lines := bytes.Count(text, []byte("\n")) + 1
+	if r.header, text, err = findHeader(text); err != nil {
+		return err
+	}
 	if lines > MaxRows {
-		if lines, err = h.countRows(text); err != nil {
-			return nil, err
+		if lines, err = r.countRows(text); err != nil {
+			return err
 		}
 	}
-	r := reading{header: h, plans: map[planTexts]Plan{}, named: make(map[string]int, lines), owners: make(map[netip.Prefix]claim, 2*lines)}
-	r.Subscribers = make([]Subscriber, 0, lines)
-	if unused := h.unused(); unused != nil {
-		r.Warnings = append(r.Warnings, "these columns of the subscribers' file are not used: "+strings.Join(unused, ", "))
+	r.named, r.owners, r.Subscribers = make(map[string]int, lines), make(map[Address]claim, lines), make([]Subscriber, 0, lines)
+	if unused := r.unused(); unused != nil {
+		r.warnf("these columns of the subscribers' file are not used: %s", strings.Join(unused, ", "))
 	}
-	if err := h.eachRow(text, r.add); err != nil {
-		return nil, err
+	for row := range r.rows(text) {
+		if row.err == nil {
+			row.err = r.add(row.cells, row.line)
+		}
+		switch {
+		case len(r.owners) > MaxAddresses:
+			return &lineError{row.line, errors.New("there are more than 4,000,000 addresses, which is the most: use wider prefixes")}
+		case row.err == nil:
+		case len(r.faults) == mostFaults:
+			return &lineError{row.line, errors.New("this is one bad row more than the thousand above, and the rest was not read")}
+		default:
+			r.faults = append(r.faults, &lineError{row.line, row.err})
+		}
 	}
 	r.dropUnconnected()
-	return &r.File, nil
+	return nil
+}
+
+func (r *reading) warnf(format string, values ...any) {
+	r.Warnings = append(r.Warnings, fmt.Sprintf(format, values...))
 }
 
 // dropUnconnected leaves out LibreQoS's circuits that have no address in any of their rows.
 func (r *reading) dropUnconnected() {
 	kept := r.Subscribers[:0]
 	for i, s := range r.Subscribers {
-		if len(s.Addresses) > 0 {
+		if s.HasAddress() {
 			kept = append(kept, s)
 		} else {
-			r.Warnings = append(r.Warnings, fmt.Sprintf("circuit %s on line %d has no address, and is left out", policy.Quote(s.Name), r.lines[i]))
+			r.warnf("circuit %s on line %d has no address, and is left out", policy.Quote(s.Name), r.lines[i])
 		}
 	}
 	r.Subscribers = kept
 }
 
 // countRows refuses too long a file before any work is spent on its rows.
-func (h *header) countRows(text []byte) (rows int, err error) {
-	err = h.eachRow(text, func([]string, int) error {
-		if rows++; rows > MaxRows {
-			return errors.New("there are more than 1,000,000 rows, which is the most: split them between interfaces")
-		}
-		return nil
-	})
-	return rows, err
-}
-
-// eachRow leaves out blank rows, comments, and the header where exports that were joined repeat it.
-func (h *header) eachRow(text []byte, visit func(row []string, line int) error) error {
-	reader := newReader(text, h.separator)
-	reader.Comment, reader.ReuseRecord = '#', true
-	for {
-		row, err := reader.Read()
-		if errors.Is(err, io.EOF) {
-			return nil
-		} else if malformed, isMalformed := errors.AsType[*csv.ParseError](err); isMalformed {
-			return &lineError{h.line + malformed.StartLine, errors.New(
-				`a quote is out of place or is not closed: put the whole cell in quotes, and write a quote inside it as ""`)}
-		} else if err != nil {
-			return err
-		}
-		for len(row) > 0 && strings.TrimSpace(row[len(row)-1]) == "" {
-			row = row[:len(row)-1]
-		}
-		isComment := len(row) == 1 && strings.HasPrefix(strings.TrimSpace(row[0]), "#")
-		if h.isBlank(row) || isComment || slices.Equal(row, h.cells) {
-			continue
-		}
-		line, _ := reader.FieldPos(0)
-		if err := visit(row, h.line+line); err != nil {
-			return &lineError{h.line + line, err}
+func (h *header) countRows(text []byte) (count int, err error) {
+	for row := range h.rows(text) {
+		if count++; count > MaxRows {
+			return 0, &lineError{row.line, errors.New("there are more than 1,000,000 rows, which is the most: split them between interfaces")}
 		}
 	}
+	return count, nil
 }
 
-func (r *reading) add(row []string, line int) error {
-	s, err := r.subscriber(row)
-	if err != nil {
+func (r *reading) add(cells []string, line int) error {
+	if isFence(cells) {
+		r.warnf("line %d of the subscribers' file is the end of a Markdown block, and is left out: delete it", line)
+		return nil
+	}
+	s, err := r.subscriber(cells, line)
+	if err != nil || s.Name == "" {
 		return err
 	}
 	index, isRepeated := r.named[s.Name]
@@ -182,53 +191,64 @@ func (r *reading) add(row []string, line int) error {
 		return fmt.Errorf("name %s is already on line %d: give each subscriber one row, with all of its addresses", policy.Quote(s.Name), r.lines[index])
 	default:
 		first := &r.Subscribers[index]
-		first.Addresses = tidyAddresses(append(first.Addresses, s.Addresses...))
-		if s.Plan != first.Plan || s.Site != first.Site {
-			r.Warnings = append(r.Warnings, fmt.Sprintf("circuit %s has other rates or another parent node on line %d than on line %d, which holds",
-				policy.Quote(s.Name), line, r.lines[index]))
+		first.Addresses, first.MACs = append(first.Addresses, s.Addresses...), append(first.MACs, s.MACs...)
+		if first.tidyAddresses(); s.Plan != first.Plan || s.Site != first.Site {
+			r.warnf("circuit %s has other rates or another parent node on line %d than on line %d, which holds", policy.Quote(s.Name), line, r.lines[index])
 		}
 	}
-	for _, prefix := range s.Addresses {
-		if first, isClaimed := r.owners[prefix]; isClaimed && int(first.subscriber) != index {
+	for _, address := range s.AllAddresses() {
+		if first, isClaimed := r.owners[address]; isClaimed && int(first.subscriber) != index {
 			return fmt.Errorf("%s claims %s, which %s has on line %d: give it to one of them",
-				policy.Quote(s.Name), PrefixText(prefix), policy.Quote(r.Subscribers[first.subscriber].Name), first.line)
+				policy.Quote(s.Name), address, policy.Quote(r.Subscribers[first.subscriber].Name), first.line)
 		}
-		r.owners[prefix] = claim{int32(index), int32(line)}
-	}
-	if len(r.owners) > MaxAddresses {
-		return errors.New("there are more than 4,000,000 addresses, which is the most: use wider prefixes")
+		r.owners[address] = claim{int32(index), int32(line)}
 	}
 	return nil
 }
 
-// PrefixText writes a single address without its length.
-func PrefixText(prefix netip.Prefix) string {
-	if prefix.IsSingleIP() {
-		return prefix.Addr().String()
+// checkLength lets a last column of free text have separators in it. If that starts with a number,
+// it is rather a rate that a separator further left has pushed there.
+func (r *reading) checkLength(cells []string) error {
+	titles, filled := len(withoutBlankEnd(r.cells)), len(withoutBlankEnd(cells))
+	fits := filled <= len(r.cells)
+	if r.endsInComment() && len(cells) > len(r.cells) {
+		fits = !bareNumber.MatchString(strings.TrimSpace(cells[titles-1]))
 	}
-	return prefix.String()
+	if !fits {
+		return fmt.Errorf("the row has %d cells and the header %d: put a cell with a %q in it in quotes", len(cells), len(r.cells), r.separator)
+	}
+	return nil
 }
 
-func (r *reading) subscriber(row []string) (s Subscriber, err error) {
-	if len(row) > len(r.cells) {
-		return s, fmt.Errorf("the row has %d cells and the header %d: put a cell with a %q in it in quotes", len(row), len(r.cells), r.separator)
+// subscriber returns one with no name for a row that is left out.
+func (r *reading) subscriber(cells []string, line int) (s Subscriber, err error) {
+	if err := r.checkLength(cells); err != nil {
+		return s, err
 	}
-	for _, column := range []int{nameColumn, siteColumn} {
-		_ = s.set(column, r.cell(row, column)) // any text will do for now
+	for _, column := range []int{nameColumn, siteColumn, labelColumn} {
+		_ = s.set(column, r.cell(cells, column)) // any text will do for now
 	}
 	for _, column := range []int{addressesColumn, ipv6Column} {
-		if s.Addresses, err = appendAddresses(s.Addresses, r.cell(row, column)); err != nil {
+		ambiguity, err := s.addAddresses(r.cell(cells, column))
+		if err == nil && ambiguity != nil && r.isLibreQoS {
+			r.warnf("line %d gives its circuit the network, as LibreQoS does: %s", line, ambiguity)
+		} else if err = cmp.Or(err, ambiguity); err != nil {
 			return s, fmt.Errorf("%s %w", r.titles()[column], err)
 		}
 	}
-	// LibreQoS lists devices that have no address yet.
-	if len(s.Addresses) == 0 && !r.isLibreQoS && s.Name != "" {
+	// LibreQoS lists devices that have no address yet, and makes a circuit of each that has no ID.
+	switch {
+	case !r.isLibreQoS && !s.HasAddress() && s.Name != "":
 		return s, s.Validate()
+	case r.isLibreQoS && s.Name == "" && !s.HasAddress():
+		return s, nil
+	case r.isLibreQoS && s.Name == "":
+		s.Name = s.AllAddresses()[0].String()
 	}
 	if err := s.checkNames(); err != nil {
 		return s, err
 	}
-	s.Plan, err = r.plan(row)
+	s.Plan, err = r.plan(cells)
 	return s, err
 }
 
@@ -243,15 +263,18 @@ func (r *reading) plan(row []string) (Plan, error) {
 	var s Subscriber
 	for i, text := range texts {
 		column := downColumn + i
-		if r.isLibreQoS && column < quotaColumn {
+		if r.isLibreQoS && (column < quotaColumn || column == peakColumn) {
 			text = withMegabits(text)
 		}
 		if err := s.set(column, text); err != nil {
 			return Plan{}, fmt.Errorf("%s %w", r.titles()[column], err)
 		}
 	}
+	if err := s.check(); err != nil {
+		return Plan{}, err
+	}
 	r.plans[texts] = s.Plan
-	return s.Plan, s.check()
+	return s.Plan, nil
 }
 
 var (
@@ -261,7 +284,7 @@ var (
 )
 
 func withMegabits(text string) string {
-	if !bareNumber.MatchString(text) {
+	if !bareNumber.MatchString(text) || isZero(text) {
 		return text
 	}
 	return decimalComma.ReplaceAllString(text, "$1.$2") + "mbit"

@@ -2,12 +2,13 @@ package subscriber
 
 import (
 	"bytes"
-	"encoding/csv"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/agnivade/levenshtein"
 
 	"github.com/nettb/nettb/policy"
 )
@@ -19,10 +20,18 @@ const headerLines, longestHeader = 1000, 64 << 10
 var libreQoSColumns = [...]string{
 	nameColumn: "Circuit ID", addressesColumn: "IPv4", siteColumn: "Parent Node",
 	downColumn: "Download Max Mbps", upColumn: "Upload Max Mbps", minDownColumn: "Download Min Mbps", minUpColumn: "Upload Min Mbps",
-	quotaColumn: "quota", overQuotaColumn: "over-quota", resetDayColumn: "reset-day", ipv6Column: "IPv6",
+	quotaColumn: "quota", overQuotaColumn: "over-quota", resetDayColumn: "reset-day",
+	burstColumn: "burst", peakColumn: "peak", suspendedColumn: "suspended", labelColumn: "Circuit Name", ipv6Column: "IPv6",
 }
 
 const ipv6Column = columnCount
+
+// synonyms are titles that nettb does not take for a column, but can tell which was meant.
+var synonyms = map[string]int{
+	"download": downColumn, "downstream": downColumn, "downlink": downColumn, "rate": downColumn, "speed": downColumn,
+	"upload": upColumn, "upstream": upColumn, "uplink": upColumn, "mindownload": minDownColumn, "minupload": minUpColumn,
+	"ip": addressesColumn, "ipv4": addressesColumn, "ipv6": addressesColumn, "mac": addressesColumn, "cap": quotaColumn,
+}
 
 // header says where a file has each column.
 type header struct {
@@ -59,15 +68,13 @@ func findHeader(text []byte) (_ header, rest []byte, _ error) {
 		}
 	}
 	if nearest.line != 0 {
-		return nearest, nil, &lineError{nearest.line, fmt.Errorf("the header has no column %s: add one", nearest.missing())}
+		advice := "add one"
+		if unused := nearest.unused(); unused != nil {
+			advice += ", or rename one of those that are not used: " + strings.Join(unused, ", ")
+		}
+		return nearest, nil, &lineError{nearest.line, fmt.Errorf("the header has no column %s: %s", nearest.missing(), advice)}
 	}
 	return nearest, nil, errors.New("there is no header: start with a line such as name,addresses,down,up")
-}
-
-func newReader(text []byte, separator rune) *csv.Reader {
-	reader := csv.NewReader(bytes.NewReader(text))
-	reader.Comma, reader.FieldsPerRecord, reader.TrimLeadingSpace = separator, -1, separator != '\t'
-	return reader
 }
 
 func (h *header) titles() []string {
@@ -82,8 +89,8 @@ func (h *header) place() (err error) {
 		h.places[column] = -1
 	}
 	for i, cell := range h.cells {
-		cell = plainTitle(cell)
-		column := slices.IndexFunc(h.titles(), func(title string) bool { return plainTitle(title) == cell })
+		cell = h.plainTitle(cell)
+		column := slices.IndexFunc(h.titles(), func(title string) bool { return h.plainTitle(title) == cell })
 		if column < 0 {
 			continue
 		}
@@ -95,14 +102,37 @@ func (h *header) place() (err error) {
 	return err
 }
 
-// plainTitle makes "Min Down", "min_down" and "min-down" one.
-func plainTitle(title string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsSpace(r) || r == '-' || r == '_' {
+// plainTitle makes "Min Down", "min_down" and "min-down" one. LibreQoS's rates are in Mbit/s, whether
+// or not their titles say so.
+func (h *header) plainTitle(title string) string {
+	title = strings.Map(func(r rune) rune {
+		if unicode.IsSpace(r) || strings.ContainsRune("-_()", r) {
 			return -1
 		}
 		return unicode.ToLower(r)
 	}, title)
+	if h.isLibreQoS {
+		return strings.TrimSuffix(title, "mbps")
+	}
+	return title
+}
+
+// meant returns the column that a title which is none was probably meant for, or -1.
+func (h *header) meant(title string) int {
+	const longestTypo, mostSlips = 32, 2
+	title = strings.TrimSuffix(h.plainTitle(title), "mbps")
+	if column, isKnown := synonyms[title]; isKnown {
+		return column
+	}
+	return slices.IndexFunc(columns[:], func(column string) bool {
+		return len(title) < longestTypo && levenshtein.ComputeDistance(title, h.plainTitle(column)) <= min(mostSlips, (len(column)+1)/3)
+	})
+}
+
+// endsInComment reports whether the last column is LibreQoS's free text.
+func (h *header) endsInComment() bool {
+	cells := withoutBlankEnd(h.cells)
+	return h.isLibreQoS && h.plainTitle(cells[len(cells)-1]) == "comment"
 }
 
 func (h *header) has(column int) bool { return h.line != 0 && h.places[column] >= 0 }
@@ -118,12 +148,14 @@ func (h *header) known() (count int) {
 
 // missing names a column that is required and is not there, if any.
 func (h *header) missing() string {
+	// A file may have no rates, but one whose rates have another title must not leave everyone unlimited.
+	isRate := func(title string) bool { return h.meant(title) == downColumn || h.meant(title) == upColumn }
 	switch titles := h.titles(); {
 	case !h.has(nameColumn):
 		return titles[nameColumn]
 	case !h.has(addressesColumn) && !h.has(ipv6Column):
 		return titles[addressesColumn]
-	case !h.has(downColumn) && !h.has(upColumn):
+	case !h.has(downColumn) && !h.has(upColumn) && (h.isLibreQoS || slices.ContainsFunc(h.cells, isRate)):
 		return titles[downColumn] + " or " + titles[upColumn]
 	}
 	return ""
@@ -133,7 +165,11 @@ func (h *header) missing() string {
 func (h *header) unused() (titles []string) {
 	for i, cell := range h.cells {
 		if !h.isLibreQoS && strings.TrimSpace(cell) != "" && !slices.Contains(h.places[:], i) {
-			titles = append(titles, policy.Quote(strings.TrimSpace(cell)))
+			title := policy.Quote(strings.TrimSpace(cell))
+			if column := h.meant(cell); column >= 0 {
+				title += " (did you mean " + columns[column] + "?)"
+			}
+			titles = append(titles, title)
 		}
 	}
 	return titles

@@ -9,13 +9,19 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/nettb/nettb/maps"
 	"github.com/nettb/nettb/policy"
 )
 
-const longestName = 200
+const (
+	longestName = 200
+	// A boost comes back at the plan's rate, and the kernel's clocks reach only so far.
+	longestRefill = 30 * 24 * time.Hour
+)
 
 // The columns, which are also the flags of `nettb subscribers set`.
 const (
@@ -29,24 +35,42 @@ const (
 	quotaColumn
 	overQuotaColumn
 	resetDayColumn
+	burstColumn
+	peakColumn
+	suspendedColumn
+	labelColumn
 	columnCount
 )
 
-var columns = [columnCount]string{"name", "addresses", "site", "down", "up", "min-down", "min-up", "quota", "over-quota", "reset-day"}
+var columns = [columnCount]string{
+	"name", "addresses", "site", "down", "up", "min-down", "min-up", "quota", "over-quota", "reset-day", "burst", "peak", "suspended", "label",
+}
 
 // Subscriber is a named customer or peer.
 type Subscriber struct {
 	Name      string
 	Addresses []netip.Prefix
-	Site      string
+	// MACs go before any subscriber's Addresses.
+	MACs []policy.MAC
+	Site string
+	// Label is a name for people. It need not differ from those of others.
+	Label string
 	Plan
 }
+
+// Title is the name, with the label beside it.
+func (s *Subscriber) Title() string { return maps.FlowSubscriber{Name: s.Name, Label: s.Label}.Title() }
 
 // Plan is what a subscriber may use.
 type Plan struct {
 	Down, Up Rates
 	// Quota is spent by both directions, and has a fixed window.
 	Quota policy.Quota
+	// Burst and Peak are a boost: so much may pass at up to that rate, in each direction that has a lower one.
+	Burst policy.Size
+	Peak  policy.Rate
+	// IsSuspended lets only exempt traffic pass.
+	IsSuspended bool
 }
 
 // Rates are one direction of a plan. With no Rate, that direction is only counted.
@@ -77,7 +101,17 @@ func (s *Subscriber) set(column int, text string) (err error) {
 	case nameColumn:
 		s.Name = text
 	case addressesColumn:
-		s.Addresses, err = appendAddresses(nil, text)
+		s.Addresses, s.MACs = nil, nil
+		ambiguity, err := s.addAddresses(text)
+		return cmp.Or(err, ambiguity)
+	case labelColumn:
+		s.Label = plainLabel(text)
+	case burstColumn:
+		s.Burst, err = parseBurst(text)
+	case peakColumn:
+		s.Peak, err = parseRate(text)
+	case suspendedColumn:
+		s.IsSuspended, err = policy.ParseBool(cmp.Or(text, "false"))
 	case siteColumn:
 		s.Site = text
 	case downColumn:
@@ -97,26 +131,34 @@ func (s *Subscriber) set(column int, text string) (err error) {
 	return err
 }
 
-// appendAddresses reads a list with commas, semicolons or spaces, and leaves out repeats.
-func appendAddresses(addresses []netip.Prefix, list string) ([]netip.Prefix, error) {
-	for word := range strings.FieldsFuncSeq(list, func(r rune) bool { return r == ',' || r == ';' || unicode.IsSpace(r) }) {
-		prefix, err := policy.ParsePrefix(word)
-		if err != nil {
-			return nil, err
-		}
-		addresses = append(addresses, prefix)
-	}
-	return tidyAddresses(addresses), nil
+// plainLabel makes one short line of any text, as a label is never worth refusing a file for.
+func plainLabel(text string) string {
+	words := strings.FieldsFunc(strings.ToValidUTF8(text, "\ufffd"), func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) })
+	text = strings.Join(words, " ")
+	return strings.TrimSpace(strings.ToValidUTF8(text[:min(len(text), longestName)], ""))
 }
 
-func tidyAddresses(addresses []netip.Prefix) []netip.Prefix {
-	slices.SortFunc(addresses, netip.Prefix.Compare)
-	return slices.Compact(addresses)
+func parseBurst(text string) (policy.Size, error) {
+	if text == "" {
+		return policy.Size{}, nil
+	}
+	size, err := policy.ParseSize(text)
+	if err == nil && (size.Unit == policy.Packets || size.Amount == 0) {
+		return policy.Size{}, fmt.Errorf("%s is no boost: write bytes or a time at the peak, such as 50MB or 10s, or none", policy.Quote(text))
+	}
+	return size, err
+}
+
+func isZero(text string) bool {
+	return strings.HasPrefix(text, "0") && !strings.ContainsAny(text, "123456789")
 }
 
 func parseRate(text string) (policy.Rate, error) {
 	if text == "" {
 		return policy.Rate{}, nil
+	}
+	if isZero(text) {
+		return policy.Rate{}, fmt.Errorf("%s may mean no limit or no traffic: write none for no limit, or set suspended to true for no traffic", policy.Quote(text))
 	}
 	rate, err := policy.ParseRate(text)
 	if rate.Packets {
@@ -127,7 +169,7 @@ func parseRate(text string) (policy.Rate, error) {
 
 // parseMinimum takes zero, in any unit, for no minimum.
 func parseMinimum(text string) (policy.Rate, error) {
-	if strings.HasPrefix(text, "0") && !strings.ContainsAny(text, "123456789") {
+	if isZero(text) {
 		return policy.Rate{}, nil
 	}
 	return parseRate(text)
@@ -135,8 +177,13 @@ func parseMinimum(text string) (policy.Rate, error) {
 
 // Validate checks a subscriber on its own. An error starts with the column at fault.
 func (s Subscriber) Validate() error {
-	if len(s.Addresses) == 0 {
-		return errors.New("addresses is missing: give an address or a prefix, such as 100.64.0.12 or fd00:12::/56")
+	if !s.HasAddress() {
+		return errors.New("addresses is missing: give one such as 100.64.0.12, fd00:12::/56 or 02:00:5e:10:00:01")
+	}
+	for _, mac := range s.MACs {
+		if err := checkMAC(mac); err != nil {
+			return fmt.Errorf("addresses %w", err)
+		}
 	}
 	for _, prefix := range s.Addresses {
 		if !prefix.IsValid() || prefix != prefix.Masked() {
@@ -159,7 +206,7 @@ func (s Subscriber) checkNames() error {
 	if s.Name == "" {
 		return errors.New("name is missing: give each subscriber one")
 	}
-	return cmp.Or(checkName("name", s.Name), checkName("site", s.Site))
+	return cmp.Or(checkName("name", s.Name), checkName("site", s.Site), checkName("label", s.Label))
 }
 
 func checkName(column, name string) error {
@@ -176,8 +223,6 @@ func checkName(column, name string) error {
 
 func (p Plan) check() error {
 	switch {
-	case p.Down.Rate.IsZero() && p.Up.Rate.IsZero():
-		return errors.New("down and up are both missing: give a rate such as 100mbit for one of them, or for each")
 	case p.Quota.Allowance.Amount.Unit == policy.Packets:
 		return fmt.Errorf("quota %s counts packets, and a plan counts bytes: write an amount such as 500GB", p.Quota.Allowance)
 	case p.Quota.Over.Rate().Packets:
@@ -187,8 +232,30 @@ func (p Plan) check() error {
 	}
 	var limit policy.Limit
 	limit.Quota = p.Quota
-	return cmp.Or(p.Down.check("down"), p.Up.check("up"), limit.Validate(policy.Egress))
+	return cmp.Or(p.Down.check("down"), p.Up.check("up"), p.checkBoost(), limit.Validate(policy.Egress))
 }
+
+func (p Plan) checkBoost() error {
+	isBoosted := func(r Rates) bool { return !r.Rate.IsZero() && r.Rate.PerSecond < p.Peak.PerSecond }
+	isEndless := func(r Rates) bool {
+		return isBoosted(r) && policy.Size{Amount: p.BoostBytes(), Unit: policy.Bytes}.Duration(r.Rate) > longestRefill
+	}
+	switch {
+	case p.Burst.IsZero() && p.Peak.IsZero():
+	case p.Peak.IsZero():
+		return fmt.Errorf("burst %s has no peak to go with: add the rate at which it may pass, or set burst to none", p.Burst)
+	case p.Burst.IsZero():
+		return fmt.Errorf("peak %s has no burst to go with: add how much may pass at that rate, such as 50MB, or set peak to none", p.Peak)
+	case !isBoosted(p.Down) && !isBoosted(p.Up):
+		return fmt.Errorf("peak %s is above neither down nor up, so it would speed nothing up: raise it, or set burst and peak to none", p.Peak)
+	case isEndless(p.Down) || isEndless(p.Up):
+		return fmt.Errorf("burst %s would take over 30 days to come back at the plan's rate: lower it", p.Burst)
+	}
+	return nil
+}
+
+// BoostBytes is the Burst in bytes.
+func (p Plan) BoostBytes() uint64 { return p.Burst.Tokens(p.Peak) }
 
 func (r Rates) isWithin(most policy.Rate) bool {
 	return !r.Rate.IsZero() && r.Rate.PerSecond <= most.PerSecond

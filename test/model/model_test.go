@@ -80,8 +80,8 @@ type triedPlans struct {
 
 // model is what the user has asked for.
 type model struct {
-	queueing   policy.Queueing
-	limits map[place]timeline
+	queueing policy.Queueing
+	limits   map[place]timeline
 	// trialEnds has the hours that are left of each place's own trial.
 	trialEnds map[place]int
 	// saved is the config file as it is on disk, and served the version that a running service keeps to.

@@ -29,7 +29,7 @@ var (
 	TargetColumn     = live("TARGET", false, func(to []byte, r *Row) []byte { return appendName(to, r.Target) })
 	directionColumn  = live("DIRECTION", false, func(to []byte, r *Row) []byte { return append(to, r.Direction.String()...) })
 	RuleColumn       = Column{"RULE", false, func(to []byte, r *Row) []byte { return appendName(to, r.Rule) }}
-	SubscriberColumn = Column{"SUBSCRIBER", false, func(to []byte, r *Row) []byte { return appendName(to, r.SubscriberName()) }}
+	SubscriberColumn = Column{"SUBSCRIBER", false, func(to []byte, r *Row) []byte { return appendName(to, r.SubscriberTitle()) }}
 	ProtoColumn      = Column{"PROTO", false, appendProto}
 	SrcColumn        = Column{"SOURCE", false, func(to []byte, r *Row) []byte { return appendEnd(to, r, r.Src, r.Sport) }}
 	DstColumn        = Column{"DESTINATION", false, func(to []byte, r *Row) []byte { return appendEnd(to, r, r.Dst, r.Dport) }}

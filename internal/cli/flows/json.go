@@ -39,7 +39,11 @@ func (r *Row) appendJSON(to []byte) []byte {
 	if r.Place != nil {
 		o = o.text(`"target":`, r.Target).text(`"direction":`, r.Direction.String())
 	}
-	o = o.text(`"subscriber":`, r.SubscriberName()).text(`"rule":`, r.Rule)
+	o = o.text(`"subscriber":`, r.SubscriberName())
+	if r.Subscriber != nil {
+		o = o.text(`"subscriber_label":`, r.Subscriber.Label)
+	}
+	o = o.text(`"rule":`, r.Rule)
 	if r.Members == 0 {
 		o = o.text(`"proto":`, r.Protocol())
 	}

@@ -1,15 +1,14 @@
 package replay
 
 import (
-	"net/netip"
-
 	"github.com/nettb/nettb/internal/subscriber"
 	"github.com/nettb/nettb/maps"
 )
 
 // SubscriberReport is what became of one subscriber's packets.
 type SubscriberReport struct {
-	Name string `json:"name"`
+	Name  string `json:"name"`
+	Label string `json:"label,omitzero"`
 	maps.Counters
 }
 
@@ -58,20 +57,17 @@ func (s *subscribers) read(report *Report) error {
 		if err != nil {
 			return err
 		} else if counters := counts.CountersAt(s.Side); counters != (maps.Counters{}) {
-			report.Subscribers = append(report.Subscribers, SubscriberReport{s.all[i].Name, counters})
+			report.Subscribers = append(report.Subscribers, SubscriberReport{s.all[i].Name, s.all[i].Label, counters})
 		}
 	}
-	addresses := make([]netip.Addr, len(report.Flows))
-	for i := range report.Flows {
-		addresses[i] = report.Flows[i].At(s.Side)
-	}
-	rows, err := s.Table.RowsOf(addresses)
-	for i, address := range addresses {
-		if row := rows[address]; row != 0 {
-			report.Flows[i].Subscriber = &maps.FlowSubscriber{Name: s.all[row-1].Name, Rate: s.all[row-1].At(s.Side).Rate}
+	return s.Table.NameFlows(report.Flows, s.Side, end, func(plans map[maps.Row]*maps.NamedPlan) error {
+		for row := range plans {
+			if row != 0 {
+				plans[row] = s.all[row-1].Named(row)
+			}
 		}
-	}
-	return err
+		return nil
+	})
 }
 
 func (s *subscribers) close() error {

@@ -83,7 +83,7 @@ func totalsTable(report Report, mostSubscribers int) *display.Table {
 		return cmp.Compare(b.Passed.Bytes, a.Passed.Bytes)
 	})
 	for _, s := range largest[:min(len(largest), cmp.Or(mostSubscribers, len(largest)))] {
-		add("subscriber "+s.Name, s.Counters)
+		add("subscriber "+maps.FlowSubscriber{Name: s.Name, Label: s.Label}.Title(), s.Counters)
 	}
 	return table
 }

@@ -54,7 +54,7 @@ func (subscribers) Plan(c *Change) (err error) {
 	if err != nil {
 		return err
 	}
-	c.Warnings = slices.Concat(c.Warnings, load.Warnings, siteWarnings(c.Next.Limit, c.Next.Subscribers.Side, load.Subscribers))
+	c.Warnings = slices.Concat(c.Warnings, load.Warnings, subscriber.NewMinimums(c.Next.Subscribers.Side, load.Subscribers...).Warnings(c.Next.Limit))
 	if !c.Next.IsPending() {
 		c.Load, c.ContentDiffers = load, load.IsNeeded || isPutBack
 	}
@@ -82,35 +82,7 @@ func warnOfNewSites(c *Change) {
 	for i, member := range members {
 		all[i] = member.Subscriber
 	}
-	c.Warnings = append(c.Warnings, siteWarnings(limit, c.Next.Subscribers.Side, all)...)
-}
-
-// siteWarnings name the sites that have no subscribers, and the rates that cannot cover their minimums.
-func siteWarnings(limit policy.Limit, side policy.SubscriberSide, all []subscriber.Subscriber) (warnings []string) {
-	minimums, total := map[policy.SiteName]uint64{}, uint64(0)
-	for i := range all {
-		minimum := all[i].At(side).MinRate.PerSecond
-		minimums[policy.SiteName(all[i].Site)] += minimum
-		total += minimum
-	}
-	check := func(prefix string, rate policy.Rate, sum uint64) {
-		if !rate.IsZero() && !rate.Packets && sum > rate.PerSecond {
-			warnings = append(warnings, fmt.Sprintf("%sthe subscribers' minimums add up to %s, so rate %s cannot give all of them theirs at once",
-				prefix, policy.Rate{PerSecond: sum}, rate))
-		}
-	}
-	check("", limit.Shared.Rate, total)
-	for _, rule := range limit.Rules {
-		var sum uint64
-		for _, site := range rule.Site {
-			if _, isKnown := minimums[site]; !isKnown {
-				warnings = append(warnings, fmt.Sprintf("rule %s: no subscriber has site %s", rule.Name, policy.Quote(site.String())))
-			}
-			sum += minimums[site]
-		}
-		check("rule "+rule.Name+": ", rule.Shared.Rate, sum)
-	}
-	return warnings
+	c.Warnings = append(c.Warnings, subscriber.NewMinimums(c.Next.Subscribers.Side, all...).Warnings(limit)...)
 }
 
 // openSubscribers gives config the table of its subscribers, if it has any. Close it with the function

@@ -1,7 +1,6 @@
 package table
 
 import (
-	"net/netip"
 	"time"
 
 	"github.com/nettb/nettb/internal/subscriber"
@@ -15,7 +14,7 @@ type draft struct {
 	// wanted counts what the name index will hold.
 	wanted maps.TableHead
 	placed []maps.Placed
-	former []netip.Prefix
+	former []subscriber.Address
 	raised map[maps.Row]*maps.SubscriberCounts
 	// mends says that the table may differ from the name index anywhere.
 	mends bool
@@ -68,7 +67,7 @@ func (d *draft) remove(e entry) {
 		return
 	}
 	old, err := d.lines.Decode(e.line)
-	d.former, d.mends = append(d.former, old.Addresses...), d.mends || err != nil
+	d.former, d.mends = append(d.former, old.AllAddresses()...), d.mends || err != nil
 	e.removed = max(time.Now().Unix(), 1)
 	d.index.put(e)
 	d.wanted.Subscribers--
@@ -142,6 +141,6 @@ func (d *draft) widen() (err error) {
 			d.placed = append(d.placed, s.Placed(e.row))
 		}
 	}
-	d.former, err = d.kernel.Prefixes()
+	d.former, err = d.kernel.Addresses()
 	return err
 }

@@ -45,8 +45,8 @@ func (t Table) Set(name string, edit func(*subscriber.Subscriber) error, dryRun 
 }
 
 func (d *draft) checkAddresses(s *subscriber.Subscriber, own maps.Row) error {
-	for _, prefix := range s.Addresses {
-		holder, isExact, err := d.kernel.RowOf(prefix)
+	for _, address := range s.AllAddresses() {
+		holder, isExact, err := d.kernel.RowOf(address)
 		if err != nil {
 			return err
 		} else if !isExact || holder == own {
@@ -57,7 +57,7 @@ func (d *draft) checkAddresses(s *subscriber.Subscriber, own maps.Row) error {
 			return err
 		}
 		return &policy.InvalidError{Key: "addresses", Err: fmt.Errorf(
-			"%s belongs to %s: remove that subscriber, or give it other addresses first", subscriber.PrefixText(prefix), policy.Quote(name))}
+			"%s belongs to %s: remove that subscriber, or give it other addresses first", address, policy.Quote(name))}
 	}
 	return nil
 }

@@ -2,7 +2,6 @@ package table
 
 import (
 	"cmp"
-	"net/netip"
 	"slices"
 	"strings"
 
@@ -39,34 +38,21 @@ func (t Table) Members() (members []*Member, err error) {
 	return members, err
 }
 
-// ByAddress returns the subscriber that has each address, where one does, as packets with that address
-// on a side meet it.
-func (t Table) ByAddress(addresses []netip.Addr, side policy.SubscriberSide) (map[netip.Addr]*maps.FlowSubscriber, error) {
-	byAddress := map[netip.Addr]*maps.FlowSubscriber{}
-	err := t.withCalendar(func(v *view) error {
-		rows, err := v.kernel.RowsOf(addresses)
-		if err != nil {
-			return err
-		}
-		found, lines := map[maps.Row]*maps.FlowSubscriber{}, subscriber.NewLines()
-		for address, row := range rows {
-			if found[row] == nil {
-				found[row] = new(maps.FlowSubscriber)
-			}
-			byAddress[address] = found[row]
-		}
-		return v.index.scan(func(e entry) error {
-			if found[e.row] == nil || e.removed != 0 {
-				return nil
-			}
-			s, err := lines.Decode(strings.Clone(e.line))
-			if err == nil {
-				*found[e.row], err = v.kernel.AsMet(s.Name, s.Placed(e.row), side, v.now)
-			}
-			return err
+// NameFlows gives each flow its subscriber, as packets on a side meet that.
+func (t Table) NameFlows(flows []maps.Flow, side policy.SubscriberSide) error {
+	return t.withCalendar(func(v *view) error {
+		lines := subscriber.NewLines()
+		return v.kernel.NameFlows(flows, side, v.now, func(plans map[maps.Row]*maps.NamedPlan) error {
+			return v.index.scan(func(e entry) error {
+				if _, isWanted := plans[e.row]; !isWanted || e.removed != 0 {
+					return nil
+				}
+				s, err := lines.Decode(strings.Clone(e.line))
+				plans[e.row] = s.Named(e.row)
+				return err
+			})
 		})
 	})
-	return byAddress, err
 }
 
 func (x *nameIndex) nameOf(row maps.Row) (name string, err error) {

@@ -3,7 +3,6 @@ package table
 import (
 	"errors"
 	"fmt"
-	"net/netip"
 	"os"
 	"slices"
 
@@ -137,12 +136,12 @@ func (d *draft) putBack(tried Trial) error {
 	var err error
 	for _, s := range returning {
 		// An address that has since been given to another by hand stays there.
-		s.Addresses = slices.DeleteFunc(s.Addresses, func(prefix netip.Prefix) bool {
-			holder, isExact, failure := d.kernel.RowOf(prefix)
+		s.DropAddresses(func(address subscriber.Address) bool {
+			holder, isExact, failure := d.kernel.RowOf(address)
 			err = errors.Join(err, failure)
 			return isExact && !isChanging[holder]
 		})
-		if len(s.Addresses) > 0 {
+		if s.HasAddress() {
 			d.set(&s, d.lines.Encode(&s))
 		}
 	}
