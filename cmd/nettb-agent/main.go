@@ -5,6 +5,7 @@ import (
 	"os"
 
 	"github.com/nettb/nettb/internal/service/kube"
+	_ "github.com/nettb/nettb/loader/sqlite"
 )
 
 func main() { os.Exit(kube.Main(os.Args[1:])) }

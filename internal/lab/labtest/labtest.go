@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/nettb/nettb/internal/lab"
+	_ "github.com/nettb/nettb/loader/sqlite" // tests save usage as nettb does
 )
 
 // Option changes the links of a network.
