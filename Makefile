@@ -14,7 +14,7 @@ c_files = $(shell $(call sources,-name '*.[ch]'))
 go_files = $(shell $(call sources,-name '*.go'))
 shell_files = $(shell $(call sources,-name '*.sh' -o -path './scripts/*' -o -path ./.ci/run))
 
-.PHONY: build demo test test-kernels test-containers test-tools test-cluster check generate manifest format bench share install dist clean help
+.PHONY: build demo test test-race test-kernels test-containers test-tools test-cluster check generate manifest format bench share install dist clean help
 
 build: ## Build nettb, nettb-cni and nettb-agent in bin/
 	go build -ldflags '$(stamp)' -o bin/ ./cmd/...
@@ -25,6 +25,11 @@ demo: build ## Show limits at work, in throwaway namespaces
 test: build ## Run the tests on this kernel (PKG=./maps RUN=TestName picks some)
 	@scripts/provision test
 	@scripts/test-host
+
+test-race: ## Run the same tests, and the programs that they start, with the race detector
+	@scripts/provision test
+	CGO_ENABLED=1 go build -race -o build/race/ ./cmd/nettb ./cmd/nettb-cni
+	@CGO_ENABLED=1 GOFLAGS=-race GORACE='halt_on_error=1 atexit_sleep_ms=0' LOGS=race NETTB_TEST_BIN=$(CURDIR)/build/race scripts/test-host
 
 test-kernels: build ## Run the privileged tests under Linux 6.1 and 6.12 in QEMU
 	@scripts/provision test kernels

@@ -1,6 +1,8 @@
 package loader
 
 import (
+	"cmp"
+	"path"
 	"slices"
 	"time"
 
@@ -22,8 +24,12 @@ func (w *localRequest) revisePatterns() (patterns []record.Pattern) {
 	if w.base != nil && w.Source.Origin == FromSet {
 		base, patterns = w.base.Asked(), slices.Clone(w.base.Patterns)
 	}
+	// A trial that stays on one interface does not stay for a pattern that is not named now.
+	if base != nil && w.wanted.Undo == nil {
+		patterns = slices.Clone(cmp.Or(base.Stays(), new(record.Wanted)).Patterns)
+	}
 	for _, named := range w.patterns {
-		pattern := record.Pattern{Interface: named.text, Limit: patternLimit(base, named.text).Clone(), Rank: int64(named.index)}
+		pattern := record.Pattern{Interface: named.text, Limit: startOf(base, named.text).Clone(), Rank: int64(named.index)}
 		if i := patternIndex(patterns, named.text); i >= 0 {
 			pattern.Rank = patterns[i].Rank
 			patterns = slices.Delete(patterns, i, i+1)
@@ -39,6 +45,22 @@ func (w *localRequest) revisePatterns() (patterns []record.Pattern) {
 		patterns = append(patterns, pattern)
 	}
 	return patterns
+}
+
+// startOf returns the limit that an edit of a pattern starts from: its own, or else that of the strongest
+// wider one. The limit whose patterns these are may be nil.
+func startOf(of *record.Wanted, text string) policy.Limit {
+	if of == nil || patternIndex(of.Patterns, text) >= 0 {
+		return patternLimit(of, text)
+	}
+	wider := slices.DeleteFunc(slices.Clone(of.Patterns), func(pattern record.Pattern) bool {
+		isWider, _ := path.Match(pattern.Interface, text)
+		return !isWider
+	})
+	if len(wider) == 0 {
+		return policy.Limit{}
+	}
+	return slices.MinFunc(wider, func(a, b record.Pattern) int { return cmp.Compare(a.Rank, b.Rank) }).Limit
 }
 
 func patternIndex(patterns []record.Pattern, text string) int {

@@ -129,8 +129,8 @@ func (p *planner) want(w *localRequest) (err error) {
 	if err != nil || w.base != nil && w.yieldsTo(w.base, p.KeepEdits) {
 		return err
 	}
-	w.wanted.Patterns = w.revisePatterns()
 	w.wanted.Undo = w.undo(w.base, p.KeepEdits)
+	w.wanted.Patterns = w.revisePatterns()
 	w.wanted.Rereads = w.Reread || w.Source.Origin != FromSet && !p.KeepEdits
 	// A follower becomes a limit of its own if it is edited, or outlasts the trial that made it.
 	if w.base != nil && w.Source.Origin == FromSet && w.wanted.Limit.Equal(w.base.Limit) && w.wanted.Undo == w.base.Undo {

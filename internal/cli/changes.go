@@ -88,7 +88,7 @@ func (a *app) report(changes []loader.Change, failure error, options reportOptio
 		err = a.printChanges(changes, options)
 	}
 	for _, change := range changes {
-		a.printWarnings(change)
+		a.printWarnings(change, options.isDryRun)
 	}
 	return errors.Join(failure, err)
 }
@@ -138,11 +138,23 @@ func (a *app) printChange(change loader.Change, isDryRun bool) error {
 	return err
 }
 
-func (a *app) printWarnings(change loader.Change) {
+// stayWarning is for a change that makes a trial stay.
+func stayWarning(change loader.Change, isDryRun bool) string {
+	left := max(time.Until(change.WasUntil).Round(time.Second), time.Second)
+	warning := fmt.Sprintf("its trial now stays, and is not undone in %s", left)
+	if isDryRun {
+		warning = fmt.Sprintf("its trial would stay, and not be undone in %s", left)
+	}
+	if change.Before.Equal(*change.After) {
+		return warning
+	}
+	return fmt.Sprintf("%s; to change a limit and keep the timer, give `set` --for %s as well", warning, left)
+}
+
+func (a *app) printWarnings(change loader.Change, isDryRun bool) {
 	warnings := change.Warnings
-	if left := time.Until(change.WasUntil).Round(time.Second); !change.WasUntil.IsZero() {
-		warnings = append([]string{fmt.Sprintf(
-			"its trial now stays, and is not undone in %s; to change a limit and keep the timer, give `set` --for %[1]s as well", max(left, time.Second))}, warnings...)
+	if !change.WasUntil.IsZero() {
+		warnings = append([]string{stayWarning(change, isDryRun)}, warnings...)
 	}
 	if more := len(warnings) - mostLines; more > 0 {
 		warnings = append(warnings[:mostLines:mostLines], fmt.Sprint("and ", display.Plural(more, "more warning")))

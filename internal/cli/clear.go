@@ -42,7 +42,10 @@ Clearing what is not there is harmless. --all also removes whatever damaged stat
 		ValidArgsFunction: a.completeLimited,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			changes, err := a.clear(cmd.Context(), args, flags)
-			return a.report(changes, err, reportOptions{nothing: "nothing to clear"})
+			return a.report(changes, err, reportOptions{nothing: "nothing to clear", detail: func(change loader.Change) error {
+				a.printTimeLeft(change.Target, change.Direction, change.Until)
+				return nil
+			}})
 		},
 	}
 	flags.directionFlags = addDirectionFlags(cmd, "clear only the limit on what leaves", "clear only the limit on what arrives")

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -30,6 +31,7 @@ A limit that waits for its target, or has lost it, is marked optional.`,
 				return err
 			}
 			entries, omissions := a.entriesOf(limits)
+			a.warnOfMore(cmd.Context(), entries)
 			if a.json {
 				return errors.Join(omissions, config.WriteJSON(a.stdout, entries))
 			}
@@ -68,6 +70,17 @@ func (a *app) entriesOf(limits []loader.Status) (entries []config.Entry, omissio
 		}
 	}
 	return append(entries, slices.DeleteFunc(patterns, func(e config.Entry) bool { return isWritten[limitName(e.Target, e.Direction)] })...), omissions
+}
+
+// warnOfMore names the interfaces that have no limit now, and that a pattern of the file would give one.
+func (a *app) warnOfMore(ctx context.Context, entries []config.Entry) {
+	patterns := slices.DeleteFunc(slices.Clone(entries), func(e config.Entry) bool { return !e.Target.IsPattern() })
+	changes, _ := applyFile(ctx, a.loader(), &config.File{Path: "-", Entries: patterns}, applyFlags{dryRun: true}) // an apply reports its error
+	for _, change := range changes {
+		if change.Action == loader.Created && !change.Pending {
+			a.warnf("%s has no limit now, and a pattern in the file gives it one", limitName(change.Target, change.Direction))
+		}
+	}
 }
 
 // patternsOf returns an entry for each pattern that has named a limit that stays, the strongest first.

@@ -19,6 +19,10 @@ func TestExportWritesThePatternThatNamedAnInterface(t *testing.T) {
 			{Line: "nettb set 'w*' --rate 9mbit"}, {Line: "nettb set 'wg*' --rate 2mbit"}, {Line: "nettb set wg0 --rate 3mbit"},
 			{Line: "nettb set 'wg*' --rule gone --dport 22 --exempt"}, {Line: "nettb clear 'wg*' --rule gone"},
 		},
+		"after a trial": {
+			{Line: "nettb set 'w*' --rate 9mbit"}, {Line: "nettb set 'wg*' --rate 2mbit"},
+			{Line: "nettb set 'wg*' --rate 1kbit --for 1h"}, {Line: "nettb set wg0 --rate 3mbit"},
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -37,6 +41,17 @@ func TestExportWritesThePatternThatNamedAnInterface(t *testing.T) {
 			assert.Equal(t, []string{"wg0 egress file enforced 3mbit", "wg1 egress file enforced 2mbit", "wlan0 egress file enforced 9mbit"}, servetest.Limits(t, nettb))
 		})
 	}
+}
+
+func TestANarrowerPatternStartsFromAWiderOne(t *testing.T) {
+	skipIfEmulated(t)
+	nettb := withInterfaces(t, "wg0", "wg1")
+	nettb.Must(words("set w* --mode police --rate 5mbit")...)
+	nettb.Must(words("set wg* --flow-rate 1mbit")...)
+	nettb.Must("clear", "wg1")
+	export := nettb.Must("export")
+	assert.Contains(t, export.Stdout, "- target: wg*\n    rate: 5mbit\n    flow-rate: 1mbit\n")
+	assert.Contains(t, export.Stderr, "wg1 egress has no limit now")
 }
 
 func TestAFileThatIsOnlySavedIsNeverTakenForApplied(t *testing.T) {

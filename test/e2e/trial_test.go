@@ -43,6 +43,9 @@ func TestSetSaysThatATrialNowStays(t *testing.T) {
 	t.Parallel()
 	nettb, _ := onPair(t)
 	nettb.Must(words("set eth0 --rule kids --dst 10.0.1.0/24 --rate 1mbit --for 9h")...)
+	assert.Contains(t, nettb.Must(words("set eth0 --rate 50mbit --dry-run")...).Stderr, "its trial would stay")
+	nettb.Must(words("set eth0 --rule a --dport 1 --exempt --for 9h")...)
+	assert.Contains(t, nettb.Must(words("clear eth0 --rule a")...).Stdout, "It is undone in")
 	assert.Regexp(t, `its trial now stays, .* keep the timer, give .set. --for (8h59m|9h0m)`, nettb.Must(words("set eth0 --rate 50mbit")...).Stderr)
 	assert.NotContains(t, nettb.Must(words("set eth0 --rate 60mbit")...).Stderr, "trial")
 }

@@ -96,7 +96,7 @@ func (s *Session) recoverFrom(failure error, id record.ID) error {
 // commit takes the parts through the steps of a change. Up to the switch the old revision holds,
 // and from then on the new. If the process is killed on the way, the next writer recovers.
 func (s *Session) commit(c *Change) error {
-	parts := part.List()
+	parts := s.parts()
 	defer func() {
 		for _, p := range parts {
 			p.Close()

@@ -19,6 +19,8 @@ type Session struct {
 	claims   claims
 	loads    table.Loads
 	isWriter bool
+	// parts returns those that a change takes through its steps.
+	parts func() []part.Part
 }
 
 // Read runs work that changes nothing. It takes no lock.
@@ -31,6 +33,7 @@ func Read(ctx context.Context, store record.Store, engine target.Engine, work fu
 	return work(&Session{
 		Locator: &target.Locator{Finder: finder, Context: ctx, Store: store, Engine: engine},
 		claims:  claims{store: store},
+		parts:   part.List,
 		loads:   table.Loads{},
 	})
 }

@@ -20,7 +20,7 @@ type revision1 struct {
 	Serial uint32 `json:"serial"`
 	Wanted
 	Slots       []Slot           `json:"slots"`
-	Queueing    policy.Queueing  `json:"site"`
+	Queueing    queueing1        `json:"site"`
 	Sandbox     Sandbox          `json:"sandbox"`
 	Points      []hook.Hook      `json:"points"`
 	GuardPoints []hook.Hook      `json:"guard_points"`
@@ -29,6 +29,11 @@ type revision1 struct {
 	Main        *program1        `json:"main"`
 	Guard       *program1        `json:"guard"`
 	LostPackets int64            `json:"lost_packets"`
+}
+
+type queueing1 struct {
+	Qdisc    policy.Qdisc `json:"Waiter"`
+	Obstacle string       `json:"Obstacle"`
 }
 
 type program1 struct {
@@ -66,7 +71,7 @@ func (r *revision1) migrate() *Revision {
 	if r.Guard != nil {
 		rev.Parts[GuardPart] = &Part{Hooks: r.GuardPoints, Program: (*Program)(r.Guard)}
 	}
-	if resolved, err := r.Limit.Resolve(r.Queueing); err == nil && resolved.Qdisc != policy.NoQdisc && !resolved.Observe {
+	if resolved, err := r.Limit.Resolve(policy.Queueing{Qdisc: r.Queueing.Qdisc, Obstacle: r.Queueing.Obstacle}); err == nil && resolved.Qdisc != policy.NoQdisc && !resolved.Observe {
 		waiting := &Part{}
 		for _, at := range r.Points {
 			waiting.Claims = append(waiting.Claims, QdiscClaim(at.Address))
@@ -76,7 +81,7 @@ func (r *revision1) migrate() *Revision {
 	return rev
 }
 
-func queueingFromSentence(old policy.Queueing) queue.Queueing {
+func queueingFromSentence(old queueing1) queue.Queueing {
 	queueing := queue.Queueing{Qdisc: old.Qdisc}
 	switch text := old.Obstacle; {
 	case text == "":

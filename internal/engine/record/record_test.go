@@ -110,9 +110,9 @@ func TestLayout1SentencesBecomeFacts(t *testing.T) {
 		{Obstacle: "the root qdisc of a(0) (cake) is not nettb's", Remedy: "remove it"},
 		{Obstacle: "the limit on pod:shop/web already shapes there", Remedy: "clear it"},
 	} {
-		assert.Equal(t, queueing, queueingFromSentence(queueing).Explained())
+		assert.Equal(t, queueing, queueingFromSentence(queueing1{queueing.Qdisc, queueing.Obstacle}).Explained())
 	}
-	assert.Equal(t, queue.Queueing{Obstacle: queue.Arrival}, queueingFromSentence(policy.Queueing{Obstacle: "packets cannot wait as they arrive"}))
+	assert.Equal(t, queue.Queueing{Obstacle: queue.Arrival}, queueingFromSentence(queueing1{Obstacle: "packets cannot wait as they arrive"}))
 }
 
 func TestARecordThatCannotBeUsedStillHasAName(t *testing.T) {

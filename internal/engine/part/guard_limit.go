@@ -33,7 +33,7 @@ func prepaidFor(guard policy.Resolved) maps.Guarding {
 
 func hasQuota(rule policy.ResolvedRule) bool { return !rule.Quota.IsZero() }
 
-// guardLimit polices each of a plan's rates and quotas that is sure to apply to a packet, as seen from outside
+// guardLimit polices each of a limit's rates and quotas that is sure to apply to a packet, as seen from outside
 // the sandbox. An honest sandbox loses nothing to it.
 func guardLimit(resolved policy.Resolved) policy.Resolved {
 	guard := policy.Resolved{ResolvedBuckets: guardBuckets(resolved, resolved.ResolvedBuckets, 1), Line: resolved.Line}
