@@ -70,7 +70,8 @@ func sectionNode(titleKey, title string, settings []policy.Setting) *yaml.Node {
 // settingNode writes a list even for one member, so that a script sees one type.
 func settingNode(setting policy.Setting) *yaml.Node {
 	const mostOnOneLine = 6
-	if !policy.KeyNamed(setting.Key).IsList {
+	key := policy.KeyNamed(setting.Key)
+	if !key.IsList {
 		return value(setting.Values[0])
 	}
 	list := &yaml.Node{Kind: yaml.SequenceNode}
@@ -78,7 +79,10 @@ func settingNode(setting policy.Setting) *yaml.Node {
 		list.Style = yaml.FlowStyle
 	}
 	for _, member := range setting.Values {
-		list.Content = append(list.Content, value(policy.ItemText(member)))
+		if key.Type.IsName {
+			member = policy.ItemText(member)
+		}
+		list.Content = append(list.Content, value(member))
 	}
 	return list
 }

@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"runtime"
 	"strings"
+	"sync"
 	"syscall"
 
 	"github.com/vishvananda/netlink"
@@ -23,6 +24,8 @@ import (
 type Namespace struct {
 	// Netlink acts inside the namespace from any thread.
 	Netlink *netlink.Handle
+	// closing keeps Close from a sender that is just opening a socket.
+	closing sync.RWMutex
 	handle  netns.NsHandle
 }
 
@@ -94,6 +97,8 @@ func visit(enter, work func() error) error {
 
 // Close lets go of the namespace. It may be called twice.
 func (ns *Namespace) Close() {
+	ns.closing.Lock()
+	defer ns.closing.Unlock()
 	if ns.handle.IsOpen() {
 		ns.Netlink.Close()
 		_ = ns.handle.Close()
@@ -111,7 +116,11 @@ func (ns *Namespace) Path() string {
 // Do runs work inside the namespace, on the calling goroutine. Sockets that it
 // opens stay inside; goroutines that it starts do NOT run inside.
 func (ns *Namespace) Do(work func() error) error {
-	return visit(func() error { return netns.Set(ns.handle) }, work)
+	return visit(func() error {
+		ns.closing.RLock()
+		defer ns.closing.RUnlock()
+		return netns.Set(ns.handle)
+	}, work)
 }
 
 // Start starts cmd inside the namespace. It is killed if this process dies.

@@ -2,5 +2,5 @@ apiVersion: v2
 name: nettb
 description: Limits the bandwidth of pods as their annotations ask, with eBPF
 type: application
-version: 0.1.0
+version: 0.3.0
 home: https://github.com/nettb/nettb
