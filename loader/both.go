@@ -14,34 +14,34 @@ import (
 // A quota for both directions stands in each of a target's two limits, and this file keeps the two
 // in step. Where the other direction has no limit it gets a follower, which goes with the quota.
 
-// couple carries each wish's quotas for both directions over to the other direction, and adds a
-// wish for that where the requests have none.
-func (p *planner) couple(wishes []*localRequest) []*localRequest {
+// couple carries each request's quotas for both directions over to the other direction, and adds a
+// request for that where the requests have none.
+func (p *planner) couple(located []*localRequest) []*localRequest {
 	byID := map[record.ID]*localRequest{}
-	for _, w := range wishes {
-		byID[w.at.ID] = w
+	for _, r := range located {
+		byID[r.at.ID] = r
 	}
-	for _, w := range slices.Clone(wishes) {
-		if w.err != nil || !w.concernsBoth() {
+	for _, r := range slices.Clone(located) {
+		if r.err != nil || !r.concernsBoth() {
 			continue
 		}
-		other, isAsked := byID[w.at.ID.Opposite()]
+		other, isAsked := byID[r.at.ID.Opposite()]
 		if !isAsked {
-			other = p.opposite(w)
+			other = p.opposite(r)
 		}
-		if w.err = other.err; w.err == nil {
-			w.err = p.follow(other, w, isAsked)
+		if r.err = other.err; r.err == nil {
+			r.err = p.follow(other, r, isAsked)
 		}
-		if w.err == nil && !isAsked {
-			wishes = append(wishes, other)
+		if r.err == nil && !isAsked {
+			located = append(located, other)
 		}
 	}
-	return wishes
+	return located
 }
 
-// concernsBoth reports whether the limit has a quota for both directions at any time, before or after the wish.
-func (w *localRequest) concernsBoth() bool {
-	for _, wanted := range []*record.Wanted{w.base.Asked(), &w.wanted} {
+// concernsBoth reports whether the limit has a quota for both directions at any time, before or after the request.
+func (r *localRequest) concernsBoth() bool {
+	for _, wanted := range []*record.Wanted{r.base.Asked(), &r.wanted} {
 		for stage := range wanted.Stages() {
 			if policy.HasQuotaBoth(stage.Limit) {
 				return true
@@ -51,12 +51,12 @@ func (w *localRequest) concernsBoth() bool {
 	return false
 }
 
-// opposite returns a wish for the other direction to stay as it is.
-func (p *planner) opposite(w *localRequest) *localRequest {
-	other := &localRequest{Request: w.Request, index: w.index, wanted: record.Wanted{Follows: true}}
-	other.Direction = record.Opposite(w.Direction)
+// opposite returns a request for the other direction to stay as it is.
+func (p *planner) opposite(r *localRequest) *localRequest {
+	other := &localRequest{Request: r.Request, index: r.index, wanted: record.Wanted{Follows: true}}
+	other.Direction = record.Opposite(r.Direction)
 	found, err := other.locate(p.Session)
-	i := slices.IndexFunc(found, func(at target.Location) bool { return at.ID == w.at.ID.Lasting().Opposite() })
+	i := slices.IndexFunc(found, func(at target.Location) bool { return at.ID == r.at.ID.Lasting().Opposite() })
 	if other.err = err; i < 0 {
 		if err == nil {
 			other.err = ErrAbsent
@@ -64,7 +64,7 @@ func (p *planner) opposite(w *localRequest) *localRequest {
 		return other
 	}
 	other.at = found[i]
-	other.at.ID = w.at.ID.Opposite()
+	other.at.ID = r.at.ID.Opposite()
 	if other.err = p.load(other); other.base == nil {
 		return other
 	}
@@ -75,18 +75,18 @@ func (p *planner) opposite(w *localRequest) *localRequest {
 	return other
 }
 
-// follow gives w the quotas for both directions that the leader is to have, now and after each trial
+// follow gives r the quotas for both directions that the leader is to have, now and after each trial
 // of either has ended. So each direction's trial keeps its own time.
-func (p *planner) follow(w, leader *localRequest, isAsked bool) error {
-	before, own := leader.base.Asked(), w.wanted
-	if isAsked && w.Source.Origin != FromSet {
+func (p *planner) follow(r, leader *localRequest, isAsked bool) error {
+	before, own := leader.base.Asked(), r.wanted
+	if isAsked && r.Source.Origin != FromSet {
 		before = nil // a file states both limits whole, so neither takes anything off the other
 	}
 	var undo *record.Undo
 	for _, start := range slices.Backward(stageStarts(before, &leader.wanted, &own)) {
 		stage, err := followStage(own.At(start), before.At(start), leader.wanted.At(start), leader.Source.Origin == FromSet)
 		if err == nil {
-			err = stage.Limit.Validate(w.Direction)
+			err = stage.Limit.Validate(r.Direction)
 		}
 		if err != nil {
 			return err
@@ -94,12 +94,12 @@ func (p *planner) follow(w, leader *localRequest, isAsked bool) error {
 		if stage.Undo = undo; undo != nil && undo.Follows && asksTheSame(&stage, undo.To) {
 			stage.Undo = cmp.Or(undo.To, new(record.Wanted)).Undo
 		}
-		w.wanted, undo = stage, &record.Undo{At: start, To: &stage, Follows: !start.Equal(own.TrialEnds())}
+		r.wanted, undo = stage, &record.Undo{At: start, To: &stage, Follows: !start.Equal(own.TrialEnds())}
 		if isIdle(&stage) {
 			undo.To = nil
 		}
 	}
-	for _, name := range policy.ExemptOneWay(leader.wanted.Limit, w.wanted.Limit) {
+	for _, name := range policy.ExemptOneWay(leader.wanted.Limit, r.wanted.Limit) {
 		leader.warnings = append(leader.warnings, "rule "+name+" is exempt in this direction only, so the quota holds its answers; give the other direction an exempt rule too")
 	}
 	return nil
@@ -147,8 +147,8 @@ func asksTheSame(stage, next *record.Wanted) bool {
 }
 
 // isIdle reports whether a limit is a follower with no quota left to follow, now or after an undo.
-func isIdle(w *record.Wanted) bool {
-	return w.Follows && !policy.HasQuotaBoth(w.Limit) && (w.Undo == nil || w.Undo.To == nil)
+func isIdle(r *record.Wanted) bool {
+	return r.Follows && !policy.HasQuotaBoth(r.Limit) && (r.Undo == nil || r.Undo.To == nil)
 }
 
 func withIdle(unwanted, idle []record.Record) []record.Record {

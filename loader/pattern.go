@@ -17,30 +17,30 @@ type namingPattern struct {
 	edit  func(*policy.Limit) error
 }
 
-// revisePatterns works out what the patterns that name the wish's interface ask for. A file states
+// revisePatterns works out what the patterns that name the request's interface ask for. A file states
 // them anew, in its order. One that is typed is edited as a limit is, and beats those before it.
-func (w *localRequest) revisePatterns() (patterns []record.Pattern) {
+func (r *localRequest) revisePatterns() (patterns []record.Pattern) {
 	var base *record.Wanted
-	if w.base != nil && w.Source.Origin == FromSet {
-		base, patterns = w.base.Asked(), slices.Clone(w.base.Patterns)
+	if r.base != nil && r.Source.Origin == FromSet {
+		base, patterns = r.base.Asked(), slices.Clone(r.base.Patterns)
 	}
 	// A trial that stays on one interface does not stay for a pattern that is not named now.
-	if base != nil && w.wanted.Undo == nil {
+	if base != nil && r.wanted.Undo == nil {
 		patterns = slices.Clone(cmp.Or(base.Stays(), new(record.Wanted)).Patterns)
 	}
-	for _, named := range w.patterns {
+	for _, named := range r.patterns {
 		pattern := record.Pattern{Interface: named.text, Limit: startOf(base, named.text).Clone(), Rank: int64(named.index)}
 		if i := patternIndex(patterns, named.text); i >= 0 {
 			pattern.Rank = patterns[i].Rank
 			patterns = slices.Delete(patterns, i, i+1)
-		} else if w.NamedBy != (policy.Target{}) {
+		} else if r.NamedBy != (policy.Target{}) {
 			continue
-		} else if w.Source.Origin == FromSet {
+		} else if r.Source.Origin == FromSet {
 			pattern.Rank = -time.Now().UnixNano()
 		}
 		// An edit may build on settings that only the interface has.
-		if named.edit(&pattern.Limit) != nil || pattern.Limit.Validate(w.Direction) != nil || resolveFiles(&pattern.Limit) != nil {
-			pattern.Limit = w.wanted.Limit
+		if named.edit(&pattern.Limit) != nil || pattern.Limit.Validate(r.Direction) != nil || resolveFiles(&pattern.Limit) != nil {
+			pattern.Limit = r.wanted.Limit
 		}
 		patterns = append(patterns, pattern)
 	}

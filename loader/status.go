@@ -42,7 +42,7 @@ type Status struct {
 	Optional bool
 	// Until is when the limit goes back to what it was, or zero if it stays.
 	Until time.Time
-	// Limit is what was asked for, and Plan how it is enforced. Both are zero if IsUnreadable.
+	// Limit is what was asked for, and Resolved how it is enforced. Both are zero if IsUnreadable.
 	Limit        policy.Limit
 	Resolved     policy.Resolved
 	IsUnreadable bool

@@ -38,31 +38,31 @@ type planner struct {
 // plan turns the requests into one step for each limit, and lists the followers that are left idle.
 // It changes nothing.
 func plan(s *enforce.Session, requests []Request, options ApplyOptions) (steps []*step, idle []record.Record) {
-	wishes, steps := locateAll(s, requests)
+	located, steps := locateAll(s, requests)
 	p := &planner{s, options, sync.OnceValues(s.Store.All)}
-	for _, w := range wishes {
-		w.err = p.want(w)
+	for _, r := range located {
+		r.err = p.want(r)
 	}
-	for _, w := range p.couple(wishes) {
-		if w.err == nil && isIdle(&w.wanted) {
-			if w.rec.Exists() {
-				idle = append(idle, w.rec)
+	for _, r := range p.couple(located) {
+		if r.err == nil && isIdle(&r.wanted) {
+			if r.rec.Exists() {
+				idle = append(idle, r.rec)
 			}
 			continue
 		}
-		change, err := p.change(w)
+		change, err := p.change(r)
 		if err != nil {
-			err = &RequestError{w.index, err}
+			err = &RequestError{r.index, err}
 		}
-		steps = append(steps, &step{w.at.Target, w.Direction, w.at.ID, change, err})
+		steps = append(steps, &step{r.at.Target, r.Direction, r.at.ID, change, err})
 	}
 	return steps, idle
 }
 
-// locateAll returns one wish for each limit, and a failed step for each request that is refused.
+// locateAll returns one request for each limit, and a failed step for each request that is refused.
 // An exact name beats a pattern, and an earlier pattern a later one.
-func locateAll(s *enforce.Session, requests []Request) (wishes []*localRequest, refused []*step) {
-	wishFor, patterns := map[record.ID]int{}, map[record.ID][]namingPattern{}
+func locateAll(s *enforce.Session, requests []Request) (located []*localRequest, refused []*step) {
+	indexOf, patterns := map[record.ID]int{}, map[record.ID][]namingPattern{}
 	for index, request := range requests {
 		request.Source.Origin = cmp.Or(request.Source.Origin, FromSet)
 		isPattern := s.IsPattern(request.Target)
@@ -73,24 +73,24 @@ func locateAll(s *enforce.Session, requests []Request) (wishes []*localRequest, 
 			if isPattern || request.NamedBy != (policy.Target{}) {
 				patterns[at.ID] = append(patterns[at.ID], namingPattern{cmp.Or(request.NamedBy, request.Target).Interface, index, request.Edit})
 			}
-			switch i, isKnown := wishFor[at.ID]; {
+			switch i, isKnown := indexOf[at.ID]; {
 			case !isKnown:
-				wishFor[at.ID], wishes = len(wishes), append(wishes, &localRequest{Request: request, index: index, isPattern: isPattern, at: at})
+				indexOf[at.ID], located = len(located), append(located, &localRequest{Request: request, index: index, isPattern: isPattern, at: at})
 			case isPattern:
-			case wishes[i].isPattern:
-				wishes[i] = &localRequest{Request: request, index: index, isPattern: isPattern, at: at}
+			case located[i].isPattern:
+				located[i] = &localRequest{Request: request, index: index, isPattern: isPattern, at: at}
 			default:
-				err = &policy.InvalidError{Key: "target", Err: fmt.Errorf("%s is the same as %s; keep one", request.Target, wishes[i].Target)}
+				err = &policy.InvalidError{Key: "target", Err: fmt.Errorf("%s is the same as %s; keep one", request.Target, located[i].Target)}
 			}
 		}
 		if err != nil {
 			refused = append(refused, &step{target: request.Target, direction: request.Direction, err: &RequestError{index, err}})
 		}
 	}
-	for _, w := range wishes {
-		w.patterns = patterns[w.at.ID]
+	for _, r := range located {
+		r.patterns = patterns[r.at.ID]
 	}
-	return wishes, refused
+	return located, refused
 }
 
 func (r Request) locate(s *enforce.Session) ([]target.Location, error) {
@@ -103,53 +103,53 @@ func (r Request) locate(s *enforce.Session) ([]target.Location, error) {
 	return s.Locate(r.Target, r.Direction)
 }
 
-// load finds what the wish starts from.
-func (p *planner) load(w *localRequest) (err error) {
-	if w.at.Absence != nil && !w.Optional && !w.Source.Pattern {
-		return w.at.Absence
+// load finds what the request starts from.
+func (p *planner) load(r *localRequest) (err error) {
+	if r.at.Absence != nil && !r.Optional && !r.Source.Pattern {
+		return r.at.Absence
 	}
-	w.rec = p.Store.Load(w.at.ID)
-	if w.previous, err = p.InForce(w.rec); err != nil {
-		return fmt.Errorf("%s: %w", w.at.Target, err)
+	r.rec = p.Store.Load(r.at.ID)
+	if r.previous, err = p.InForce(r.rec); err != nil {
+		return fmt.Errorf("%s: %w", r.at.Target, err)
 	}
-	if w.base = w.previous; w.base == nil && w.Source.Origin == FromSet && p.Store.Holder == "" {
+	if r.base = r.previous; r.base == nil && r.Source.Origin == FromSet && p.Store.Holder == "" {
 		var all []record.Record
 		all, err = p.records()
-		w.base = predecessor(p.Session, all, w.at)
+		r.base = predecessor(p.Session, all, r.at)
 	}
 	return err
 }
 
-// want works out the limit that the wish leads to.
-func (p *planner) want(w *localRequest) (err error) {
-	if err := p.load(w); err != nil {
+// want works out the limit that the request leads to.
+func (p *planner) want(r *localRequest) (err error) {
+	if err := p.load(r); err != nil {
 		return err
 	}
-	w.wanted, w.warnings, err = w.revise(w.base, p.KeepEdits)
-	if err != nil || w.base != nil && w.yieldsTo(w.base, p.KeepEdits) {
+	r.wanted, r.warnings, err = r.revise(r.base, p.KeepEdits)
+	if err != nil || r.base != nil && r.yieldsTo(r.base, p.KeepEdits) {
 		return err
 	}
-	w.wanted.Undo = w.undo(w.base, p.KeepEdits)
-	w.wanted.Patterns = w.revisePatterns()
-	w.wanted.Rereads = w.Reread || w.Source.Origin != FromSet && !p.KeepEdits
+	r.wanted.Undo = r.undo(r.base, p.KeepEdits)
+	r.wanted.Patterns = r.revisePatterns()
+	r.wanted.Rereads = r.Reread || r.Source.Origin != FromSet && !p.KeepEdits
 	// A follower becomes a limit of its own if it is edited, or outlasts the trial that made it.
-	if w.base != nil && w.Source.Origin == FromSet && w.wanted.Limit.Equal(w.base.Limit) && w.wanted.Undo == w.base.Undo {
-		w.wanted.Follows = w.base.Follows
+	if r.base != nil && r.Source.Origin == FromSet && r.wanted.Limit.Equal(r.base.Limit) && r.wanted.Undo == r.base.Undo {
+		r.wanted.Follows = r.base.Follows
 	}
 	return nil
 }
 
-func (p *planner) change(w *localRequest) (*enforce.Change, error) {
-	if w.err != nil {
-		return nil, w.err
+func (p *planner) change(r *localRequest) (*enforce.Change, error) {
+	if r.err != nil {
+		return nil, r.err
 	}
-	change, err := p.Plan(w.rec, w.at, w.previous, w.wanted)
+	change, err := p.Plan(r.rec, r.at, r.previous, r.wanted)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", w.at.Target, err)
+		return nil, fmt.Errorf("%s: %w", r.at.Target, err)
 	}
-	change.Warnings = append(w.warnings, change.Warnings...)
-	if w.at.Absence == nil {
-		change.Replaces = p.PendingID(w.Target, w.Direction).Of(p.Store.Holder)
+	change.Warnings = append(r.warnings, change.Warnings...)
+	if r.at.Absence == nil {
+		change.Replaces = p.PendingID(r.Target, r.Direction).Of(p.Store.Holder)
 	}
 	return change, nil
 }
@@ -167,29 +167,29 @@ func predecessor(s *enforce.Session, records []record.Record, at target.Location
 }
 
 // revise works out the limit and its source, given the revision that it starts from, if any.
-func (w *localRequest) revise(base *record.Revision, keepEdits bool) (wanted record.Wanted, warnings []string, err error) {
-	wanted = record.Wanted{Source: w.Source, Optional: w.Optional || w.Source.Pattern}
+func (r *localRequest) revise(base *record.Revision, keepEdits bool) (wanted record.Wanted, warnings []string, err error) {
+	wanted = record.Wanted{Source: r.Source, Optional: r.Optional || r.Source.Pattern}
 	if base != nil {
-		if w.yieldsTo(base, keepEdits) {
+		if r.yieldsTo(base, keepEdits) {
 			return base.Wanted, nil, nil
 		}
 		wanted.Limit = base.Limit.Clone()
 	}
-	if err := w.Edit(&wanted.Limit); err != nil {
+	if err := r.Edit(&wanted.Limit); err != nil {
 		return wanted, nil, err
 	}
-	if err := cmp.Or(resolveFiles(&wanted.Limit), wanted.Limit.Validate(w.Direction)); err != nil {
+	if err := cmp.Or(resolveFiles(&wanted.Limit), wanted.Limit.Validate(r.Direction)); err != nil {
 		return wanted, nil, err
 	}
-	if base == nil || base.Source.Origin == w.Source.Origin && w.Source.File != "-" {
+	if base == nil || base.Source.Origin == r.Source.Origin && r.Source.File != "-" {
 		return wanted, nil, nil
 	}
 	isSame := wanted.Limit.Equal(base.Limit)
 	switch {
-	case w.Source.Origin == FromSet:
+	case r.Source.Origin == FromSet:
 		wanted.Source, wanted.Edited, wanted.Optional = base.Source, base.Edited || !isSame, base.Optional
 		warnings = []string{fmt.Sprintf("this limit comes from %s; the change holds until that is next applied", base.Source)}
-	case w.Source.File == "-" && isSame:
+	case r.Source.File == "-" && isSame:
 		wanted = base.Wanted
 	}
 	return wanted, warnings, nil
@@ -203,11 +203,11 @@ func resolveFiles(limit *policy.Limit) (err error) {
 	return err
 }
 
-// undo says when the wish is undone. One that only keeps a limit in force leaves its time running.
-func (w *localRequest) undo(base *record.Revision, keepEdits bool) *record.Undo {
+// undo says when the request is undone. One that only keeps a limit in force leaves its time running.
+func (r *localRequest) undo(base *record.Revision, keepEdits bool) *record.Undo {
 	switch {
-	case w.For > 0:
-		return base.UndoAfter(w.For)
+	case r.For > 0:
+		return base.UndoAfter(r.For)
 	case base != nil && keepEdits:
 		return base.Undo
 	default:
@@ -215,17 +215,17 @@ func (w *localRequest) undo(base *record.Revision, keepEdits bool) *record.Undo 
 	}
 }
 
-// yieldsTo reports whether the limit that is there beats the wish.
-func (w *localRequest) yieldsTo(base *record.Revision, keepEdits bool) bool {
+// yieldsTo reports whether the limit that is there beats the request.
+func (r *localRequest) yieldsTo(base *record.Revision, keepEdits bool) bool {
 	held := base.Source
 	switch {
-	case w.Source.Origin == FromSet:
+	case r.Source.Origin == FromSet:
 		return false
 	case keepEdits && (base.Edited || held.Origin == FromSet || !base.TrialEnds().IsZero()):
 		return true
-	case w.Source.Origin == FromLabel || w.Source.Origin == FromAnnotation:
+	case r.Source.Origin == FromLabel || r.Source.Origin == FromAnnotation:
 		return held.Origin == FromFile
 	default:
-		return w.Source.Pattern && !held.Pattern && (held.Origin != FromFile || held.File != w.Source.File)
+		return r.Source.Pattern && !held.Pattern && (held.Origin != FromFile || held.File != r.Source.File)
 	}
 }

@@ -39,7 +39,7 @@ func packetKinds(rules []Rule) (kinds [][]axis) {
 		sweep(rules, span[number]{0, 255}, func(r *Rule) []Proto { return r.Proto }, numberSpan),
 	}
 	dscp := sweep(rules, span[number]{0, number(len(dscpNames) - 1)}, func(r *Rule) []DSCP { return r.DSCP }, numberSpan)
-	common := append(markAxes(rules), cgroupAxis(rules), sourceAxis(rules))
+	common := append(markAxes(rules), cgroupAxis(rules), senderAxis(rules))
 	// The values of any other matcher are taken as names, of which a packet has one at most.
 	for _, key := range matchKeys {
 		if !slices.Contains([]string{"src", "dst", "proto", "sport", "dport", "dscp", "mark", "cgroup", "from"}, key.Name) {
@@ -104,19 +104,19 @@ func setsByName[T comparable](rules []Rule, names func(*Rule) []T) (listed []T, 
 	return listed, append(sets, others)
 }
 
-// sourceAxis lets a pattern accept the plain names that it covers. Two patterns that differ count as
+// senderAxis lets a pattern accept the plain names that it covers. Two patterns that differ count as
 // having nothing in common.
-func sourceAxis(rules []Rule) axis {
+func senderAxis(rules []Rule) axis {
 	const mostComparisons = 1 << 20
 	isPattern := func(s Sender) bool { return strings.ContainsAny(s.Owner+s.Interface, "*?[") }
-	sources, sets := setsByName(rules, func(r *Rule) []Sender { return r.From })
+	senders, sets := setsByName(rules, func(r *Rule) []Sender { return r.From })
 	left := mostComparisons
-	for i, pattern := range sources {
+	for i, pattern := range senders {
 		if !isPattern(pattern) || left <= 0 {
 			continue
 		}
-		left -= len(sources)
-		for j, sender := range sources {
+		left -= len(senders)
+		for j, sender := range senders {
 			if pattern.Covers(Target(sender)) && !isPattern(sender) {
 				sets[j].unite(&sets[i])
 			}

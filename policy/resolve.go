@@ -23,11 +23,11 @@ const longestHTBBurst = time.Minute
 // Queueing is what the place where a limit is attached can do.
 type Queueing struct {
 	Qdisc Qdisc
-	// Obstacle says why the waiter is not FQ, and Remedy what would change that, if anything.
+	// Obstacle says why the qdisc is not FQ, and Remedy what would change that, if anything.
 	Obstacle, Remedy string
 }
 
-// Resolved is a limit as it is enforced at one site, with every mode chosen and every default filled in.
+// Resolved is a limit as it is enforced in one place, with every mode chosen and every default filled in.
 type Resolved struct {
 	ResolvedBuckets
 	Qdisc   Qdisc // NoWaiter if no bucket waits
@@ -51,7 +51,7 @@ type ResolvedBuckets struct {
 	Slowed ResolvedBucket
 }
 
-// ResolvedRule is a rule of a Plan. With neither a flow bucket nor Exempt, its flows use the target's.
+// ResolvedRule is a rule of a Resolved. With neither a flow bucket nor Exempt, its flows use the target's.
 type ResolvedRule struct {
 	ResolvedBuckets
 	Name   string
@@ -60,7 +60,7 @@ type ResolvedRule struct {
 	Joins  string
 }
 
-// ResolvedBucket is a bucket of a Plan. One with no rate is off.
+// ResolvedBucket is a bucket of a Resolved. One with no rate is off.
 type ResolvedBucket struct {
 	Rate, Peak   Rate
 	Mode         Mode // never Auto
@@ -90,28 +90,28 @@ func (b ResolvedBucket) LongestWait() time.Duration {
 	return wait
 }
 
-// Resolve works out how a valid limit is enforced at the site. It refuses an explicit mode, a queue,
+// Resolve works out how a valid limit is enforced where packets can wait like that. It refuses an explicit mode, a queue,
 // a peak or a division of the rate that cannot be honoured there.
 func (l Limit) Resolve(queueing Queueing) (Resolved, error) {
-	planner := resolver{queueing: queueing, mode: l.Mode}
-	resolved := Resolved{Observe: l.Observe, Line: l.Overhead.Line(), ResolvedBuckets: planner.buckets("", l.Buckets, Per{Key: PerFlow})}
+	resolving := resolver{queueing: queueing, mode: l.Mode}
+	resolved := Resolved{Observe: l.Observe, Line: l.Overhead.Line(), ResolvedBuckets: resolving.buckets("", l.Buckets, Per{Key: PerFlow})}
 	for _, rule := range l.Rules {
 		buckets := rule.Buckets
 		if buckets.Flow.Rate.IsZero() && buckets.Per.Key != 0 {
 			buckets.Flow = l.Flow
 		}
-		own := planner.buckets(rule.Name, buckets, resolved.Per)
+		own := resolving.buckets(rule.Name, buckets, resolved.Per)
 		if rule.Cgroup != "" && rule.Shared.Burst.IsZero() {
 			own.Shared = suitLocalSockets(own.Shared)
 		}
 		resolved.Rules = append(resolved.Rules, ResolvedRule{ResolvedBuckets: own, Name: rule.Name, Match: rule.Match, Exempt: rule.Exempt, Joins: rule.Joins})
 	}
-	planner.divide(&resolved, l)
-	planner.subscribers(&resolved, l)
-	if planner.waits {
+	resolving.divide(&resolved, l)
+	resolving.subscribers(&resolved, l)
+	if resolving.waits {
 		resolved.Qdisc = queueing.Qdisc
 	}
-	return resolved, planner.err
+	return resolved, resolving.err
 }
 
 // resolver keeps the first error, so that the buckets can be planned one after another.
@@ -151,7 +151,7 @@ func (p *resolver) bucket(rule, prefix string, bucket Bucket) ResolvedBucket {
 	return planned
 }
 
-// refuseIfAsked fails the plan if the user asked for something that only a waiting bucket can do.
+// refuseIfAsked is an error if the user asked for something that only a waiting bucket can do.
 func (p *resolver) refuseIfAsked(rule, prefix string, bucket Bucket, obstacle string) {
 	switch {
 	case p.mode != Auto:
@@ -176,7 +176,7 @@ func (p *resolver) refuse(rule, obstacle, way string) {
 	}
 }
 
-// obstacle says why the bucket cannot wait at the site, or nothing if it can.
+// obstacle says why the bucket cannot wait here, or nothing if it can.
 func (s Queueing) obstacle(bucket Bucket, isPerFlow bool) string {
 	switch {
 	case s.Qdisc == FQ:

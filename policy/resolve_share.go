@@ -8,7 +8,7 @@ import (
 // IsDivided reports whether the target's rate is divided between shares.
 func (p Resolved) IsDivided() bool { return !p.Share.IsZero() }
 
-// divide plans the shares and each ShareBy, once the buckets have their modes. Only a shaper can
+// divide resolves the shares and each ShareBy, once the buckets have their modes. Only a shaper can
 // choose whose turn it is, so they are refused where the bucket that they divide is policed.
 func (p *resolver) divide(resolved *Resolved, limit Limit) {
 	if slices.ContainsFunc(limit.Rules, Rule.isShare) {

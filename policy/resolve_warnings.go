@@ -6,22 +6,22 @@ import "fmt"
 func (p Resolved) Warnings() []string {
 	warnings := p.warnings("")
 	for _, rule := range p.Rules {
-		owner := "rule " + rule.Name + ": "
-		warnings = append(warnings, rule.warnings(owner)...)
+		prefix := "rule " + rule.Name + ": "
+		warnings = append(warnings, rule.warnings(prefix)...)
 		if warning := p.outOfReach(rule); warning != "" {
-			warnings = append(warnings, owner+warning)
+			warnings = append(warnings, prefix+warning)
 		}
 	}
 	return warnings
 }
 
-func (b ResolvedBuckets) warnings(owner string) []string {
+func (b ResolvedBuckets) warnings(prefix string) []string {
 	var warnings []string
 	for i, bucket := range []ResolvedBucket{b.Shared, b.Flow} {
 		if bucket.IsOn() && bucket.Mode == Police && bucket.Burst.Duration(bucket.Rate) < tcpPause {
 			warnings = append(warnings, fmt.Sprintf(
 				"%s%s %s is under %s at this rate, so policed TCP stalls and gets less than the rate; %s avoids that",
-				owner, []string{"burst", "flow-burst"}[i], bucket.Burst, tcpPause, policeBurst))
+				prefix, []string{"burst", "flow-burst"}[i], bucket.Burst, tcpPause, policeBurst))
 		}
 	}
 	return warnings

@@ -21,13 +21,13 @@ func parseSender(text string) (Sender, error) {
 		return Sender{Kind: Pod, Owner: owner}, nil
 	}
 	if strings.Contains(text, ":") && !strings.HasPrefix(text, Container.String()+":") {
-		return Sender{}, refuse(text, "is not a source: write container:NAME, pod:NAMESPACE/NAME, or an interface such as lan0")
+		return Sender{}, refuse(text, "is not a sender: write container:NAME, pod:NAMESPACE/NAME, or an interface such as lan0")
 	}
 	target, err := ParseTarget(text)
 	return Sender(target), err
 }
 
-// Covers reports whether the source names an interface, a container or a pod, or is a pattern for it.
+// Covers reports whether the sender names an interface, a container or a pod, or is a pattern for it.
 func (s Sender) Covers(target Target) bool {
 	pattern, name := s.Owner, target.Owner
 	if s.Kind == Interface {

@@ -36,7 +36,7 @@ func TestBadValuesOfSharesAndTheirMatchers(t *testing.T) {
 		{"dscp", "af44", "is not a DSCP"},
 		{"src-mac", "02:00:00:00:00:00:00:01", "is not a MAC address"},
 		{"share-by", "src-mac/24", "is not a grouping"},
-		{"from", "netns:a/eth0", "is not a source"},
+		{"from", "netns:a/eth0", "is not a sender"},
 		{"from", "pod:*/web", "does not name pods"},
 	} {
 		assert.ErrorContains(t, new(policy.Rule).Set(c[0], c[1]), c[2], c)

@@ -25,12 +25,12 @@ func (l Limit) checkShares() *InvalidError {
 }
 
 // checkShare validates the share of a rule, or the target's own.
-func (l Limit) checkShare(owner Buckets) *InvalidError {
-	all := Buckets{Share: owner.Share}.settings()
+func (l Limit) checkShare(own Buckets) *InvalidError {
+	all := Buckets{Share: own.Share}.settings()
 	if len(all) == 0 {
 		return nil
 	}
-	key, value, minRate := all[0].Key, all[0].Values[0], owner.Share.MinRate
+	key, value, minRate := all[0].Key, all[0].Values[0], own.Share.MinRate
 	switch {
 	case l.Shared.Rate.IsZero():
 		return invalid(key, "%s divides the target's rate, and the target has none: give it one a little under the link's speed, or set %s to none", value, key)
@@ -40,8 +40,8 @@ func (l Limit) checkShare(owner Buckets) *InvalidError {
 		return nil
 	case minRate.Packets != l.Shared.Rate.Packets:
 		return invalid(key, "%s and the target's rate %s count different things: write both in bits or both in packets", minRate, l.Shared.Rate)
-	case isLower(owner.Shared.Rate, minRate):
-		return invalid(key, "%s is above rate %s: lower it, or raise the rate", minRate, owner.Shared.Rate)
+	case isLower(own.Shared.Rate, minRate):
+		return invalid(key, "%s is above rate %s: lower it, or raise the rate", minRate, own.Shared.Rate)
 	}
 	return nil
 }

@@ -123,7 +123,7 @@ func (a *app) printChoices(asked policy.Mode, resolved policy.Resolved) {
 	}
 }
 
-// qdiscOf names where the plan's packets wait. None wait while it only observes.
+// qdiscOf names where the limit's packets wait. None wait while it only observes.
 func qdiscOf(resolved policy.Resolved) policy.Qdisc {
 	if resolved.Observe {
 		return policy.NoQdisc
@@ -131,7 +131,7 @@ func qdiscOf(resolved policy.Resolved) policy.Qdisc {
 	return resolved.Qdisc
 }
 
-// resolvedOf is the plan in force. A limit that waits for its target has no modes or defaults yet, and
+// resolvedOf is the limit as it is in force. A limit that waits for its target has no modes or defaults yet, and
 // is given as it was typed.
 func resolvedOf(status loader.Status) policy.Resolved {
 	if status.Attach != "" {

@@ -70,7 +70,7 @@ func shareTree(resolved policy.Resolved, now paces) *display.Table {
 	return table
 }
 
-// withShares adds the shares of a limit to a plan of it that has none, as it waits for its target.
+// withShares adds the shares of a limit to a Resolved of it that has none, as it waits for its target.
 func withShares(resolved policy.Resolved, limit policy.Limit) policy.Resolved {
 	if shaped, err := limit.Resolve(policy.Queueing{Qdisc: policy.FQ}); err == nil {
 		resolved.Share, resolved.ShareBy = shaped.Share, shaped.ShareBy

@@ -9,7 +9,7 @@ import (
 	"github.com/nettb/nettb/internal/kernel/netdev"
 )
 
-// IsDue reports whether a limit has outlived its owner or its time. The next writer ends it.
+// IsDue reports whether a limit has outlived its holder or its time. The next writer ends it.
 func IsDue(store record.Store, rec record.Record) bool {
 	return store.IsAbandoned(rec.ID) || rec.Latest().IsOverdue()
 }

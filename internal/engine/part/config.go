@@ -11,7 +11,7 @@ import (
 	"github.com/nettb/nettb/policy"
 )
 
-// Resolve returns how a revision is enforced at its site.
+// Resolve returns how a revision is enforced in its place.
 func Resolve(rev *record.Revision) (policy.Resolved, error) {
 	return rev.Limit.Resolve(rev.Queueing.Explained())
 }

@@ -67,7 +67,7 @@ func (l *Limit) detourDevices(rev *record.Revision) (devices []netdev.Device) {
 	return devices
 }
 
-// arrivalQueueing narrows a site, that of the hooks by which packets leave, to what the others allow.
+// arrivalQueueing narrows the queueing of the hooks by which packets leave to what the others allow.
 func arrivalQueueing(c *Change, leaving queue.Queueing) (queue.Queueing, error) {
 	// A limit from before downloads could wait polices until its settings change.
 	if was := c.Previous; was != nil && was.Queueing.Obstacle == queue.Arrival && was.Limit.Equal(c.Next.Limit) {
@@ -77,11 +77,11 @@ func arrivalQueueing(c *Change, leaving queue.Queueing) (queue.Queueing, error) 
 	if atBest, _ := c.Next.Limit.Resolve(policy.Queueing{Qdisc: policy.FQ}); atBest.Qdisc == policy.NoQdisc || leaving.Qdisc == policy.NoQdisc {
 		return leaving, nil
 	}
-	var sources []netdev.Device
+	var devices []netdev.Device
 	for _, side := range c.Locator.SidesOf(arrivalHooks(c.Next.Hooks)) {
-		sources = append(sources, side.Device)
+		devices = append(devices, side.Device)
 	}
-	queueing, err := detour.Survey(sources...)
+	queueing, err := detour.Survey(devices...)
 	if queueing.Qdisc == policy.HTB && len(c.Next.Hooks) > 1 {
 		queueing = queue.Queueing{Obstacle: queue.SeveralInterfaces}
 	}
@@ -115,9 +115,9 @@ func (l *Limit) arrivals() []hook.Hook {
 
 // Release looks in the namespace, as a detour's devices outlast its interface.
 func (vethPair) Release(l *Limit, keep *record.Revision) error {
-	var source string
+	var device string
 	if l.Current.Part(ifbPart) != nil || l.Next.Part(ifbPart) != nil {
-		source = l.Target.Interface
+		device = l.Target.Interface
 	}
 	for _, at := range l.arrivals() {
 		ns, err := l.Locator.Find(at.Namespace)
@@ -126,7 +126,7 @@ func (vethPair) Release(l *Limit, keep *record.Revision) error {
 		} else if err != nil {
 			return err
 		}
-		lost, err := detour.RemoveIFB(ns, l.detourName(at.Address), source)
+		lost, err := detour.RemoveIFB(ns, l.detourName(at.Address), device)
 		if err == nil && (!hasDetour(keep) || !at.IsIn(keep.Hooks)) {
 			var more uint32
 			more, err = detour.Remove(ns, l.detourName(at.Address))

@@ -110,7 +110,7 @@ func guardBucket(bucket policy.ResolvedBucket, waitNs uint64) policy.ResolvedBuc
 	return policy.ResolvedBucket{Rate: bucket.Rate, Mode: policy.Police, Burst: burst}
 }
 
-// countLimits counts a plan's rates and quotas.
+// countLimits counts a limit's rates and quotas.
 func countLimits(resolved policy.Resolved) (count int) {
 	for buckets := range resolved.AllBuckets() {
 		count += countOf(buckets)

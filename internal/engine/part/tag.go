@@ -18,7 +18,7 @@ import (
 )
 
 // tag notes where packets come into the host, so that a rule with `from` still knows them after
-// bridging, routing and NAT. It is a tiny program on the ingress hook of each source's interfaces,
+// bridging, routing and NAT. It is a tiny program on the ingress hook of each sender's interfaces,
 // and a map that the limiter reads.
 type tag struct {
 	idle
@@ -31,7 +31,7 @@ const tagPart record.PartName = "tag"
 // tags in tc_index was "tag", so an upgrade runs both until the limiter has switched.
 const arrivals = "arrivals"
 
-// openArrivals returns nil if the limit has no source to watch.
+// openArrivals returns nil if the limit has no sender to watch.
 func openArrivals(c *Change) (notes *maps.Arrivals, err error) {
 	if c.Next.Part(tagPart) != nil {
 		notes, err = maps.OpenArrivals(filepath.Join(c.Pins, arrivals))
@@ -39,8 +39,8 @@ func openArrivals(c *Change) (notes *maps.Arrivals, err error) {
 	return notes, err
 }
 
-// entrances finds the interfaces by which a rule's sources come into the limit's namespace. A
-// source that cannot be found does not fail the limit, as it may be only late: why says what is missing.
+// entrances finds the interfaces by which a rule's senders come into the limit's namespace. A
+// sender that cannot be found does not fail the limit, as it may be only late: why says what is missing.
 func entrances(l *Limit, rev *record.Revision, rule policy.Rule) (sides []target.Side, why string) {
 	ns, err := l.Locator.Find(rev.Hooks[0].Namespace)
 	if err != nil {
@@ -147,11 +147,11 @@ func (*tag) Examine(l *Limit, rev *record.Revision, found *Findings) error {
 		}
 		if at := slices.IndexFunc(sides, isNew); at >= 0 {
 			found.failRule(i, RuleFinding{Reason: fmt.Sprintf(
-				"its source has the new interface %s, which it does not match%s", sides[at].Attrs().Name, RepairAdvice)})
+				"its sender has the new interface %s, which it does not match%s", sides[at].Attrs().Name, RepairAdvice)})
 		} else if len(sides) == 0 {
 			found.failRule(i, RuleFinding{Reason: missingSender(why), IsPending: true})
 		}
 	}
-	_, err := l.examineHooks("the program that tags its sources", part, found)
+	_, err := l.examineHooks("the program that tags its senders", part, found)
 	return err
 }

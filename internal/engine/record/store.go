@@ -74,7 +74,7 @@ func (s Store) Load(id ID) Record {
 	return Record{Header: Header{rec.Layout, name, id.direction()}, ID: id, Damage: rec.Damage}
 }
 
-// IDs is EveryID without the temporary limits of other owners.
+// IDs is EveryID without the temporary limits of other holders.
 func (s Store) IDs() ([]ID, error) {
 	ids, err := s.EveryID()
 	return slices.DeleteFunc(ids, func(id ID) bool { return id.Holder() != "" && id.Holder() != s.Holder }), err
@@ -97,7 +97,7 @@ func (s Store) EveryID() (ids []ID, err error) {
 // All reads the records that IDs lists. It fails only if it cannot list them.
 func (s Store) All() ([]Record, error) { return s.loadEach(s.IDs()) }
 
-// Everything is All with the temporary limits of every owner.
+// Everything is All with the temporary limits of every holder.
 func (s Store) Everything() ([]Record, error) { return s.loadEach(s.EveryID()) }
 
 func (s Store) loadEach(ids []ID, err error) (records []Record, _ error) {

@@ -9,10 +9,10 @@ import (
 const temporaryPrefix = "tmp-"
 
 // Holder stands for the processes that share some temporary limits. Those are beside the lasting limits
-// of their targets, and end with the last of the processes. The empty Owner has the lasting ones.
+// of their targets, and end with the last of the processes. The empty Holder has the lasting ones.
 type Holder string
 
-// Join makes this process part of the owner of that name, until release or its own end.
+// Join makes this process part of the holder of that name, until release or its own end.
 func (s Store) Join(name string) (holder Holder, release func(), err error) {
 	sum := sha256.Sum256([]byte(name))
 	holder = Holder(hex.EncodeToString(sum[:6]))
@@ -20,12 +20,12 @@ func (s Store) Join(name string) (holder Holder, release func(), err error) {
 	return holder, release, err
 }
 
-// IsAbandoned reports whether a limit is temporary, and its owner has ended.
+// IsAbandoned reports whether a limit is temporary, and its holder has ended.
 func (s Store) IsAbandoned(id ID) bool {
 	return id.Holder() != "" && !s.IsHeld(temporaryPrefix+string(id.Holder()))
 }
 
-// Of returns the id that an owner's limit on the same target has.
+// Of returns the id that a holder's limit on the same target has.
 func (id ID) Of(holder Holder) ID {
 	if holder == "" {
 		return id.Lasting()
@@ -50,6 +50,6 @@ func (id ID) split() (Holder, ID) {
 	if !isTemporary {
 		return "", id
 	}
-	owner, lasting, _ := strings.Cut(rest, "-")
-	return Holder(owner), ID(lasting)
+	holder, lasting, _ := strings.Cut(rest, "-")
+	return Holder(holder), ID(lasting)
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/nettb/nettb/policy"
 )
 
-// Entrances finds the sides by which a source's traffic comes into a namespace. If there are none,
+// Entrances finds the sides by which a sender's traffic comes into a namespace. If there are none,
 // its error says why.
 func (l *Locator) Entrances(sender policy.Sender, ns *netdev.Namespace) ([]Side, error) {
 	sides, err := kindOf(policy.Target(sender)).entrances(l, sender, ns)

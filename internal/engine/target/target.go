@@ -32,7 +32,7 @@ type kind interface {
 	locate(l *Locator, target policy.Target, direction policy.Direction) ([]Location, error)
 	// aliases returns the limits that a target names, though they are not listed under that name.
 	aliases(l *Locator, target policy.Target, records []record.Record, hasNamed bool) ([]record.ID, error)
-	// entrances finds the sides by which a source's traffic comes into a namespace.
+	// entrances finds the sides by which a sender's traffic comes into a namespace.
 	entrances(l *Locator, sender policy.Sender, ns *netdev.Namespace) ([]Side, error)
 	// mayReturn reports whether a limit is worth keeping although its interfaces are gone.
 	mayReturn(l *Locator, rev *record.Revision) bool

@@ -10,7 +10,7 @@ import (
 	"github.com/nettb/nettb/policy"
 )
 
-// Containers is the Source for Docker or Podman. Its Engine must be the Loader's too.
+// Containers is the Platform for Docker or Podman. Its Engine must be the Loader's too.
 type Containers struct{ Engine *docker.Engine }
 
 func (Containers) String() string { return "the container engine" }

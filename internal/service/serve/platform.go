@@ -14,9 +14,9 @@ import (
 
 // Platform is an engine or a cluster, whose containers or pods ask for limits of their own.
 type Platform interface {
-	// String names the source in the log.
+	// String names the platform in the log.
 	fmt.Stringer
-	// Origin marks the limits that come from the source.
+	// Origin marks the limits that come from the platform.
 	Origin() loader.Origin
 	// Follow reports events until ctx or the connection ends, and returns why.
 	Follow(ctx context.Context, events Events) error
@@ -24,7 +24,7 @@ type Platform interface {
 	Workloads(ctx context.Context) ([]Workload, error)
 }
 
-// Events are how a source tells the service what happens. They may be called from several goroutines.
+// Events are how a platform tells the service what happens. They may be called from several goroutines.
 type Events struct {
 	// Connected says that no event is missed from now on.
 	Connected func()
@@ -118,7 +118,7 @@ func (s *service) followPlatform(ctx context.Context) error {
 	})
 }
 
-// workloadPass gives one workload its limits: from the file, from its source, and those set by hand.
+// workloadPass gives one workload its limits: from the file, from its platform, and those set by hand.
 func (s *service) workloadPass(ctx context.Context, w arrival) error {
 	defer w.release()
 	s.adoptAppliedFile(ctx)

@@ -11,7 +11,7 @@ import (
 const cgroupPoll = 100 * time.Millisecond
 
 // ruleWatch follows what rules name outside their limit. A rule's cgroup is made anew each time
-// that its service starts, and so is the interface of a container that it has for a source.
+// that its service starts, and so is the interface of a container that it has for a sender.
 type ruleWatch struct {
 	ids    map[string]uint64 // by path; 0 if absent, or not yet looked at
 	polled time.Time
@@ -51,7 +51,7 @@ func (w *ruleWatch) haveChanged() (changed bool) {
 	return changed
 }
 
-// hasStaleRule reports whether a rule is broken for a reason of its own: a new cgroup or source.
+// hasStaleRule reports whether a rule is broken for a reason of its own: a new cgroup or sender.
 func hasStaleRule(limit loader.Status) bool {
 	return slices.ContainsFunc(limit.Rules, func(rule loader.RuleStatus) bool {
 		return rule.State == loader.Broken && rule.Reason != ""
