@@ -63,6 +63,12 @@ func apply(s *enforce.Session, requests []Request, options ApplyOptions) ([]Chan
 	if err != nil {
 		return nil, err
 	}
+	notes := newTableNotes(s.Store)
+	for _, step := range steps {
+		if c := step.change; c != nil && step.err == nil && !options.DryRun {
+			c.Warnings = append(c.Warnings, notes.of(step.id, c.Next.Limit)...)
+		}
+	}
 	changes, err := report(steps, options.KeepGoing)
 	if err != nil {
 		return changes, err

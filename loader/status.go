@@ -57,8 +57,7 @@ type Status struct {
 	Attach string
 	// IFB names the device in which an interface's arriving packets wait, if they do.
 	IFB string
-	// Subscribers counts those that have a plan, and SubscriberEdits the changes made to them by hand
-	// since their file was last read.
+	// Subscribers counts those that have a plan, and SubscriberEdits those whose plan is not their file's.
 	Subscribers, SubscriberEdits int
 	// Guarded is set if a policer outside the sandbox holds it to its rate.
 	Guarded bool
@@ -139,6 +138,10 @@ func (l *Loader) statusOf(ctx context.Context, list func(*enforce.Session) ([]re
 		return cmp.Or(failure, group.Wait())
 	})
 	all = slices.DeleteFunc(all, func(status Status) bool { return status.report == nil })
+	notes := newTableNotes(l.store)
+	for i := range all {
+		all[i].Notes = append(all[i].Notes, notes.of(record.ID(all[i].ID), all[i].Limit)...)
+	}
 	slices.SortStableFunc(all, func(a, b Status) int {
 		return cmp.Or(cmp.Compare(a.Target.Kind, b.Target.Kind), cmp.Compare(a.Target.String(), b.Target.String()),
 			cmp.Compare(a.Direction, b.Direction))

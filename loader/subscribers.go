@@ -1,13 +1,11 @@
 package loader
 
 import (
-	"context"
-	"errors"
+	"cmp"
 	"fmt"
-	"os"
 	"slices"
+	"time"
 
-	"github.com/nettb/nettb/internal/engine/enforce"
 	"github.com/nettb/nettb/internal/engine/part"
 	"github.com/nettb/nettb/internal/engine/record"
 	"github.com/nettb/nettb/internal/subscriber"
@@ -16,8 +14,8 @@ import (
 	"github.com/nettb/nettb/policy"
 )
 
-// Subscriber is one row of a subscribers' file: its Name, Addresses and Site, the Rate and MinRate
-// of Down and of Up, and its Quota. Its method Set reads a column's text.
+// Subscriber is one row of a subscribers' file: its Name, Label, Addresses, MACs and Site, the Rate and
+// MinRate of Down and of Up, its Quota, Burst and Peak, and IsSuspended. Its method Set reads a column's text.
 type Subscriber = subscriber.Subscriber
 
 // SubscriberChanges counts the subscribers that are Added, Changed and Removed.
@@ -32,6 +30,7 @@ type SubscriberStats struct {
 	*Subscriber
 	Target    policy.Target
 	Direction policy.Direction
+	Side      policy.SubscriberSide
 	// Rate and MinRate are its plan's, for this direction.
 	Rate, MinRate policy.Rate
 	maps.Counters
@@ -39,40 +38,77 @@ type SubscriberStats struct {
 	Usage *Usage
 	// IsRemoved is set for a name that has only its counters left.
 	IsRemoved bool
+	// IsByHand is set if its plan is not its file's, and IsInFile if that has the name at all.
+	IsByHand, IsInFile bool
+	// Until is when a change by hand is undone. Only FindSubscriber fills it in.
+	Until time.Time
 }
 
 // Subscribers reads all the subscribers of limits that Status has listed: each limit's in turn, by name.
 func (l *Loader) Subscribers(limits ...Status) (all []SubscriberStats, err error) {
-	read := map[table.Table][]*table.Member{}
 	for _, limit := range limits {
-		kept, hasOne := l.subscribersOf(limit)
-		if !hasOne {
-			continue
+		start := len(all)
+		if err := l.EachSubscriber([]Status{limit}, nil, func(s SubscriberStats) { all = append(all, s) }); err != nil {
+			return nil, err
 		}
-		if _, isRead := read[kept]; !isRead {
-			if read[kept], err = kept.Members(); err != nil {
-				return nil, fmt.Errorf("read the subscribers of %s: %w", limit.Target, err)
-			}
-		}
-		side := limit.Limit.Subscribers.SideAt(limit.Direction)
-		all = slices.Grow(all, len(read[kept]))
-		for _, member := range read[kept] {
-			rates := member.At(side)
-			stats := SubscriberStats{
-				&member.Subscriber, limit.Target, limit.Direction, rates.Rate, rates.MinRate, member.CountersAt(side), nil, member.IsRemoved,
-			}
-			if !member.Quota.IsZero() {
-				stats.Usage = &Usage{
-					Target: limit.Target, Direction: limit.Direction, Subscriber: member.Name, Quota: member.Quota, IsObserved: limit.Limit.Observe,
-					Used: member.QuotaCount.Used(), Resets: member.QuotaCount.Ends, UnknownBefore: limit.report.Subscribers.Lost,
-					limit: record.ID(limit.ID), quota: maps.Quota{Name: limit.Limit.Subscribers.File + "\x00" + member.Name},
-				}
-				stats.Usage.Quota.Both = true
-			}
-			all = append(all, stats)
-		}
+		slices.SortFunc(all[start:], func(a, b SubscriberStats) int { return cmp.Compare(a.Name, b.Name) })
 	}
 	return all, nil
+}
+
+// EachSubscriber is Subscribers for a great many: it visits them in no order, and keeps none. It skips
+// those that isWanted, which may be nil, turns down, and need not read their counters.
+func (l *Loader) EachSubscriber(limits []Status, isWanted func(*Subscriber) bool, visit func(SubscriberStats)) error {
+	sharing := map[table.Table][]*Status{}
+	for i := range limits {
+		if kept, hasOne := l.subscribersOf(limits[i]); hasOne {
+			sharing[kept] = append(sharing[kept], &limits[i])
+		}
+	}
+	for kept, limits := range sharing {
+		err := kept.Each(func(m *table.Member) bool { return isWanted == nil || isWanted(&m.Subscriber) }, func(m *table.Member) {
+			for _, limit := range limits {
+				visit(limit.statsOf(m))
+			}
+		})
+		if err != nil {
+			return fmt.Errorf("read the subscribers of %s: %w", limits[0].Target, err)
+		}
+	}
+	return nil
+}
+
+// FindSubscriber reads a limit's subscriber of some name or, failing that, the one with such an IP or
+// MAC address. If there is none, the error is ErrNoSubscriber.
+func (l *Loader) FindSubscriber(limit Status, nameOrAddress string) (SubscriberStats, error) {
+	kept, hasOne := l.subscribersOf(limit)
+	if !hasOne {
+		return SubscriberStats{}, fmt.Errorf("%s %w", policy.Quote(nameOrAddress), ErrNoSubscriber)
+	}
+	member, until, err := kept.Find(nameOrAddress)
+	if err != nil {
+		return SubscriberStats{}, err
+	}
+	stats := limit.statsOf(member)
+	stats.Until = until
+	return stats, nil
+}
+
+func (s *Status) statsOf(member *table.Member) SubscriberStats {
+	side := s.Limit.Subscribers.SideAt(s.Direction)
+	stats := SubscriberStats{
+		Subscriber: &member.Subscriber, Target: s.Target, Direction: s.Direction, Side: side, Rate: member.At(side).Rate, MinRate: member.At(side).MinRate,
+		Counters: member.CountersAt(side), IsRemoved: member.IsRemoved, IsByHand: member.IsByHand, IsInFile: member.IsInFile,
+	}
+	if !member.Quota.IsZero() {
+		stats.Usage = &Usage{
+			Target: s.Target, Direction: s.Direction, Subscriber: member.Name, Label: member.Label, Quota: member.Quota, IsObserved: s.Limit.Observe,
+			Used: member.QuotaCount.Used(), Resets: member.QuotaCount.Ends, UnknownBefore: s.report.Subscribers.Lost,
+			limit: record.ID(s.ID), quota: maps.Quota{Name: s.Limit.Subscribers.File + "\x00" + member.Name},
+		}
+		stats.Usage.Quota.Both = true
+	}
+	return stats
 }
 
 func (l *Loader) subscribersOf(limit Status) (_ table.Table, hasOne bool) {
@@ -80,75 +116,6 @@ func (l *Loader) subscribersOf(limit Status) (_ table.Table, hasOne bool) {
 		return table.Table{}, false
 	}
 	return part.SubscribersOf(l.store, limit.report.Revision)
-}
-
-// SetSubscriber changes or adds one subscriber of a target, in both directions, until its file is
-// next read. For a new one, edit gets a Subscriber with only its name. The time that this takes
-// hardly depends on how many others there are.
-func (l *Loader) SetSubscriber(ctx context.Context, target policy.Target, name string, edit func(*Subscriber) error) (changes SubscriberChanges, err error) {
-	err = l.withSubscribers(ctx, target, func(tables []table.Table) error {
-		for _, kept := range tables[1:] {
-			if _, err := kept.Set(name, edit, true); err != nil {
-				return err
-			}
-		}
-		for _, kept := range tables {
-			made, err := kept.Set(name, edit, false)
-			if err != nil {
-				return err
-			} else if made != (SubscriberChanges{}) {
-				changes = made
-			}
-		}
-		return nil
-	})
-	return changes, err
-}
-
-// RemoveSubscriber takes away a subscriber's plan until its file is next read. The name keeps its
-// counters and what its quota has used, and has them again if it returns.
-func (l *Loader) RemoveSubscriber(ctx context.Context, target policy.Target, name string) error {
-	return l.withSubscribers(ctx, target, func(tables []table.Table) error {
-		missing := 0
-		for _, kept := range tables {
-			if err := kept.Remove(name); errors.Is(err, ErrNoSubscriber) && missing+1 < len(tables) {
-				missing++
-			} else if err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-}
-
-// withSubscribers runs work as the only writer, on the tables of a target's limits. There is at least one.
-func (l *Loader) withSubscribers(ctx context.Context, target policy.Target, work func([]table.Table) error) error {
-	return enforce.Write(ctx, l.store, l.engine, func(s *enforce.Session) error {
-		if err := s.RecoverUnfinished(); err != nil {
-			return err
-		}
-		ids, err := s.Select([]policy.Target{target})
-		if err != nil {
-			return err
-		}
-		var tables []table.Table
-		for _, id := range ids {
-			rev, err := s.InForce(s.Store.Load(id))
-			if err != nil {
-				return fmt.Errorf("%s: %w", target, err)
-			}
-			if kept, hasOne := part.SubscribersOf(s.Store, rev); hasOne && !slices.Contains(tables, kept) {
-				tables = append(tables, kept)
-			}
-		}
-		if tables == nil {
-			return &policy.InvalidError{Err: fmt.Errorf("%s has no subscribers: give it a file with `nettb set %[1]s --subscribers FILE`; a header alone will do", target)}
-		}
-		if err = work(tables); errors.Is(err, os.ErrNotExist) {
-			return fmt.Errorf("the pins of the subscribers of %s are gone%s", target, part.RepairAdvice)
-		}
-		return err
-	})
 }
 
 // nameSubscribers gives each of a limit's flows its subscriber.

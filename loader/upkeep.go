@@ -1,7 +1,9 @@
 package loader
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -23,6 +25,12 @@ func (l *Loader) CatchUp(ctx context.Context) (next time.Time, err error) {
 			return err
 		})
 	}
+	home := l.store.Subscribers()
+	next, unread := home.NextUndo()
+	if !next.IsZero() && !time.Now().Before(next) {
+		err = errors.Join(err, enforce.Write(ctx, l.store, l.engine, func(*enforce.Session) error { return home.UndoWhatIsDue() }))
+		next, unread = home.NextUndo()
+	}
 	for _, rec := range records {
 		for _, rev := range rec.Revisions() {
 			if until := rev.Until(); !until.IsZero() && (next.IsZero() || until.Before(next)) {
@@ -30,13 +38,13 @@ func (l *Loader) CatchUp(ctx context.Context) (next time.Time, err error) {
 			}
 		}
 	}
-	return next, err
+	return next, cmp.Or(err, unread)
 }
 
 // KeepsCounts reports whether the kernel has counts for SaveUsage to save.
 func (l *Loader) KeepsCounts() bool { return l.store.Usage().IsInUse() }
 
-// LastChange returns when a limit was last set, changed or removed. It reads none of them.
+// LastChange returns when a limit or a trial of subscribers was last set, changed or removed. It reads none of them.
 func (l *Loader) LastChange() time.Time { return l.store.LastChange() }
 
 // NeedsUpkeep reports whether the limit needs time to pass: it has a trial to undo, or counts to save.

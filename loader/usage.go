@@ -25,7 +25,9 @@ type Usage struct {
 	Rule string
 	// Subscriber is set for a subscriber's quota, which [Loader.Subscribers] reads.
 	Subscriber string
-	Quota      policy.Quota
+	// Label is that subscriber's.
+	Label string
+	Quota policy.Quota
 	// IsObserved is set if the limit only observes, so that the quota holds nothing back.
 	IsObserved bool
 	// Used is in the quota's unit, bytes or packets. It can be more than the amount.

@@ -3,6 +3,8 @@ package loader
 import (
 	"strings"
 	"time"
+
+	"github.com/nettb/nettb/maps"
 )
 
 // DistinctUsage lists a quota that both directions spend only once.
@@ -30,7 +32,7 @@ func (u Usage) Name() string {
 	if u.Rule != "" {
 		name += " rule " + u.Rule
 	} else if u.Subscriber != "" {
-		name = u.Target.String() + " subscriber " + u.Subscriber
+		name = u.Target.String() + " subscriber " + maps.FlowSubscriber{Name: u.Subscriber, Label: u.Label}.Title()
 	}
 	return name
 }

@@ -131,6 +131,7 @@ func (p *planner) want(r *localRequest) (err error) {
 	}
 	r.wanted.Undo = r.undo(r.base, p.KeepEdits)
 	r.wanted.Patterns = r.revisePatterns()
+	r.wanted.FallsBack = p.KeepGoing
 	r.wanted.Rereads = r.Reread || r.Source.Origin != FromSet && !p.KeepEdits
 	// A follower becomes a limit of its own if it is edited, or outlasts the trial that made it.
 	if r.base != nil && r.Source.Origin == FromSet && r.wanted.Limit.Equal(r.base.Limit) && r.wanted.Undo == r.base.Undo {

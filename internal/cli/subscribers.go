@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -9,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/nettb/nettb/internal/cli/display"
+	"github.com/nettb/nettb/internal/service/serve"
 	"github.com/nettb/nettb/loader"
 	"github.com/nettb/nettb/policy"
 )
@@ -39,27 +41,31 @@ func (a *app) subscribersCommand() *cobra.Command {
   name,addresses,down,up
   flat-12,"100.64.0.12, fd00:12::/56",100mbit,20mbit
 
-LibreQoS's ShapedDevices.csv is read as it is. A change by hand holds until the file is next applied.`,
+LibreQoS's ShapedDevices.csv is read as it is. A change by hand outlasts a reboot, and holds until
+that subscriber's row in the file changes.`,
 		Example: `  nettb set lan0 --subscribers plans.csv
   nettb set lan0 --subscribers plans.csv --ingress
   nettb subscribers list lan0`,
 		Args: suggestCommand,
 		RunE: func(*cobra.Command, []string) error {
-			return usagef("say what to do: nettb subscribers list, set or remove")
+			return usagef("say what to do: nettb subscribers list, show, set, remove or revert")
 		},
 	}
-	cmd.AddCommand(a.listSubscribersCommand(), a.setSubscriberCommand(), a.removeSubscriberCommand())
+	cmd.AddCommand(a.listSubscribersCommand(), a.showSubscriberCommand(), a.setSubscriberCommand(), a.removeSubscriberCommand(), a.revertSubscriberCommand())
 	return cmd
 }
 
 func (a *app) setSubscriberCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "set TARGET NAME",
-		Short: "Add or change a subscriber, until the file is next applied",
+		Short: "Add or change a subscriber",
 		Long: `Add or change one subscriber, in both directions. The flags are the file's columns. Those that are left
-out keep their value, and none removes one. A new subscriber needs --addresses.`,
+out keep their value, and none removes one. A new subscriber needs --addresses.
+
+The change outlasts a reload and a reboot. It ends when the subscriber's row in the file changes.`,
 		Example: `  nettb subscribers set lan0 flat-12 --addresses 100.64.0.12,fd00:12::/56 --down 100mbit --up 20mbit
-  nettb subscribers set lan0 flat-12 --down 300mbit`,
+  nettb subscribers set lan0 flat-12 --down 300mbit --for 2h
+  nettb subscribers set lan0 flat-12 --suspended`,
 		Args:              subscriberArgs,
 		ValidArgsFunction: a.completeSubscriber,
 	}
@@ -71,22 +77,44 @@ out keep their value, and none removes one. A new subscriber needs --addresses.`
 		_ = cmd.RegisterFlagCompletionFunc(flag.column, cobra.NoFileCompletions) // the flag is there
 	}
 	cmd.Flags().Lookup("suspended").NoOptDefVal = "true"
+	var duration string
+	cmd.Flags().StringVar(&duration, "for", "", "put back what was there after this `TIME`, such as 2h")
+	_ = cmd.RegisterFlagCompletionFunc("for", cobra.NoFileCompletions)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		edit := func(s *loader.Subscriber) error { return editSubscriber(s, values) }
-		targets, err := parseTargets(args[:1])
-		if err == nil {
-			err = edit(new(loader.Subscriber))
+		request := loader.SubscriberRequest{Edit: func(s *loader.Subscriber) error { return editSubscriber(s, values) }}
+		err := request.Edit(new(loader.Subscriber))
+		if err == nil && cmd.Flags().Changed("for") {
+			request.For, err = parseFor(duration)
 		}
 		if err != nil {
 			return err
 		}
-		changes, err := a.loader().SetSubscriber(cmd.Context(), targets[0], args[1], edit)
-		if err != nil {
-			return fmt.Errorf("subscriber %s: %w", policy.Quote(args[1]), err)
-		}
-		return a.reportSubscriber(targets[0], args[1], changes)
+		return a.changeSubscriber(cmd.Context(), args, request)
 	}
 	return cmd
+}
+
+func (a *app) changeSubscriber(ctx context.Context, args []string, request loader.SubscriberRequest) error {
+	targets, err := parseTargets(args[:1])
+	if err != nil {
+		return err
+	}
+	l := a.loader()
+	if request.Target, request.Name = targets[0], args[1]; request.For != 0 {
+		done, err := serve.LookAfter(l)
+		if err != nil {
+			return err
+		}
+		defer done()
+	}
+	outcome, err := l.ChangeSubscriber(ctx, request)
+	switch {
+	case errors.Is(err, loader.ErrNoSubscriber):
+		return fmt.Errorf("%w of %s; `nettb subscribers list %[2]s` lists them", err, request.Target)
+	case err != nil:
+		return fmt.Errorf("subscriber %s: %w", policy.Quote(request.Name), err)
+	}
+	return a.reportSubscriber(request.Target, request.Name, outcome)
 }
 
 func editSubscriber(s *loader.Subscriber, values map[string]*flagValues) error {
@@ -111,23 +139,29 @@ func editSubscriber(s *loader.Subscriber, values map[string]*flagValues) error {
 func (a *app) removeSubscriberCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "remove TARGET NAME",
-		Short: "Remove a subscriber, until the file is next applied",
+		Short: "Remove a subscriber",
 		Long: `Remove one subscriber, in both directions. Its addresses then get the limit's --flow-rate, like any
 others. The name keeps its counters and what its quota has used.`,
 		Example:           `  nettb subscribers remove lan0 flat-12`,
 		Args:              subscriberArgs,
 		ValidArgsFunction: a.completeSubscriber,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			targets, err := parseTargets(args[:1])
-			if err != nil {
-				return err
-			}
-			if err := a.loader().RemoveSubscriber(cmd.Context(), targets[0], args[1]); errors.Is(err, loader.ErrNoSubscriber) {
-				return fmt.Errorf("%w of %s; `nettb subscribers list %[2]s` lists them", err, targets[0])
-			} else if err != nil {
-				return err
-			}
-			return a.reportSubscriber(targets[0], args[1], loader.SubscriberChanges{Removed: 1})
+			return a.changeSubscriber(cmd.Context(), args, loader.SubscriberRequest{})
+		},
+	}
+}
+
+func (a *app) revertSubscriberCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "revert TARGET NAME",
+		Short: "Drop the changes by hand to a subscriber",
+		Long: `Give one subscriber the plan that its file had when that was last applied. One that the file does not
+have is removed.`,
+		Example:           `  nettb subscribers revert lan0 flat-12`,
+		Args:              subscriberArgs,
+		ValidArgsFunction: a.completeSubscriber,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return a.changeSubscriber(cmd.Context(), args, loader.SubscriberRequest{Reverts: true})
 		},
 	}
 }
@@ -142,7 +176,13 @@ func subscriberArgs(_ *cobra.Command, args []string) error {
 	return nil
 }
 
-func (a *app) reportSubscriber(target policy.Target, name string, changes loader.SubscriberChanges) error {
+func (a *app) reportSubscriber(target policy.Target, name string, changes loader.SubscriberOutcome) error {
+	for _, warning := range changes.Warnings {
+		a.warnf("%s", warning)
+	}
+	if !changes.WasUntil.IsZero() {
+		a.warnf("subscriber %s was on trial for another %s, and now stays as it is", policy.Quote(name), timeLeft(changes.WasUntil))
+	}
 	action := loader.Unchanged
 	switch {
 	case changes.Added > 0:
@@ -158,9 +198,13 @@ func (a *app) reportSubscriber(target policy.Target, name string, changes loader
 			Target  policy.Target `json:"target"`
 			Name    string        `json:"name"`
 			Action  loader.Action `json:"action"`
-		}{action != loader.Unchanged, target, name, action})
+			Until   int64         `json:"until_unix_ms,omitzero"`
+		}{action != loader.Unchanged, target, name, action, unixMilli(changes.Until)})
 	}
 	a.printHeading(target.String()+" subscriber "+name, outcomes[action], display.Plain, "")
+	if !changes.Until.IsZero() {
+		a.printf("  It is undone in %s; a `nettb subscribers set` of it with no --for makes it stay.", timeLeft(changes.Until))
+	}
 	return nil
 }
 
@@ -171,11 +215,7 @@ func (a *app) completeSubscriber(cmd *cobra.Command, args []string, typed string
 	}
 	var names []string
 	limits, _ := a.limits(cmd.Context(), a.loader(), args)
-	all, _ := a.loader().Subscribers(limits...)
-	for i := range all {
-		if !all[i].IsRemoved && strings.HasPrefix(all[i].Name, typed) {
-			names = append(names, all[i].Name)
-		}
-	}
+	isWanted := func(s *loader.Subscriber) bool { return s.HasAddress() && strings.HasPrefix(s.Name, typed) }
+	_ = a.loader().EachSubscriber(onceForEachSide(limits), isWanted, func(s loader.SubscriberStats) { names = append(names, s.Name) })
 	return offer(names)
 }

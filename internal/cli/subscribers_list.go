@@ -30,6 +30,7 @@ type listFlags struct {
 	order        string
 	count        uint
 	csv, removed bool
+	sites        []string
 	*directionFlags
 }
 
@@ -48,6 +49,8 @@ appeared. Bytes are whole frames, and what passed includes what was delayed.`,
 	cmd.Flags().SortFlags = false
 	addOneOf(cmd, &flags.order, "sort", "order by name, or put the largest first:", "name", "bytes", "drops", "delay", "rate")
 	cmd.Flags().UintVar(&flags.count, "limit", 0, "list at most `N` rows; 0 for all")
+	cmd.Flags().StringArrayVar(&flags.sites, "site", nil, "list only the subscribers of the site `NAME`; repeat it for more")
+	_ = cmd.RegisterFlagCompletionFunc("site", cobra.NoFileCompletions)
 	cmd.Flags().BoolVar(&flags.removed, "all", false, "also list the names that were removed")
 	cmd.Flags().BoolVar(&flags.csv, "csv", false, "print CSV, with exact numbers")
 	flags.directionFlags = addDirectionFlags(cmd, "only the limit on what leaves the target", "only the limit on what arrives")
@@ -63,6 +66,9 @@ appeared. Bytes are whole frames, and what passed includes what was delayed.`,
 			return a.printSubscribersJSON(rows)
 		case flags.csv:
 			return a.printSubscribersCSV(rows)
+		case len(rows) == 0 && flags.sites != nil:
+			a.notef("%s has no subscriber in site %s", args[0], strings.Join(flags.sites, " or "))
+			return nil
 		case len(rows) == 0:
 			a.notef("%s has no subscriber yet; add one to its file, or with `nettb subscribers set`", args[0])
 			return nil
@@ -89,20 +95,80 @@ func (a *app) chosenSubscribers(cmd *cobra.Command, args []string, flags listFla
 			a.warnf("%s is %s: %s", limitName(limit.Target, limit.Direction), limit.State, limit.Reason)
 		}
 	}
-	all, err := l.Subscribers(limits...)
-	for i := range all {
-		if flags.removed || !all[i].IsRemoved {
-			rows = append(rows, &all[i])
+	distinct := onceForEachSide(limits)
+	if asked, err := parseTargets(args); err == nil {
+		for i := range distinct {
+			if slices.ContainsFunc(limits, func(other loader.Status) bool {
+				return other.Target != distinct[i].Target && shareCounters(other, distinct[i])
+			}) {
+				distinct[i].Target = asked[0]
+			}
 		}
 	}
-	key := subscriberOrders[flags.order]
-	slices.SortFunc(rows, func(a, b *loader.SubscriberStats) int {
-		if order := cmp.Or(cmp.Compare(key(b), key(a)), strings.Compare(a.Name, b.Name), cmp.Compare(a.Direction, b.Direction)); order != 0 {
-			return order
+	return flags.choose(l, distinct)
+}
+
+// shareCounters reports whether two limits count their subscribers' traffic in the same place.
+func shareCounters(a, b loader.Status) bool {
+	return a.Limit.Subscribers.File == b.Limit.Subscribers.File && a.Limit.Subscribers.SideAt(a.Direction) == b.Limit.Subscribers.SideAt(b.Direction)
+}
+
+// onceForEachSide keeps one of the limits that share their subscribers' counters.
+func onceForEachSide(limits []loader.Status) (distinct []loader.Status) {
+	for _, limit := range limits {
+		if limit.Attach != "" && !limit.Limit.Subscribers.IsZero() && !slices.ContainsFunc(distinct, func(other loader.Status) bool { return shareCounters(limit, other) }) {
+			distinct = append(distinct, limit)
 		}
-		return strings.Compare(a.Target.String(), b.Target.String())
+	}
+	return distinct
+}
+
+// choose never holds many more rows than it is to return.
+func (f listFlags) choose(l *loader.Loader, limits []loader.Status) (rows []*loader.SubscriberStats, err error) {
+	key, lastName := subscriberOrders[f.order], ""
+	keepFirst := func() {
+		slices.SortFunc(rows, func(a, b *loader.SubscriberStats) int {
+			if order := cmp.Or(cmp.Compare(key(b), key(a)), strings.Compare(a.Name, b.Name), cmp.Compare(a.Direction, b.Direction)); order != 0 {
+				return order
+			}
+			return strings.Compare(a.Target.String(), b.Target.String())
+		})
+		if f.count != 0 && uint(len(rows)) > f.count {
+			if rows = rows[:f.count]; f.order == "name" {
+				lastName = rows[f.count-1].Name
+			}
+		}
+	}
+	isWanted := func(s *loader.Subscriber) bool {
+		return (f.removed || s.HasAddress()) && (f.sites == nil || slices.Contains(f.sites, s.Site)) && (lastName == "" || s.Name <= lastName)
+	}
+	err = l.EachSubscriber(limits, isWanted, func(s loader.SubscriberStats) {
+		if rows = append(rows, &s); f.count != 0 && uint(len(rows))/2 > f.count {
+			keepFirst()
+		}
 	})
-	return rows[:min(uint(len(rows)), cmp.Or(flags.count, uint(len(rows))))], err
+	keepFirst()
+	return rows, err
+}
+
+// subscriberState says what keeps a subscriber from its plan, if anything.
+func subscriberState(s *loader.SubscriberStats) string {
+	switch {
+	case s.IsRemoved:
+		return "removed"
+	case s.IsSuspended:
+		return "suspended"
+	case s.Usage != nil && s.Usage.IsExhausted():
+		return "quota " + s.Usage.State()
+	}
+	return ""
+}
+
+func boostText(s *loader.Subscriber) string {
+	if s.Peak.IsZero() {
+		return ""
+	}
+	return s.Burst.String() + " at " + s.Peak.String()
 }
 
 func addressTexts(s *loader.Subscriber) []string {
@@ -115,17 +181,23 @@ func addressTexts(s *loader.Subscriber) []string {
 
 type subscriberJSON struct {
 	Name      string           `json:"name"`
+	Label     string           `json:"label,omitzero"`
 	Target    policy.Target    `json:"target"`
 	Direction policy.Direction `json:"direction"`
 	Addresses []string         `json:"addresses"`
 	Site      string           `json:"site,omitzero"`
 	Rate      uint64           `json:"rate_bits_per_second"`
 	MinRate   uint64           `json:"min_rate_bits_per_second,omitzero"`
+	Burst     uint64           `json:"burst_bytes,omitzero"`
+	Peak      uint64           `json:"peak_bits_per_second,omitzero"`
+	Suspended bool             `json:"suspended,omitzero"`
 	maps.Counters
 	Quota     uint64  `json:"quota_bytes,omitzero"`
 	Used      *uint64 `json:"used_bytes,omitzero"`
 	Exhausted bool    `json:"exhausted,omitzero"`
 	Removed   bool    `json:"removed,omitzero"`
+	ByHand    bool    `json:"by_hand,omitzero"`
+	Until     int64   `json:"until_unix_ms,omitzero"`
 }
 
 // printSubscribersJSON writes one row to a line, and never holds all of the text.
@@ -136,6 +208,7 @@ func (a *app) printSubscribersJSON(rows []*loader.SubscriberStats) error {
 		row := subscriberJSON{
 			Name: s.Name, Target: s.Target, Direction: s.Direction, Addresses: addressTexts(s.Subscriber), Site: s.Site,
 			Rate: s.Rate.PerSecond, MinRate: s.MinRate.PerSecond, Counters: s.Counters, Removed: s.IsRemoved,
+			Label: s.Label, Burst: s.BoostBytes(), Peak: s.Peak.PerSecond, Suspended: s.IsSuspended, ByHand: s.IsByHand, Until: unixMilli(s.Until),
 		}
 		if s.Usage != nil {
 			row.Quota, row.Used, row.Exhausted = s.Quota.Allowance.Amount.Amount, &s.Usage.Used, s.Usage.IsExhausted()
@@ -156,6 +229,7 @@ func (a *app) printSubscribersCSV(rows []*loader.SubscriberStats) error {
 	_ = out.Write([]string{ // Error reports a failure
 		"name", "target", "direction", "site", "addresses", "rate_bits_per_second", "passed_bytes", "passed_packets",
 		"delayed_bytes", "delayed_packets", "dropped_bytes", "dropped_packets", "quota_bytes", "used_bytes", "removed",
+		"label", "suspended", "burst_bytes", "peak_bits_per_second",
 	})
 	for _, s := range rows {
 		cells := []string{
@@ -171,7 +245,11 @@ func (a *app) printSubscribersCSV(rows []*loader.SubscriberStats) error {
 		if s.Usage != nil {
 			quota, used = strconv.FormatUint(s.Quota.Allowance.Amount.Amount, 10), strconv.FormatUint(s.Usage.Used, 10)
 		}
-		_ = out.Write(append(cells, quota, used, strconv.FormatBool(s.IsRemoved)))
+		burst, peak := "", ""
+		if !s.Peak.IsZero() {
+			burst, peak = strconv.FormatUint(s.BoostBytes(), 10), strconv.FormatUint(s.Peak.PerSecond, 10)
+		}
+		_ = out.Write(append(cells, quota, used, strconv.FormatBool(s.IsRemoved), display.Spreadsheet(s.Label), strconv.FormatBool(s.IsSuspended), burst, peak))
 	}
 	out.Flush()
 	return out.Error()
@@ -179,8 +257,8 @@ func (a *app) printSubscribersCSV(rows []*loader.SubscriberStats) error {
 
 func subscribersTable(rows []*loader.SubscriberStats) *display.Table {
 	table := &display.Table{Columns: []display.Column{
-		{Title: "NAME"}, {Title: "TARGET", Optional: true}, {Title: "DIRECTION"}, {Title: "SITE", Optional: true},
-		{Title: "RATE", Right: true}, {Title: "MINIMUM", Right: true, Optional: true},
+		{Title: "NAME"}, {Title: "LABEL", Optional: true}, {Title: "TARGET", Optional: true}, {Title: "DIRECTION"}, {Title: "SITE", Optional: true},
+		{Title: "RATE", Right: true}, {Title: "MINIMUM", Right: true, Optional: true}, {Title: "BOOST", Optional: true},
 		{Title: "PASSED", Right: true}, {Title: "DELAYED", Right: true}, {Title: "DROPPED", Right: true},
 		{Title: "QUOTA", Optional: true}, {Title: "ADDRESSES"},
 	}}
@@ -199,8 +277,10 @@ func subscribersTable(rows []*loader.SubscriberStats) *display.Table {
 		}
 		if s.IsRemoved {
 			rate, addresses = "", "(removed)"
+		} else if s.IsSuspended {
+			rate = "suspended"
 		}
-		table.Add(s.Name, target, s.Direction.String(), s.Site, rate, minimum, display.Bytes(s.Passed.Bytes),
+		table.Add(s.Name, s.Label, target, s.Direction.String(), s.Site, rate, minimum, boostText(s.Subscriber), display.Bytes(s.Passed.Bytes),
 			display.Number(s.Delayed.Packets+s.WouldDelay.Packets), display.Number(s.Dropped.Packets+s.WouldDrop.Packets), quota, addresses)
 	}
 	return table

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -107,13 +108,12 @@ func (f usageFlags) read(l *loader.Loader, limits []loader.Status) ([]loader.Usa
 	all, err := l.Usage(limits...)
 	// A reading is a subscriber's only if that is named.
 	if err == nil && (f.reading == nil || f.subscriber != "") {
-		var subscribers []loader.SubscriberStats
-		subscribers, err = l.Subscribers(limits...)
-		for i := range subscribers {
-			if usage := subscribers[i].Usage; usage != nil {
-				all = append(all, *usage)
-			}
+		own := len(all)
+		isWanted := func(s *loader.Subscriber) bool {
+			return !s.Quota.IsZero() && f.rule == "" && (f.subscriber == "" || s.Name == f.subscriber)
 		}
+		err = l.EachSubscriber(limits, isWanted, func(s loader.SubscriberStats) { all = append(all, *s.Usage) })
+		slices.SortStableFunc(all[own:], func(a, b loader.Usage) int { return strings.Compare(a.Subscriber, b.Subscriber) })
 	}
 	return slices.DeleteFunc(all, func(usage loader.Usage) bool {
 		return !f.includes(usage.Direction) || f.rule != "" && usage.Rule != f.rule || f.subscriber != "" && usage.Subscriber != f.subscriber

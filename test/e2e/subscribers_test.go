@@ -39,6 +39,15 @@ func subscribersOf(nettb *labtest.Runner, flags ...string) map[string]listedSubs
 	return all
 }
 
+// ratesOf lists the rates of eth0's subscribers at egress.
+func ratesOf(nettb *labtest.Runner) map[string]uint64 {
+	rates := map[string]uint64{}
+	for _, s := range subscribersOf(nettb, "--egress") {
+		rates[s.Name] = s.Rate
+	}
+	return rates
+}
+
 // saveSubscribers writes rows under a header. The receiver of a pair is 10.0.1.2 and fd00:0:0:1::2.
 func saveSubscribers(t *testing.T, path string, rows ...string) string {
 	t.Helper()
@@ -132,7 +141,7 @@ func TestCountsBelongToTheName(t *testing.T) {
 	sendDatagrams(t, n.Sender, lab.UDP{Count: 10}, down.Addr(), down.Port())
 	rows, err := csv.NewReader(strings.NewReader(rebooted.Must(words("subscribers list eth0 --csv --egress")...).Stdout)).ReadAll()
 	require.NoError(t, err)
-	assert.Equal(t, words("'=1+1 eth0 egress - 10.0.1.2 1000000000 15000 15 0 0 2000 2 20000 20000 false"), append(append(rows[1][:3:3], "-"), rows[1][4:]...))
+	assert.Equal(t, words("'=1+1 eth0 egress - 10.0.1.2 1000000000 15000 15 0 0 2000 2 20000 20000 false"), append(append(rows[1][:3:3], "-"), rows[1][4:15]...))
 
 	assert.Regexp(t, `eth0 subscriber =1\+1 +20kB/30d .* used up, blocked`, rebooted.Must("usage").Stdout)
 	assert.Regexp(t, `^[^\n]*\neth0,both,,20000,20000,0,[^\n]*,'=1\+1\n$`, rebooted.Must("usage", "--csv").Stdout)
@@ -150,7 +159,7 @@ func TestCountsBelongToTheName(t *testing.T) {
 	assert.Empty(t, left)
 }
 
-func TestAChangeByHandHoldsUntilTheFileIsApplied(t *testing.T) {
+func TestAChangeByHandHoldsUntilItsRowChanges(t *testing.T) {
 	skipIfEmulated(t)
 	t.Parallel()
 	nettb, _ := onPair(t)
@@ -196,8 +205,28 @@ func TestAChangeByHandHoldsUntilTheFileIsApplied(t *testing.T) {
 	assert.Equal(t, byHand, subscribersOf(nettb))
 
 	saveSubscribers(t, file, "a,10.1.0.0/16,5mbit,1mbit", "b,10.2.0.1,5mbit")
+	assert.Equal(t, "nothing to change\n", nettb.Must("apply", "-f", config).Stdout)
+	nettb.Must(words("subscribers set eth0 a --down 9mbit --for 1h")...)
+	rebooted, _ := onPair(t)
+	rebooted.DataDir = nettb.DataDir
+	rebooted.Must("apply", "-f", config)
+	assert.Equal(t, byHand, subscribersOf(rebooted), "after a reboot, which ends a trial")
+
+	saveSubscribers(t, file, "a,10.1.0.0/16,6mbit,1mbit", "b,10.2.0.1,5mbit", "d,10.1.0.1,1mbit")
+	assertRefused(t, nettb.Run("apply", "-f", config), 2, "d claims 10.1.0.1, which `nettb subscribers set` has given to c")
+	saveSubscribers(t, file, "a,10.1.0.0/16,6mbit,1mbit", "b,10.2.0.1,5mbit")
 	assert.Equal(t, 1, nettb.Run("status", "-f", config).Code)
-	assert.Contains(t, nettb.Must("set", "eth0", "--subscribers", file).Stdout, "1 added, 1 changed, 1 removed")
+	assert.Contains(t, nettb.Must("set", "eth0", "--subscribers", file).Stdout, "1 changed")
+	assert.Equal(t, map[string]uint64{"a": 6e6, "c": 0}, ratesOf(nettb))
+
+	other := subscribersFile(t, "z,10.9.0.1,1mbit")
+	rebooted.Must("set", "eth0", "--subscribers", other)
+	assert.Equal(t, map[string]uint64{"c": 0, "z": 1e6}, ratesOf(rebooted), "what was added goes along to another file")
+
+	nettb.Must(words("subscribers revert eth0 b")...)
+	nettb.Must(words("subscribers revert eth0 c")...)
+	saveSubscribers(t, file, "a,10.1.0.0/16,5mbit,1mbit", "b,10.2.0.1,5mbit")
+	nettb.Must("apply", "-f", config)
 	assert.Equal(t, fromFile, subscribersOf(nettb))
 	assert.Contains(t, nettb.Must("export").Stdout, "subscribers: "+file)
 }

@@ -174,7 +174,7 @@ func (d dice) stopService() action {
 }
 
 func (d dice) editSubscribers() action {
-	file, p := pick(d, "a.csv", "b.csv"), pick(d, badPlan, plan{tight, "north east"}, plan{open, "north"}, plan{tight, "east"}, plan{open, ""})
+	file, p := pick(d, "a.csv", "b.csv"), pick(d, append(somePlans, badPlan, badPlan)...)
 	return action{
 		text:  fmt.Sprint("save ", file, " with ", p),
 		skips: func(m *model) bool { return m.mayReread(file) },
@@ -193,28 +193,34 @@ func (m *model) mayReread(file string) bool {
 }
 
 func (d dice) setSubscriber() action {
-	target, p := pick(d, interfaces...), pick(d, plan{}, plan{tight, "north"}, plan{open, "east"})
+	target, p, span := pick(d, interfaces...), pick(d, append(somePlans, plan{}, plan{})...), pick(d, 0, 0, 1, 2)
 	filesOf := func(m *model) (files []string) {
 		for _, at := range placesOf(target, directions...) {
-			if file := m.now(at).limit().Subscribers.File; file != "" {
+			if file := m.now(at).limit().Subscribers.File; file != "" && !slices.Contains(files, file) {
 				files = append(files, file)
 			}
 		}
 		return files
 	}
-	args := []string{"subscribers", "set", target, "sam", "--addresses", subscriberAddresses, "--down", p.rate, "--up", p.rate, "--site", p.site}
+	args := []string{"subscribers", "set", target, "sam"}
+	for _, cell := range p.cells() {
+		args = append(args, "--"+cell.key+"="+cell.value)
+	}
 	if p == (plan{}) {
-		args = []string{"subscribers", "remove", target, "sam"}
+		args, span = []string{"subscribers", "remove", target, "sam"}, 0
+	} else if span > 0 {
+		args = append(args, fmt.Sprintf("--for=%dh", span))
 	}
 	return action{
-		text:  fmt.Sprintf("nettb %q", args),
-		skips: func(m *model) bool { return slices.ContainsFunc(filesOf(m), m.mayReread) },
+		text: fmt.Sprintf("nettb %q", args),
 		change: func(m *model) error {
-			if !slices.ContainsFunc(filesOf(m), func(file string) bool { return p != plan{} || m.plans[file] != p }) {
+			if !slices.ContainsFunc(filesOf(m), func(file string) bool { return p != plan{} || m.plans[file].plan != p }) {
 				return errors.New("there is no such subscriber")
 			}
 			for _, file := range filesOf(m) {
-				m.plans[file] = p
+				if p != (plan{}) || m.plans[file].plan != p {
+					m.setPlan(file, p, span)
+				}
 			}
 			return nil
 		},
@@ -262,7 +268,7 @@ func (d dice) recreate() action {
 	}
 	return action{
 		text:  "recreate " + name,
-		skips: func(m *model) bool { return m.isServing && (m.sharesQuota(name) || len(m.tried) > 0) },
+		skips: func(m *model) bool { return m.isServing && (m.sharesQuota(name) || m.isTryingPlans()) },
 		change: func(m *model) (err error) {
 			for _, at := range placesOf(name, directions...) {
 				if isServed(m, at) {

@@ -136,9 +136,9 @@ func (w *world) comparePlans(limits []loader.Status) error {
 		}
 		var got plan
 		if len(all) > 0 && !all[0].IsRemoved {
-			got = plan{all[0].Rate.String(), all[0].Site}
+			got = planOf(all[0])
 		}
-		if file := w.now(placeOf(limit)).Subscribers.File; file != "" && got != w.plans[file] {
+		if file := w.now(placeOf(limit)).Subscribers.File; file != "" && got != w.plans[file].plan {
 			return fmt.Errorf("%s has the plan %v, and not %v", placeOf(limit), got, w.plans[file])
 		}
 	}

@@ -4,7 +4,6 @@ package model
 
 import (
 	"cmp"
-	"errors"
 	"maps"
 	"path"
 	"slices"
@@ -66,18 +65,6 @@ type entry struct {
 	settings  []setting
 }
 
-// plan is that of the only subscriber. The zero plan is none.
-type plan struct{ rate, site string }
-
-// badPlan stands for a file with a bad row.
-var badPlan = plan{rate: "fast"}
-
-// triedPlans is what reading a file of subscribers for a time has changed.
-type triedPlans struct {
-	before, after plan
-	by            []place
-}
-
 // model is what the user has asked for.
 type model struct {
 	queueing policy.Queueing
@@ -88,14 +75,18 @@ type model struct {
 	saved, served []entry
 	isServing     bool
 	// files are the subscribers' files as they are on disk, and plans what is in force of each.
-	files, plans map[string]plan
-	tried        map[string]triedPlans
+	files map[string]plan
+	plans map[string]standing
+	tried map[string][]planTrial
+	// justTried is the file whose plan the command under way has put on trial.
+	justTried string
 }
 
 func newModel(queueing policy.Queueing) *model {
 	return &model{
 		queueing: queueing, limits: map[place]timeline{}, trialEnds: map[place]int{},
-		files: map[string]plan{"a.csv": {tight, "north"}, "b.csv": {open, "north east"}}, plans: map[string]plan{}, tried: map[string]triedPlans{},
+		files: map[string]plan{"a.csv": {rate: tight, site: "north"}, "b.csv": {rate: open, site: "north east"}},
+		plans: map[string]standing{}, tried: map[string][]planTrial{},
 	}
 }
 
@@ -104,6 +95,9 @@ func (m *model) attempt(change func(*model) error) error {
 	next := *m
 	next.limits, next.trialEnds, next.plans, next.tried = maps.Clone(m.limits), maps.Clone(m.trialEnds), maps.Clone(m.plans), maps.Clone(m.tried)
 	err := change(&next)
+	// The trials of a file's plan end with its last limit.
+	next.endTrials(func(file string, _ *planTrial) bool { return !next.isInUse(file) })
+	next.justTried = ""
 	if err == nil {
 		*m = next
 	}
@@ -178,49 +172,6 @@ func (m *model) changesLater(at place) bool {
 	return m.trialEnds[at] > 0 || slices.ContainsFunc(new(m.limits[at])[:], func(later *asked) bool {
 		return later == nil || later.follows != m.now(at).follows || !later.Equal(m.now(at).Limit)
 	})
-}
-
-// usePlans follows a change that gives a place a file of subscribers, or none.
-func (m *model) usePlans(at place, file string, rereads bool, span int) error {
-	tried, isTried := m.tried[file]
-	switch {
-	case file == "":
-	case rereads && m.files[file] == badPlan:
-		return errors.New("the file has a bad row")
-	case rereads && span > 0 && m.isInUse(file) && m.plans[file] != m.files[file]:
-		if !isTried || tried.after != m.plans[file] && tried.after != m.files[file] {
-			tried.before = m.plans[file]
-		}
-		m.tried[file] = triedPlans{tried.before, m.files[file], append(slices.Clone(tried.by), at)}
-	case span == 0 && (rereads || m.trialEnds[at] > 0):
-		delete(m.tried, file)
-	}
-	if rereads && file != "" {
-		m.plans[file] = m.files[file]
-	}
-	if span == 0 {
-		m.undoPlans(at)
-	}
-	return nil
-}
-
-func (m *model) isInUse(file string) bool {
-	for _, limits := range m.limits {
-		if slices.ContainsFunc(limits[:], func(a *asked) bool { return a.limit().Subscribers.File == file }) {
-			return true
-		}
-	}
-	return false
-}
-
-func (m *model) undoPlans(at place) {
-	for file, tried := range m.tried {
-		if slices.Contains(tried.by, at) {
-			if delete(m.tried, file); m.plans[file] == tried.after {
-				m.plans[file] = tried.before
-			}
-		}
-	}
 }
 
 // clearRule is `nettb clear --rule`, under which a trial goes on.
@@ -312,6 +263,11 @@ func (m *model) settle() {
 
 // wait lets an hour pass.
 func (m *model) wait() {
+	m.endTrials(func(_ string, trial *planTrial) bool {
+		isDue := trial.hours == 1
+		trial.hours = max(trial.hours-1, 0)
+		return isDue
+	})
 	for _, at := range everywhere {
 		limits := m.limits[at]
 		copy(limits[:], limits[1:])

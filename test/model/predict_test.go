@@ -43,9 +43,13 @@ func meterOf(at place, rule string, quota policy.Quota) meter {
 // predict says what becomes of a probe, and which quotas it spends.
 func (m *model) predict(p probe, used func(meter) uint64) (result fate, spends []meter) {
 	limit := m.now(p.place).limit()
-	var subscriber plan
-	if isPeer := (limit.Subscribers.SideAt(p.direction) == policy.SubscriberDst) == (p.direction == policy.Egress); isPeer {
-		subscriber = m.plans[limit.Subscribers.File]
+	subscriber, isByDst := m.plans[limit.Subscribers.File].plan, limit.Subscribers.SideAt(p.direction) == policy.SubscriberDst
+	isOwn := isByDst == (p.direction == policy.Egress)
+	if subscriber.isByMAC {
+		isOwn = isByDst && p.dstMAC == subscriberMAC || !isByDst && p.srcMAC == subscriberMAC
+	}
+	if !isOwn {
+		subscriber = plan{}
 	}
 	var rule policy.Rule
 	if i := slices.IndexFunc(limit.Rules, func(rule policy.Rule) bool { return p.matches(rule.Match, subscriber) }); i >= 0 {
@@ -57,7 +61,12 @@ func (m *model) predict(p probe, used func(meter) uint64) (result fate, spends [
 	rates := []policy.Rate{limit.Shared.Rate, rule.Shared.Rate, cmp.Or(rule.Flow.Rate, limit.Flow.Rate)}
 	if subscriber != (plan{}) {
 		rate, _ := policy.ParseRate(subscriber.rate)
-		rates = []policy.Rate{limit.Shared.Rate, rule.Shared.Rate, rule.Flow.Rate, rate}
+		if rates = []policy.Rate{limit.Shared.Rate, rule.Shared.Rate, rule.Flow.Rate}; !subscriber.isBoosted {
+			rates = append(rates, rate)
+		}
+		if subscriber.isSuspended {
+			result = isBlocked
+		}
 	}
 	for _, owner := range []policy.Rule{{Buckets: limit.Buckets}, rule} {
 		if quota := owner.Quota; !quota.IsZero() {

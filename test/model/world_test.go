@@ -153,16 +153,18 @@ func (w *world) saveFiles() {
 	require.NoError(w.t, err)
 	texts := map[string]string{"nettb.yaml": `{"version": 1, "limits": ` + strings.Replace(string(list), "null", "[]", 1) + "}"}
 	for name, p := range w.files {
-		texts[name] = fmt.Sprintf("name,addresses,down,up,site\nsam,%s,%s,%[2]s,%s\n", subscriberAddresses, p.rate, p.site)
+		header, row := "name", "sam"
+		for _, cell := range p.cells() {
+			header, row = header+","+cell.key, row+","+cell.value
+		}
+		texts[name] = header + "\n" + row
 	}
 	for name, text := range texts {
 		require.NoError(w.t, os.WriteFile(filepath.Join(w.dir, name), []byte(text), 0o644))
 	}
 }
 
-const subscriberAddresses = "10.0.1.2 10.0.2.2"
-
-var undoTime = regexp.MustCompile(`"at":"([^"]+)"`)
+var undoTime = regexp.MustCompile(`"(at|until)":"([^"]+)"`)
 
 // passAnHour brings the end of every trial an hour nearer.
 func (w *world) passAnHour() {
@@ -171,13 +173,14 @@ func (w *world) passAnHour() {
 	defer unlock()
 	w.isDue = true
 	paths, _ := filepath.Glob(filepath.Join(w.nettb.StateDir, "limits", "*.json"))
-	for _, path := range paths {
+	trials, _ := filepath.Glob(filepath.Join(w.nettb.StateDir, "trials", "*.json"))
+	for _, path := range append(trials, paths...) {
 		text, err := os.ReadFile(path)
 		require.NoError(w.t, err)
 		text = undoTime.ReplaceAllFunc(text, func(field []byte) []byte {
-			at, err := time.Parse(time.RFC3339Nano, string(undoTime.FindSubmatch(field)[1]))
+			at, err := time.Parse(time.RFC3339Nano, string(undoTime.FindSubmatch(field)[2]))
 			require.NoError(w.t, err)
-			return fmt.Appendf(nil, `"at":%q`, at.Add(-time.Hour).Format(time.RFC3339Nano))
+			return fmt.Appendf(nil, `%q:%q`, undoTime.FindSubmatch(field)[1], at.Add(-time.Hour).Format(time.RFC3339Nano))
 		})
 		require.NoError(w.t, os.WriteFile(path+".new", text, 0o600))
 		require.NoError(w.t, os.Rename(path+".new", path))

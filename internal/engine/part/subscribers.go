@@ -33,7 +33,7 @@ func fileInUse(rev *record.Revision) string {
 	return rev.Limit.Subscribers.File
 }
 
-// Plan reads the file only if it is asked to or must, as that undoes the changes made by hand.
+// Plan reads the file only if it is asked to or must. The service also tries a file again that it has refused.
 func (subscribers) Plan(c *Change) (err error) {
 	asked := c.Next.Limit.Subscribers
 	if c.Load = nil; asked.File == "" {
@@ -43,8 +43,10 @@ func (subscribers) Plan(c *Change) (err error) {
 	kept := c.Locator.Store.Subscribers().Of(asked.File)
 	summary, err := kept.Summary()
 	isWhole := err == nil && (summary.State == maps.TableReady || summary.State == maps.TableEditing)
-	isPutBack := err == nil && !isTrial(c.Next) && kept.IsOnTrial()
-	if !c.Next.Rereads && (c.Next.IsPending() || isWhole || isPutBack) {
+	// A trial that was killed as it read the file is put back without it.
+	isPutBack := err == nil && !isWhole && !isTrial(c.Next) && kept.IsOnTrial()
+	retries := c.Next.FallsBack && (summary.Fault != "" || summary.Unread != "")
+	if !c.Next.Rereads && !retries && (c.Next.IsPending() || isWhole || isPutBack) {
 		if !c.Next.IsPending() {
 			warnOfNewSites(c)
 		}
@@ -53,10 +55,30 @@ func (subscribers) Plan(c *Change) (err error) {
 	load, err := c.Loads.Read(c.Locator.Store.Subscribers(), asked.File)
 	if err != nil {
 		return err
+	} else if load.Fault != nil && !c.Next.FallsBack {
+		return load.Fault
 	}
-	c.Warnings = slices.Concat(c.Warnings, load.Warnings, subscriber.NewMinimums(c.Next.Subscribers.Side, load.Subscribers...).Warnings(c.Next.Limit))
+	c.Warnings = append(c.Warnings, load.Warnings...)
+	faults, _ := errors.AsType[subscriber.Faults](load.Fault)
+	for _, fault := range faults {
+		c.Warnings = append(c.Warnings, "the subscribers' file is refused, and their last good plans hold: "+fault.Error())
+	}
+	if faults == nil {
+		c.Warnings = append(c.Warnings, subscriber.NewMinimums(c.Next.Subscribers.Side, load.Subscribers...).Warnings(c.Next.Limit)...)
+	}
+	if c.Next.NoEthernet && load.HasMACs {
+		c.Warnings = append(c.Warnings, "the interface has no Ethernet header, so the subscribers' MAC addresses match nothing there")
+	}
 	if !c.Next.IsPending() {
-		c.Load, c.ContentDiffers = load, load.IsNeeded || isPutBack
+		c.Load, c.ContentDiffers = load, load.IsNeeded
+	}
+	return nil
+}
+
+// CheckTraits refuses what the programs of some limits would not enforce.
+func CheckTraits(traits table.Traits, limits ...*record.Revision) error {
+	if (traits.HasBoosts || traits.HasMACs) && slices.ContainsFunc(limits, func(rev *record.Revision) bool { return !rev.Subscribers.KnowsBoosts }) {
+		return errors.New("the limit's program is too old for boosts, suspension and MAC addresses; run `nettb upgrade`")
 	}
 	return nil
 }
@@ -74,15 +96,14 @@ func warnOfNewSites(c *Change) {
 	if limit.Shared.Rate == before.Shared.Rate && !slices.ContainsFunc(limit.Rules, isNew) {
 		return
 	}
-	members, err := c.Locator.Store.Subscribers().Of(limit.Subscribers.File).Members()
-	if err != nil {
-		return
+	minimums := subscriber.NewMinimums(c.Next.Subscribers.Side)
+	add := func(member *table.Member) bool {
+		minimums.Add(&member.Subscriber)
+		return false
 	}
-	all := make([]subscriber.Subscriber, len(members))
-	for i, member := range members {
-		all[i] = member.Subscriber
+	if c.Locator.Store.Subscribers().Of(limit.Subscribers.File).Each(add, nil) == nil {
+		c.Warnings = append(c.Warnings, minimums.Warnings(limit)...)
 	}
-	c.Warnings = append(c.Warnings, subscriber.NewMinimums(c.Next.Subscribers.Side, all...).Warnings(limit)...)
 }
 
 // openSubscribers gives config the table of its subscribers, if it has any. Close it with the function
@@ -96,6 +117,7 @@ func openSubscribers(c *Change, config *maps.Config) (closeIt func(), err error)
 	if err != nil {
 		return func() {}, err
 	}
+	c.Next.Subscribers.KnowsBoosts = true
 	c.Next.Subscribers.Table, err = opened.ID()
 	config.Subscribers.Table, config.Subscribers.TableID = opened, c.Next.Subscribers.Table
 	return func() { _ = opened.Close() }, err
@@ -105,19 +127,19 @@ func isTrial(rev *record.Revision) bool { return !rev.Asked().TrialEnds().IsZero
 
 func (subscribers) Prepare(c *Change) (err error) {
 	kept, hasOne := SubscribersOf(c.Locator.Store, c.Next)
-	switch {
-	case !hasOne:
+	if !hasOne {
 		return nil
-	case isTrial(c.Next) && c.Load != nil:
-		err = c.Load.Try(string(c.ID))
-	case c.Load != nil || isTrial(c.Previous) && !isTrial(c.Next) && !c.Next.Undoes:
-		err = kept.EndTrial()
 	}
-	if err != nil {
-		return err
+	var trialOf string
+	if isTrial(c.Next) {
+		trialOf = string(c.ID)
+	} else if isTrial(c.Previous) && !c.Next.Undoes {
+		if err := kept.KeepTrials(string(c.ID)); err != nil {
+			return err
+		}
 	}
 	if c.Load != nil {
-		err = c.Load.Apply()
+		err = c.Load.Apply(trialOf)
 	} else {
 		err = kept.Mend()
 	}
@@ -157,6 +179,16 @@ func (subscribers) Examine(l *Limit, rev *record.Revision, found *Findings) erro
 	if reading, err := l.Locator.Store.Usage().Read(nil); err == nil && reading.Table != rev.Usage.Table {
 		found.Fail("the pins of its calendar are gone" + RepairAdvice)
 	}
+	// No change to the limit mends these, so a writer must not try.
+	if !l.IsWriter {
+		failOfTable(kept, summary, rev, found)
+	}
+	if summary.Unread != "" {
+		found.Notes = append(found.Notes, summary.Unread+RepairAdvice)
+	}
+	if summary.PlansError != "" {
+		found.Notes = append(found.Notes, "the subscribers' changes by hand would not outlast a reboot: "+summary.PlansError)
+	}
 	if !summary.Lost.IsZero() {
 		found.Notes = append(found.Notes, fmt.Sprintf("what subscribers used before %s is unknown, as %s was damaged or could not be read",
 			summary.Lost.Format(time.DateTime), l.Locator.Store.Usage().SavedFile(kept)))
@@ -165,6 +197,22 @@ func (subscribers) Examine(l *Limit, rev *record.Revision, found *Findings) erro
 		found.Notes = append(found.Notes, fmt.Sprintf("the subscribers' counts cannot be saved in %s: %s", l.Locator.Store.Usage().SavedFile(kept), summary.SaveError))
 	}
 	return nil
+}
+
+func failOfTable(kept table.Table, summary table.Summary, rev *record.Revision, found *Findings) {
+	const undoPatience = 10 * time.Second
+	if summary.Fault != "" {
+		found.Fail("its subscribers' file is refused, so it keeps to their last good plans, if it has had any: " + summary.Fault)
+	}
+	if err := CheckTraits(summary.Traits, rev); err != nil {
+		found.Fail(err.Error())
+	}
+	pending, _ := kept.Pending() // the next writer reports a note that cannot be read
+	for _, trial := range pending {
+		if !trial.Until.IsZero() && time.Since(trial.Until) > undoPatience {
+			found.Fail(fmt.Sprintf("the trial of subscriber %s has ended, and was not undone", policy.Quote(trial.Name)))
+		}
+	}
 }
 
 func (subscribers) Notes(_ *Limit, rev *record.Revision) (notes []string) {
@@ -216,6 +264,7 @@ func saveTables(store record.Store, all bool) (anyStays bool, _ error) {
 		} else if all || !stays || summary.Names <= fewNames {
 			failure = kept.Save(store.Usage().SaveSubscribers)
 		}
+		failure = errors.Join(failure, kept.SavePlans())
 		if failure == nil && !stays {
 			failure = kept.Drop()
 		}

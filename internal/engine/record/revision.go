@@ -35,6 +35,8 @@ type Subscribers struct {
 	Side policy.SubscriberSide `json:"side"`
 	// Table is the kernel's id of the table that the program reads.
 	Table uint32 `json:"table,omitempty"`
+	// KnowsBoosts is set if the program knows boosts, suspension and MAC addresses, as early ones do not.
+	KnowsBoosts bool `json:"knows_boosts,omitempty"`
 }
 
 // Usage says where a limit's quotas are counted.
@@ -62,6 +64,8 @@ type Wanted struct {
 	Follows bool `json:"follows,omitempty"`
 	// Rereads asks one change to read the subscribers' file anew.
 	Rereads bool `json:"-"`
+	// FallsBack lets one change go on with the last good plans, if that file is refused.
+	FallsBack bool `json:"-"`
 	// Undoes tells one change that it ends a trial, and does not make that stay.
 	Undoes bool `json:"-"`
 }

@@ -121,11 +121,14 @@ func (s Store) Delete(id ID) error { return s.limits.Delete(string(id)) }
 // Tidy removes what a writer that was killed has half written. It needs the lock.
 func (s Store) Tidy() error { return errors.Join(s.limits.Tidy(), s.pods.Tidy(), s.files.Tidy()) }
 
-// LastChange returns when a record was last written or removed.
+// LastChange returns when a record or a trial of subscribers was last written or removed.
 func (s Store) LastChange() time.Time {
 	info, err := os.Stat(string(s.limits))
 	if err != nil {
 		return time.Now() // a reader then finds out what is there, if anything
+	}
+	if trials, err := os.Stat(string(s.trials())); err == nil && trials.ModTime().After(info.ModTime()) {
+		return trials.ModTime()
 	}
 	return info.ModTime()
 }

@@ -11,5 +11,9 @@ func (s Store) Usage() usage.Keeper { return usage.NewKeeper(s.Pins(), s.DataDir
 
 // Subscribers returns the state folder's tables of subscribers.
 func (s Store) Subscribers() table.Home {
-	return table.Home{Dir: string(s.Dir), Pins: s.Pins(), Trials: state.ShelfIn[table.Trial](s.Dir, "trials"), Keeper: s.Usage()}
+	return table.Home{Dir: string(s.Dir), Pins: s.Pins(), Trials: s.trials(), Keeper: s.Usage(), Plans: s.Usage()}
+}
+
+func (s Store) trials() state.Shelf[table.Trials] {
+	return state.ShelfIn[table.Trials](s.Dir, "trials")
 }

@@ -3,6 +3,7 @@ package table
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/nettb/nettb/internal/subscriber"
 	"github.com/nettb/nettb/maps"
@@ -12,36 +13,88 @@ import (
 // ErrNoSuchName means that a table has no subscriber of some name.
 var ErrNoSuchName = errors.New("is not a subscriber")
 
-// Set changes one subscriber, or adds it; edit then gets one with only a name. It reports what
-// differs. What is wrong with the result is a [*policy.InvalidError]. With dryRun it only checks.
-func (t Table) Set(name string, edit func(*subscriber.Subscriber) error, dryRun bool) (found Difference, err error) {
-	err = t.editing(name, func(d *draft, old entry) (err error) {
-		s := subscriber.Subscriber{Name: name}
-		if old.row == 0 || old.removed != 0 {
-			found.Added = 1
-		} else if s, err = d.lines.Decode(old.line); err != nil {
+// Edit is a change by hand to one subscriber.
+type Edit struct {
+	Name string
+	// Change gets the subscriber, or one with only its name. If it is nil, the plan is taken away, or
+	// with Reverts made the file's again. The name keeps its counts.
+	Change  func(*subscriber.Subscriber) error
+	Reverts bool
+	// Until, if set, is when the change is undone. Otherwise it makes any trial of the name stay.
+	Until time.Time
+}
+
+// Outcome is what an Edit has done.
+type Outcome struct {
+	Difference
+	// Until is set if there is anything to undo, and WasUntil if the name had a trial by hand that now stays.
+	Until, WasUntil time.Time
+	// Unsaved says why the change is in force but would not outlast a reboot, if so.
+	Unsaved string
+}
+
+// Edit makes a change, or with dryRun only checks it. What is wrong with the result is a [*policy.InvalidError].
+func (t Table) Edit(edit Edit, dryRun bool) (outcome Outcome, err error) {
+	err = t.editing(edit.Name, func(d *draft, old entry) error {
+		want, s, err := d.wantedBy(edit, old)
+		if err != nil || dryRun {
 			return err
 		}
-		if err := edit(&s); err != nil {
+		all, err := t.trials()
+		if err != nil {
 			return err
 		}
-		s.Name = name
-		if err := s.Validate(); err != nil {
-			return &policy.InvalidError{Err: err}
-		}
-		line := d.lines.Encode(&s)
-		if found.Added == 0 && line == old.line {
+		outcome.add(old.planLine(), want.Line)
+		if want == old.standing() && all.staying(edit.Name, want) == want {
 			return nil
 		}
-		found.Changed = 1 - found.Added
-		if err := d.checkAddresses(&s, old.row); err != nil || dryRun {
+		if err := d.put(edit.Name, want, s); err != nil {
 			return err
 		}
-		d.set(&s, line)
-		d.wanted.Edits++
-		return d.commit(maps.TableEditing)
+		d.touched = []touch{{edit.Name, tried{old.standing(), want}}}
+		var try *trial
+		if edit.Until.IsZero() {
+			outcome.WasUntil = all.last(edit.Name).Until
+		} else {
+			try, outcome.Until = &trial{Until: edit.Until}, edit.Until
+		}
+		if err := d.commitTrying(maps.TableEditing, all, try); err != nil {
+			return err
+		}
+		err = t.savePlans(d.view, []string{edit.Name})
+		outcome.Unsaved = d.note.PlansError
+		return err
 	})
-	return found, err
+	return outcome, err
+}
+
+func (d *draft) wantedBy(edit Edit, old entry) (want Standing, s *subscriber.Subscriber, err error) {
+	want.Filed, s = old.filed, &subscriber.Subscriber{Name: edit.Name}
+	line := old.planLine()
+	if edit.Reverts {
+		line = old.filed
+	}
+	switch {
+	case edit.Change == nil && old.planLine() == "" && line == "":
+		return want, nil, fmt.Errorf("%s %w", policy.Quote(edit.Name), ErrNoSuchName)
+	case edit.Change == nil && (!edit.Reverts || line == ""):
+		return want, nil, nil
+	case line != "":
+		if *s, err = d.lines.Decode(line); err != nil {
+			return want, nil, err
+		}
+	}
+	if edit.Change != nil {
+		if err := edit.Change(s); err != nil {
+			return want, nil, err
+		}
+	}
+	s.Name = edit.Name
+	if err := s.Validate(); err != nil {
+		return want, nil, &policy.InvalidError{Err: err}
+	}
+	want.Line = d.lines.Encode(s)
+	return want, s, d.checkAddresses(s, old.row)
 }
 
 func (d *draft) checkAddresses(s *subscriber.Subscriber, own maps.Row) error {
@@ -52,26 +105,14 @@ func (d *draft) checkAddresses(s *subscriber.Subscriber, own maps.Row) error {
 		} else if !isExact || holder == own {
 			continue
 		}
-		name, err := d.index.nameOf(holder)
+		e, err := d.index.entryAt(holder)
 		if err != nil {
 			return err
 		}
 		return &policy.InvalidError{Key: "addresses", Err: fmt.Errorf(
-			"%s belongs to %s: remove that subscriber, or give it other addresses first", address, policy.Quote(name))}
+			"%s belongs to %s: remove that subscriber, or give it other addresses first", address, policy.Quote(e.name()))}
 	}
 	return nil
-}
-
-// Remove takes away a subscriber's plan and addresses. The name keeps its counts.
-func (t Table) Remove(name string) error {
-	return t.editing(name, func(d *draft, old entry) error {
-		if old.row == 0 || old.removed != 0 {
-			return fmt.Errorf("%s %w", policy.Quote(name), ErrNoSuchName)
-		}
-		d.remove(old)
-		d.wanted.Edits++
-		return d.commit(maps.TableEditing)
-	})
 }
 
 // Enter puts a reading in place of what a subscriber's quota has counted.
@@ -88,7 +129,7 @@ func (t Table) Enter(name string, used uint64) error {
 func (t Table) Mend() error {
 	changing.Lock()
 	defer changing.Unlock()
-	return t.withCalendar(func(v *view) error { return newDraft(v).mend() })
+	return t.withCalendar(func(v *view) error { return t.newDraft(v).mend() })
 }
 
 func (d *draft) mend() error {
@@ -98,8 +139,7 @@ func (d *draft) mend() error {
 	if err := d.recount(); err != nil {
 		return err
 	}
-	d.wanted.Edits++
-	return d.commit(maps.TableEditing)
+	return d.commitAll(maps.TableEditing)
 }
 
 // editing gives work the entry of a name, and reads no more of the name index than that takes.
@@ -108,10 +148,11 @@ func (t Table) editing(name string, work func(*draft, entry) error) error {
 		if v.head.State == maps.TableNew || v.head.State == maps.TableLoading {
 			return errors.New("the subscribers' file was not loaded to its end; set or apply it again")
 		}
-		d := newDraft(v)
+		d := t.newDraft(v)
 		if err := errors.Join(d.mend(), v.index.readShard(shardOf(name))); err != nil {
 			return err
 		}
+		v.wasUnsaved = v.note.IsUnsaved
 		return work(d, v.index.get(name))
 	})
 }

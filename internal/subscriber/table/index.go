@@ -16,19 +16,20 @@ import (
 const shards = 256
 
 // entry is one name in a name index. A file has a line for each: ROW, REMOVED and the subscriber's line,
-// with tabs between them.
+// with tabs between them, and after a change by hand filedMark and what the file says.
 type entry struct {
 	row maps.Row
 	// removed is 0, or when the name lost its plan, in seconds since 1970. It keeps its row.
 	removed int64
 	// line is as subscriber.Lines has it, or only the name if that has had no plan since boot.
 	line string
+	// filed is the line that the file last had for the name, if any.
+	filed string
 }
 
-func (e entry) name() string {
-	name, _, _ := strings.Cut(e.line, "\t")
-	return name
-}
+func (e entry) name() string { return nameIn(e.line) }
+
+func (e entry) standing() Standing { return Standing{e.planLine(), e.filed} }
 
 // planLine is empty if the name has no plan.
 func (e entry) planLine() string {
@@ -65,7 +66,11 @@ func (x *nameIndex) scanShard(shard int, visit func(entry) error) error {
 		if !isWhole || rowErr != nil || removedErr != nil {
 			continue
 		}
-		if err := visit(entry{maps.Row(row), removed, line}); err != nil {
+		e, isByHand := entry{row: maps.Row(row), removed: removed}, false
+		if e.line, e.filed, isByHand = strings.Cut(line, filedMark); !isByHand {
+			e.filed = e.planLine()
+		}
+		if err := visit(e); err != nil {
 			return err
 		}
 	}
@@ -123,10 +128,18 @@ func (x *nameIndex) put(e entry) {
 	x.entries[shard][name], x.isDirty[shard] = e, true
 }
 
+// entryAt finds the entry of a row in the files. One that is not there has row 0.
+func (x *nameIndex) entryAt(row maps.Row) (found entry, err error) {
+	err = x.scan(func(e entry) error {
+		if e.row == row {
+			found = e
+		}
+		return nil
+	})
+	return found, err
+}
+
 func (x *nameIndex) write() error {
-	if err := os.MkdirAll(x.dir, 0o700); err != nil {
-		return err
-	}
 	var data []byte
 	for shard, entries := range x.entries {
 		if !x.isDirty[shard] {
@@ -136,16 +149,26 @@ func (x *nameIndex) write() error {
 		for _, e := range entries {
 			data = append(strconv.AppendUint(data, uint64(e.row), 10), '\t')
 			data = append(strconv.AppendInt(data, e.removed, 10), '\t')
-			data = append(append(data, e.line...), '\n')
+			if data = append(data, e.line...); e.standing().IsByHand() {
+				data = append(append(data, filedMark...), e.filed...)
+			}
+			data = append(data, '\n')
 		}
-		draft := filepath.Join(x.dir, "draft")
-		if err := os.WriteFile(draft, data, 0o600); err != nil {
-			return errors.Join(err, os.RemoveAll(draft))
-		}
-		if err := os.Rename(draft, x.path(shard)); err != nil {
+		if err := x.replace(x.path(shard), data); err != nil {
 			return err
 		}
 		x.isDirty[shard] = false
 	}
 	return nil
+}
+
+func (x *nameIndex) replace(path string, data []byte) error {
+	if err := os.MkdirAll(x.dir, 0o700); err != nil {
+		return err
+	}
+	draft := filepath.Join(x.dir, "draft")
+	if err := os.WriteFile(draft, data, 0o600); err != nil {
+		return errors.Join(err, os.RemoveAll(draft))
+	}
+	return os.Rename(draft, path)
 }

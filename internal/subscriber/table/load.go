@@ -2,71 +2,114 @@ package table
 
 import (
 	"errors"
+	"fmt"
 	"os"
+	"strings"
 
 	"github.com/nettb/nettb/internal/subscriber"
 	"github.com/nettb/nettb/maps"
+	"github.com/nettb/nettb/policy"
 )
 
-// Difference counts the subscribers in which a file differs from its table.
+// Difference counts the subscribers whose plans a change touches.
 type Difference struct {
 	Added   int `json:"added"`
 	Changed int `json:"changed"`
 	Removed int `json:"removed"`
 }
 
+func (d *Difference) add(before, after string) {
+	switch {
+	case before == after:
+	case before == "":
+		d.Added++
+	case after == "":
+		d.Removed++
+	default:
+		d.Changed++
+	}
+}
+
 // Load is a file that has been read, and compared with its table.
 type Load struct {
-	*subscriber.File
+	// File lists the subscribers that the table will have, with the changes by hand.
+	subscriber.File
 	Difference
+	Traits
+	// Fault is why the file is refused, if it is. The Load then brings the last good plans.
+	Fault error
 	// IsNeeded is set if Apply has anything to do.
 	IsNeeded bool
 
 	table  Table
+	path   string
 	index  *nameIndex
 	before Summary
-	// changed has the new line of each subscriber that differs, by its index in the file.
+	// saved has the changes by hand that the data folder has and the name index lacks.
+	saved   map[string]Standing
+	unread  string
 	changed []change
-	removed []entry
-	isDone  bool
+	// tried is set once Apply has made a trial, and isDone once it has worked.
+	isTried, isDone bool
 }
 
 type change struct {
-	index        int
-	before, line string
+	name string
+	want Standing
+	// subscriber is that of the wanted line, or nil.
+	subscriber *subscriber.Subscriber
 }
 
 // Loads are those of one operation, by path. Limits that name one file share its Load.
 type Loads map[string]*Load
 
-// Read reads a file, unless it has done so already. It changes nothing.
+// Read reads a file, unless it has done so already. It changes nothing. A file that is refused
+// gives a Load with a Fault, and no error.
 func (loads Loads) Read(home Home, path string) (*Load, error) {
 	if load, isRead := loads[path]; isRead {
 		return load, nil
 	}
-	load := &Load{table: home.Of(path)}
-	load.index = load.table.index()
-	var summary Summary
-	indexRead := make(chan error)
-	go func() {
-		var err error
-		if summary, err = load.table.Summary(); errors.Is(err, os.ErrNotExist) {
-			load.index, err = emptyIndex(load.index.dir), nil
-		}
-		indexRead <- errors.Join(err, load.index.readAll())
-	}()
-	file, err := subscriber.ReadFile(path)
-	if indexErr := <-indexRead; err == nil {
-		err = indexErr
+	l := &Load{table: home.Of(path), path: path}
+	tableRead := make(chan error)
+	go func() { tableRead <- l.readTable() }()
+	file, fault := subscriber.ReadFile(path)
+	if err := <-tableRead; err != nil {
+		return nil, errors.Join(fault, err)
 	}
-	if err != nil {
-		return nil, err
+	if l.Fault = fault; fault == nil {
+		l.Fault = l.compare(file)
 	}
-	load.File, load.before = file, summary
-	names := load.compare()
-	load.IsNeeded = load.Difference != Difference{} || summary.State != maps.TableReady || summary.Edits > 0 || summary.Names != names
-	loads[path] = load
-	return load, nil
+	if l.Fault != nil {
+		l.fallBack()
+	}
+	l.IsNeeded = l.changed != nil || l.before.State != ready || l.before.Names != l.index.count() || l.before.Fault != faultText(l.Fault) ||
+		l.before.Unread != l.unread || l.Fault == nil && !l.before.KnowsFile && l.before.Edits > 0
+	loads[path] = l
+	return l, nil
+}
+
+func (l *Load) readTable() (err error) {
+	l.index = l.table.index()
+	if l.before, err = l.table.Summary(); errors.Is(err, os.ErrNotExist) {
+		l.index, l.before, err = emptyIndex(l.index.dir), Summary{}, nil
+	}
+	if err := errors.Join(err, l.index.readAll()); err != nil || !l.lacksNames() && l.before.Unread == "" {
+		return err
+	}
+	var warning string
+	if l.saved, warning, err = l.table.home.Plans.SavedChanges(l.table); err != nil {
+		l.unread = "the changes by hand to subscribers from before the reboot are not in force, as they cannot be read: " + err.Error()
+		warning = l.unread
+	}
+	if warning != "" {
+		l.Warnings = []string{warning}
+	}
+	return nil
+}
+
+// lacksNames reports whether the table is new, or has lost part of its name index.
+func (l *Load) lacksNames() bool {
+	return l.before.State == maps.TableNew || l.index.count() < l.before.Names
 }
 
 func emptyIndex(dir string) *nameIndex {
@@ -77,53 +120,212 @@ func emptyIndex(dir string) *nameIndex {
 	return x
 }
 
-// compare returns how many names the name index has.
-func (l *Load) compare() (names uint32) {
-	lines, isListed := subscriber.NewLines(), make(map[maps.Row]bool, len(l.Subscribers))
-	for i := range l.Subscribers {
-		line, old := lines.Encode(&l.Subscribers[i]), l.index.get(l.Subscribers[i].Name)
-		isListed[old.row] = true
-		switch {
-		case old.row == 0 || old.removed != 0:
-			l.Added++
-		case old.line != line:
-			l.Changed++
-		default:
-			continue
-		}
-		l.changed = append(l.changed, change{i, old.planLine(), line})
+func (x *nameIndex) count() (names uint32) {
+	for _, entries := range x.entries {
+		names += uint32(len(entries))
 	}
-	for e := range l.index.all {
-		if names++; e.removed == 0 && !isListed[e.row] {
-			l.removed = append(l.removed, e)
-		}
-	}
-	l.Removed = len(l.removed)
 	return names
 }
 
-// Apply makes the table list the file's subscribers, after Open. It touches only those that differ.
-// A new table starts with the counts that were saved.
-func (l *Load) Apply() error {
+// compare works out each name's standing. It refuses a file that claims an address given out by hand.
+func (l *Load) compare(file *subscriber.File) error {
+	l.Difference, l.Traits, l.changed = Difference{}, Traits{}, nil
+	lines, isListed := subscriber.NewLines(), make(map[string]bool, len(file.Subscribers))
+	var byHand []subscriber.Subscriber
+	settle := l.settling()
+	// visit reports whether the file's own line holds.
+	visit := func(name, filed string, s *subscriber.Subscriber) bool {
+		e := l.index.get(name)
+		known := e.standing()
+		if saved, isSaved := l.saved[name]; isSaved && (e.row == 0 || l.before.Unread != "" && !known.IsByHand()) {
+			known = saved
+		}
+		want := settle(known, filed)
+		if want.IsByHand() {
+			s = nil
+			if decoded, err := lines.Decode(want.Line); err == nil {
+				byHand = append(byHand, decoded)
+			} else {
+				want.Line = ""
+			}
+		}
+		if want != e.standing() || e.row == 0 {
+			l.Difference.add(e.planLine(), want.Line)
+			l.changed = append(l.changed, change{name, want, s})
+		}
+		return !want.IsByHand()
+	}
+	// Those that a change by hand overrides lose their addresses here, and are then left out.
+	for i := range file.Subscribers {
+		s := &file.Subscribers[i]
+		if isListed[s.Name] = true; !visit(s.Name, lines.Encode(s), s) {
+			*s = subscriber.Subscriber{}
+		}
+	}
+	for e := range l.index.all {
+		if !isListed[e.name()] {
+			visit(e.name(), "", nil)
+		}
+	}
+	for name := range l.saved {
+		if !isListed[name] && l.index.get(name).row == 0 {
+			visit(name, "", nil)
+		}
+	}
+	l.Subscribers, l.Warnings = append(file.Subscribers, byHand...), append(l.Warnings, file.Warnings...)
+	for i := range l.Subscribers {
+		l.Traits.Add(&l.Subscribers[i])
+	}
+	return l.checkAddresses(file.Subscribers, byHand)
+}
+
+// settling returns what becomes of a standing once the file says a line. A table of an earlier release
+// knows only that something was changed by hand. If the file is older than that, so was whatever
+// differs. Otherwise only the names that the file lacks are taken for such.
+func (l *Load) settling() func(known Standing, filed string) Standing {
+	if l.before.KnowsFile || l.before.Edits == 0 || l.before.State == maps.TableNew {
+		return Standing.given
+	}
+	file, fileErr := os.Stat(l.path)
+	index, indexErr := os.Stat(l.index.dir)
+	isFileOlder := fileErr == nil && indexErr == nil && !file.ModTime().After(index.ModTime())
+	lines := subscriber.NewLines()
+	unlabelled := func(line string) string {
+		s, err := lines.Decode(line)
+		if s.Label = ""; err != nil {
+			return line
+		}
+		return lines.Encode(&s)
+	}
+	return func(known Standing, filed string) Standing {
+		if known.IsByHand() || filed == "" || isFileOlder && known.Line != unlabelled(filed) {
+			return Standing{known.Line, filed}
+		}
+		return known.given(filed)
+	}
+}
+
+func (l *Load) checkAddresses(filed, byHand []subscriber.Subscriber) error {
+	holders := map[subscriber.Address]string{}
+	for i := range byHand {
+		for _, address := range byHand[i].AllAddresses() {
+			holders[address] = byHand[i].Name
+		}
+	}
+	var faults subscriber.Faults
+	for i := 0; i < len(filed) && len(holders) > 0; i++ {
+		for _, address := range filed[i].AllAddresses() {
+			if holder, isTaken := holders[address]; isTaken {
+				faults = append(faults, fmt.Errorf("%s: %s claims %s, which `nettb subscribers set` has given to %s: remove or revert that one first",
+					l.path, policy.Quote(filed[i].Name), address, policy.Quote(holder)))
+			}
+		}
+	}
+	if faults == nil {
+		return nil
+	}
+	return &policy.InvalidError{Key: "subscribers", Err: faults}
+}
+
+// fallBack leaves the plans that the table has. One that lacks any gets those that were saved.
+func (l *Load) fallBack() {
+	l.Difference, l.Traits, l.changed, l.Subscribers = Difference{}, l.before.Traits, nil, nil
+	if !l.lacksNames() {
+		l.unread = l.before.Unread
+		return
+	}
+	text, err := l.table.home.Plans.SavedLines(l.table)
+	if err != nil {
+		l.Warnings = append(l.Warnings, fmt.Sprintf("the subscribers' last good plans cannot be read: %s", err))
+	}
+	var file subscriber.File
+	lines := subscriber.NewLines()
+	for line := range strings.Lines(text) {
+		if s, err := lines.Decode(strings.TrimSuffix(line, "\n")); err == nil {
+			file.Subscribers = append(file.Subscribers, s)
+		}
+	}
+	_ = l.compare(&file) // the two were in force together
+}
+
+// faultText names the first few bad rows.
+func faultText(fault error) string {
+	const most = 10
+	faults, isOfRows := errors.AsType[subscriber.Faults](fault)
+	if !isOfRows {
+		return ""
+	}
+	text := strings.ReplaceAll(errors.Join(faults[:min(len(faults), most)]...).Error(), "\n", "; ")
+	if len(faults) > most {
+		text += fmt.Sprintf("; and %d more, which `nettb apply --check` lists", len(faults)-most)
+	}
+	return text
+}
+
+// Apply brings the table in line with the file, after Open. It touches only the names that differ, and
+// a new table starts with the counts that were saved. If a limit is named, the change is its trial.
+func (l *Load) Apply(trialOf string) error {
 	changing.Lock()
 	defer changing.Unlock()
-	if l.isDone || !l.IsNeeded {
+	if !l.IsNeeded || l.isDone && (!l.isTried || trialOf == "") {
 		return nil
+	}
+	all, err := l.table.trials()
+	if err != nil {
+		return err
+	}
+	if l.isDone {
+		last := &all[len(all)-1]
+		last.Limits = append(last.Limits, trialOf)
+		return l.table.writeTrials(all)
 	}
 	return l.table.withCalendar(func(v *view) error {
 		v.index = l.index
-		d := newDraft(v)
+		d := l.table.newDraft(v)
 		if err := d.recount(); err != nil {
 			return err
 		}
-		l.enter(d)
-		err := d.commit(maps.TableLoading)
-		l.isDone = err == nil
-		return err
+		if err := l.enter(d); err != nil {
+			return err
+		}
+		var try *trial
+		if l.isTried = trialOf != "" && d.touched != nil && l.before.State != maps.TableNew; l.isTried {
+			try = &trial{Limits: []string{trialOf}}
+		}
+		if err := d.commitTrying(maps.TableLoading, all, try); err != nil {
+			return err
+		}
+		l.isDone = true
+		return l.table.savePlans(v, nil)
 	})
 }
 
-// Adopt takes over the counts of another table, if that is still there.
+func (l *Load) enter(d *draft) error {
+	lacksCounts := d.head.State == maps.TableNew || d.wanted.Names < d.head.Names
+	for _, c := range l.changed {
+		if err := d.put(c.name, c.want, c.subscriber); err != nil {
+			return err
+		}
+	}
+	d.note.Traits, d.note.Fault, d.note.Unread = l.Traits, faultText(l.Fault), l.unread
+	if l.Fault == nil || d.head.State == maps.TableNew {
+		d.note.KnowsFile, d.wanted.Edits = true, 0
+		for e := range d.index.all {
+			if e.standing().IsByHand() {
+				d.wanted.Edits++
+			}
+		}
+	}
+	if lacksCounts {
+		var saved []Counts
+		saved, d.wanted.Lost = l.table.home.Keeper.SavedCounts(l.table)
+		d.adopt(saved)
+	}
+	return nil
+}
+
+// Adopt takes over the counts of another table, if that is still there, and the subscribers that were
+// added to it by hand.
 func (t Table) Adopt(other Table) error {
 	changing.Lock()
 	defer changing.Unlock()
@@ -133,27 +335,22 @@ func (t Table) Adopt(other Table) error {
 	} else if err != nil {
 		return err
 	}
-	return t.withCalendar(func(v *view) error {
-		d := newDraft(v)
-		if err := d.recount(); err != nil {
+	trials, err := other.trials()
+	if err != nil {
+		return err
+	}
+	return t.redraft(func(d *draft) error {
+		d.adopt(all)
+		err := other.index().scan(func(e entry) error {
+			stays := trials.staying(e.name(), e.standing())
+			if stays.Filed != "" || stays.Line == "" || d.index.get(e.name()).standing() != (Standing{}) {
+				return nil
+			}
+			return d.putFreely(e.name(), stays, nil)
+		})
+		if err != nil {
 			return err
 		}
-		d.adopt(all)
-		return d.commit(maps.TableEditing)
+		return d.commitAll(maps.TableEditing)
 	})
-}
-
-func (l *Load) enter(d *draft) {
-	lacksCounts := d.head.State == maps.TableNew || d.wanted.Names < d.head.Names
-	for _, c := range l.changed {
-		d.set(&l.Subscribers[c.index], c.line)
-	}
-	for _, e := range l.removed {
-		d.remove(e)
-	}
-	if d.wanted.Edits = 0; lacksCounts {
-		var saved []Counts
-		saved, d.wanted.Lost = l.table.home.Keeper.SavedCounts(l.table)
-		d.adopt(saved)
-	}
 }

@@ -1,9 +1,9 @@
 package table
 
 import (
-	"cmp"
-	"slices"
+	"fmt"
 	"strings"
+	"time"
 
 	"github.com/nettb/nettb/internal/subscriber"
 	"github.com/nettb/nettb/maps"
@@ -16,26 +16,69 @@ type Member struct {
 	maps.SubscriberCounts
 	// IsRemoved is set for a name that only has its counts left.
 	IsRemoved bool
+	// IsByHand is set if its plan is not its file's, and IsInFile if that has the name at all.
+	IsByHand, IsInFile bool
 }
 
-// Members reads the whole table, in the order of the names.
-func (t Table) Members() (members []*Member, err error) {
-	err = t.withCalendar(func(v *view) error {
+// Each visits the members that are wanted, in no order, and keeps none. When isWanted meets one, that
+// has no counts yet.
+func (t Table) Each(isWanted func(*Member) bool, visit func(*Member)) error {
+	return t.withCalendar(func(v *view) error {
 		lines := subscriber.NewLines()
-		return v.index.scan(func(e entry) (err error) {
-			member := &Member{Subscriber: subscriber.Subscriber{Name: e.name()}, IsRemoved: e.removed != 0}
-			if !member.IsRemoved {
-				if member.Subscriber, err = lines.Decode(e.line); err != nil {
-					return err
-				}
+		return v.index.scan(func(e entry) error {
+			member, err := e.member(lines)
+			if err != nil || !isWanted(member) {
+				return err
 			}
-			members = append(members, member)
-			member.SubscriberCounts, err = v.kernel.Counts(e.row, v.now)
+			if member.SubscriberCounts, err = v.kernel.CopyCounts(e.row, v.now); err == nil {
+				visit(member)
+			}
 			return err
 		})
 	})
-	slices.SortFunc(members, func(a, b *Member) int { return cmp.Compare(a.Name, b.Name) })
-	return members, err
+}
+
+// member copies the line, so that one which is kept does not hold on to its whole file.
+func (e entry) member(lines subscriber.Lines) (m *Member, err error) {
+	m = &Member{IsRemoved: e.removed != 0, IsByHand: e.standing().IsByHand(), IsInFile: e.filed != ""}
+	if m.IsRemoved {
+		m.Name = strings.Clone(e.name())
+	} else {
+		m.Subscriber, err = lines.Decode(strings.Clone(e.line))
+	}
+	return m, err
+}
+
+// Find returns the member of a name or, failing that, the one that has such an address. It also
+// returns the end of its trial by hand, if it has one.
+func (t Table) Find(text string) (member *Member, until time.Time, err error) {
+	err = t.withCalendar(func(v *view) error {
+		if err := v.index.readShard(shardOf(text)); err != nil {
+			return err
+		}
+		e := v.index.get(text)
+		if address, notOne := subscriber.ParseAddress(text); notOne == nil && e.planLine() == "" {
+			row, _, err := v.kernel.RowOf(address)
+			if err == nil && row != 0 {
+				e, err = v.index.entryAt(row)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		if e.row == 0 {
+			return fmt.Errorf("%s %w", policy.Quote(text), ErrNoSuchName)
+		}
+		all, err := t.trials()
+		if until = all.last(e.name()).Until; err != nil {
+			return err
+		}
+		if member, err = e.member(subscriber.NewLines()); err == nil {
+			member.SubscriberCounts, err = v.kernel.CopyCounts(e.row, v.now)
+		}
+		return err
+	})
+	return member, until, err
 }
 
 // NameFlows gives each flow its subscriber, as packets on a side meet that.
@@ -53,14 +96,4 @@ func (t Table) NameFlows(flows []maps.Flow, side policy.SubscriberSide) error {
 			})
 		})
 	})
-}
-
-func (x *nameIndex) nameOf(row maps.Row) (name string, err error) {
-	err = x.scan(func(e entry) error {
-		if e.row == row {
-			name = e.name()
-		}
-		return nil
-	})
-	return name, err
 }

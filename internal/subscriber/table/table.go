@@ -34,6 +34,7 @@ type Home struct {
 	Dir, Pins string
 	Trials    TrialShelf
 	Keeper    Keeper
+	Plans     PlanKeeper
 }
 
 // Keeper has what a table needs from beyond the state folder.
@@ -96,6 +97,7 @@ func (t Table) Open() (*maps.SubscriberTable, error) {
 // Summary is what can be known of a table at once, however large it is.
 type Summary struct {
 	maps.TableHead
+	Note
 	// Table is the kernel's id of its table.
 	Table uint32
 }
@@ -103,7 +105,7 @@ type Summary struct {
 // Summary fails with os.ErrNotExist if the table or the name index is gone.
 func (t Table) Summary() (summary Summary, err error) {
 	err = t.with(func(v *view) error {
-		summary.TableHead = v.head
+		summary.TableHead, summary.Note = v.head, v.note
 		if _, err := os.Stat(v.index.dir); err != nil && v.head.State != maps.TableNew {
 			return err
 		}
@@ -115,7 +117,7 @@ func (t Table) Summary() (summary Summary, err error) {
 
 // Drop removes the table and the name index. Saved counts stay.
 func (t Table) Drop() error {
-	if err := errors.Join(t.EndTrial(), os.RemoveAll(t.index().dir)); err != nil {
+	if err := errors.Join(t.writeTrials(nil), os.RemoveAll(t.index().dir)); err != nil {
 		return err
 	}
 	return os.RemoveAll(t.pins())
@@ -127,6 +129,9 @@ type view struct {
 	head   maps.TableHead
 	index  *nameIndex
 	now    maps.Date
+	note   Note
+	// These two are as the note had them before the change.
+	knewFile, wasUnsaved bool
 }
 
 func (t Table) with(work func(*view) error) (err error) {
@@ -138,6 +143,14 @@ func (t Table) with(work func(*view) error) (err error) {
 	if v.head, err = v.kernel.Head(); err != nil {
 		return err
 	}
+	if v.note, err = v.index.readNote(); err != nil {
+		return err
+	}
+	// An earlier release wrote no note, and saved no plans.
+	if v.note.Version == 0 && v.head.State != maps.TableNew {
+		v.note.KnowsFile, v.note.IsUnsaved = v.head.Edits == 0, true
+	}
+	v.knewFile = v.note.KnowsFile
 	return work(v)
 }
 

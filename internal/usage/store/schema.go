@@ -10,7 +10,7 @@ type table interface {
 	rescue(from, to *Store) error
 }
 
-var tables = []table{Notes, Quotas, History, Cursors, SubscriberCounts, SubscriberHistory, SubscriberLinks}
+var tables = []table{Notes, Quotas, History, Cursors, SubscriberCounts, SubscriberHistory, SubscriberLinks, SubscriberChanges, SubscriberFiles}
 
 // Times in the rows below are in seconds since 1970, unless their name says otherwise.
 
