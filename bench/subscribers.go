@@ -19,7 +19,7 @@ var subscribersSuite = suite{
 		"the rows with traffic. A time is that of the whole command. Memory is the growth of the kernel's unreclaimable slabs, vmalloc and per-CPU areas " +
 		"with a limit in each direction, their flow tables included. The packet rate is measured as in `speed`, and parts as in `share`.",
 	rows: func() []row {
-		traffic := slices.Concat(planRows(), siteRows())
+		traffic := slices.Concat(planRows(), boostRows(), siteRows())
 		if emulated {
 			return traffic
 		}

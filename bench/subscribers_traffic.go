@@ -143,6 +143,44 @@ func planRows() (rows []row) {
 	return rows
 }
 
+// boostRows measure the rate during a boost and after it. What passes beyond the plan gives its size.
+func boostRows() (rows []row) {
+	const lasts = 4 * time.Second
+	plan, peak := sharedRate()/4, sharedRate()
+	burst := peak / 8 * lasts.Seconds()
+	for _, isFlood := range []bool{false, true} {
+		rateOf := map[bool]func(window) float64{false: window.tcpRate, true: window.rate}[isFlood]
+		measure := func(t *trial) sample {
+			n, end := t.network(true)
+			nettb("--subscribers", t.subscriberFile(1, usualPlan, fmt.Sprintf("own,%s,%s", n.Receiver.IPv4, bits(plan)))).install(t, end)
+			t.nettb(end.Namespace, "subscribers", "set", end.Name, "own", "--burst", fmt.Sprintf("%.0fB", burst), "--peak", bits(peak))
+			t.ready()
+			first := read(n.Receiver)
+			if isFlood {
+				t.sendUDP(n.Sender, lab.UDP{Size: 1442, Rate: 1.5 * peak}, t.sink(n.Receiver, 0).Addr)
+			} else {
+				t.startTCP(n.Sender, n.Receiver, lab.TCP{}, 1)
+			}
+			t.sleep(lasts / 4)
+			during := t.watchNow(n.Receiver, lasts*5/8)
+			t.sleep(lasts / 2)
+			after := t.watchNow(n.Receiver, shortened(2*lasts, time.Second))
+			last := read(n.Receiver)
+			whole := window{first.at, last.at, last.packets - first.packets, last.bytes - first.bytes}
+			boosted := (rateOf(whole) - plan) / 8 * whole.seconds() / (1 - plan/peak)
+			return sample{boosted / burst, rateOf(during) / peak, rateOf(after) / plan}
+		}
+		rows = append(rows, row{
+			name: fmt.Sprintf("a boost from %s to %s, %s", rateName(plan), rateName(peak), map[bool]string{false: "TCP", true: "a flood"}[isFlood]),
+			load: loadAt(1.5 * peak), entries: []entry{{name: "nettb", measure: measure}}, targets: []target{within(3, 0, 1, 2)},
+			show: func(s sample) string {
+				return fmt.Sprintf("%.1f%% of the burst at %.1f%% of the peak, then %.1f%% of the plan", 100*s[0], 100*s[1], 100*s[2])
+			},
+		})
+	}
+	return rows
+}
+
 // neighbour is so many like subscribers of a site. Its rates, and what each is due, are parts of the site's.
 type neighbour struct {
 	count              int

@@ -31,6 +31,9 @@ var promises = map[string]func(*reader){
 	"Keep a VPS under its monthly allowance":     (*reader).onlySSHOutlastsTheAllowance,
 	"Cap each client of a router":                (*reader).clientsAreCapped,
 	"Give WireGuard peers a plan each":           (*reader).peersKeepToTheirPlans,
+	"Name the devices of a home":                 (*reader).devicesHaveNamesAndEqualParts,
+	"Suspend a customer who has not paid":        (*reader).onlyThePortalIsReached,
+	"Sell a speed boost":                         (*reader).aBoostEnds,
 	"Run a small ISP":                            (*reader).bakeryKeepsItsMinimum,
 }
 
