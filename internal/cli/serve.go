@@ -79,7 +79,14 @@ func (a *app) serve(ctx context.Context, flags serveFlags) (err error) {
 	if err := serve.CheckAddress(flags.listen); err != nil {
 		return usageError{err}
 	}
-	return serve.Run(ctx, options)
+	if err := serve.Run(ctx, options); err != nil {
+		return err
+	}
+	// Whoever has locked themselves out for a time cannot start another service.
+	if next, _ := options.Loader.CatchUp(context.WithoutCancel(ctx)); !next.IsZero() {
+		return lookAfter(context.WithoutCancel(ctx), options.Loader)
+	}
+	return nil
 }
 
 func (f serveFlags) file() (*config.File, error) {

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"os/exec"
 	"syscall"
 	"testing"
 
@@ -42,7 +43,7 @@ func TestTheRealServiceTakesOver(t *testing.T) {
 	nettb.Must(words("set eth0 --quota 1GB/day")...)
 	service := servetest.Serve(t, nettb)
 	awaitNoBackground(t, nettb)
-	nettb.Must(words("set eth0 --mode police --rate 1kbit --for 1s")...)
+	nettb.Must(words("set eth0 --quota 2GB/day")...)
 	assert.Empty(t, labtest.Background(t, nettb.StateDir))
 	assert.NotContains(t, nettb.Must("status").Stdout, unattended)
 
@@ -64,4 +65,42 @@ func TestTheBackgroundServiceSavesAsItIsStopped(t *testing.T) {
 	rebooted.DataDir = nettb.DataDir
 	rebooted.Must(words("set eth0 --quota 1GB/30d")...)
 	assert.Contains(t, rebooted.Must("usage", "--json").Stdout, `"used_bytes": 15000`)
+}
+
+func TestAServiceThatStopsHandsATrialOver(t *testing.T) {
+	skipIfEmulated(t)
+	t.Parallel()
+	nettb, n := onPair(t)
+	service := servetest.Serve(t, nettb)
+	before := labtest.Snapshot(t, n.Sender, nettb.StateDir)
+	nettb.Must(words("set eth0 --rate 1kbit --for 2s")...)
+	service.Stop(syscall.SIGTERM)
+	awaitNoBackground(t, nettb)
+	assert.Equal(t, before, labtest.Snapshot(t, n.Sender, nettb.StateDir))
+}
+
+func TestTheBackgroundServiceKeepsNoLockOfItsCaller(t *testing.T) {
+	skipIfEmulated(t)
+	t.Parallel()
+	nettb, _ := onPair(t)
+	nettb.Follow(labtest.Step{Line: "(flock 9; nettb set eth0 --quota 1GB/day) 9>lock; flock --nonblock lock true"}, t.TempDir())
+	assert.Len(t, labtest.Background(t, nettb.StateDir), 1)
+}
+
+func TestATrialOutlastsTheNamespaceOfTheBackgroundService(t *testing.T) {
+	skipIfEmulated(t)
+	t.Parallel()
+	nettb, n := onPair(t)
+	before := labtest.Snapshot(t, n.Sender, nettb.StateDir).Qdiscs
+	// The shell is the first process, so "outside" is the test's namespace, and all ends with the shell.
+	cmd := exec.CommandContext(t.Context(), "unshare", "--pid", "--fork", "--mount-proc", "sh", "-ec", `
+		mount -t tmpfs tmpfs /run; mount -m -t bpf bpf "$NETTB_STATE_DIR/bpf"; ip netns add z
+		nsenter --net=/run/netns/z "$0" set lo --quota 1GB/day
+		"$0" set eth0 --rate 1kbit --for 2s
+		ip netns del z
+		timeout 30 sh -c 'while tc qdisc show dev eth0 | grep -q 7462:; do sleep 0.1; done'`, nettb.Binary("nettb"))
+	cmd.Env = nettb.Command().Env
+	result := nettb.Exec(cmd)
+	require.Zero(t, result.Code, result.Stderr)
+	assert.Equal(t, before, labtest.Snapshot(t, n.Sender, nettb.StateDir).Qdiscs)
 }

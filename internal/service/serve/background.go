@@ -5,11 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/nettb/nettb/internal/engine/state"
 	"github.com/nettb/nettb/internal/kernel/cgroup"
@@ -75,6 +78,10 @@ func start(dir state.Dir, hold *os.File) error {
 	cmd.Args[0], cmd.Dir, cmd.SysProcAttr, cmd.ExtraFiles = "nettb", "/", &syscall.SysProcAttr{Setsid: true}, []*os.File{hold, theirs}
 	// The state folder knows the data folder, which this may name from another working folder.
 	cmd.Env = append(os.Environ(), "NETTB_DATA_DIR=")
+	// It must not keep what the caller has passed on, such as a script's lock.
+	if err := unix.CloseRange(inheritedHold, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC); err != nil {
+		return err
+	}
 	if err := errors.Join(cmd.Start(), theirs.Close()); err != nil {
 		return err
 	}
@@ -107,17 +114,16 @@ func EndBackground(ctx context.Context, l *loader.Loader) error {
 	return nil
 }
 
-// RunInBackground does the upkeep until none is left, a real service takes over, or ctx ends. It also
-// ends with the name of its network namespace, which it would otherwise keep alive.
+// RunInBackground does the upkeep until none is left, a real service takes over, or ctx ends. If its
+// network namespace loses its name, it hands over to one outside, as it would keep that namespace alive.
 func RunInBackground(ctx context.Context, l *loader.Loader, log *slog.Logger) error {
 	dir, hold, name := state.Dir(l.StateDir()), os.NewFile(inheritedHold, backgroundPresence), netdev.OwnNamespaceName()
 	ready := os.NewFile(inheritedReady, "ready")
 	_, _ = ready.WriteString("\n") // the command may have been killed, and its change made all the same
 	_ = ready.Close()
 	u := &upkeep{loader: l, faults: journal{log: log}}
-	mustEnd := func() bool {
-		return ctx.Err() != nil || dir.IsHeld(servicePresence) || name != "" && netdev.OwnNamespaceName() == ""
-	}
+	mustMove := func() bool { return name != "" && netdev.OwnNamespaceName() == "" }
+	mustEnd := func() bool { return ctx.Err() != nil || dir.IsHeld(servicePresence) || mustMove() }
 	// A command lets go of its name only after its change, so the order of these two matters.
 	isIdle := func() bool {
 		isChanging := dir.IsHeld(changePresence)
@@ -129,7 +135,9 @@ func RunInBackground(ctx context.Context, l *loader.Loader, log *slog.Logger) er
 		// A command that has found the name held a moment ago counts on this process.
 		isEnding := mustEnd()
 		err := hold.Close()
-		if isEnding || isIdle() || err != nil {
+		if ctx.Err() == nil && mustMove() {
+			return errors.Join(err, moveOutside(l))
+		} else if isEnding || isIdle() || err != nil {
 			return err
 		}
 		if hold, err = dir.HoldAlone(backgroundPresence); errors.Is(err, state.ErrHeld) {
@@ -138,4 +146,24 @@ func RunInBackground(ctx context.Context, l *loader.Loader, log *slog.Logger) er
 			return err
 		}
 	}
+}
+
+// moveOutside starts a background service in the network namespace of the first process.
+func moveOutside(l *loader.Loader) error {
+	finder, err := netdev.NewFinder()
+	if err != nil {
+		return err
+	}
+	defer finder.Close()
+	outside, err := finder.Open("/proc/1/ns/net")
+	if err != nil {
+		return err
+	}
+	return outside.Do(func() error {
+		done, err := LookAfter(l)
+		if err == nil {
+			done()
+		}
+		return err
+	})
 }
