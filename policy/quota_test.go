@@ -58,6 +58,6 @@ func TestALowOverQuotaRateThatIsPolicedSuitsLocalSockets(t *testing.T) {
 }
 
 func TestAWholeNumberMayEndInZeros(t *testing.T) {
-	assert.Equal(t, limitFrom(t, "quota=1GB/month reset-day=15; r dport=1 weight=20"), limitFrom(t, "quota=1GB/month reset-day=15.0; r dport=1 weight=20.00"))
+	assert.Equal(t, limitFrom(t, "quota=1GB/month reset-day=15; r dport=1 weight=20"), limitFrom(t, "quota=1GB/month reset-day=15.0; r dport=1 weight=2E+01"))
 	assert.ErrorContains(t, new(policy.Limit).Set("reset-day", "15.5"), "is not a day of the month")
 }

@@ -131,6 +131,11 @@ func TestJSONAsProgramsWriteIt(t *testing.T) {
 	assert.Equal(t, `/a\/b`, entries[0].Limit.Rules[0].Cgroup)
 }
 
+func TestWholeNumbersMayEndInZeros(t *testing.T) {
+	const text = `{"version": 1, "limits": [{"target": "eth0", "rate": "1mbit", "overhead": 44.0, "rules": [{"name": "r", "dport": [80.0, 443.0], "dscp": 8.0, "mark": 7.0}]}]}`
+	assert.Equal(t, parse(t, strings.ReplaceAll(text, ".0", "")), parse(t, text))
+}
+
 func TestSpellingsOfOneEntry(t *testing.T) {
 	rule := func(keys string) string { return "rules: [{name: r, " + keys + "}]" }
 	for typed, plain := range map[string]string{

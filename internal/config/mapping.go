@@ -106,6 +106,10 @@ func (p pair) apply(set setter) error {
 		if values[i] = resolve(member).Value; p.value.Kind == yaml.SequenceNode && policy.KeyNamed(key).Type.IsName {
 			values[i] = policy.ListItem(values[i])
 		}
+		// A program may write any number as 443.0.
+		if whole, fraction, _ := strings.Cut(values[i], "."); resolve(member).Tag == "!!float" && policy.KeyNamed(key).Type.Most > 0 && strings.Trim(fraction, "0") == "" {
+			values[i] = whole
+		}
 	}
 	err := set(key, values...)
 	if err == nil {

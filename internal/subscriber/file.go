@@ -124,7 +124,7 @@ func (r *reading) parse(text []byte) (err error) {
 			return err
 		}
 	}
-	r.named, r.owners, r.Subscribers = make(map[string]int, lines), make(map[Address]claim, lines), make([]Subscriber, 0, lines)
+	r.named, r.owners, r.Subscribers = make(map[string]int, lines), make(map[Address]claim, 2*lines), make([]Subscriber, 0, lines)
 	if unused := r.unused(); unused != nil {
 		r.warnf("these columns of the subscribers' file are not used: %s", strings.Join(unused, ", "))
 	}

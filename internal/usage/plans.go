@@ -40,32 +40,34 @@ func (k Keeper) SavedLines(t table.Table) (string, error) {
 	if !store.Dir(k.Dir()).Exists() {
 		return "", nil
 	}
-	var row store.Plans
-	err := k.UseStore(func(s *store.Store) (err error) {
-		row, _, err = store.SubscriberFiles.Find(s, "file = ?", t.Name())
+	var lines strings.Builder
+	err := k.UseStore(func(s *store.Store) error {
+		lines.Reset()
+		shards, err := store.SubscriberFiles.Select(s, "file = ?", t.Name())
+		for _, shard := range shards {
+			packed, failure := gzip.NewReader(bytes.NewReader(shard.Data))
+			if failure == nil {
+				_, failure = io.Copy(&lines, packed)
+			}
+			err = errors.Join(err, failure)
+		}
 		return err
 	})
-	if err != nil || row.Lines == nil {
-		return "", err
-	}
-	packed, err := gzip.NewReader(bytes.NewReader(row.Lines))
-	if err != nil {
-		return "", err
-	}
-	var lines strings.Builder
-	_, err = io.Copy(&lines, packed)
 	return lines.String(), err
 }
 
 // SavePlans writes all or nothing.
-func (k Keeper) SavePlans(t table.Table, changes map[string]table.Standing, lines []byte) error {
-	var packed bytes.Buffer
-	if lines != nil {
-		packer, _ := gzip.NewWriterLevel(&packed, gzip.BestSpeed) // the level is valid
-		_, err := packer.Write(lines)
-		if err := errors.Join(err, packer.Close()); err != nil {
-			return err
+func (k Keeper) SavePlans(t table.Table, changes map[string]table.Standing, lines map[int][]byte) error {
+	packed := map[int][]byte{}
+	packer, _ := gzip.NewWriterLevel(nil, gzip.BestSpeed) // the level is valid
+	for shard, text := range lines {
+		var data bytes.Buffer
+		if len(text) > 0 {
+			packer.Reset(&data)
+			_, _ = packer.Write(text) // a buffer takes all
+			_ = packer.Close()
 		}
+		packed[shard] = data.Bytes()
 	}
 	write := func(s *store.Store) (err error) {
 		for name, standing := range changes {
@@ -78,10 +80,17 @@ func (k Keeper) SavePlans(t table.Table, changes map[string]table.Standing, line
 				return err
 			}
 		}
-		if lines == nil {
-			return nil
+		for shard, data := range packed {
+			if len(data) > 0 {
+				err = store.SubscriberFiles.Put(s, store.Shard{File: t.Name(), Number: int64(shard), Data: data})
+			} else {
+				err = store.SubscriberFiles.Delete(s, "file = ? AND shard = ?", t.Name(), shard)
+			}
+			if err != nil {
+				return err
+			}
 		}
-		return store.SubscriberFiles.Put(s, store.Plans{File: t.Name(), Lines: packed.Bytes()})
+		return nil
 	}
 	if err := k.UseStore(func(s *store.Store) error { return s.Write(func() error { return write(s) }) }); err != nil {
 		return fmt.Errorf("save in %s: %w", k.Dir(), err)

@@ -191,7 +191,7 @@ func (d *draft) commitAll(meanwhile maps.TableState) error {
 	if err := d.commit(meanwhile); err != nil {
 		return err
 	}
-	return d.table.savePlans(d.view, nil)
+	return d.saveTouched()
 }
 
 func (d *draft) prepareRows() error {

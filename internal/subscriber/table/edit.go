@@ -61,7 +61,11 @@ func (t Table) Edit(edit Edit, dryRun bool) (outcome Outcome, err error) {
 		if err := d.commitTrying(maps.TableEditing, all, try); err != nil {
 			return err
 		}
-		err = t.savePlans(d.view, []string{edit.Name})
+		if all == nil && try == nil {
+			err = t.saveName(d.view, edit.Name)
+		} else {
+			err = d.saveTouched()
+		}
 		outcome.Unsaved = d.note.PlansError
 		return err
 	})
@@ -152,7 +156,6 @@ func (t Table) editing(name string, work func(*draft, entry) error) error {
 		if err := errors.Join(d.mend(), v.index.readShard(shardOf(name))); err != nil {
 			return err
 		}
-		v.wasUnsaved = v.note.IsUnsaved
 		return work(d, v.index.get(name))
 	})
 }

@@ -130,13 +130,17 @@ func (x *nameIndex) count() (names uint32) {
 // compare works out each name's standing. It refuses a file that claims an address given out by hand.
 func (l *Load) compare(file *subscriber.File) error {
 	l.Difference, l.Traits, l.changed = Difference{}, Traits{}, nil
-	lines, isListed := subscriber.NewLines(), make(map[string]bool, len(file.Subscribers))
+	lines, isListed := subscriber.NewLines(), make(map[maps.Row]bool, l.index.count())
+	isSavedListed := map[string]bool{}
 	var byHand []subscriber.Subscriber
 	settle := l.settling()
 	// visit reports whether the file's own line holds.
 	visit := func(name, filed string, s *subscriber.Subscriber) bool {
 		e := l.index.get(name)
 		known := e.standing()
+		if isListed[e.row] = true; e.row == 0 && l.saved[name].IsByHand() {
+			isSavedListed[name] = true
+		}
 		if saved, isSaved := l.saved[name]; isSaved && (e.row == 0 || l.before.Unread != "" && !known.IsByHand()) {
 			known = saved
 		}
@@ -158,17 +162,17 @@ func (l *Load) compare(file *subscriber.File) error {
 	// Those that a change by hand overrides lose their addresses here, and are then left out.
 	for i := range file.Subscribers {
 		s := &file.Subscribers[i]
-		if isListed[s.Name] = true; !visit(s.Name, lines.Encode(s), s) {
+		if !visit(s.Name, lines.Encode(s), s) {
 			*s = subscriber.Subscriber{}
 		}
 	}
 	for e := range l.index.all {
-		if !isListed[e.name()] {
+		if !isListed[e.row] {
 			visit(e.name(), "", nil)
 		}
 	}
 	for name := range l.saved {
-		if !isListed[name] && l.index.get(name).row == 0 {
+		if !isSavedListed[name] && l.index.get(name).row == 0 {
 			visit(name, "", nil)
 		}
 	}
@@ -289,26 +293,27 @@ func (l *Load) Apply(trialOf string) error {
 			return err
 		}
 		var try *trial
-		if l.isTried = trialOf != "" && d.touched != nil && l.before.State != maps.TableNew; l.isTried {
+		if l.isTried = trialOf != "" && len(d.touched) > 0 && l.before.State != maps.TableNew; l.isTried {
 			try = &trial{Limits: []string{trialOf}}
 		}
 		if err := d.commitTrying(maps.TableLoading, all, try); err != nil {
 			return err
 		}
-		l.isDone = true
-		return l.table.savePlans(v, nil)
+		l.isDone, v.wasUnsaved = true, v.wasUnsaved || l.before.State != ready || l.before.Fault != "" || l.before.Unread != ""
+		return d.saveTouched()
 	})
 }
 
 func (l *Load) enter(d *draft) error {
 	lacksCounts := d.head.State == maps.TableNew || d.wanted.Names < d.head.Names
+	d.placed, d.touched = make([]maps.Placed, 0, len(l.changed)), make([]touch, 0, len(l.changed))
 	for _, c := range l.changed {
 		if err := d.put(c.name, c.want, c.subscriber); err != nil {
 			return err
 		}
 	}
 	d.note.Traits, d.note.Fault, d.note.Unread = l.Traits, faultText(l.Fault), l.unread
-	if l.Fault == nil || d.head.State == maps.TableNew {
+	if !d.note.KnowsFile && (l.Fault == nil || d.head.State == maps.TableNew) {
 		d.note.KnowsFile, d.wanted.Edits = true, 0
 		for e := range d.index.all {
 			if e.standing().IsByHand() {

@@ -2,9 +2,7 @@ package table
 
 import (
 	"errors"
-	"maps"
 	"os"
-	"strings"
 )
 
 // PlanKeeper carries the plans of tables over a reboot.
@@ -14,8 +12,8 @@ type PlanKeeper interface {
 	// SavedLines returns those of the file as it was last in force, each with a line break.
 	SavedLines(Table) (string, error)
 	// SavePlans enters some standings, and forgets those of them that are not by hand. It also
-	// replaces the file's lines, unless they are nil.
-	SavePlans(t Table, changes map[string]Standing, lines []byte) error
+	// replaces the file's lines in some shards of the name index.
+	SavePlans(t Table, changes map[string]Standing, lines map[int][]byte) error
 }
 
 // SavePlans catches up on a save that has failed or was interrupted.
@@ -26,7 +24,7 @@ func (t Table) SavePlans() error {
 		if !v.note.IsUnsaved || v.head.State != ready {
 			return nil
 		}
-		return t.savePlans(v, nil)
+		return t.saveShards(v, everyShard)
 	})
 	if errors.Is(err, os.ErrNotExist) {
 		return nil
@@ -34,55 +32,66 @@ func (t Table) SavePlans() error {
 	return err
 }
 
-// savePlans saves what stays of some names, or with nil of all. The plans are in force whether or
-// not that works, so it notes a failure of the data folder, and does not return it.
-func (t Table) savePlans(v *view, names []string) error {
+func everyShard(int) bool { return true }
+
+// saveName is the quick save after a change by hand, where no name is on trial.
+func (t Table) saveName(v *view, name string) error {
+	return v.noteSave(t.home.Plans.SavePlans(t, map[string]Standing{name: v.index.get(name).standing()}, nil), !v.wasUnsaved)
+}
+
+// saveTouched saves the shards that a draft has changed, or all if an earlier save is missing.
+func (d *draft) saveTouched() error {
+	var isTouched [shards]bool
+	for _, touch := range d.touched {
+		isTouched[shardOf(touch.name)] = true
+	}
+	return d.table.saveShards(d.view, func(shard int) bool { return d.wasUnsaved || isTouched[shard] })
+}
+
+// saveShards saves what stays of the names in some shards, after which nothing is unsaved.
+func (t Table) saveShards(v *view, isDue func(shard int) bool) error {
 	trials, err := t.trials()
 	if err != nil {
 		return err
 	}
-	stays := func(e entry) Standing { return trials.staying(e.name(), e.standing()) }
-	var failure error
-	if names == nil {
-		failure = t.saveAllPlans(v, stays)
-	} else {
-		changes := map[string]Standing{}
-		for _, name := range names {
-			changes[name] = stays(v.index.get(name))
-		}
-		failure = t.home.Plans.SavePlans(t, changes, nil)
-	}
+	saved, _, failure := t.home.Plans.SavedChanges(t)
 	if failure != nil {
-		v.note.IsUnsaved, v.note.PlansError = true, failure.Error()
-	} else if names == nil || !v.wasUnsaved {
-		v.note.IsUnsaved, v.note.PlansError = false, ""
+		return v.noteSave(failure, false)
 	}
-	return v.index.writeNote(v.note)
+	changes, lines := map[string]Standing{}, map[int][]byte{}
+	for shard := range shards {
+		if !isDue(shard) {
+			continue
+		}
+		var filed []byte
+		err := v.index.scanShard(shard, func(e entry) error {
+			stays := trials.staying(e.name(), e.standing())
+			if old, isSaved := saved[e.name()]; stays.IsByHand() && old != stays || isSaved && !stays.IsByHand() && v.note.Unread == "" {
+				changes[e.name()] = stays
+			}
+			if stays.Filed != "" {
+				filed = append(append(filed, stays.Filed...), '\n')
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+		// While the file is bad, what was saved of it is the only good copy.
+		if v.note.Fault == "" {
+			lines[shard] = filed
+		}
+	}
+	return v.noteSave(t.home.Plans.SavePlans(t, changes, lines), true)
 }
 
-func (t Table) saveAllPlans(v *view, stays func(entry) Standing) error {
-	saved, _, err := t.home.Plans.SavedChanges(t)
-	if err != nil {
-		return err
+// noteSave does not return a failure of the data folder, as the plans are in force all the same.
+func (v *view) noteSave(failure error, isAll bool) error {
+	if failure != nil {
+		v.note.IsUnsaved, v.note.PlansError = true, failure.Error()
+	} else if isAll {
+		v.note.IsUnsaved, v.note.PlansError = false, ""
 	}
-	changes, lines := map[string]Standing{}, []byte{}
-	err = v.index.scan(func(e entry) error {
-		standing := stays(e)
-		if _, isSaved := saved[e.name()]; isSaved && v.note.Unread == "" || standing.IsByHand() {
-			changes[strings.Clone(e.name())] = standing
-		}
-		if standing.Filed != "" {
-			lines = append(append(lines, standing.Filed...), '\n')
-		}
-		return nil
-	})
-	if err != nil {
-		return err
-	}
-	maps.DeleteFunc(changes, func(name string, standing Standing) bool { return saved[name] == standing && standing.IsByHand() })
-	// While the file is bad, what was saved of it is the only good copy.
-	if v.note.Fault != "" {
-		lines = nil
-	}
-	return t.home.Plans.SavePlans(t, changes, lines)
+	v.wasUnsaved = v.note.IsUnsaved
+	return v.index.writeNote(v.note)
 }

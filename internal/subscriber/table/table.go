@@ -150,7 +150,7 @@ func (t Table) with(work func(*view) error) (err error) {
 	if v.note.Version == 0 && v.head.State != maps.TableNew {
 		v.note.KnowsFile, v.note.IsUnsaved = v.head.Edits == 0, true
 	}
-	v.knewFile = v.note.KnowsFile
+	v.knewFile, v.wasUnsaved = v.note.KnowsFile, v.note.IsUnsaved
 	return work(v)
 }
 

@@ -9,14 +9,8 @@ var SubscriberChanges = Table[Plan]{
 	fields: func(r *Plan) []any { return []any{&r.File, &r.Name, &r.Line, &r.Filed} },
 }
 
-// Plans are the last good plans of a file of subscribers.
-type Plans struct {
-	File string
-	// Lines are compressed with gzip.
-	Lines []byte
-}
-
-var SubscriberFiles = Table[Plans]{
-	name: "subscriber_files", columns: "file TEXT, lines BLOB", key: "file", hasBlobs: true,
-	fields: func(r *Plans) []any { return []any{&r.File, &r.Lines} },
+// SubscriberFiles has the last good plans of each file. A Shard's Data is lines, compressed with gzip.
+var SubscriberFiles = Table[Shard]{
+	name: "subscriber_files", columns: "file TEXT, shard INT, data BLOB", key: "file, shard", hasBlobs: true,
+	fields: func(r *Shard) []any { return []any{&r.File, &r.Number, &r.Data} },
 }
