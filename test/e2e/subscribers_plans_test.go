@@ -135,7 +135,7 @@ func TestTheServiceKeepsTheLastGoodPlans(t *testing.T) {
 	rebooted := serveRunner(t, labtest.Pair(t, labtest.Silent).Sender.Namespace)
 	rebooted.DataDir = nettb.DataDir
 	for _, nettb := range []*labtest.Runner{nettb, rebooted} {
-		service = servetest.Serve(t, nettb, "--config", config, "--listen", metricsAddress)
+		servetest.Serve(t, nettb, "--config", config, "--listen", metricsAddress)
 		assert.Equal(t, map[string]uint64{"a": 8e6, "hook": 3e6}, ratesOf(nettb))
 		status := nettb.Run("status")
 		assert.Equal(t, 1, status.Code)
@@ -144,8 +144,7 @@ func TestTheServiceKeepsTheLastGoodPlans(t *testing.T) {
 	}
 
 	saveSubscribers(t, file, "a,10.0.1.2,9mbit")
-	service.Reload()
-	rebooted.Must("status")
+	servetest.Await(t, "the service to notice", func() bool { return rebooted.Run("status").Code == 0 })
 	assert.Equal(t, map[string]uint64{"a": 9e6, "hook": 3e6}, ratesOf(rebooted))
 }
 
@@ -155,4 +154,24 @@ func TestCheckGivesTheWarningsOfTheSubscribers(t *testing.T) {
 	nettb := labtest.Nettb(t, labtest.Namespace(t))
 	checked := nettb.Must("apply", "--check", "-f", bothWays(t, plansFile(t, "name,addresses,down,upload\na,::1,5mbit,1mbit\n")))
 	assert.Contains(t, checked.Stderr, "not used: upload (did you mean up?)")
+}
+
+func TestAChangeByHandThatCannotBeSavedHoldsAndIsSavedLater(t *testing.T) {
+	skipIfEmulated(t)
+	t.Parallel()
+	nettb, _ := onPair(t)
+	load := []string{"set", "eth0", "--mode", "police", "--subscribers", subscribersFile(t, "a,10.1.0.1,1mbit")}
+	nettb.Must(load...)
+	store := filepath.Join(nettb.DataDir, "usage.db")
+	require.NoError(t, os.Rename(store, store+".aside"))
+	require.NoError(t, os.Symlink("usage.db", store))
+	assert.Contains(t, nettb.Must(words("subscribers set eth0 b --addresses 10.1.0.2 --down 2mbit")...).Stderr, "would not outlast a reboot")
+	assert.Contains(t, nettb.Run("status").Stdout, "changes by hand would not outlast a reboot")
+
+	require.NoError(t, os.Rename(store+".aside", store))
+	nettb.Must("set", "eth0")
+	rebooted, _ := onPair(t)
+	rebooted.DataDir = nettb.DataDir
+	rebooted.Must(load...)
+	assert.Equal(t, map[string]uint64{"a": 1e6, "b": 2e6}, ratesOf(rebooted))
 }

@@ -43,14 +43,7 @@ func meterOf(at place, rule string, quota policy.Quota) meter {
 // predict says what becomes of a probe, and which quotas it spends.
 func (m *model) predict(p probe, used func(meter) uint64) (result fate, spends []meter) {
 	limit := m.now(p.place).limit()
-	subscriber, isByDst := m.plans[limit.Subscribers.File].plan, limit.Subscribers.SideAt(p.direction) == policy.SubscriberDst
-	isOwn := isByDst == (p.direction == policy.Egress)
-	if subscriber.isByMAC {
-		isOwn = isByDst && p.dstMAC == subscriberMAC || !isByDst && p.srcMAC == subscriberMAC
-	}
-	if !isOwn {
-		subscriber = plan{}
-	}
+	subscriber := m.planFor(p, limit.Subscribers)
 	var rule policy.Rule
 	if i := slices.IndexFunc(limit.Rules, func(rule policy.Rule) bool { return p.matches(rule.Match, subscriber) }); i >= 0 {
 		rule = limit.Rules[i]
@@ -103,4 +96,17 @@ func (p probe) matches(match policy.Match, subscriber plan) bool {
 
 func admits[T any](list []T, matches func(T) bool) bool {
 	return len(list) == 0 || slices.ContainsFunc(list, matches)
+}
+
+// planFor returns the plan that a probe meets, if any.
+func (m *model) planFor(p probe, of policy.Subscribers) plan {
+	found, isByDst := m.plans[of.File].plan, of.SideAt(p.direction) == policy.SubscriberDst
+	isOwn := isByDst == (p.direction == policy.Egress)
+	if found.isByMAC {
+		isOwn = isByDst && p.dstMAC == subscriberMAC || !isByDst && p.srcMAC == subscriberMAC
+	}
+	if !isOwn {
+		return plan{}
+	}
+	return found
 }

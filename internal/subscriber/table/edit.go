@@ -44,7 +44,7 @@ func (t Table) Edit(edit Edit, dryRun bool) (outcome Outcome, err error) {
 		if err != nil {
 			return err
 		}
-		outcome.add(old.planLine(), want.Line)
+		outcome.count(old.planLine(), want.Line)
 		if want == old.standing() && all.staying(edit.Name, want) == want {
 			return nil
 		}

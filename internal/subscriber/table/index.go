@@ -66,8 +66,9 @@ func (x *nameIndex) scanShard(shard int, visit func(entry) error) error {
 		if !isWhole || rowErr != nil || removedErr != nil {
 			continue
 		}
-		e, isByHand := entry{row: maps.Row(row), removed: removed}, false
-		if e.line, e.filed, isByHand = strings.Cut(line, filedMark); !isByHand {
+		line, filed, isByHand := strings.Cut(line, filedMark)
+		e := entry{maps.Row(row), removed, line, filed}
+		if !isByHand {
 			e.filed = e.planLine()
 		}
 		if err := visit(e); err != nil {

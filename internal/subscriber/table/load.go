@@ -8,7 +8,6 @@ import (
 
 	"github.com/nettb/nettb/internal/subscriber"
 	"github.com/nettb/nettb/maps"
-	"github.com/nettb/nettb/policy"
 )
 
 // Difference counts the subscribers whose plans a change touches.
@@ -18,7 +17,7 @@ type Difference struct {
 	Removed int `json:"removed"`
 }
 
-func (d *Difference) add(before, after string) {
+func (d *Difference) count(before, after string) {
 	switch {
 	case before == after:
 	case before == "":
@@ -125,110 +124,6 @@ func (x *nameIndex) count() (names uint32) {
 		names += uint32(len(entries))
 	}
 	return names
-}
-
-// compare works out each name's standing. It refuses a file that claims an address given out by hand.
-func (l *Load) compare(file *subscriber.File) error {
-	l.Difference, l.Traits, l.changed = Difference{}, Traits{}, nil
-	lines, isListed := subscriber.NewLines(), make(map[maps.Row]bool, l.index.count())
-	isSavedListed := map[string]bool{}
-	var byHand []subscriber.Subscriber
-	settle := l.settling()
-	// visit reports whether the file's own line holds.
-	visit := func(name, filed string, s *subscriber.Subscriber) bool {
-		e := l.index.get(name)
-		known := e.standing()
-		if isListed[e.row] = true; e.row == 0 && l.saved[name].IsByHand() {
-			isSavedListed[name] = true
-		}
-		if saved, isSaved := l.saved[name]; isSaved && (e.row == 0 || l.before.Unread != "" && !known.IsByHand()) {
-			known = saved
-		}
-		want := settle(known, filed)
-		if want.IsByHand() {
-			s = nil
-			if decoded, err := lines.Decode(want.Line); err == nil {
-				byHand = append(byHand, decoded)
-			} else {
-				want.Line = ""
-			}
-		}
-		if want != e.standing() || e.row == 0 {
-			l.Difference.add(e.planLine(), want.Line)
-			l.changed = append(l.changed, change{name, want, s})
-		}
-		return !want.IsByHand()
-	}
-	// Those that a change by hand overrides lose their addresses here, and are then left out.
-	for i := range file.Subscribers {
-		s := &file.Subscribers[i]
-		if !visit(s.Name, lines.Encode(s), s) {
-			*s = subscriber.Subscriber{}
-		}
-	}
-	for e := range l.index.all {
-		if !isListed[e.row] {
-			visit(e.name(), "", nil)
-		}
-	}
-	for name := range l.saved {
-		if !isSavedListed[name] && l.index.get(name).row == 0 {
-			visit(name, "", nil)
-		}
-	}
-	l.Subscribers, l.Warnings = append(file.Subscribers, byHand...), append(l.Warnings, file.Warnings...)
-	for i := range l.Subscribers {
-		l.Traits.Add(&l.Subscribers[i])
-	}
-	return l.checkAddresses(file.Subscribers, byHand)
-}
-
-// settling returns what becomes of a standing once the file says a line. A table of an earlier release
-// knows only that something was changed by hand. If the file is older than that, so was whatever
-// differs. Otherwise only the names that the file lacks are taken for such.
-func (l *Load) settling() func(known Standing, filed string) Standing {
-	if l.before.KnowsFile || l.before.Edits == 0 || l.before.State == maps.TableNew {
-		return Standing.given
-	}
-	file, fileErr := os.Stat(l.path)
-	index, indexErr := os.Stat(l.index.dir)
-	isFileOlder := fileErr == nil && indexErr == nil && !file.ModTime().After(index.ModTime())
-	lines := subscriber.NewLines()
-	unlabelled := func(line string) string {
-		s, err := lines.Decode(line)
-		if s.Label = ""; err != nil {
-			return line
-		}
-		return lines.Encode(&s)
-	}
-	return func(known Standing, filed string) Standing {
-		if known.IsByHand() || filed == "" || isFileOlder && known.Line != unlabelled(filed) {
-			return Standing{known.Line, filed}
-		}
-		return known.given(filed)
-	}
-}
-
-func (l *Load) checkAddresses(filed, byHand []subscriber.Subscriber) error {
-	holders := map[subscriber.Address]string{}
-	for i := range byHand {
-		for _, address := range byHand[i].AllAddresses() {
-			holders[address] = byHand[i].Name
-		}
-	}
-	var faults subscriber.Faults
-	for i := 0; i < len(filed) && len(holders) > 0; i++ {
-		for _, address := range filed[i].AllAddresses() {
-			if holder, isTaken := holders[address]; isTaken {
-				faults = append(faults, fmt.Errorf("%s: %s claims %s, which `nettb subscribers set` has given to %s: remove or revert that one first",
-					l.path, policy.Quote(filed[i].Name), address, policy.Quote(holder)))
-			}
-		}
-	}
-	if faults == nil {
-		return nil
-	}
-	return &policy.InvalidError{Key: "subscribers", Err: faults}
 }
 
 // fallBack leaves the plans that the table has. One that lacks any gets those that were saved.
