@@ -25,7 +25,7 @@ var (
 	selected  = regexp.MustCompile("")
 )
 
-var suites = []suite{policeSuite, shapeSuite, shareSuite, linesSuite, quotasSuite, runSuite, rulesSuite, containersSuite, agentSuite, viewsSuite, speedSuite, subscribersSuite, plotsSuite}
+var suites = []suite{policeSuite, shapeSuite, shareSuite, linesSuite, quotasSuite, runSuite, rulesSuite, containersSuite, agentSuite, viewsSuite, speedSuite, subscribersSuite, historySuite, plotsSuite}
 
 const usage = `usage: bench [flags] [SUITE...]
 

@@ -267,14 +267,17 @@ const (
 )
 
 type NettbMeter struct {
-	_        structs.HostLayout
-	Window   NettbWindow
-	Usage    NettbUsage
-	Ring     NettbRing
-	PeriodNs int64
-	LostNs   int64
-	Name     [200]uint8
-	Prepaid  int64
+	_           structs.HostLayout
+	Window      NettbWindow
+	Usage       NettbUsage
+	Ring        NettbRing
+	PeriodNs    int64
+	LostNs      int64
+	Name        [176]uint8
+	IsPartial   uint64
+	EverLeft    uint64
+	EverArrived uint64
+	Prepaid     int64
 }
 
 type NettbOver uint32
@@ -349,7 +352,7 @@ const (
 	NettbQuotaScaleRING_STEPS       NettbQuotaScale = 32
 	NettbQuotaScaleCALENDAR_DAYS    NettbQuotaScale = 8192
 	NettbQuotaScaleMOST_METERS      NettbQuotaScale = 16384
-	NettbQuotaScaleMETER_NAME_BYTES NettbQuotaScale = 200
+	NettbQuotaScaleMETER_NAME_BYTES NettbQuotaScale = 176
 )
 
 type NettbRing struct {
@@ -427,10 +430,11 @@ type NettbSetup struct {
 	PrepaysRules      uint8
 	PrepaysTarget     uint8
 	IsGuard           uint8
+	IsDownload        uint8
 	SubscriberSide    uint8
 	ShapesSubscribers uint8
 	HasSites          uint8
-	_                 [3]byte
+	_                 [2]byte
 }
 
 type NettbShareParams struct {

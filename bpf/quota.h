@@ -80,6 +80,9 @@ __noinline int quota_spend(const struct quota *quota, const struct packet *packe
 		return 0;
 	if (prepays)
 		__sync_fetch_and_add(&meter->prepaid, cost);
-	window_spend(&meter->usage, setup.is_guard ? quota_redeem(meter, cost) : cost);
+	if (setup.is_guard)
+		cost = quota_redeem(meter, cost);
+	window_spend(&meter->usage, cost);
+	__sync_fetch_and_add(setup.is_download ? &meter->ever_arrived : &meter->ever_left, cost);
 	return 0;
 }

@@ -128,6 +128,7 @@ struct setup {
 	__u8 has_quotas;
 	__u8 prepays_rules, prepays_target; /* a guard meets these quotas after this program */
 	__u8 is_guard;
+	__u8 is_download; /* the limit is on what arrives at its target, wherever it is attached */
 	__u8 subscriber_side; /* PER_SRC or PER_DST, if it has subscribers */
 	__u8 shapes_subscribers;
 	__u8 has_sites;

@@ -7,7 +7,7 @@ enum quota_scale {
 	RING_STEPS = 32,
 	CALENDAR_DAYS = 8192,
 	MOST_METERS = 16384,
-	METER_NAME_BYTES = 200,
+	METER_NAME_BYTES = 176,
 };
 
 /* What a packet meets beyond a quota. A slot has parameters for each sum of the first two. */
@@ -42,9 +42,10 @@ struct window {
 /* What a quota has used is total - base. Its times are the wall clock's for the calendar, and
  * otherwise count from boot, any suspend included. */
 struct usage {
-	__u64 total, base;
+	__u64 total;
+	__u64 base; /* for the calendar, what was used in the window that was left */
 	__s64 ends_ns;
-	__s64 left_ns; /* the end of the window that was left as the wall clock went back */
+	__s64 left_ns; /* the end of the calendar's window that was left last */
 };
 
 /* What a sliding window needs beside its usage: the total at the start of each recent step. */
@@ -60,9 +61,11 @@ struct meter {
 	struct ring ring;
 	/* Only Go reads these. */
 	__s64 period_ns, lost_ns;
-	__u8 name[METER_NAME_BYTES];
-	/* What a sandbox's limiter has spent on packets that its guard has not met yet. These bytes
-	 * were once the end of the name, which never reached them, so the layout is the same. */
+	__u8 name[METER_NAME_BYTES]; /* cut short if need be */
+	/* The rest was once the end of the name, so the layout is the same, and starts as zeros. */
+	__u64 is_partial; /* 1 until Go has added what was saved before a reboot */
+	__u64 ever_left, ever_arrived; /* all that was spent in each direction, in any window */
+	/* What a sandbox's limiter has spent on packets that its guard has not met yet. */
 	__s64 prepaid;
 };
 

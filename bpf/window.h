@@ -1,5 +1,5 @@
 /* The fixed and the sliding window, over a usage that may live in any map value. A packet only adds
- * to the total, and turning the window only moves the base, so neither needs a lock. The first
+ * to the total, and turning the window takes nothing from what others add, so neither needs a lock. The first
  * packet after a window's end turns it. maps.QuotaCount reads a usage in the same way. */
 #pragma once
 
@@ -70,19 +70,33 @@ static __always_inline __s64 window_next(const struct window *window, __s64 now_
 	return starts ? starts * NS_PER_S : now_ns + window->step_ns;
 }
 
-/* A clock that goes back frees nothing, and nor does its return to the window that it left. */
+/* The use of the window that is left is kept in the base, as the wall clock may be wrong and return
+ * to it. A clock that goes back frees nothing, and nor does one that jumps ahead to where it was. */
 static __always_inline void window_turn_calendar(const struct window *window, struct usage *usage,
 						 __s64 ended_ns, __s64 now_ns)
 {
-	__u64 total = READ_ONCE(usage->total);
+	__u64 total = READ_ONCE(usage->total), before = READ_ONCE(usage->base);
+	__u64 used = total - before, leaves = used, starts_with = 0;
 	__s64 ends_ns = window_next(window, now_ns);
 
 	if (!__sync_bool_compare_and_swap(&usage->ends_ns, ended_ns, ends_ns))
 		return;
-	if (now_ns < ended_ns)
-		usage->left_ns = ended_ns;
-	else if (ends_ns != usage->left_ns)
-		usage->base = total;
+	if (now_ns < ended_ns) {
+		starts_with = ends_ns == usage->left_ns ? used + before : used;
+	} else if (ends_ns == usage->left_ns) {
+		starts_with = ends_ns - ended_ns > (__s64)window->step_ns ? used : MIN(before, used);
+		leaves = used - starts_with;
+	}
+	usage->left_ns = ended_ns;
+
+	/* In this order, another CPU never finds less than the new window starts with. */
+	__s64 growth = leaves + starts_with - total;
+
+	if (growth > 0)
+		__sync_fetch_and_add(&usage->total, growth);
+	usage->base = leaves;
+	if (growth < 0)
+		__sync_fetch_and_add(&usage->total, growth);
 }
 
 /* Of the CPUs that find the window over, one wins the swap. Until it has moved the base, the others

@@ -44,7 +44,7 @@ type Engine interface {
 // Options configure a Loader.
 type Options struct {
 	StateDir string
-	// DataDir is where the usage of quotas outlasts a reboot. It is made with the first quota.
+	// DataDir is where usage outlasts a reboot. It is made when a limit first has any.
 	DataDir string
 	// Engine is needed for container targets.
 	Engine Engine
@@ -78,9 +78,10 @@ func (l *Loader) read(ctx context.Context, work func(*enforce.Session) error) er
 }
 
 func (l *Loader) write(ctx context.Context, work func(*enforce.Session) error) error {
+	defer l.callSaver(ctx)
 	return enforce.Write(ctx, l.store, l.engine, func(s *enforce.Session) error {
 		if !l.savesOnRequest {
-			defer l.saveUsage(false) //nolint:errcheck // the change stands all the same, and Status reports the failure
+			defer l.saveUsage(false, nil) //nolint:errcheck // the change stands all the same, and Status reports the failure
 		}
 		return work(s)
 	})

@@ -112,7 +112,7 @@ func TestBothDirectionsSpendAQuotaOfBoth(t *testing.T) {
 	await(t, "the download is held", func() bool { return in.stats().Dropped.Packets == 2 })
 	send(t, lab.UDP{Count: 1}, n.Sender, there)
 	assert.EqualValues(t, 1, out.stats().Dropped.Packets)
-	assert.EqualValues(t, 10_000, out.usage().Used)
+	assert.EqualValues(t, 12_000, out.usage().Used, "what arrives counts even if it is dropped")
 
 	in.clear()
 	assert.Contains(t, out.requireState(loader.Broken).Reason, "the other direction no longer spends")
@@ -123,7 +123,7 @@ func TestBothDirectionsSpendAQuotaOfBoth(t *testing.T) {
 	changes, err = out.try("quota=10kB/1h")
 	require.NoError(t, err)
 	assert.Equal(t, loader.Removed, changes[1].Action)
-	assert.EqualValues(t, 10_000, out.usage().Used)
+	assert.EqualValues(t, 6000, out.usage().Used, "its own count is back")
 
 	in.set("mode=police rate=1mbit")
 	changes, err = out.try(both)

@@ -66,9 +66,10 @@ func (l *Loader) EachSubscriber(limits []Status, isWanted func(*Subscriber) bool
 		}
 	}
 	for kept, limits := range sharing {
+		unknownBefore := l.store.Usage().UnknownBefore(kept, limits[0].report.Subscribers.Lost)
 		err := kept.Each(func(m *table.Member) bool { return isWanted == nil || isWanted(&m.Subscriber) }, func(m *table.Member) {
 			for _, limit := range limits {
-				visit(limit.statsOf(m))
+				visit(limit.statsOf(m, unknownBefore))
 			}
 		})
 		if err != nil {
@@ -89,12 +90,12 @@ func (l *Loader) FindSubscriber(limit Status, nameOrAddress string) (SubscriberS
 	if err != nil {
 		return SubscriberStats{}, err
 	}
-	stats := limit.statsOf(member)
+	stats := limit.statsOf(member, l.store.Usage().UnknownBefore(kept, limit.report.Subscribers.Lost))
 	stats.Until = until
 	return stats, nil
 }
 
-func (s *Status) statsOf(member *table.Member) SubscriberStats {
+func (s *Status) statsOf(member *table.Member, unknownBefore func(string, maps.QuotaCount) time.Time) SubscriberStats {
 	side := s.Limit.Subscribers.SideAt(s.Direction)
 	stats := SubscriberStats{
 		Subscriber: &member.Subscriber, Target: s.Target, Direction: s.Direction, Side: side, Rate: member.At(side).Rate, MinRate: member.At(side).MinRate,
@@ -103,7 +104,7 @@ func (s *Status) statsOf(member *table.Member) SubscriberStats {
 	if !member.Quota.IsZero() {
 		stats.Usage = &Usage{
 			Target: s.Target, Direction: s.Direction, Subscriber: member.Name, Label: member.Label, Quota: member.Quota, IsObserved: s.Limit.Observe,
-			Used: member.QuotaCount.Used(), Resets: member.QuotaCount.Ends, UnknownBefore: s.report.Subscribers.Lost,
+			Used: member.QuotaCount.Used(), Resets: member.QuotaCount.Ends, UnknownBefore: unknownBefore(member.Name, member.QuotaCount),
 			limit: record.ID(s.ID), quota: maps.Quota{Name: s.Limit.Subscribers.File + "\x00" + member.Name},
 		}
 		stats.Usage.Quota.Both = true

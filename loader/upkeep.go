@@ -49,5 +49,5 @@ func (l *Loader) LastChange() time.Time { return l.store.LastChange() }
 
 // NeedsUpkeep reports whether the limit needs time to pass: it has a trial to undo, or counts to save.
 func (s *Status) NeedsUpkeep() bool {
-	return !s.Until.IsZero() || s.State != Pending && (len(s.Usage) > 0 || !s.Limit.Subscribers.IsZero())
+	return !s.Until.IsZero() || s.State != Pending && s.Limit.KeepsHistory()
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/nettb/nettb/internal/engine/part"
 	"github.com/nettb/nettb/internal/engine/record"
 	"github.com/nettb/nettb/internal/usage"
+	"github.com/nettb/nettb/internal/usage/store"
 	"github.com/nettb/nettb/maps"
 	"github.com/nettb/nettb/policy"
 )
@@ -35,8 +36,11 @@ type Usage struct {
 	// Resets is when a fixed window ends. For a sliding one it is when use next comes back or, once the
 	// amount is used up, when enough has for traffic to pass again.
 	Resets time.Time
-	// UnknownBefore is set if Used counts only from then on, because the usage file was damaged.
+	// UnknownBefore is set if Used counts only from then on, because the store was damaged or could not be read.
 	UnknownBefore time.Time
+	// UsedUpAt is set if, at its pace so far, the amount will not last the window. [Loader.Foresee] fills in these two.
+	UsedUpAt   time.Time
+	LeftBehind []LeftBehind
 
 	limit record.ID
 	quota maps.Quota
@@ -95,11 +99,14 @@ func withCounts(all []Usage, counts []maps.QuotaCount) []Usage {
 func (s *Status) ResolvedNow() policy.Resolved { return s.slowed(s.Resolved) }
 
 func (s *Status) slowed(resolved policy.Resolved) policy.Resolved {
-	if !slices.ContainsFunc(s.Usage, Usage.slows) {
+	if !slices.ContainsFunc(s.Usage, Usage.IsExhausted) {
 		return resolved
 	}
 	slow := func(rule string, buckets *policy.ResolvedBuckets) {
-		if slices.ContainsFunc(s.Usage, func(u Usage) bool { return u.Rule == rule && u.slows() }) {
+		if buckets.Quota.Spares() {
+			rule = ""
+		}
+		if buckets.Slowed.IsOn() && slices.ContainsFunc(s.Usage, func(u Usage) bool { return u.Rule == rule && u.IsExhausted() }) {
 			buckets.Shared = buckets.Slowed
 		}
 	}
@@ -118,10 +125,10 @@ func (u Usage) slows() bool { return u.IsExhausted() && !u.Quota.Over.Rate().IsZ
 func (l *Loader) SetUsage(ctx context.Context, of Usage, used uint64) error {
 	return enforce.Write(ctx, l.store, l.engine, func(s *enforce.Session) error {
 		if kept, hasOne := part.SubscribersOf(s.Store, s.Store.Load(of.limit).Latest()); hasOne && of.Subscriber != "" {
-			if err := kept.Enter(of.Subscriber, used); err != nil {
+			if err := l.store.Usage().EnterSubscriber(kept, of.Subscriber, used); err != nil {
 				return err
 			}
-			return l.saveUsage(true)
+			return l.saveUsage(true, nil)
 		}
 		if !slices.Contains(part.Quotas(s.Store.Load(of.limit).Latest()), of.quota) {
 			return fmt.Errorf("the quota of %s has just changed; try again", of.Target)
@@ -132,19 +139,22 @@ func (l *Loader) SetUsage(ctx context.Context, of Usage, used uint64) error {
 		if err := l.store.Usage().Enter(of.quota, used); err != nil {
 			return err
 		}
-		return l.saveUsage(false)
+		return l.saveUsage(false, nil)
 	})
 }
 
-// SaveUsage writes what all quotas have used to the data folder, as every method that writes does
-// too, and the counts of all subscribers, which those save only while they are few. With neither it
-// does nothing.
+// SaveUsage writes the history and what all quotas have used to the data folder, as every method that writes does
+// too, and the counts of all subscribers, which those save only while they are few. With nothing to
+// save it does nothing. It needs package loader/sqlite to be imported.
 func (l *Loader) SaveUsage(ctx context.Context) error {
 	if !l.store.Usage().IsInUse() {
 		return nil
 	}
-	isDone := part.SaveLargeTables(l.store)
-	return enforce.Write(ctx, l.store, l.engine, func(*enforce.Session) error { return l.saveUsage(!isDone) })
+	if !usage.CanSave() {
+		return store.ErrNotLinked
+	}
+	failure := part.SaveLargeTables(l.store)
+	return enforce.Write(ctx, l.store, l.engine, func(*enforce.Session) error { return l.saveUsage(false, failure) })
 }
 
 // SavingOnRequest returns a Loader that saves usage only in SaveUsage and SetUsage. It spares the
@@ -155,12 +165,12 @@ func (l *Loader) SavingOnRequest() *Loader {
 	return &sparing
 }
 
-func (l *Loader) saveUsage(all bool) error {
+func (l *Loader) saveUsage(all bool, failure error) error {
 	keeper := l.store.Usage()
-	if !keeper.IsInUse() {
+	if !keeper.IsInUse() || !usage.CanSave() {
 		return nil
 	}
-	if err := part.SaveUsage(l.store, all); err != nil {
+	if err := part.SaveUsage(l.store, all, failure); err != nil {
 		return fmt.Errorf("save usage in %s: %w", keeper.Dir(), err)
 	}
 	return nil

@@ -1,7 +1,6 @@
 package maps_test
 
 import (
-	"path/filepath"
 	"testing"
 	"time"
 	_ "time/tzdata" // a guest has no zones
@@ -9,7 +8,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/nettb/nettb/internal/usage"
 	"github.com/nettb/nettb/maps"
 )
 
@@ -97,8 +95,30 @@ func TestASteppedWallClock(t *testing.T) {
 	}
 }
 
+func TestAClockThatIsAheadForAMoment(t *testing.T) {
+	for _, ahead := range []string{"2027-04-02 00:00 +00", "2031-01-01 00:00 +00"} {
+		r := newQuotaRig(t, "quota: 10p/month", someDay)
+		spend := func(packets int) {
+			for range packets {
+				verdict, err := r.Offer(maps.Packet{Time: r.now, Frame: frameOf(udp4)})
+				require.NoError(t, err)
+				require.False(t, verdict.Dropped)
+			}
+		}
+		spend(6)
+		r.stepClock(dateOf(t, ahead))
+		spend(1)
+		assert.EqualValues(t, 1, r.count(0).Used(), ahead)
+		r.stepClock(someDay.Add(time.Minute))
+		assert.EqualValues(t, 7, r.count(0).Used(), ahead)
+		assert.Equal(t, 3, r.spendAll(), ahead)
+		r.waitUntil(dateOf(t, "2027-04-03 00:00 +00"))
+		assert.GreaterOrEqual(t, r.spendAll(), 9, "the next month is not charged with this one")
+	}
+}
+
 // Both clocks that windows follow run on during a suspend. While the machine is off only the wall
-// clock does, and the count waits in the file.
+// clock does, and the count waits in the store.
 func TestTimeAsleepOrOffCounts(t *testing.T) {
 	for _, c := range []struct {
 		limit  string
@@ -116,14 +136,11 @@ func TestTimeAsleepOrOffCounts(t *testing.T) {
 	} {
 		slept := newQuotaRig(t, "quota: "+c.limit, someDay)
 		require.Equal(t, 3, slept.spendAll())
-		path := filepath.Join(t.TempDir(), "usage")
-		require.NoError(t, usage.File{Quotas: []maps.QuotaCount{slept.count(0)}}.Write(path))
+		saved := slept.count(0)
 		slept.now += c.away
 
 		booted := newQuotaRig(t, "quota: "+c.limit, someDay.Add(c.away))
-		file, err := usage.ReadFile(path)
-		require.NoError(t, err)
-		restored := file.Quotas[0].At(booted.wall(), booted.common().Calendar)
+		restored := saved.At(booted.wall(), booted.common().Calendar)
 		require.NoError(t, booted.QuotaTable.Put(restored, maps.SimulatedMoment(booted.now, booted.wall())))
 
 		for _, r := range []*quotaRig{slept, booted} {

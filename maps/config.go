@@ -144,7 +144,7 @@ func (c Config) setup() bpf.NettbSetup {
 		setup.Shares += uint32(bit(!buckets.Share.IsZero()))
 	}
 	if c.Resolved.HasQuota() {
-		setup.HasQuotas, setup.Slots = 1, c.slots()
+		setup.HasQuotas, setup.Slots, setup.IsDownload = 1, c.slots(), bit(c.UsageName.Direction == policy.Ingress)
 		setup.PrepaysRules, setup.PrepaysTarget, setup.IsGuard = bit(c.Guarding.PrepaysRules), bit(c.Guarding.PrepaysTarget), bit(c.Guarding.IsGuard)
 	}
 	c.setUpSubscribers(&setup)

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/cilium/ebpf"
+
 	"github.com/nettb/nettb/bpf"
 )
 
@@ -89,6 +91,22 @@ func (s *Set) Rule(slot uint32) (Totals, error) {
 		return Totals{}, fmt.Errorf("read a rule's bucket: %w", err)
 	}
 	return s.totals(bpf.NettbMapRuleTotals, slot, &shared)
+}
+
+// TotalsAt is Rule, or Total for slot 0, with the kernel's id of the map that they are in. The counters
+// only grow while that id stays the same and the slot keeps its rule.
+func (s *Set) TotalsAt(slot uint32) (Totals, ebpf.MapID, error) {
+	name := bpf.NettbMapTotals
+	if slot != 0 {
+		name = bpf.NettbMapRuleTotals
+	}
+	info, err := s.maps[name].Info()
+	if err != nil {
+		return Totals{}, 0, fmt.Errorf("read counters: %w", err)
+	}
+	id, _ := info.ID()
+	totals, err := s.totals(name, slot, new(bpf.NettbSharedBucket))
+	return totals, id, err
 }
 
 func (s *Set) totals(name string, key uint32, shared *bpf.NettbSharedBucket) (Totals, error) {

@@ -26,7 +26,7 @@ var fingerprints = map[string]string{
 	"common-3":          "275350930ebc",
 	"flows-3":           "84ee550a26c9",
 	"rule_pools-3":      "75229e453aef",
-	"meters":            "8a5ad1dc42a9",
+	"meters":            "609715708e22",
 	"calendar":          "149f71500e30",
 	"subscriber_head":   "78c257cbc9ca",
 	"subscriber_owners": "d264c57fca4b",

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/cilium/ebpf"
 
@@ -22,8 +23,29 @@ type Quota struct {
 	Rule string
 	// Name names what it has used.
 	Name string
-	// Counterparts name the counts that it spends with quota-both the other way round: one, or two.
-	Counterparts [2]string
+}
+
+// QuotaName is the name of a count, in its parts.
+type QuotaName struct {
+	// Direction is egress, ingress or both, Rule is empty for the target's, and Unit is bytes or packets.
+	Target, Direction, Rule, Unit string
+}
+
+// Both is the Direction of a count that both directions spend.
+const Both = "both"
+
+func (n QuotaName) String() string {
+	return strings.Join([]string{n.Target, n.Direction, cmp.Or(n.Rule, "*"), n.Unit}, " ")
+}
+
+// ParseQuotaName reads from the end, as only the target may have spaces.
+func ParseQuotaName(text string) (name QuotaName) {
+	for _, part := range []*string{&name.Unit, &name.Rule, &name.Direction} {
+		space := strings.LastIndexByte(text, ' ')
+		*part, text = text[space+1:], text[:max(space, 0)]
+	}
+	name.Target, name.Rule = text, strings.TrimPrefix(name.Rule, "*")
+	return name
 }
 
 // UsageName is whose counts a limit's quotas spend.
@@ -42,7 +64,7 @@ func (c Config) Quotas() (quotas []Quota) {
 		return nil
 	}
 	for _, rule := range append([]policy.ResolvedRule{{ResolvedBuckets: c.Resolved.ResolvedBuckets}}, c.Resolved.Rules...) {
-		if !rule.Quota.IsZero() {
+		if !rule.Quota.Allowance.IsZero() {
 			quotas = append(quotas, c.UsageName.quota(rule.Name, rule.Quota))
 		}
 	}
@@ -59,13 +81,11 @@ func (o UsageName) quota(rule string, quota policy.Quota) Quota {
 	if quota.Allowance.Amount.Unit == policy.Packets {
 		unit = "packets"
 	}
-	name := func(direction string) string {
-		return fmt.Sprintf("%s %s %s %s", target, direction, cmp.Or(rule, "*"), unit)
-	}
+	name := QuotaName{target, o.Direction.String(), rule, unit}
 	if quota.Both {
-		return Quota{quota, rule, name("both"), [2]string{name(policy.Egress.String()), name(policy.Ingress.String())}}
+		name.Direction = Both
 	}
-	return Quota{quota, rule, name(o.Direction.String()), [2]string{name("both")}}
+	return Quota{quota, rule, name.String()}
 }
 
 func quotaKey(name string) uint64 {
@@ -84,7 +104,7 @@ func (c Config) policyLength() uint32 {
 }
 
 func (c Config) encodeQuota(rule string, buckets policy.ResolvedBuckets, slows bpf.NettbOver) bpf.NettbQuota {
-	if buckets.Quota.IsZero() {
+	if buckets.Quota.Allowance.IsZero() {
 		return bpf.NettbQuota{}
 	}
 	amount := buckets.Quota.Allowance.Amount
@@ -115,11 +135,13 @@ func withQuotas(config Config, usual []bpf.NettbParams) []bpf.NettbParams {
 		for at := assigned.Slot; at < uint32(len(all)) && !rule.Exempt; at += slots {
 			params, over, own := &all[at], bpf.NettbOver(at/slots), rule.Shared
 			params.RuleQuota, params.TargetQuota = ruleQuota, targetQuota
-			if over&ruleSlows != 0 && rule.Slowed.IsOn() {
+			if rule.Quota.Spares() {
+				spare(params, config, i, over&ruleSlows != 0)
+			} else if over&ruleSlows != 0 && rule.Slowed.IsOn() {
 				own, params.Rule = rule.Slowed, encodeBucket(rule.Slowed)
 				slowRoute(params, config.Routes, i)
 			}
-			if over&targetSlows != 0 && resolved.Slowed.IsOn() {
+			if over&targetSlows != 0 && resolved.Slowed.IsOn() && !rule.Quota.Spares() {
 				params.Target = encodeBucket(resolved.Slowed)
 				// A packet waits in one HTB class, so it takes the slower. The program holds the other rate.
 				if !own.Waits() || own.Rate.PerSecond >= resolved.Slowed.Rate.PerSecond {
@@ -133,6 +155,22 @@ func withQuotas(config Config, usual []bpf.NettbParams) []bpf.NettbParams {
 		}
 	}
 	return all
+}
+
+// spare has the target's quota slow a rule as its own would, or not at all. Index 1 is the first rule.
+func spare(params *bpf.NettbParams, config Config, index int, isOver bool) {
+	rule, slowsOthers := config.Resolved.Rules[index-1], config.Resolved.Slowed.IsOn()
+	if params.TargetQuota.Over = 0; rule.Slowed.IsOn() || slowsOthers {
+		params.TargetQuota.Over = uint32(bpf.NettbOverOVER_RULE_SLOWS)
+	}
+	if isOver && rule.Slowed.IsOn() {
+		params.Rule = encodeBucket(rule.Slowed)
+		slowRoute(params, config.Routes, index)
+	}
+	// The target's clock now runs at the slower rate, so the rule's own has to hold the usual one.
+	if isOver && slowsOthers {
+		params.Rule, params.Target = cmp.Or(params.Rule, params.Target), bpf.NettbBucket{}
+	}
 }
 
 func slowRoute(params *bpf.NettbParams, routes []Route, index int) {

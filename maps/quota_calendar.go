@@ -79,3 +79,8 @@ func (c Calendar) next(window Window, now time.Time) time.Time {
 	}
 	return now.Add(window.Step())
 }
+
+// Midnight returns the first moment of a date, whose day and month may be out of range as for time.Date.
+func Midnight(year int, month time.Month, day int, zone *time.Location) time.Time {
+	return startOf(time.Date(year, month, day, 0, 0, 0, 0, time.UTC), zone)
+}

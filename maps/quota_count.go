@@ -14,11 +14,20 @@ type QuotaCount struct {
 	Spent []uint64
 	// Read is when the count was read, and Ends when its last step ends.
 	Read, Ends time.Time
-	// Left is the end of the window that was left as the wall clock went back, if it did.
-	Left time.Time
+	// Left is the end of the calendar's window that was left last, and LeftUsed its use. The wall
+	// clock may be wrong, and return there.
+	Left     time.Time
+	LeftUsed uint64
 	// Lost, if set, is when the count began anew because the file could not be read.
 	Lost time.Time
+	// IsPartial is set while the count lacks what was saved before a reboot.
+	IsPartial bool
+	// Ever tells how much a count has missed while another took its place. A subscriber's has none.
+	Ever Ever
 }
+
+// Ever is all that was spent on the quotas of one target or rule, in any window.
+type Ever struct{ Egress, Ingress uint64 }
 
 // NewQuotaCount returns a count that has used nothing. A window that is not the calendar's starts now.
 func NewQuotaCount(name string, window Window, now time.Time, calendar Calendar) QuotaCount {
@@ -47,9 +56,7 @@ func (c QuotaCount) At(now time.Time, calendar Calendar) QuotaCount {
 	c.Read = now
 	switch step := c.Window.Step(); {
 	case c.Window.Calendar != "":
-		if c.turnCalendar(now, calendar) {
-			turns = 1
-		}
+		c.turnCalendar(now, calendar)
 	case !now.Before(c.Ends):
 		late := now.Sub(c.Ends)
 		c.Ends, turns = now.Add(step-late%step), int(min(late/step+1, WindowSteps))
@@ -63,19 +70,31 @@ func (c QuotaCount) At(now time.Time, calendar Calendar) QuotaCount {
 	return c
 }
 
-// turnCalendar moves to the window that holds now, and reports whether its use starts from nothing.
-// A clock that goes back frees nothing, and nor does its return to the window that it left.
-func (c *QuotaCount) turnCalendar(now time.Time, calendar Calendar) bool {
+// turnCalendar moves to the window that holds now, as window_turn_calendar does.
+func (c *QuotaCount) turnCalendar(now time.Time, calendar Calendar) {
 	hasEnded, hasGoneBack := !now.Before(c.Ends), c.Ends.Sub(now) > c.Window.Step()
 	if !hasEnded && !hasGoneBack {
-		return false
+		return
 	}
-	// A second boot with no date must not forget the window that the first has left.
-	if hasGoneBack && (c.Left.IsZero() || calendar.Covers(c.Ends)) {
-		c.Left = c.Ends
+	ends, used := calendar.next(c.Window, now), c.Used()
+	left, leaves, startsWith := c.Ends, used, uint64(0)
+	switch returns := ends.Equal(c.Left); {
+	case hasGoneBack && returns:
+		startsWith = used + c.LeftUsed
+	case hasGoneBack:
+		// A second boot with no date must not forget the window that the first has left.
+		if startsWith = used; !c.Left.IsZero() && !calendar.Covers(c.Ends) {
+			left = c.Left
+		}
+	case returns:
+		if startsWith = min(c.LeftUsed, used); ends.Sub(c.Ends) > c.Window.Step() {
+			startsWith = used
+		}
+		leaves = used - startsWith
+	default:
+		c.Lost = time.Time{}
 	}
-	c.Ends = calendar.next(c.Window, now)
-	return hasEnded && !c.Ends.Equal(c.Left)
+	c.Ends, c.Left, c.LeftUsed, c.Spent = ends, left, leaves, []uint64{startsWith}
 }
 
 // In returns the count in another window, with what it has used. A sliding window takes that as
@@ -85,14 +104,21 @@ func (c QuotaCount) In(window Window, now time.Time, calendar Calendar) QuotaCou
 		return c
 	}
 	moved := NewQuotaCount(c.Name, window, now, calendar).Reading(c.Used())
-	moved.Lost = c.Lost
+	moved.Lost, moved.IsPartial, moved.Ever = c.Lost, c.IsPartial, c.Ever
 	return moved
 }
 
 // Reading returns the count with a reading in place of its own count.
 func (c QuotaCount) Reading(used uint64) QuotaCount {
-	c.Spent, c.Lost = make([]uint64, len(c.Spent)), time.Time{}
+	c.Spent, c.Lost, c.IsPartial = make([]uint64, len(c.Spent)), time.Time{}, false
 	c.Spent[len(c.Spent)-1] = used
+	return c
+}
+
+// Plus returns the count with more spent just now.
+func (c QuotaCount) Plus(spent uint64) QuotaCount {
+	c.Spent = slices.Clone(c.Spent)
+	c.Spent[len(c.Spent)-1] += spent
 	return c
 }
 

@@ -37,7 +37,7 @@ func decodeWindow(raw bpf.NettbWindow, length time.Duration) Window {
 
 // encodeUsage returns a ring that only a sliding window needs.
 func encodeUsage(count QuotaCount, now Moment) (raw bpf.NettbUsage, ring bpf.NettbRing) {
-	raw = bpf.NettbUsage{EndsNs: count.Ends.UnixNano(), LeftNs: UnixNano(count.Left)}
+	raw = bpf.NettbUsage{EndsNs: count.Ends.UnixNano(), LeftNs: UnixNano(count.Left), Base: count.LeftUsed, Total: count.LeftUsed}
 	if count.Window.Calendar == "" {
 		raw.EndsNs = int64(now.SinceBoot + count.Ends.Sub(now.Wall))
 	}
@@ -56,6 +56,9 @@ func decodeUsage(window Window, raw bpf.NettbUsage, ring *bpf.NettbRing, now Mom
 	}
 	// The program may have turned the window while it was being copied, so a total can be out of order.
 	from := min(raw.Base, raw.Total)
+	if !count.Left.IsZero() {
+		count.LeftUsed = from
+	}
 	for i := uint64(2); i <= WindowSteps && window.IsSliding; i++ {
 		to := min(max(ring.Totals[(ring.Newest+i)%WindowSteps], from), raw.Total)
 		count.Spent, from = append(count.Spent, to-from), to

@@ -1,6 +1,7 @@
 package maps
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -132,14 +133,25 @@ func (t *QuotaTable) Count(name string, now Moment) (QuotaCount, error) {
 	} else if err != nil {
 		return QuotaCount{}, fmt.Errorf("read a quota's usage: %w", err)
 	}
-	return decodeQuotaCount(&raw, now), nil
+	return decodeQuotaCount(name, &raw, now), nil
 }
 
-// Counts reads all the counts.
-func (t *QuotaTable) Counts(now Moment) (counts []QuotaCount, err error) {
-	err = eachBatch(t.maps[bpf.NettbMapMeters], func(_ []uint64, all []bpf.NettbMeter) error {
+// LongestQuotaName is how much of a name the kernel keeps.
+const LongestQuotaName = len(bpf.NettbMeter{}.Name)
+
+// Counts reads all the counts. It leaves out one whose name was cut short, unless that is among the known.
+func (t *QuotaTable) Counts(now Moment, known []string) (counts []QuotaCount, err error) {
+	long := map[uint64]string{}
+	for _, name := range known {
+		if len(name) > LongestQuotaName {
+			long[quotaKey(name)] = name
+		}
+	}
+	err = eachBatch(t.maps[bpf.NettbMapMeters], func(keys []uint64, all []bpf.NettbMeter) error {
 		for i := range all {
-			counts = append(counts, decodeQuotaCount(&all[i], now))
+			if name := cmp.Or(long[keys[i]], unix.ByteSliceToString(all[i].Name[:])); quotaKey(name) == keys[i] {
+				counts = append(counts, decodeQuotaCount(name, &all[i], now))
+			}
 		}
 		return nil
 	})
@@ -150,6 +162,7 @@ func (t *QuotaTable) Counts(now Moment) (counts []QuotaCount, err error) {
 func (t *QuotaTable) Put(count QuotaCount, now Moment) error {
 	raw := bpf.NettbMeter{Window: encodeWindow(count.Window), PeriodNs: int64(count.Window.Length), LostNs: UnixNano(count.Lost)}
 	raw.Usage, raw.Ring = encodeUsage(count, now)
+	raw.IsPartial, raw.EverLeft, raw.EverArrived = uint64(bit(count.IsPartial)), count.Ever.Egress, count.Ever.Ingress
 	copy(raw.Name[:], count.Name)
 	table := t.maps[bpf.NettbMapMeters]
 	if err := table.Put(quotaKey(count.Name), &raw); errors.Is(err, unix.E2BIG) {
@@ -165,8 +178,9 @@ func (t *QuotaTable) Delete(name string) error {
 	return t.maps[bpf.NettbMapMeters].Delete(quotaKey(name))
 }
 
-func decodeQuotaCount(raw *bpf.NettbMeter, now Moment) QuotaCount {
+func decodeQuotaCount(name string, raw *bpf.NettbMeter, now Moment) QuotaCount {
 	count := decodeUsage(decodeWindow(raw.Window, time.Duration(raw.PeriodNs)), raw.Usage, &raw.Ring, now)
-	count.Name, count.Lost = unix.ByteSliceToString(raw.Name[:]), FromUnixNano(raw.LostNs)
+	count.Name, count.Lost = name, FromUnixNano(raw.LostNs)
+	count.IsPartial, count.Ever = raw.IsPartial == 1, Ever{raw.EverLeft, raw.EverArrived}
 	return count
 }

@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"syscall"
 	"time"
 	"unsafe"
 
@@ -62,8 +61,6 @@ type TableHead struct {
 	Names, Subscribers, Edits uint32
 	// Lost, if set, is when the counts began anew because the saved ones could not be read.
 	Lost time.Time
-	// SaveError is why the counts were not saved at the last attempt, or 0.
-	SaveError syscall.Errno
 }
 
 // RowBytes is the memory of the table's pages, which no program names.
@@ -152,7 +149,7 @@ func (t *SubscriberTable) Head() (TableHead, error) {
 		return TableHead{}, fmt.Errorf("read the subscribers: %w", err)
 	}
 	return TableHead{
-		TableState(raw.State), Row(raw.LastRow), raw.Names, raw.Subscribers, raw.Edits, FromUnixNano(raw.LostNs), syscall.Errno(raw.SaveErrno),
+		TableState(raw.State), Row(raw.LastRow), raw.Names, raw.Subscribers, raw.Edits, FromUnixNano(raw.LostNs),
 	}, nil
 }
 
@@ -160,7 +157,7 @@ func (t *SubscriberTable) Head() (TableHead, error) {
 func (t *SubscriberTable) SetHead(head TableHead) error {
 	err := t.maps[bpf.NettbMapSubscriberHead].Put(uint32(0), &bpf.NettbSubscriberHead{
 		Version: rand.Uint32(), State: uint32(head.State), LastRow: uint32(head.LastRow), Names: head.Names,
-		Subscribers: head.Subscribers, Edits: head.Edits, LostNs: UnixNano(head.Lost), SaveErrno: uint64(head.SaveError),
+		Subscribers: head.Subscribers, Edits: head.Edits, LostNs: UnixNano(head.Lost),
 	})
 	if err != nil {
 		return fmt.Errorf("write the subscribers: %w", err)

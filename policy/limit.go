@@ -33,6 +33,8 @@ type Limit struct {
 	// Observe counts what would be dropped or delayed, and lets it all through.
 	Observe  bool   `json:"observe,omitzero"`
 	MaxFlows uint32 `json:"max-flows,omitzero"`
+	// History keeps the counts over time. A quota or subscribers do so too.
+	History bool `json:"history,omitzero"`
 	// Overhead changes what a packet costs every rate in bits or bytes.
 	Overhead Overhead `json:"overhead,omitzero"`
 	// Subscribers take the place of Flow for their addresses.
@@ -63,6 +65,12 @@ func (l Limit) Equal(other Limit) bool {
 // Equal reports whether two rules have the same name and settings.
 func (r Rule) Equal(other Rule) bool {
 	return r.Name == other.Name && r.Joins == other.Joins && equal(ruleKeys, r.holder(), other.holder())
+}
+
+// KeepsHistory reports whether the limit's counts are kept over time.
+func (l Limit) KeepsHistory() bool {
+	hasQuota := func(rule Rule) bool { return !rule.Quota.Allowance.IsZero() }
+	return l.History || !l.Quota.IsZero() || !l.Subscribers.IsZero() || slices.ContainsFunc(l.Rules, hasQuota)
 }
 
 // Clone returns a copy that shares no memory with l.

@@ -51,6 +51,10 @@ func (q Quota) IsZero() bool { return q == Quota{} }
 // Holds reports whether the quota stops or slows traffic once it is used up.
 func (q Quota) Holds() bool { return !q.IsZero() && q.Over != Count }
 
+// Spares reports whether a rule has only an over-quota. It then spends the target's quota, and that
+// setting says what becomes of it beyond that, in place of the target's.
+func (q Quota) Spares() bool { return q == Quota{Over: q.Over} && q.Over != "" && q.Over != Block }
+
 // ParseAllowance reads an amount for a period, such as 500GB/month, 10GiB/day, 1GB/6h or 100p/1s.
 func ParseAllowance(text string) (Allowance, error) {
 	text = strings.TrimSpace(text)
@@ -163,7 +167,7 @@ func (o OverQuota) Rate() Rate {
 // HasQuota reports whether the target or one of the rules has a quota.
 func (p Resolved) HasQuota() bool {
 	for buckets := range p.AllBuckets() {
-		if !buckets.Quota.IsZero() {
+		if !buckets.Quota.Allowance.IsZero() {
 			return true
 		}
 	}

@@ -46,7 +46,7 @@ func FollowQuotas(l *Limit, before, after Limit) error {
 }
 
 // Follower returns the limit that the other direction starts from if it has none, before FollowQuotas:
-// it exempts the answers to what l exempts, and observes or polices if l does. It has no
+// it exempts or spares the answers to what l does, and observes or polices if l does. It has no
 // subscribers, whose plans nobody has asked for in that direction, and so no rules for sites.
 func Follower(l Limit) Limit {
 	follower := Limit{Observe: l.Observe}
@@ -54,18 +54,23 @@ func Follower(l Limit) Limit {
 		follower.Mode = Police
 	}
 	for _, rule := range l.Rules {
-		if (rule.Exempt || rule.Quota.Both) && checkAnswers(rule, follower) == nil {
-			follower.Rules = append(follower.Rules, Rule{Name: rule.Name, Match: answers(rule.Match), Exempt: rule.Exempt})
+		if spares := rule.Quota.Spares() && l.Quota.Both; (rule.Exempt || rule.Quota.Both || spares) && checkAnswers(rule, follower) == nil {
+			answer := Rule{Name: rule.Name, Match: answers(rule.Match), Exempt: rule.Exempt}
+			if spares {
+				answer.Quota = rule.Quota
+			}
+			follower.Rules = append(follower.Rules, answer)
 		}
 	}
 	return follower
 }
 
-// ExemptOneWay names the exempt rules whose answers the target's quota would hold in the other direction.
+// ExemptOneWay names the exempt and spared rules whose answers the target's quota would hold in the other direction.
 func ExemptOneWay(l, other Limit) (names []string) {
+	isFree := func(r Rule) bool { return r.Exempt || r.Quota.Spares() }
 	for _, rule := range l.Rules {
-		isAnswered := func(r Rule) bool { return r.Exempt && (r.Name == rule.Name || isAnswer(r.Match, rule.Match)) }
-		if l.Quota.Both && l.Quota.Holds() && rule.Exempt && !slices.ContainsFunc(other.Rules, isAnswered) {
+		isAnswered := func(r Rule) bool { return isFree(r) && (r.Name == rule.Name || isAnswer(r.Match, rule.Match)) }
+		if l.Quota.Both && l.Quota.Holds() && isFree(rule) && !slices.ContainsFunc(other.Rules, isAnswered) {
 			names = append(names, rule.Name)
 		}
 	}

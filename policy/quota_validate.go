@@ -6,9 +6,8 @@ func (b Buckets) checkQuota() *InvalidError {
 	if quota.IsZero() {
 		return nil
 	}
-	if quota.Allowance.IsZero() {
-		first := Buckets{Quota: quota}.settings()[0]
-		return invalid(first.Key, "%s has no quota to go with: add one, such as 500GB/month, or remove %s", first.Values[0], first.Key)
+	if quota.Allowance.IsZero() && !quota.Spares() {
+		return withoutAllowance(quota)
 	}
 	if read, _ := ParseAllowance(quota.Allowance.String()); read != quota.Allowance {
 		return invalid("quota", "%s is not in its usual spelling: make it with ParseAllowance", Quote(quota.Allowance.String()))
@@ -26,6 +25,19 @@ func (b Buckets) checkQuota() *InvalidError {
 		return invalid("over-quota", "%s is not below rate %s: lower it, or write count", slow, rate)
 	}
 	return nil
+}
+
+func withoutAllowance(quota Quota) *InvalidError {
+	first := Buckets{Quota: quota}.settings()[0]
+	return invalid(first.Key, "%s has no quota to go with: add one, such as 500GB/month, or remove %s", first.Values[0], first.Key)
+}
+
+// checkQuotas validates what concerns the limit as a whole.
+func (l Limit) checkQuotas() *InvalidError {
+	if l.Quota.Spares() {
+		return withoutAllowance(l.Quota)
+	}
+	return l.checkSlowedNesting()
 }
 
 // checkSlowedNesting refuses an over-quota rate that would be a second leaky bucket on a packet's path.

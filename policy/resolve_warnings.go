@@ -8,6 +8,9 @@ func (p Resolved) Warnings() []string {
 	for _, rule := range p.Rules {
 		prefix := "rule " + rule.Name + ": "
 		warnings = append(warnings, rule.warnings(prefix)...)
+		if rule.Quota.Spares() && p.Quota.IsZero() {
+			warnings = append(warnings, fmt.Sprintf("rule %s: over-quota %s has no effect until the target or the rule has a quota", rule.Name, rule.Quota.Over))
+		}
 		if warning := p.outOfReach(rule); warning != "" {
 			warnings = append(warnings, prefix+warning)
 		}

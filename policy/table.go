@@ -58,6 +58,9 @@ var table = []Key{
 	value(Key{Name: "quota-both", Of: OfEither, OnlyLimits: true,
 		Help: "let both directions spend the quota, and hold both"},
 		switchType, func(in holder) *bool { return &in.Quota.Both }),
+	value(Key{Name: "history", Of: OfTarget,
+		Help: "keep the counts by hour, day and month, for nettb usage --by"},
+		switchType, func(in holder) *bool { return &in.limit.History }),
 
 	value(Key{Name: "subscribers", Of: OfTarget,
 		Help: "give each subscriber in the CSV `FILE` a plan of their own; see nettb subscribers"},

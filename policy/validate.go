@@ -90,7 +90,7 @@ func (l Limit) check(direction Direction) *InvalidError {
 			return err
 		}
 	}
-	return cmp.Or(l.checkShares(), l.checkSlowedNesting())
+	return cmp.Or(l.checkShares(), l.checkQuotas())
 }
 
 func (l Limit) checkCounts() *InvalidError {

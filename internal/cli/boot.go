@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -47,7 +48,7 @@ func (a *app) earlyCommand() *cobra.Command {
 
 func withoutUsage(limit policy.Limit) policy.Limit {
 	limit = limit.Clone()
-	limit.Quota, limit.Subscribers = policy.Quota{}, policy.Subscribers{}
+	limit.Quota, limit.Subscribers, limit.History = policy.Quota{}, policy.Subscribers{}, false
 	limit.Rules = slices.DeleteFunc(limit.Rules, func(rule policy.Rule) bool { return len(rule.Site) > 0 })
 	for i := range limit.Rules {
 		limit.Rules[i].Quota = policy.Quota{}
@@ -55,9 +56,19 @@ func withoutUsage(limit policy.Limit) policy.Limit {
 	return limit
 }
 
+// saveCommand is also what a program without the database calls, such as the CNI plugin.
 func (a *app) saveCommand() *cobra.Command {
-	return &cobra.Command{
+	var looksAfter bool
+	cmd := &cobra.Command{
 		Use: "save-usage", Hidden: true, Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return a.loader().SaveUsage(cmd.Context()) },
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			err := a.loader().SaveUsage(cmd.Context())
+			if looksAfter {
+				err = errors.Join(err, lookAfter(cmd.Context(), a.loader()))
+			}
+			return err
+		},
 	}
+	cmd.Flags().BoolVar(&looksAfter, "look-after", false, "go on saving in the background, unless a service does")
+	return cmd
 }

@@ -116,6 +116,10 @@ func (a *app) printOutcome(change loader.Change, rules []string) error {
 		return rule.Share.IsZero() && !slices.Contains(rules, rule.Name)
 	})
 	if len(change.After.Rules) == 0 && !resolved.Shared.IsOn() && !resolved.Flow.IsOn() && resolved.Quota.IsZero() && resolved.Subscribers.IsZero() {
+		if change.After.History {
+			a.printf("  It has no rate, and keeps a history: see `nettb usage %s --by day`.", change.Target)
+			return nil
+		}
 		a.printf("  It has no rate, so it only counts traffic; add one with --rate or --flow-rate.")
 		return nil
 	}

@@ -14,8 +14,17 @@ import (
 // printQuotas says what each of a plan's quotas does.
 func (a *app) printQuotas(resolved policy.Resolved) {
 	for _, rule := range append([]policy.ResolvedRule{{ResolvedBuckets: resolved.ResolvedBuckets}}, resolved.Rules...) {
-		if !rule.Quota.IsZero() {
+		if !rule.Quota.Allowance.IsZero() {
 			a.printQuota(rule.Name, rule.Quota)
+		}
+	}
+	a.printSpared(resolved)
+}
+
+func (a *app) printSpared(resolved policy.Resolved) {
+	for _, rule := range resolved.Rules {
+		if rule.Quota.Spares() && !resolved.Quota.IsZero() {
+			a.printf("  Rule %s spends the target's quota; beyond it, its traffic is %s.", rule.Name, rule.Quota.Beyond())
 		}
 	}
 }
@@ -25,7 +34,9 @@ func (a *app) printUsed(limit loader.Status) {
 	const barWidth = 10
 	if limit.Usage == nil {
 		a.printQuotas(limit.Resolved)
+		return
 	}
+	defer a.printSpared(limit.Resolved)
 	for _, usage := range limit.Usage {
 		a.printQuota(usage.Rule, usage.Quota)
 		bar := quotas.Bar(usage, barWidth)

@@ -16,6 +16,7 @@ import (
 
 type usageFlags struct {
 	*directionFlags
+	historyFlags
 	rule, subscriber string
 	csv              bool
 	// reading is nil without --set.
@@ -28,18 +29,23 @@ type usageJSON struct {
 
 func (a *app) usageCommand() *cobra.Command {
 	var flags usageFlags
-	var reading string
+	var reading, zone string
 	cmd := &cobra.Command{
 		Use:   "usage [TARGET]",
-		Short: "Show what each quota has used, and when it resets",
+		Short: "Show what each quota has used, or the traffic over time",
 		Long: `Show what each quota has used, what is left and when it resets. Usage outlasts a reboot.
 
 --set enters a reading, such as your provider's, for the target's quota or with --rule or
---subscriber for theirs. The window keeps its end.`,
+--subscriber for theirs. The window keeps its end.
+
+--by shows a target's history, which a quota, subscribers or set --history keep: hours for 14 days,
+days for 400, and months for good. A month has the 95th percentile of its 5-minute averages.`,
 		Example: `  nettb usage
   nettb usage eth0 --set 120GB
   nettb usage eth0 --rule backup --set 0
-  nettb usage --csv`,
+  nettb usage --csv
+  nettb usage eth0 --by day --from this-month
+  nettb usage lan0 --by month --subscribers --from last-month --to last-month --csv`,
 		Args:              targetArgs(0),
 		ValidArgsFunction: a.completeLimited,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -60,18 +66,29 @@ func (a *app) usageCommand() *cobra.Command {
 				return usagef("--csv and --json are two formats: give one of them")
 			case flags.reading != nil && len(args) == 0:
 				return usagef("--set needs a TARGET, such as eth0")
+			case cmd.Flags().Changed("time-zone") && (len(args) > 0 || flags.historyFlags != historyFlags{}):
+				return usagef("--time-zone holds for all limits: give it alone")
+			case cmd.Flags().Changed("time-zone"):
+				if err := a.loader().SetTimeZone(cmd.Context(), zone); err != nil {
+					return err
+				}
+			case flags.historyFlags != historyFlags{}:
+				return a.history(cmd.Context(), args, flags)
 			}
 			return a.usage(cmd.Context(), args, flags)
 		},
 	}
 	flags.directionFlags = addDirectionFlags(cmd, "only the quotas on what leaves", "only the quotas on what arrives")
-	cmd.Flags().StringVar(&flags.rule, "rule", "", "only the quota of the rule `NAME`")
-	cmd.Flags().StringVar(&flags.subscriber, "subscriber", "", "only the quota of the subscriber `NAME`")
+	cmd.Flags().StringVar(&flags.rule, "rule", "", "only the rule `NAME`")
+	cmd.Flags().StringVar(&flags.subscriber, "subscriber", "", "only the subscriber `NAME`")
 	cmd.Flags().StringVar(&reading, "set", "", "enter the `AMOUNT` that is used, such as 120GB, or 0 to reset")
+	cmd.Flags().StringVar(&zone, "time-zone", "", "let days begin in the `ZONE` from now on, such as UTC, or in the default: machine")
+	flags.historyFlags.add(cmd)
 	cmd.Flags().BoolVar(&flags.csv, "csv", false, "print CSV")
 	_ = cmd.RegisterFlagCompletionFunc("rule", a.completeRule)
 	_ = cmd.RegisterFlagCompletionFunc("subscriber", a.completeSubscriber)
 	_ = cmd.RegisterFlagCompletionFunc("set", cobra.NoFileCompletions)
+	_ = cmd.RegisterFlagCompletionFunc("time-zone", cobra.NoFileCompletions)
 	return cmd
 }
 
@@ -100,6 +117,9 @@ func (a *app) usage(ctx context.Context, args []string, flags usageFlags) error 
 		if limit.State == loader.Broken && (limit.Resolved.HasQuota() || !limit.Resolved.Subscribers.IsZero() || limit.IsUnreadable) {
 			a.warnf("%s is broken: %s", limitName(limit.Target, limit.Direction), limit.Reason)
 		}
+	}
+	if err := l.Foresee(all, time.Now()); err != nil {
+		a.warnf("what was saved cannot be read: %s", err)
 	}
 	return a.printUsage(all, flags.csv)
 }
@@ -151,5 +171,6 @@ func (a *app) printUsage(all []loader.Usage, asCSV bool) error {
 		a.notef("no quotas are set; try `nettb set eth0 --quota 500GB/month`")
 		return nil
 	}
+	defer a.printForecasts(all, time.Now())
 	return quotas.Table(all, time.Now()).Write(a.stdout)
 }

@@ -1,24 +1,26 @@
-// Package usage keeps counts by name. The kernel counts in a table that is pinned in the
-// state folder, and a file in the data folder carries the counts across a reboot. Neither exists
-// until a limit has a quota. Whatever becomes of the file, the kernel goes on counting.
+// Package usage keeps counts by name: what quotas and subscribers have used, and the history of
+// all traffic. The kernel counts, and the store in the data folder carries the counts across a
+// reboot. Neither exists until a limit needs it. Whatever becomes of the store, the kernel goes on.
 package usage
 
 import (
 	"cmp"
 	"errors"
-	"math"
 	"os"
 	"path/filepath"
-	"slices"
 	"sync"
 	"syscall"
 	"time"
 
+	"github.com/nettb/nettb/internal/usage/store"
 	"github.com/nettb/nettb/maps"
 )
 
 // Keeper keeps the usage of one state folder. Only Read and IsInUse may go without the writers' lock.
-type Keeper struct{ pins, namedDir string }
+type Keeper struct {
+	pins, namedDir string
+	scratch        scratch
+}
 
 // DefaultDir is the data folder unless another is named.
 const DefaultDir = "/var/lib/nettb"
@@ -26,10 +28,10 @@ const DefaultDir = "/var/lib/nettb"
 // changing guards the table, as one writer changes several limits at once.
 var changing sync.Mutex
 
-// NewKeeper takes the top of a state folder's bpffs, and the data folder if one was named. It
+// NewKeeper takes a state folder, the top of its bpffs, and the data folder if one was named. It
 // touches nothing yet.
-func NewKeeper(bpffs, dataDir string) Keeper {
-	return Keeper{pins: filepath.Join(bpffs, "usage"), namedDir: dataDir}
+func NewKeeper(stateDir, bpffs, dataDir string) Keeper {
+	return Keeper{pins: filepath.Join(bpffs, "usage"), namedDir: dataDir, scratch: scratch(filepath.Join(stateDir, "usage"))}
 }
 
 // Dir is the data folder. The table has a link to the one that it was made with, so that a writer
@@ -41,8 +43,8 @@ func (k Keeper) Dir() string {
 
 func (k Keeper) link() string { return filepath.Join(k.pins, "data") }
 
-// File is the path of the usage file.
-func (k Keeper) File() string { return filepath.Join(k.Dir(), "usage") }
+// File is the path of the store.
+func (k Keeper) File() string { return store.Dir(k.Dir()).File() }
 
 func (k Keeper) pin(table *maps.QuotaTable) error {
 	dir, err := filepath.Abs(k.Dir())
@@ -55,14 +57,14 @@ func (k Keeper) pin(table *maps.QuotaTable) error {
 	return os.Symlink(dir, k.link())
 }
 
-// IsInUse reports whether the kernel counts for any quota.
+// IsInUse reports whether the kernel counts for any limit.
 func (k Keeper) IsInUse() bool {
 	_, err := os.Stat(k.pins)
 	return err == nil
 }
 
 // Open opens the kernel's table, and makes it if need be. It brings the calendar up to date with
-// the local time zone.
+// the time zone.
 func (k Keeper) Open() (*maps.QuotaTable, error) {
 	changing.Lock()
 	defer changing.Unlock()
@@ -76,7 +78,7 @@ func (k Keeper) Open() (*maps.QuotaTable, error) {
 	}
 	now := maps.ThisMoment()
 	common, err := table.Common()
-	if common.Calendar, common.WallOffset = calendarFor(now.Wall), now.WallOffset; err == nil {
+	if common.Calendar, common.WallOffset = k.calendarFor(now.Wall, common.Calendar), now.WallOffset; err == nil {
 		err = table.SetCommon(common)
 	}
 	if err == nil && isNew {
@@ -93,26 +95,36 @@ var earliestToday = time.Date(2026, time.January, 1, 0, 0, 0, 0, time.UTC)
 
 func today(now time.Time) time.Time {
 	if now.Before(earliestToday) {
-		return earliestToday.Local()
+		return earliestToday
 	}
 	return now
 }
 
-func calendarFor(now time.Time) maps.Calendar { return maps.NewCalendar(today(now)) }
+// calendarFor keeps the calendar that is in force, if there is one, unless this process can tell the zone.
+func (k Keeper) calendarFor(now time.Time, inForce maps.Calendar) maps.Calendar {
+	zone, isKnown := k.findZone()
+	if !isKnown && inForce.Covers(today(now)) {
+		return inForce
+	}
+	return maps.NewCalendar(today(now).In(zone))
+}
 
 // view is the usage at one moment. Its table is nil if the kernel has none.
 type view struct {
 	maps.Common
+	Keeper
 	table *maps.QuotaTable
 	now   maps.Moment
-	file  func() (File, error)
+	// store is nil unless withStore has opened it. Unread then says if one may exist all the same.
+	store    *store.Store
+	isUnread bool
 }
 
 func (k Keeper) with(work func(*view) error) error {
-	v := &view{now: maps.ThisMoment(), file: sync.OnceValues(func() (File, error) { return ReadFile(k.File()) })}
+	v := &view{Keeper: k, now: maps.ThisMoment()}
 	table, err := maps.OpenQuotaTable(k.pins)
 	if errors.Is(err, os.ErrNotExist) {
-		v.Calendar = calendarFor(v.now.Wall)
+		v.Common.Calendar = k.calendarFor(v.now.Wall, nil)
 		return work(v)
 	} else if err != nil {
 		return err
@@ -125,47 +137,25 @@ func (k Keeper) with(work func(*view) error) error {
 	return work(v)
 }
 
-// stored returns the kernel's count of that name, or else the file's. If neither has one, the
-// error is os.ErrNotExist.
-func (v *view) stored(name string) (_ maps.QuotaCount, isInKernel bool, _ error) {
-	if v.table != nil {
-		if count, err := v.table.Count(name, v.now); !errors.Is(err, os.ErrNotExist) {
-			return count, true, err
-		}
+// withStore runs work with the store if there is one that can be read, and else without.
+func (v *view) withStore(work func() error) error {
+	if !v.hasSaved() {
+		return work()
 	}
-	file, _ := v.file() // a new count says that its past is unknown
-	if i := slices.IndexFunc(file.Quotas, func(count maps.QuotaCount) bool { return count.Name == name }); i >= 0 {
-		return file.Quotas[i], false, nil
+	err := v.UseStore(func(s *store.Store) error {
+		v.store = s
+		return work()
+	})
+	if v.store, v.isUnread = nil, err != nil; err == nil {
+		return nil
 	}
-	return maps.QuotaCount{}, false, os.ErrNotExist
-}
-
-// count returns a quota's stored count, or else a new one. IsInForce says that the kernel counts in
-// that very count.
-func (v *view) count(quota maps.Quota) (_ maps.QuotaCount, isInForce bool, _ error) {
-	window, now := maps.WindowOf(quota.Quota), v.now.Wall
-	if count, isInKernel, err := v.stored(quota.Name); err == nil {
-		return count.In(window, now, v.Calendar), isInKernel && count.Window == window, nil
-	} else if !errors.Is(err, os.ErrNotExist) {
-		return count, false, err
-	}
-	file, err := v.file()
-	count := maps.NewQuotaCount(quota.Name, window, now, v.Calendar)
-	if err != nil {
-		count.Lost = now
-	} else if !file.Lost.IsZero() {
-		// The lost file may have held this count, which matters until the window of that time is over.
-		then := maps.NewQuotaCount(quota.Name, window, file.Lost, v.Calendar)
-		then.Lost = file.Lost
-		count.Lost = then.At(now, v.Calendar).Lost
-	}
-	return count, false, nil
+	return work()
 }
 
 // Calendar returns the one that the kernel follows, or would.
 func (k Keeper) Calendar() (calendar maps.Calendar, err error) {
 	err = k.with(func(v *view) error {
-		calendar = v.Calendar
+		calendar = v.Common.Calendar
 		return nil
 	})
 	return calendar, err
@@ -186,13 +176,19 @@ type Reading struct {
 // Read returns what the quotas have used by now.
 func (k Keeper) Read(quotas []maps.Quota) (reading Reading, err error) {
 	err = k.with(func(v *view) error {
-		reading.SaveError = v.SaveError
-		for _, quota := range quotas {
-			count, isInForce, err := v.count(quota)
-			if err != nil {
+		reading.SaveError, reading.Counts = v.SaveError, make([]maps.QuotaCount, len(quotas))
+		for i, quota := range quotas {
+			count, isInForce, err := v.inForce(quota)
+			if err == nil && !isInForce {
+				reading.IsAstray = true
+				err = v.withStore(func() (err error) {
+					count, err = v.startingCount(quota.Name, maps.WindowOf(quota.Quota))
+					return err
+				})
+			}
+			if reading.Counts[i] = count; err != nil {
 				return err
 			}
-			reading.Counts, reading.IsAstray = append(reading.Counts, count), reading.IsAstray || !isInForce
 		}
 		if v.table != nil {
 			reading.Table, err = v.table.ID()
@@ -202,75 +198,25 @@ func (k Keeper) Read(quotas []maps.Quota) (reading Reading, err error) {
 	return reading, err
 }
 
-// Provide gives each quota a count in the kernel, after Open. Previous are the limit's quotas so far.
-func (k Keeper) Provide(quotas, previous []maps.Quota) error {
-	changing.Lock()
-	defer changing.Unlock()
-	return k.with(func(v *view) error {
-		for _, quota := range quotas {
-			isNew := !slices.ContainsFunc(previous, func(old maps.Quota) bool { return old.Name == quota.Name })
-			if err := v.provide(quota, isNew); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
+// inForce returns the kernel's count of a quota, if it has one in the quota's window.
+func (v *view) inForce(quota maps.Quota) (maps.QuotaCount, bool, error) {
+	count, isFound, err := v.inKernel(quota.Name)
+	if !isFound || count.Window != maps.WindowOf(quota.Quota) {
+		return count, false, err
+	}
+	return v.current(count), true, nil
 }
 
-// provide lets a quota that is new to its limit or to the kernel go on from a counterpart, as
-// quota-both may have changed, also over a clear or a reboot.
-func (v *view) provide(quota maps.Quota, isNew bool) error {
-	source := quota
-	if _, isInKernel, _ := v.stored(quota.Name); isNew || !isInKernel {
-		source.Name = v.lastCounted(append([]string{quota.Name}, quota.Counterparts[:]...))
-	}
-	count, isInForce, err := v.count(source)
-	if err != nil || isInForce && source == quota {
-		return err
-	}
-	count.Name = quota.Name
-	return v.put(count)
-}
-
-// lastCounted picks the count that was last in the kernel, and of several the fullest. If none is
-// stored, it picks the first.
-func (v *view) lastCounted(names []string) string {
-	best, bestAt, bestUsed := names[0], int64(math.MinInt64), uint64(0)
-	for _, name := range names {
-		count, isInKernel, err := v.stored(name)
-		if err != nil {
-			continue
-		}
-		at, used := count.Read.UnixNano(), count.At(v.now.Wall, v.Calendar).Used()
-		if isInKernel {
-			at = math.MaxInt64
-		}
-		if at > bestAt || at == bestAt && used > bestUsed {
-			best, bestAt, bestUsed = name, at, used
-		}
-	}
-	return best
-}
-
-func (v *view) put(count maps.QuotaCount) error {
+func (v *view) inKernel(name string) (count maps.QuotaCount, isFound bool, err error) {
 	if v.table == nil {
-		return errors.New("the pins of the quotas' usage are gone; try again")
+		return count, false, nil
 	}
-	return v.table.Put(count, v.now)
+	if count, err = v.table.Count(name, v.now); errors.Is(err, os.ErrNotExist) {
+		return count, false, nil
+	}
+	return count, err == nil, err
 }
 
-// Enter puts a reading in place of a quota's own count.
-func (k Keeper) Enter(quota maps.Quota, used uint64) error {
-	table, err := k.Open()
-	if err != nil {
-		return err
-	}
-	defer table.Close()
-	return k.with(func(v *view) error {
-		count, _, err := v.count(quota)
-		if err != nil {
-			return err
-		}
-		return v.put(count.Reading(used))
-	})
+func (v *view) current(count maps.QuotaCount) maps.QuotaCount {
+	return count.At(v.now.Wall, v.Common.Calendar)
 }

@@ -1,93 +1,149 @@
 package usage
 
 import (
-	"cmp"
 	"errors"
-	"fmt"
+	gomaps "maps"
 	"os"
 	"slices"
-	"syscall"
-	"time"
 
+	"github.com/nettb/nettb/internal/usage/store"
 	"github.com/nettb/nettb/maps"
 )
 
-// How long the file keeps a count that no limit uses, after all of its use has come back. That way
-// a target which returns finds its window where it was.
-const keptFor = 35 * 24 * time.Hour
+// Limits is what a save must know of the limits.
+type Limits struct {
+	Counters []Counter
+	Links    []Link
+	// Quotas names the counts that must stay in the kernel. With KeepsAll, every one does.
+	Quotas   []string
+	KeepsAll bool
+	// KeepsCalendar has the kernel's table stay even if no count is left in it.
+	KeepsCalendar bool
+	// Failure is why the subscribers could not be saved, if so.
+	Failure error
+}
 
-// Save writes the kernel's counts to the file, and then takes those out of the kernel that are no
-// longer needed. A failure to write is also kept in the kernel, for Read to report. With the last
-// count the calendar goes too, unless it is to be kept.
-func (k Keeper) Save(isNeeded func(count string) bool, keepsCalendar bool) error {
+// Save writes the quotas' counts and the history to the store, in one step, and then takes the counts
+// out of the kernel that are no longer needed. A failure is also kept in the kernel, for Read to report.
+func (k Keeper) Save(limits Limits) error {
 	return k.with(func(v *view) error {
 		if v.table == nil {
 			return nil
 		}
-		counts, err := v.table.Counts(v.now)
-		if err != nil {
-			return err
+		last := readScratch[Counter](k.scratch, lastKind)
+		limits.Counters = slices.AppendSeq(limits.Counters, gomaps.Values(last))
+		var counts []maps.QuotaCount
+		failure := errors.Join(k.takeUpSave(), k.UseStore(func(s *store.Store) (err error) {
+			v.store = s
+			if counts, err = v.wholeCounts(limits.Quotas); err != nil {
+				return err
+			}
+			return s.Write(func() error { return v.write(counts, limits) })
+		}))
+		if failure == nil {
+			failure = errors.Join(removeScratch(last), writeScratch(k.scratch, lookedKind+limitsKey, v.now.SinceBoot))
 		}
-		failure := k.write(v, counts)
-		if err := v.refresh(failure); err != nil || failure != nil {
+		if err := v.refresh(errors.Join(failure, limits.Failure)); err != nil || failure != nil {
 			return errors.Join(failure, err)
 		}
-		unneeded := slices.DeleteFunc(slices.Clone(counts), func(count maps.QuotaCount) bool { return isNeeded(count.Name) })
-		if len(unneeded) == len(counts) && !keepsCalendar {
-			return os.RemoveAll(k.pins)
-		}
-		for _, count := range unneeded {
-			err = errors.Join(err, v.table.Delete(count.Name))
-		}
-		return err
+		return v.release(counts, limits)
 	})
 }
 
-func (k Keeper) write(v *view, counts []maps.QuotaCount) error {
-	file, err := v.file()
-	if errors.Is(err, ErrDamaged) {
-		file.Lost, err = v.now.Wall, k.keepDamaged()
+// wholeCounts reads all of the kernel's counts, once it has completed the partial ones.
+func (v *view) wholeCounts(known []string) ([]maps.QuotaCount, error) {
+	known = slices.AppendSeq(slices.Clone(known), gomaps.Values(readScratch[string](v.scratch, nameKind)))
+	counts, err := v.table.Counts(v.now, known)
+	if err != nil || !slices.ContainsFunc(counts, func(count maps.QuotaCount) bool { return count.IsPartial }) {
+		return counts, err
+	}
+	err = v.verify()
+	for i := 0; err == nil && i < len(counts); i++ {
+		err = v.complete(counts[i].Name)
 	}
 	if err != nil {
-		return err
+		return nil, err
 	}
-	isInKernel, longAgo := map[string]bool{}, v.now.Wall.Add(-keptFor)
-	for _, count := range counts {
-		isInKernel[count.Name] = true
-	}
-	file.Quotas = append(slices.DeleteFunc(file.Quotas, func(count maps.QuotaCount) bool {
-		return isInKernel[count.Name] || count.Ends.Before(longAgo) && count.At(longAgo, v.Calendar).Used() == 0
-	}), counts...)
-	slices.SortFunc(file.Quotas, func(a, b maps.QuotaCount) int { return cmp.Compare(a.Name, b.Name) })
-	return file.Write(k.File())
+	return v.table.Counts(v.now, known)
 }
 
-// keepDamaged copies the file aside. The copy is named by the file's time, so trying again makes no second one.
-func (k Keeper) keepDamaged() error {
-	info, err := os.Stat(k.File())
+func (v *view) write(counts []maps.QuotaCount, limits Limits) error {
+	r, err := newRecorder(v.store, v.now, v.Zone(), v.scratch.looked(limitsKey))
 	if err != nil {
 		return err
 	}
-	data, err := os.ReadFile(k.File())
+	live := slices.Clone(limits.Counters)
+	for _, count := range counts {
+		if err := v.writeCount(count); err != nil {
+			return err
+		}
+		for _, counter := range spending(count, r) {
+			live = append(live, counter)
+			if err := r.enter(counter, spentHour, spentDay); err != nil {
+				return err
+			}
+		}
+	}
+	for i := 0; err == nil && i < len(limits.Counters); i++ {
+		err = r.enterLimit(limits.Counters[i])
+	}
+	for i := 0; err == nil && i < len(limits.Links); i++ {
+		err = limits.Links[i].put(v.store)
+	}
 	if err != nil {
 		return err
 	}
-	return os.WriteFile(fmt.Sprintf("%s.damaged-%s", k.File(), info.ModTime().UTC().Format("20060102T150405.000Z")), data, 0o600)
+	return r.tidy(live)
+}
+
+func (v *view) writeCount(count maps.QuotaCount) error {
+	saved, isSaved, err := findQuota(v.store, count.Name)
+	if err != nil || isSaved && isTheSame(saved.QuotaCount, count, maps.Date{Moment: v.now, Calendar: v.Common.Calendar}) {
+		return err
+	} else if !isSaved {
+		saved.began = v.now.Wall
+	}
+	return putQuota(v.store, count, saved.began)
+}
+
+// spending returns what a count says its directions have ever spent. In packets too, it is in Bytes.
+func spending(count maps.QuotaCount, r *recorder) (counters []Counter) {
+	for _, direction := range spenders(count.Name) {
+		if name := relative(count.Name, direction); !isParked(name) {
+			counter := Counter{ID: name, Series: Series{Target: name, Direction: direction}, Began: r.looked, Read: r.now.SinceBoot}
+			if counter.Count.Bytes = *everIn(&count.Ever, direction); r.looked == 0 {
+				counter.Began = counter.Read
+			}
+			counters = append(counters, counter)
+		}
+	}
+	return counters
+}
+
+func (v *view) release(counts []maps.QuotaCount, limits Limits) (err error) {
+	isNeeded := map[string]bool{}
+	for _, name := range limits.Quotas {
+		isNeeded[name] = true
+	}
+	unneeded := slices.DeleteFunc(slices.Clone(counts), func(count maps.QuotaCount) bool { return limits.KeepsAll || isNeeded[count.Name] })
+	if len(unneeded) == len(counts) && !limits.KeepsCalendar {
+		return errors.Join(os.RemoveAll(string(v.scratch)), os.RemoveAll(v.pins))
+	}
+	for _, count := range unneeded {
+		err = errors.Join(err, v.table.Delete(count.Name))
+	}
+	return err
 }
 
 // refresh notes the outcome of a save, and follows the clock: a time daemon sets the offset of TAI
 // some time after boot.
 func (v *view) refresh(failure error) error {
-	errno, isErrno := errors.AsType[syscall.Errno](failure)
-	if failure != nil && !isErrno {
-		errno = syscall.EIO
-	}
-	covers := v.Calendar.Covers(today(v.now.Wall))
+	errno, covers := store.Errno(failure), v.Common.Calendar.Covers(today(v.now.Wall))
 	if covers && errno == v.SaveError && v.now.WallOffset == v.WallOffset {
 		return nil
 	}
 	if !covers {
-		v.Calendar = calendarFor(v.now.Wall)
+		v.Common.Calendar = v.calendarFor(v.now.Wall, nil)
 	}
 	v.SaveError, v.WallOffset = errno, v.now.WallOffset
 	return v.table.SetCommon(v.Common)

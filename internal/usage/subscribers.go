@@ -2,89 +2,162 @@ package usage
 
 import (
 	"errors"
-	"fmt"
 	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/nettb/nettb/internal/subscriber/table"
+	"github.com/nettb/nettb/internal/usage/store"
 	"github.com/nettb/nettb/maps"
+	"github.com/nettb/nettb/policy"
 )
 
-// A name is no longer saved once it has had no plan for so long.
-const namesKeptFor = 400 * 24 * time.Hour
-
-// numbersOf returns what is saved beside the count and the time of removal, in this order.
-func numbersOf(n *table.Counts) []*uint64 {
-	numbers := make([]*uint64, 0, 22)
-	for _, c := range []*maps.Counters{&n.Down, &n.Up} {
-		for _, count := range []*maps.Count{&c.Passed, &c.Delayed, &c.Dropped, &c.WouldDrop, &c.WouldDelay} {
-			numbers = append(numbers, &count.Packets, &count.Bytes)
-		}
-		numbers = append(numbers, &c.Marked)
-	}
-	return numbers
+// Link says that a limit has a table's subscribers. The store keeps their counts by table, and
+// finds them by the target, so they outlast a change of the file's name.
+type Link struct {
+	Target    string
+	Direction policy.Direction
+	Side      policy.SubscriberSide
+	Table     table.Table
 }
 
-// SavedFile is the path of the saved counts.
-func (k Keeper) SavedFile(t table.Table) string { return filepath.Join(k.Dir(), t.Name()) }
+// last returns the limit's latest link in the store. Its File is empty if there is none.
+func (l Link) last(s *store.Store) (store.Link, error) {
+	last, _, err := store.SubscriberLinks.Find(s, "target = ? AND direction = ? ORDER BY turn DESC", l.Target, l.Direction.String())
+	return last, err
+}
 
-// SaveSubscribers is a table.Saver.
-func (k Keeper) SaveSubscribers(t table.Table, all []table.Counts, lost, now time.Time) error {
-	file, longAgo := File{Lost: lost}, now.Add(-namesKeptFor).Unix()
-	for i := range all {
-		counts := &all[i]
-		if counts.Removed != 0 && counts.Removed < longAgo {
-			continue
-		}
-		if counts.QuotaCount.Window != (maps.Window{}) {
-			counts.QuotaCount.Name = counts.Name
-			file.Quotas = append(file.Quotas, counts.QuotaCount)
-		} else if counts.Down == (maps.Counters{}) && counts.Up == counts.Down {
-			continue
-		}
-		numbers := numbersOf(counts)
-		saved := Numbers{Name: counts.Name, Numbers: append(make([]int64, 0, 1+len(numbers)), counts.Removed)}
-		for _, number := range numbers {
-			saved.Numbers = append(saved.Numbers, int64(*number))
-		}
-		file.Counters = append(file.Counters, saved)
+func (l Link) put(s *store.Store) error {
+	last, err := l.last(s)
+	if err != nil || last.File == l.Table.Name() && last.Side == l.Side.String() {
+		return err
 	}
-	// What could not be read at the start is kept, once, for whoever wants to rescue it.
-	if !file.Lost.IsZero() {
-		aside := fmt.Sprintf("%s.damaged-%s", k.SavedFile(t), file.Lost.UTC().Format("20060102T150405Z"))
-		if _, err := os.Lstat(aside); err != nil {
-			if err := os.Rename(k.SavedFile(t), aside); err != nil && !errors.Is(err, os.ErrNotExist) {
+	return store.SubscriberLinks.Put(s, store.Link{
+		Target: l.Target, Direction: l.Direction.String(), File: l.Table.Name(), Side: l.Side.String(), Turn: last.Turn + 1,
+	})
+}
+
+// SavedCounts implements table.Keeper.
+func (k Keeper) SavedCounts(t table.Table) (all []table.Counts, lost time.Time) {
+	now := maps.ThisMoment()
+	// Without this note, the first save only dates the traffic less well.
+	_ = writeScratch(k.scratch, lookedKind+t.Name(), now.SinceBoot)
+	_ = k.askForSaver()
+	if !k.hasSaved() {
+		return nil, lost
+	}
+	err := k.UseStore(func(s *store.Store) (err error) {
+		if err = store.SubscriberCounts.Verify(s); err == nil {
+			all, err = readSaved(s, t.Name(), now)
+		}
+		if lost = s.Lost; now.Wall.Sub(lost) > keptFor {
+			lost = time.Time{}
+		}
+		return err
+	})
+	if err != nil {
+		// The first save that works adds what was saved.
+		_ = writeScratch(k.scratch, partialKind+t.Name(), true)
+		return nil, now.Wall
+	}
+	_ = os.RemoveAll(k.scratch.path(partialKind + t.Name()))
+	return all, lost
+}
+
+// Inherit lets a limit's table go on from the counts of the one that it had before, even before a
+// reboot. Previous is that one if it is still in the kernel.
+func (k Keeper) Inherit(link Link, previous *table.Table) error {
+	changing.Lock()
+	defer changing.Unlock()
+	var unsaved error
+	if previous != nil {
+		if unsaved = k.SaveSubscribers(*previous); errors.Is(unsaved, os.ErrNotExist) {
+			unsaved = nil
+		}
+	}
+	if unsaved == nil && k.hasSaved() {
+		unsaved = k.inherit(link, previous)
+	}
+	if unsaved == nil || previous == nil {
+		return nil
+	}
+	// The quotas must hold all the same. The counters would later be taken for new traffic.
+	all, err := previous.AllCounts()
+	for i := range all {
+		all[i].Down, all[i].Up = maps.Counters{}, maps.Counters{}
+	}
+	if err != nil {
+		return err
+	}
+	return link.Table.Raise(all)
+}
+
+func (k Keeper) inherit(link Link, previous *table.Table) error {
+	var from string
+	err := k.UseStore(func(s *store.Store) error {
+		last, err := link.last(s)
+		if from = last.File; previous != nil {
+			from = previous.Name()
+		}
+		return err
+	})
+	if err != nil || from == "" || from == link.Table.Name() {
+		return err
+	}
+	return link.Table.Count(func(c *table.Counting) error {
+		var all []table.Counts
+		err := k.UseStore(func(s *store.Store) (err error) {
+			// What the table has counted for other limits must be entered before it is raised.
+			if err := k.saveTable(s, link.Table, c); err != nil {
 				return err
 			}
+			if all, err = readSaved(s, from, c.Now().Moment); err != nil {
+				return err
+			}
+			return s.Write(func() error { return errors.Join(raiseSaved(s, link.Table.Name(), all, c.Now()), link.put(s)) })
+		})
+		if err != nil {
+			return err
 		}
-	}
-	return file.Write(k.SavedFile(t))
+		return link.Table.Raise(all)
+	})
 }
 
-// SavedCounts returns when counts were lost, if they were: now, if the file cannot be read.
-func (k Keeper) SavedCounts(t table.Table) (all []table.Counts, lost time.Time) {
-	file, err := ReadFile(k.SavedFile(t))
-	if err != nil {
-		return nil, time.Now()
-	}
-	counts := make(map[string]*maps.QuotaCount, len(file.Quotas))
-	for i := range file.Quotas {
-		counts[file.Quotas[i].Name] = &file.Quotas[i]
-	}
-	all = make([]table.Counts, len(file.Counters))
-	for i, saved := range file.Counters {
-		numbers := numbersOf(&all[i])
-		if len(saved.Numbers) != 1+len(numbers) {
-			return nil, time.Now()
+// enteredReading is a reading that no save has seen yet.
+type enteredReading struct {
+	Name string
+	At   time.Time
+}
+
+// EnterSubscriber puts a reading in place of what a subscriber's quota has counted.
+func (k Keeper) EnterSubscriber(t table.Table, name string, used uint64) error {
+	return t.Count(func(c *table.Counting) error {
+		if err := writeScratch(k.scratch, enteredKind+t.Name()+digest(name), enteredReading{name, c.Now().Wall}); err != nil {
+			return err
 		}
-		all[i].Name, all[i].Removed = saved.Name, saved.Numbers[0]
-		for j, number := range numbers {
-			*number = uint64(saved.Numbers[1+j])
-		}
-		if count := counts[saved.Name]; count != nil {
-			all[i].QuotaCount = *count
-		}
+		return t.Enter(name, used)
+	})
+}
+
+// UnknownBefore returns a function that says from when a subscriber's quota counts, if that is not
+// the start of its window because saved counts were lost at a time. That time may be zero.
+func (k Keeper) UnknownBefore(t table.Table, lost time.Time) func(name string, count maps.QuotaCount) time.Time {
+	if lost.IsZero() {
+		return func(string, maps.QuotaCount) time.Time { return lost }
 	}
-	return all, time.Time{}
+	isEntered, zone := map[string]bool{}, k.Zone()
+	_ = k.UseStore(func(s *store.Store) error { // in doubt, a count is unknown
+		notes, err := store.Notes.Select(s, "shelf = ?", enteredShelf+" "+t.Name())
+		for _, note := range notes {
+			var at time.Time
+			isEntered[note.Key] = at.UnmarshalText(note.Value) == nil && at.After(lost)
+		}
+		return err
+	})
+	return func(name string, count maps.QuotaCount) time.Time {
+		// A window with a length starts anew as its count is lost, a moment after that is noted.
+		if isEntered[name] || WindowStart(count, zone).After(lost.Add(time.Minute)) {
+			return time.Time{}
+		}
+		return lost
+	}
 }

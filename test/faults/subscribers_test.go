@@ -128,7 +128,7 @@ func TestLostSubscribersAreReportedAndComeBack(t *testing.T) {
 	}
 
 	p.nettb.Must("clear", "eth0")
-	saved, err := filepath.Glob(filepath.Join(p.nettb.DataDir, "subscribers-*"))
+	saved, err := filepath.Glob(filepath.Join(p.nettb.DataDir, "usage.db"))
 	require.NoError(t, err)
 	require.NoError(t, os.WriteFile(saved[0], []byte("torn"), 0o600))
 	p.nettb.Must(p.loading(firstPlans)...)

@@ -2,8 +2,10 @@ package faults
 
 import (
 	"bytes"
+	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -35,10 +37,11 @@ func TestADamagedUsageFileIsKeptAndReported(t *testing.T) {
 	r.must(setQuota)
 	r.must("usage eth0 --set 45p")
 	r.must("clear eth0")
-	path := filepath.Join(r.nettb.DataDir, "usage")
+	labtest.SignalBackground(t, r.nettb.StateDir, unix.SIGTERM)
+	path := filepath.Join(r.nettb.DataDir, "usage.db")
 	whole, err := os.ReadFile(path)
 	require.NoError(t, err)
-	damaged := bytes.Replace(whole, []byte("\t45\n"), []byte("\t15\n"), 1)
+	damaged := bytes.ReplaceAll(whole, []byte("[45]"), []byte("[15]"))
 	require.NoError(t, os.WriteFile(path, damaged, 0o600))
 
 	r.must(setQuota)
@@ -59,10 +62,10 @@ func TestAQuotaHoldsOnAFullDisk(t *testing.T) {
 	r := newRig(t)
 	dir := r.nettb.DataDir
 	require.NoError(t, os.Mkdir(dir, 0o700))
-	require.NoError(t, unix.Mount("tmpfs", dir, "tmpfs", 0, "size=64k"))
+	require.NoError(t, unix.Mount("tmpfs", dir, "tmpfs", 0, "size=256k"))
 	t.Cleanup(func() { assert.NoError(t, unix.Unmount(dir, unix.MNT_DETACH)) })
 	r.must(setQuota)
-	saved, err := os.ReadFile(dir + "/usage")
+	saved, err := os.ReadFile(dir + "/usage.db")
 	require.NoError(t, err)
 	require.ErrorIs(t, os.WriteFile(dir+"/filler", make([]byte, 1<<20), 0o600), unix.ENOSPC)
 
@@ -71,7 +74,7 @@ func TestAQuotaHoldsOnAFullDisk(t *testing.T) {
 	r.must(setQuota)
 	r.assertQuotaHoldsAfterOneProbe()
 	assert.Regexp(t, `usage cannot be saved in .*no space left.* would be unknown`, r.must("status").Stdout)
-	after, err := os.ReadFile(dir + "/usage")
+	after, err := os.ReadFile(dir + "/usage.db")
 	require.NoError(t, err)
 	assert.Equal(t, saved, after)
 
@@ -107,7 +110,7 @@ func TestAWriterThatNamesNoDataFolderSavesToTheSameOne(t *testing.T) {
 	assert.Equal(t, 10, r.admitted())
 }
 
-// A meter takes its new window before the switch, and the old program then counts in that.
+// A count takes its new window before the switch, and the old program then counts in that.
 func TestKillAChangeOfPeriod(t *testing.T) {
 	r := newRig(t)
 	const spent, brief = "set eth0 --quota 10p/1h", "set eth0 --quota 10p/1ms"
@@ -122,5 +125,59 @@ func TestKillAChangeOfPeriod(t *testing.T) {
 		if r.admitted() > 0 && r.status()[0].State == "enforced" {
 			require.Contains(t, r.must("export").Stdout, "10p/1ms", "after step %d", step+1)
 		}
+	}
+}
+
+func (r *rig) withOneSubscriber() string {
+	path := filepath.Join(r.t.TempDir(), "plans.csv")
+	require.NoError(r.t, os.WriteFile(path, fmt.Appendf(nil, "name,addresses,quota\nann,%s,1GB/30d\n", r.Receiver.IPv4), 0o600))
+	return "set eth0 --quota 1GB/30d --subscribers " + path
+}
+
+func TestKillTheSaverAtEachStep(t *testing.T) {
+	r := newRig(t)
+	r.must(r.withOneSubscriber())
+	labtest.SignalBackground(t, r.nettb.StateDir, unix.SIGTERM)
+	save := func(step int) int {
+		require.Equal(t, probePackets, r.admitted())
+		steps, err := labtest.KillAfterWrite(r.nettb.Namespace, r.command("save-usage")(), step)
+		require.NoError(t, err)
+		return steps
+	}
+	steps := save(0)
+	require.Greater(t, steps, 10)
+	for _, step := range stepsToKill(steps) {
+		save(step + 1)
+	}
+	passed := labtest.JSON[struct {
+		Targets []struct{ Passed struct{ Bytes uint64 } }
+	}](r.nettb, "stats").Targets[0].Passed.Bytes
+	require.NotZero(t, passed)
+	assert.Equal(t, passed, r.nettb.HistoryBytes("eth0", "--by", "hour"))
+	assert.Equal(t, passed, r.nettb.HistoryBytes("eth0", "--by", "month", "--subscribers"))
+	assert.NotContains(t, r.must("status").Stdout, "unknown")
+}
+
+func TestAStoreThatIsLostUnderLimitsInForce(t *testing.T) {
+	for name, lose := range map[string]func(string) error{"removed": os.Remove, "cut": func(path string) error { return os.Truncate(path, 100) }} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t)
+			set := r.withOneSubscriber()
+			r.must(set)
+			labtest.SignalBackground(t, r.nettb.StateDir, unix.SIGTERM)
+			require.Equal(t, probePackets, r.admitted())
+			once := r.nettb.HistoryBytes("eth0", "--by", "day")
+			require.NoError(t, lose(filepath.Join(r.nettb.DataDir, "usage.db")))
+			assert.Contains(t, r.must("usage eth0 --by day --json").Stdout, "unknown_before_unix_ms", name)
+
+			require.Equal(t, probePackets, r.admitted())
+			assert.Equal(t, once, r.nettb.HistoryBytes("eth0", "--by", "day"), "%s: no old traffic is given a new date", name)
+			assert.Equal(t, once, r.nettb.HistoryBytes("eth0", "--by", "day", "--subscribers"), name)
+			r.must("clear eth0")
+			r.must(set)
+			assert.Equal(t, 2, strings.Count(r.must("usage --json").Stdout, fmt.Sprintf(`"used_bytes": %d,`, 2*once)), name)
+			assert.Contains(t, r.must("usage --subscriber ann").Stdout, "unknown before", name)
+			assert.NotContains(t, r.must("usage eth0 --subscriber ann --set 1MB").Stdout, "unknown before", name)
+		})
 	}
 }

@@ -236,7 +236,7 @@ func (d dice) enterUsage() action {
 		skips:  func(m *model) bool { return m.now(at).limit().Quota.IsZero() },
 		change: func(*model) error { return nil },
 		play: func(w *world) error {
-			w.counts[meterOf(at, "", w.now(at).Quota)] = count{used, used}
+			w.enterReading(countOf(at, "", w.now(at).Quota), used)
 			return w.do(args...)
 		},
 	}
@@ -315,15 +315,17 @@ func (d dice) run() action {
 			if w.run == nil {
 				w.startRun()
 			}
-			// The first probe spends what a command may send while its limit on an interface is being set.
-			if _, _, err := w.probeInRun(name); err != nil {
-				return err
-			}
-			p, start, err := w.probeInRun(name)
-			if err != nil {
-				return err
-			}
-			return w.judge([]sent{p}, start)
+			return w.counting(func() error {
+				// The first probe spends what a command may send while its limit on an interface is being set.
+				if _, _, err := w.probeInRun(name); err != nil {
+					return err
+				}
+				p, start, err := w.probeInRun(name)
+				if err != nil {
+					return err
+				}
+				return w.judge([]sent{p}, start)
+			})
 		},
 	}
 }

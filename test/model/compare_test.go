@@ -25,9 +25,6 @@ const (
 	patience = 20 * time.Second
 )
 
-// count is the least and the most that a quota can have used.
-type count struct{ least, most uint64 }
-
 // compare holds nettb's account, the kernel and an export against the model.
 func (w *world) compare() error {
 	var limits []loader.Status
@@ -45,7 +42,7 @@ func (w *world) compare() error {
 	if w.isDue = false; err != nil {
 		return err
 	}
-	for _, compare := range []func([]loader.Status) error{w.compareCounts, w.comparePackets, w.compareCounts, w.compareExport} {
+	for _, compare := range []func([]loader.Status) error{w.compareCounts, w.compareHistory, w.comparePackets, w.compareCounts, w.compareExport} {
 		if err := compare(limits); err != nil {
 			return err
 		}
@@ -145,33 +142,6 @@ func (w *world) comparePlans(limits []loader.Status) error {
 	return nil
 }
 
-// compareCounts also narrows each count of the model to the one that it finds.
-func (w *world) compareCounts(limits []loader.Status) error {
-	all, err := w.loader().Usage(limits...)
-	if err != nil {
-		return err
-	}
-	for _, usage := range all {
-		of := meterOf(place{usage.Target.Interface, usage.Direction}, usage.Rule, usage.Quota)
-		want := w.counts[of]
-		// As quota-both is turned on or off, a count goes on from that of the other kind.
-		for other, theirs := range w.counts {
-			if other.name == of.name && other.rule == of.rule && (other.direction == "both") != (of.direction == "both") && !w.wasCounting[of] {
-				want = count{min(want.least, theirs.least), max(want.most, theirs.most)}
-			}
-		}
-		if hasTurned := time.Now().Day() != w.today; !hasTurned && (usage.Used < want.least || usage.Used > want.most) {
-			return fmt.Errorf("the quota %v has used %d, and not %d to %d", of, usage.Used, want.least, want.most)
-		}
-		w.counts[of] = count{usage.Used, usage.Used}
-	}
-	w.wasCounting = map[meter]bool{}
-	for _, usage := range all {
-		w.wasCounting[meterOf(place{usage.Target.Interface, usage.Direction}, usage.Rule, usage.Quota)] = true
-	}
-	return nil
-}
-
 // sent is a probe on its way.
 type sent struct {
 	probe
@@ -196,25 +166,28 @@ func (w *world) newProbe(at place, port int, isInRun bool) (sent, *lab.End) {
 	}
 	w.nextPort++
 	p := probe{at, netip.AddrPortFrom(from.IPv4, w.nextPort), netip.AddrPortFrom(from.Peer.IPv4, probePorts[port]), from.MAC.String(), from.Peer.MAC.String()}
-	want, spends := w.predict(p, func(of meter) uint64 { return w.counts[of].least })
+	want, spends := w.predict(p, func(of countName) uint64 { return w.counts[of].least })
 	if isInRun {
 		want = max(want, isHeld)
 	}
 	w.hasHeld = w.hasHeld || want == isHeld || w.now(at).limit().Observe
+	// What arrives is spent whatever becomes of it.
+	var spent count
+	if want == passes || at.direction == policy.Ingress {
+		spent.least = probePackets * probeSize
+	}
+	if want != isBlocked || at.direction == policy.Ingress {
+		spent.most = probePackets * probeSize
+	}
 	for _, of := range spends {
-		used := w.counts[of]
-		if want == passes {
-			used.least += probePackets * probeSize
-		}
-		if want != isBlocked {
-			used.most += probePackets * probeSize
-		}
-		w.counts[of] = used
+		w.spend(of, at.direction, spent)
 	}
 	return sent{p, want, w.sinks[at.direction][port]}, from
 }
 
-func (w *world) comparePackets([]loader.Status) error {
+func (w *world) comparePackets([]loader.Status) error { return w.counting(w.sendProbes) }
+
+func (w *world) sendProbes() error {
 	// A bucket that the last probes have emptied earns at a new rate only after a moment.
 	if w.hasHeld {
 		time.Sleep(120 * time.Millisecond)

@@ -26,22 +26,8 @@ type probe struct {
 	srcMAC, dstMAC string
 }
 
-// meter names the count of one quota.
-type meter struct {
-	name, rule string
-	// direction is "both" for a quota that both spend.
-	direction string
-}
-
-func meterOf(at place, rule string, quota policy.Quota) meter {
-	if quota.Both {
-		return meter{at.name, rule, "both"}
-	}
-	return meter{at.name, rule, at.direction.String()}
-}
-
 // predict says what becomes of a probe, and which quotas it spends.
-func (m *model) predict(p probe, used func(meter) uint64) (result fate, spends []meter) {
+func (m *model) predict(p probe, used func(countName) uint64) (result fate, spends []countName) {
 	limit := m.now(p.place).limit()
 	subscriber := m.planFor(p, limit.Subscribers)
 	var rule policy.Rule
@@ -62,8 +48,11 @@ func (m *model) predict(p probe, used func(meter) uint64) (result fate, spends [
 		}
 	}
 	for _, owner := range []policy.Rule{{Buckets: limit.Buckets}, rule} {
-		if quota := owner.Quota; !quota.IsZero() {
-			spends = append(spends, meterOf(p.place, owner.Name, quota))
+		if quota := owner.Quota; !quota.Allowance.IsZero() {
+			if rule.Quota.Spares() {
+				quota.Over = rule.Quota.Over
+			}
+			spends = append(spends, countOf(p.place, owner.Name, quota))
 			if isUsedUp := used(spends[len(spends)-1]) >= quota.Allowance.Amount.Amount; isUsedUp && quota.Holds() {
 				if rates = append(rates, quota.Over.Rate()); quota.Over.Rate().IsZero() {
 					result = isBlocked

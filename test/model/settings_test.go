@@ -41,6 +41,7 @@ var samples = map[string][]string{
 	"overhead":        {"docsis", "44,atm", "none"},
 	"mode":            {"police", "shape", "leaky", "none"},
 	"observe":         {"true", "false", "false"},
+	"history":         {"true", "true", "false"},
 	"max-flows":       {"2048", "none"},
 
 	"src":     {"10.0.0.0/16", "192.0.2.0/24", "none"},
@@ -59,7 +60,7 @@ var samples = map[string][]string{
 }
 
 // favourites are chosen more often, as other settings build on them.
-var favourites = []string{"rate", "rate", "flow-rate", "quota", "quota-both", "subscribers", "exempt", "site"}
+var favourites = []string{"rate", "rate", "flow-rate", "quota", "quota-both", "over-quota", "history", "subscribers", "exempt", "site"}
 
 func TestEverySettingHasSamples(t *testing.T) {
 	keys := slices.Compact(slices.Sorted(slices.Values(slices.Concat(policy.LimitKeys(), policy.RuleKeys()))))

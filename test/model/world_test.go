@@ -70,10 +70,11 @@ type world struct {
 	sinks    map[policy.Direction][]*lab.Sink
 	nextPort uint16
 	hasHeld  bool
-	counts   map[meter]count
-	// wasCounting has the quotas that were in force at the last look.
-	wasCounting map[meter]bool
-	today       int
+	counts   map[countName]count
+	// history is what the kernel has counted while a series was kept, and looks how often it was compared.
+	history map[series]uint64
+	looks   int
+	today   int
 
 	// isDue is set while trials that have ended are being undone in the background.
 	isDue   bool
@@ -85,7 +86,7 @@ type world struct {
 }
 
 func newWorld(t *testing.T, queueing policy.Queueing) *world {
-	w := &world{model: newModel(queueing), t: t, dir: t.TempDir(), blank: newMachine(t), nextPort: 2000, counts: map[meter]count{}, today: time.Now().Day()}
+	w := &world{model: newModel(queueing), t: t, dir: t.TempDir(), blank: newMachine(t), nextPort: 2000, counts: map[countName]count{}, history: map[series]uint64{}, today: time.Now().Day()}
 	w.boot(labtest.DataDir(t))
 	w.saveFiles()
 	return w

@@ -138,3 +138,32 @@ func TestLimitsAreThereBeforeTheNetworkAndUsageOutlastsAShutdown(t *testing.T) {
 		})
 	}
 }
+
+func TestUsageOutlastsAShutdownWithNoService(t *testing.T) {
+	t.Parallel()
+	const early = "[Unit]\nDefaultDependencies=no\n"
+	units, nettb, disk, n := t.TempDir(), labtest.Binary(t, "nettb"), t.TempDir(), labtest.Pair(t, labtest.Silent)
+	runner, sink := labtest.Nettb(t, n.Sender.Namespace), labtest.Sink(t, n.Receiver).Addr
+	send := fmt.Sprintf("/bin/bash %s/megabyte.sh", units)
+	writeUnits(t, units, map[string]string{
+		"var-lib-nettb.mount": fmt.Sprintf("[Mount]\nWhat=%s\nWhere=/var/lib/nettb\nOptions=bind", disk),
+		"megabyte.sh":         fmt.Sprintf("for i in {1..1000}; do printf %%958s >/dev/udp/%s/%d; done", sink.Addr(), sink.Port()),
+		// It stands for the network, which carries traffic until it stops.
+		"net.service": early + "After=network-pre.target\nWants=network-pre.target\nConflicts=shutdown.target\nBefore=shutdown.target\n" +
+			"[Service]\nType=oneshot\nRemainAfterExit=yes\nExecStop=" + send,
+		"shutdown.target": early,
+		"umount.target":   early,
+		"halted.target":   early + "Wants=shutdown.target umount.target\nAfter=shutdown.target umount.target",
+	})
+	run := bootSystemd(t, runner, units)
+	require.Zero(t, run("systemctl", "start", "var-lib-nettb.mount", "net.service").Code)
+	set := run(nettb, "set", "eth0", "--quota", "9GB/30d")
+	require.Zero(t, set.Code, set.Stderr)
+	require.Zero(t, run("bash", "-c", send).Code)
+	require.Zero(t, run("systemctl", "start", "halted.target").Code)
+	servetest.Await(t, "the last job", func() bool { return !strings.Contains(run("systemctl", "list-jobs").Stdout, "stop") })
+	assert.NotContains(t, run("cat", "/proc/mounts").Stdout, "nettb", "the pins and the data folder are unmounted")
+
+	runner.DataDir = disk
+	assert.EqualValues(t, 2e6, runner.HistoryBytes("eth0", "--by", "day"))
+}

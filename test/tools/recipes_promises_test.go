@@ -29,6 +29,8 @@ var promises = map[string]func(*reader){
 	"Every device gets an equal part":            (*reader).devicesAreEqual,
 	"Limit a remote machine and keep SSH usable": (*reader).sshGoesFirst,
 	"Keep a VPS under its monthly allowance":     (*reader).onlySSHOutlastsTheAllowance,
+	"Bill every subscriber for last month":       (*reader).lastMonthIsBilled,
+	"Bill by the 95th percentile":                (*reader).thePercentileAgrees,
 	"Cap each client of a router":                (*reader).clientsAreCapped,
 	"Give WireGuard peers a plan each":           (*reader).peersKeepToTheirPlans,
 	"Name the devices of a home":                 (*reader).devicesHaveNamesAndEqualParts,
@@ -108,10 +110,13 @@ func (r *reader) onlySSHOutlastsTheAllowance() {
 	download := r.send(ctx, r.limits()[1], 80)
 	servetest.Await(r.T, "the last megabyte to be spent", func() bool { return used() >= 1.9e12 })
 
-	ssh, err := lab.TCP{Port: 22, Bytes: 5e6}.Start(ctx, eth0.Peer, eth0)
+	before, start := used(), time.Now()
+	ssh, err := lab.TCP{Port: 22, Bytes: 50e3}.Start(ctx, eth0.Peer, eth0)
 	require.NoError(r, err)
 	require.NoError(r, ssh.Wait())
-	assert.GreaterOrEqual(r, ssh.Total(), int64(5e6), "a new connection to port 22 works")
+	assert.GreaterOrEqual(r, ssh.Total(), int64(50e3), "a new connection to port 22 works")
+	assert.Greater(r, time.Since(start), time.Second, "it is slowed")
+	assert.Greater(r, used(), before+50e3, "it is counted")
 	for _, way := range []struct {
 		from        *lab.End
 		sport, port uint16
@@ -124,7 +129,6 @@ func (r *reader) onlySSHOutlastsTheAllowance() {
 		sink.Close()
 	}
 	assert.InDelta(r, 1e6, download.Total(), 0.3e6)
-	assert.Less(r, used(), 1.9e12+140e3)
 }
 
 func (r *reader) clientsAreCapped() {

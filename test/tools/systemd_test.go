@@ -130,7 +130,7 @@ func TestServiceWorksInItsSandbox(t *testing.T) {
 	assert.NotZero(t, run("systemctl", "reload", "nettb").Code)
 	assert.Equal(t, "0", must("systemctl", "show", "--value", "--property", "NRestarts", "nettb"))
 	must("systemctl", "stop", "nettb")
-	assert.Contains(t, must("cat", "/var/lib/nettb/usage"), "eth0 egress")
+	assert.Contains(t, must("cat", "/var/lib/nettb/usage.db"), "eth0 egress")
 	awaitEnforced("eth0")
 }
 

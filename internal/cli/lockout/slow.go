@@ -48,7 +48,9 @@ func usedUp(limit *policy.Limit) *policy.Limit {
 	limit = new(limit.Clone())
 	slow(&limit.Buckets)
 	for i := range limit.Rules {
-		slow(&limit.Rules[i].Buckets)
+		rule := &limit.Rules[i]
+		slow(&rule.Buckets)
+		rule.Exempt = rule.Exempt || rule.Quota.Spares() && ease(rule.Shared.Rate) >= 1
 	}
 	return limit
 }

@@ -29,12 +29,22 @@ type Row struct {
 	Exhausted     bool  `json:"exhausted"`
 	Resets        int64 `json:"resets_unix_ms"`
 	UnknownBefore int64 `json:"unknown_before_unix_ms,omitzero"`
+	// Only the command usage has these two.
+	UsedUp     int64            `json:"used_up_unix_ms,omitzero"`
+	LeftBehind []leftBehindJSON `json:"left_behind,omitzero"`
 
 	Period   policy.Period    `json:"period"`
 	Window   policy.Window    `json:"window"`
 	ResetDay uint8            `json:"reset_day,omitzero"`
 	Over     policy.OverQuota `json:"over_quota"`
 	Both     bool             `json:"quota_both,omitzero"`
+}
+
+type leftBehindJSON struct {
+	Target    string `json:"target"`
+	Direction string `json:"direction"`
+	Rule      string `json:"rule,omitzero"`
+	Used      uint64 `json:"used"`
 }
 
 // Rows never returns nil. A quota for both directions has a row for each, with the same numbers.
@@ -61,6 +71,12 @@ func rowOf(usage loader.Usage) Row {
 	}
 	if !usage.UnknownBefore.IsZero() {
 		row.UnknownBefore = usage.UnknownBefore.UnixMilli()
+	}
+	if !usage.UsedUpAt.IsZero() {
+		row.UsedUp = usage.UsedUpAt.UnixMilli()
+	}
+	for _, old := range usage.LeftBehind {
+		row.LeftBehind = append(row.LeftBehind, leftBehindJSON(old))
 	}
 	return row
 }

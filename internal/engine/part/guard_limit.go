@@ -31,7 +31,7 @@ func prepaidFor(guard policy.Resolved) maps.Guarding {
 	return maps.Guarding{PrepaysTarget: !guard.Quota.IsZero(), PrepaysRules: slices.ContainsFunc(guard.Rules, hasQuota)}
 }
 
-func hasQuota(rule policy.ResolvedRule) bool { return !rule.Quota.IsZero() }
+func hasQuota(rule policy.ResolvedRule) bool { return !rule.Quota.Allowance.IsZero() }
 
 // guardLimit polices each of a limit's rates and quotas that is sure to apply to a packet, as seen from outside
 // the sandbox. An honest sandbox loses nothing to it.
@@ -46,7 +46,8 @@ func guardLimit(resolved policy.Resolved) policy.Resolved {
 		if isExemptUnseen(rule) || !isSure && rule.Flow.IsOn() {
 			guard.Flow = policy.ResolvedBucket{}
 		}
-		if isExemptUnseen(rule) {
+		// Nor can it tell the packets that the target's quota must not block.
+		if isExemptUnseen(rule) || isUnseen(rule) && rule.Quota.Spares() {
 			guard.Quota, guard.Slowed = policy.Quota{}, policy.ResolvedBucket{}
 		}
 		if isUnseen(rule) {
@@ -58,6 +59,9 @@ func guardLimit(resolved policy.Resolved) policy.Resolved {
 		}
 		if !holdsRuleQuotas {
 			guarded.Quota, guarded.Slowed = policy.Quota{}, policy.ResolvedBucket{}
+		}
+		if rule.Quota.Spares() {
+			guarded.Quota = rule.Quota
 		}
 		if guard.Rules = append(guard.Rules, guarded); rule.Exempt || countOf(guarded.ResolvedBuckets) > 0 {
 			needed = len(guard.Rules)

@@ -22,6 +22,7 @@ func List() []Part {
 		&tag{},
 		quotaCounts{},
 		subscribers{},
+		history{},
 		&guard{},
 		&limiter{},
 		coverageCheck{},

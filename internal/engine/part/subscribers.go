@@ -17,6 +17,9 @@ import (
 // The most names that a table may have and still be saved by every command that writes.
 const fewNames = 5000
 
+// longestMonth is for how long a loss of counts concerns the bill that is due next.
+const longestMonth = 31 * 24 * time.Hour
+
 // subscribers is the table of the limit's file. All limits that name the file share it, and
 // SaveUsage lets go of one that none names.
 type subscribers struct{ idle }
@@ -143,10 +146,15 @@ func (subscribers) Prepare(c *Change) (err error) {
 	} else {
 		err = kept.Mend()
 	}
-	if previous, hadOne := SubscribersOf(c.Locator.Store, c.Previous); err == nil && hadOne && previous != kept {
-		return kept.Adopt(previous)
+	link, _ := linkOf(c.Locator.Store, c.Header, c.Next)
+	switch previous, hadOne := SubscribersOf(c.Locator.Store, c.Previous); {
+	case err != nil || previous == kept:
+		return err
+	case hadOne:
+		return errors.Join(kept.Adopt(previous), c.Locator.Store.Usage().Inherit(link, &previous))
+	default:
+		return c.Locator.Store.Usage().Inherit(link, nil)
 	}
-	return err
 }
 
 // Release puts back the plans that the limit's trial has changed, once that is over. Other limits may share them.
@@ -189,12 +197,9 @@ func (subscribers) Examine(l *Limit, rev *record.Revision, found *Findings) erro
 	if summary.PlansError != "" {
 		found.Notes = append(found.Notes, "the subscribers' changes by hand would not outlast a reboot: "+summary.PlansError)
 	}
-	if !summary.Lost.IsZero() {
+	if time.Since(summary.Lost) < longestMonth {
 		found.Notes = append(found.Notes, fmt.Sprintf("what subscribers used before %s is unknown, as %s was damaged or could not be read",
-			summary.Lost.Format(time.DateTime), l.Locator.Store.Usage().SavedFile(kept)))
-	}
-	if summary.SaveError != 0 {
-		found.Notes = append(found.Notes, fmt.Sprintf("the subscribers' counts cannot be saved in %s: %s", l.Locator.Store.Usage().SavedFile(kept), summary.SaveError))
+			summary.Lost.Format(time.DateTime), l.Locator.Store.Usage().File()))
 	}
 	return nil
 }
@@ -228,14 +233,19 @@ func (subscribers) Notes(_ *Limit, rev *record.Revision) (notes []string) {
 	return notes
 }
 
-// SaveLargeTables saves those that would keep the writers waiting, and needs no lock. It reports
-// whether all is well with them; if not, a SaveUsage of all finds out more.
-func SaveLargeTables(store record.Store) (isDone bool) {
+// SaveLargeTables saves those that would keep the writers waiting, and needs no lock.
+func SaveLargeTables(store record.Store) error {
 	tables, err := store.Subscribers().All()
-	return err == nil && !slices.ContainsFunc(tables, func(kept table.Table) bool {
-		summary, err := kept.Summary()
-		return err != nil || summary.Names > fewNames && (summary.SaveError != 0 || kept.SaveUnlocked(store.Usage().SaveSubscribers) != nil)
-	})
+	for _, kept := range tables {
+		summary, failure := kept.Summary()
+		if failure == nil && summary.Names > fewNames {
+			failure = store.Usage().SaveSubscribers(kept)
+		}
+		if !errors.Is(failure, os.ErrNotExist) { // a writer has just dropped it, or Examine reports it
+			err = errors.Join(err, failure)
+		}
+	}
+	return err
 }
 
 // saveTables saves the subscribers' counts, and then drops the tables that no limit names. Unless
@@ -262,7 +272,9 @@ func saveTables(store record.Store, all bool) (anyStays bool, _ error) {
 		if errors.Is(failure, os.ErrNotExist) {
 			failure = nil
 		} else if all || !stays || summary.Names <= fewNames {
-			failure = kept.Save(store.Usage().SaveSubscribers)
+			if failure = store.Usage().SaveSubscribers(kept); errors.Is(failure, os.ErrNotExist) && summary.State == maps.TableNew {
+				failure = nil
+			}
 		}
 		failure = errors.Join(failure, kept.SavePlans())
 		if failure == nil && !stays {

@@ -1,6 +1,7 @@
 package part
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -32,11 +33,10 @@ func usageNameOf(rev *record.Revision) maps.UsageName {
 }
 
 func (quotaCounts) Plan(c *Change) (err error) {
-	if resolved, _ := Resolve(c.Next); !resolved.HasQuota() {
-		return nil
-	}
-	if c.ID.Holder() != "" {
+	if resolved, _ := Resolve(c.Next); resolved.HasQuota() && c.ID.Holder() != "" {
 		return &policy.InvalidError{Key: "quota", Err: errors.New("would outlast a temporary limit: set it on a lasting one")}
+	} else if c.ID.Holder() != "" || !c.Next.Limit.KeepsHistory() {
+		return nil
 	}
 	c.Next.Usage.Direction = c.Direction
 	c.Next.Usage.Name, err = c.chooseUsageName()
@@ -120,7 +120,7 @@ func isSpentByBoth(l *Limit, quotas []maps.Quota) bool {
 	return !slices.ContainsFunc(quotas, func(quota maps.Quota) bool { return quota.Both && !slices.Contains(others(), quota) })
 }
 
-// usageNotes say what is unknown of some quotas' usage, or would be after a reboot.
+// usageNotes say what is unknown of some quotas' usage.
 func usageNotes(keeper usage.Keeper, quotas []maps.Quota, reading usage.Reading) (notes []string) {
 	for i, count := range reading.Counts {
 		if count.Lost.IsZero() {
@@ -128,43 +128,49 @@ func usageNotes(keeper usage.Keeper, quotas []maps.Quota, reading usage.Reading)
 		}
 		note := fmt.Sprintf("what was used before %s is unknown, as %s was damaged or could not be read; enter a reading with `nettb usage --set`",
 			count.Lost.Format(time.DateTime), keeper.File())
+		if count.IsPartial {
+			note = fmt.Sprintf("what was used before %s is unknown until nettb or its agent has read %s", count.Lost.Format(time.DateTime), keeper.File())
+		}
 		if quotas[i].Rule != "" {
 			note = "rule " + quotas[i].Rule + ": " + note
 		}
 		notes = append(notes, note)
 	}
-	if reading.SaveError != 0 {
-		notes = append(notes, fmt.Sprintf("usage cannot be saved in %s: %s; after a reboot, what was used since the last save would be unknown",
-			keeper.File(), reading.SaveError))
-	}
 	return notes
 }
 
-// SaveUsage saves what all quotas and subscribers have used; unless it is to save all, without the
-// large tables that stay. It needs the writers' lock.
-func SaveUsage(store record.Store, all bool) error {
-	keepsTable, failure := saveTables(store, all)
+// SaveUsage saves the history, and what quotas and subscribers have used; unless it is to save all,
+// without the large tables that stay. Failure is that of SaveLargeTables. It needs the writers' lock.
+func SaveUsage(store record.Store, all bool, failure error) error {
+	var limits usage.Limits
+	limits.KeepsCalendar, limits.Failure = saveTables(store, all)
+	limits.Failure = errors.Join(limits.Failure, failure)
 	records, err := store.All()
-	isNeeded, mayNeedAny := map[string]bool{}, err != nil
+	limits.KeepsAll = err != nil
 	for _, rec := range records {
-		mayNeedAny = mayNeedAny || rec.Damage != nil
+		limits.KeepsAll = limits.KeepsAll || rec.Damage != nil
 		for _, rev := range rec.Revisions() {
-			// Keep the quota table: it knows the data folder, which the process that undoes a change may not.
-			keepsTable = keepsTable || bringsQuotaBack(rev)
+			// The kernel's table knows the data folder, which the process that undoes a change may not.
+			for stage := range rev.Stages() {
+				limits.KeepsCalendar = limits.KeepsCalendar || stage.Limit.KeepsHistory() && (stage != rev.Asked() || !rev.IsPending())
+			}
 			for _, quota := range Quotas(rev) {
-				isNeeded[quota.Name] = true
+				limits.Quotas = append(limits.Quotas, quota.Name)
 			}
 		}
-	}
-	return errors.Join(failure, store.Usage().Save(func(count string) bool { return mayNeedAny || isNeeded[count] }, keepsTable))
-}
-
-func bringsQuotaBack(rev *record.Revision) bool {
-	for stage := range rev.Stages() {
-		hasQuota := !stage.Limit.Quota.IsZero() || slices.ContainsFunc(stage.Limit.Rules, func(rule policy.Rule) bool { return !rule.Quota.IsZero() })
-		if stage != rev.Asked() && (hasQuota || !stage.Limit.Subscribers.IsZero()) {
-			return true
+		counters, err := countersOf(store.PinsOf(rec.ID), rec.Direction, rec.Current)
+		limits.Counters, limits.Failure = append(limits.Counters, counters...), errors.Join(limits.Failure, err)
+		if link, hasOne := linkOf(store, rec.Header, rec.Current); hasOne && rec.Next == nil {
+			limits.Links = append(limits.Links, link)
 		}
 	}
-	return false
+	return errors.Join(limits.Failure, store.Usage().Save(limits))
+}
+
+// linkOf ties a revision, which may be nil, to its subscribers if it has any.
+func linkOf(store record.Store, limit record.Header, rev *record.Revision) (link usage.Link, hasOne bool) {
+	if link.Table, hasOne = SubscribersOf(store, rev); hasOne {
+		link.Target, link.Direction, link.Side = cmp.Or(rev.Usage.Name, limit.Target.String()), limit.Direction, rev.Subscribers.Side
+	}
+	return link, hasOne
 }

@@ -3,12 +3,14 @@ package record
 import (
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/cilium/ebpf"
 
 	"github.com/nettb/nettb/internal/kernel/hook"
 	"github.com/nettb/nettb/internal/kernel/netdev"
 	"github.com/nettb/nettb/internal/queue"
+	bpfmaps "github.com/nettb/nettb/maps"
 	"github.com/nettb/nettb/policy"
 )
 
@@ -39,13 +41,22 @@ type Subscribers struct {
 	KnowsBoosts bool `json:"knows_boosts,omitempty"`
 }
 
-// Usage says where a limit's quotas are counted.
+// Usage says where a limit's quotas and history are kept.
 type Usage struct {
-	// Name is the name under which the target's usage is kept. It is empty if there is no quota.
+	// Name is the name under which the target's usage is kept. It is empty if the limit keeps none.
 	Name      string           `json:"owner"`
 	Direction policy.Direction `json:"direction"`
 	// Table is the kernel's id of the table that the program counts in.
-	Table uint32 `json:"table,omitempty"`
+	Table   uint32  `json:"table,omitempty"`
+	History History `json:"history,omitzero"`
+}
+
+// History says from when a limit's counters are kept over time.
+type History struct {
+	// Began is a time since boot.
+	Began time.Duration `json:"began_ns"`
+	// Bases has what each counter held then, if it was there.
+	Bases map[string]bpfmaps.Count `json:"bases,omitempty"`
 }
 
 // Wanted is what was asked for, and by whom.

@@ -7,7 +7,7 @@ import (
 )
 
 // Usage returns the keeper of what the state folder's limits have counted.
-func (s Store) Usage() usage.Keeper { return usage.NewKeeper(s.Pins(), s.DataDir) }
+func (s Store) Usage() usage.Keeper { return usage.NewKeeper(string(s.Dir), s.Pins(), s.DataDir) }
 
 // Subscribers returns the state folder's tables of subscribers.
 func (s Store) Subscribers() table.Home {

@@ -18,7 +18,7 @@ func Background(tb testing.TB, stateDir string) (pids []int) {
 	all, err := procfs.AllProcs()
 	require.NoError(tb, err)
 	for _, proc := range all {
-		if args, _ := proc.CmdLine(); slices.Equal(args, []string{"nettb", "serve", "--background", "--state-dir", stateDir}) {
+		if args, _ := proc.CmdLine(); len(args) > 0 && slices.Equal(args[1:], []string{"serve", "--background", "--state-dir", stateDir}) {
 			pids = append(pids, proc.PID)
 		}
 	}

@@ -18,6 +18,15 @@ import (
 // KillAfter runs cmd under ptrace, and kills it as its nth step returns; never if n is 0. A step is
 // a successful system call whose effect outlasts the process. It returns the steps that it saw.
 func KillAfter(ns *lab.Namespace, cmd *exec.Cmd, n int) (steps int, err error) {
+	return killAfter(ns, cmd, n, nil)
+}
+
+// KillAfterWrite is KillAfter with each write to a database as a step too.
+func KillAfterWrite(ns *lab.Namespace, cmd *exec.Cmd, n int) (steps int, err error) {
+	return killAfter(ns, cmd, n, []uint64{unix.SYS_PWRITE64, unix.SYS_FSYNC, unix.SYS_FTRUNCATE})
+}
+
+func killAfter(ns *lab.Namespace, cmd *exec.Cmd, n int, moreSteps []uint64) (steps int, err error) {
 	runtime.LockOSThread() // only the thread that starts a process may trace it
 	defer runtime.UnlockOSThread()
 	cmd.SysProcAttr = &syscall.SysProcAttr{Ptrace: true, Setpgid: true}
@@ -41,7 +50,7 @@ func KillAfter(ns *lab.Namespace, cmd *exec.Cmd, n int) (steps int, err error) {
 			return steps, nil
 		case status.StopSignal() == unix.SIGTRAP|0x80:
 			if call := syscallOf(thread); call.Op == unix.PTRACE_SYSCALL_INFO_ENTRY {
-				inStep[thread] = call.isStep(thread)
+				inStep[thread] = call.isStep(thread) || slices.Contains(moreSteps, call.NumberOrResult)
 			} else if inStep[thread] && int64(call.NumberOrResult) >= 0 {
 				if steps++; steps == n {
 					_ = unix.Kill(pid, unix.SIGKILL)

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"time"
 
@@ -55,7 +56,7 @@ func LookAfter(l *loader.Loader) (done func(), err error) {
 		return done, nil
 	} else if err == nil {
 		defer hold.Close()
-		err = start(dir, hold)
+		err = start(dir, l.DataDir(), hold)
 	}
 	if err != nil {
 		done()
@@ -64,18 +65,38 @@ func LookAfter(l *loader.Loader) (done func(), err error) {
 	return done, nil
 }
 
-func start(dir state.Dir, hold *os.File) error {
+func start(dir state.Dir, dataDir string, hold *os.File) error {
 	path, err := filepath.Abs(string(dir))
 	if err != nil {
 		return err
 	}
+	args := []string{"serve", "--" + BackgroundFlag, "--state-dir", path}
+	self, selfErr := os.Executable()
+	dataDir, err = filepath.Abs(dataDir)
+	if scope := scopeCommand(state.Dir(path).Pins(), dataDir); scope != nil && errors.Join(selfErr, err) == nil {
+		// If systemd refuses, a plain process still does all but the save at a shutdown.
+		if launch(exec.Command(scope[0], slices.Concat(scope[1:], []string{self}, args)...), hold, func(int) {}) == nil {
+			return nil
+		}
+	}
+	cmd := exec.Command("/proc/self/exe", args...)
+	cmd.Args[0] = "nettb"
+	return launch(cmd, hold, func(pid int) {
+		// A login manager may kill all that is in a session's cgroup when its connection is lost.
+		if root, err := cgroup.Root(); err == nil {
+			_ = os.WriteFile(filepath.Join(root, "cgroup.procs"), fmt.Append(nil, pid), 0)
+		}
+	})
+}
+
+// launch starts the service, and waits until it is ready.
+func launch(cmd *exec.Cmd, hold *os.File, started func(pid int)) error {
 	ready, theirs, err := os.Pipe()
 	if err != nil {
 		return err
 	}
 	defer ready.Close()
-	cmd := exec.Command("/proc/self/exe", "serve", "--"+BackgroundFlag, "--state-dir", path)
-	cmd.Args[0], cmd.Dir, cmd.SysProcAttr, cmd.ExtraFiles = "nettb", "/", &syscall.SysProcAttr{Setsid: true}, []*os.File{hold, theirs}
+	cmd.Dir, cmd.SysProcAttr, cmd.ExtraFiles = "/", &syscall.SysProcAttr{Setsid: true}, []*os.File{hold, theirs}
 	// The state folder knows the data folder, which this may name from another working folder.
 	cmd.Env = append(os.Environ(), "NETTB_DATA_DIR=")
 	// It must not keep what the caller has passed on, such as a script's lock.
@@ -85,10 +106,7 @@ func start(dir state.Dir, hold *os.File) error {
 	if err := errors.Join(cmd.Start(), theirs.Close()); err != nil {
 		return err
 	}
-	// A login manager may kill all that is in a session's cgroup when its connection is lost.
-	if root, err := cgroup.Root(); err == nil {
-		_ = os.WriteFile(filepath.Join(root, "cgroup.procs"), fmt.Append(nil, cmd.Process.Pid), 0)
-	}
+	started(cmd.Process.Pid)
 	if _, err := ready.Read(make([]byte, 1)); err != nil {
 		return errors.Join(errors.New("it has ended at once"), cmd.Wait())
 	}

@@ -3,7 +3,6 @@ package serve
 import (
 	"context"
 	"log/slog"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"sync"
@@ -18,6 +17,7 @@ import (
 	"github.com/nettb/nettb/internal/lab/labtest"
 	"github.com/nettb/nettb/internal/usage"
 	"github.com/nettb/nettb/loader"
+	"github.com/nettb/nettb/maps"
 	"github.com/nettb/nettb/policy"
 )
 
@@ -77,9 +77,9 @@ func TestUsageIsSavedEachMinute(t *testing.T) {
 			var running sync.WaitGroup
 			running.Go(func() { u.run(ctx, nil) })
 			time.Sleep(time.Minute - time.Second)
-			file, err := usage.ReadFile(filepath.Join(dataDir, "usage"))
+			saved, err := usage.NewKeeper(t.TempDir(), t.TempDir(), dataDir).Read([]maps.Quota{{Quota: limit.Quota, Name: "eth0 egress * packets"}})
 			require.NoError(t, err)
-			assert.EqualValues(t, 3*(minute+1), file.Quotas[0].Used())
+			assert.EqualValues(t, 3*(minute+1), saved.Counts[0].Used())
 			running.Wait()
 		})
 	}

@@ -9,8 +9,9 @@ import (
 
 const (
 	upkeepPoll = 250 * time.Millisecond
-	// saveEvery leaves a save time to wait for the lock and the disk within the minute.
-	saveEvery = 55 * time.Second
+	// saveEvery leaves a save time to wait for the lock and the disk within the minute. Saves are at its
+	// multiples on the wall clock, so one falls on each five minutes, hour and midnight of the history.
+	saveEvery = 50 * time.Second
 	// A service manager does not wait long for a service to stop.
 	lastSavePatience = 10 * time.Second
 	// undoRetry is the pause before an undo that has failed is tried again.
@@ -35,15 +36,17 @@ func (u *upkeep) run(ctx context.Context, isDone func() bool) {
 	defer u.save(ctx)
 	for u.savedAt = time.Now(); ; {
 		u.undoWhatIsDue(ctx)
-		if time.Since(u.savedAt) >= saveEvery {
+		if time.Since(u.savedAt) >= saveEvery || !time.Now().Before(u.nextSave()) || u.loader.IsSaveDue() && time.Since(u.savedAt) >= upkeepPoll {
 			u.save(ctx)
 		}
 		if isDone != nil && isDone() {
 			return
 		}
 		wait := upkeepPoll
-		if left := time.Until(u.nextUndo); left > 0 {
-			wait = min(wait, left)
+		for _, due := range []time.Time{u.nextUndo, u.nextSave()} {
+			if left := time.Until(due); left > 0 {
+				wait = min(wait, left)
+			}
 		}
 		select {
 		case <-ctx.Done():
@@ -67,6 +70,8 @@ func (u *upkeep) undoWhatIsDue(ctx context.Context) {
 		u.nextUndo = now // not all may have been read
 	}
 }
+
+func (u *upkeep) nextSave() time.Time { return u.savedAt.Truncate(saveEvery).Add(saveEvery) }
 
 func (u *upkeep) hasWork() bool { return !u.nextUndo.IsZero() || u.loader.KeepsCounts() }
 

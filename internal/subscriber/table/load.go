@@ -224,13 +224,11 @@ func (l *Load) enter(d *draft) error {
 	return nil
 }
 
-// Adopt takes over the counts of another table, if that is still there, and the subscribers that were
-// added to it by hand.
+// Adopt takes over the subscribers that were added by hand to another table, if that is still there.
 func (t Table) Adopt(other Table) error {
 	changing.Lock()
 	defer changing.Unlock()
-	all, err := other.counts()
-	if errors.Is(err, os.ErrNotExist) {
+	if _, err := other.Summary(); errors.Is(err, os.ErrNotExist) {
 		return nil
 	} else if err != nil {
 		return err
@@ -240,7 +238,6 @@ func (t Table) Adopt(other Table) error {
 		return err
 	}
 	return t.redraft(func(d *draft) error {
-		d.adopt(all)
 		err := other.index().scan(func(e entry) error {
 			stays := trials.staying(e.name(), e.standing())
 			if stays.Filed != "" || stays.Line == "" || d.index.get(e.name()).standing() != (Standing{}) {

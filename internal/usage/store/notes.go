@@ -39,8 +39,11 @@ func (s *Store) SetTime(shelf, key string, at time.Time) error {
 	return Notes.Put(s, Note{shelf, key, at.UTC().AppendFormat(nil, time.RFC3339Nano)})
 }
 
-// MarkLost notes that what was saved until now may be missing.
-func (s *Store) MarkLost() error {
-	s.Lost = time.Now().Round(0)
+// MarkLost notes that what was saved up to a time may be missing.
+func (s *Store) MarkLost(until time.Time) error {
+	if !until.After(s.Lost) {
+		return nil
+	}
+	s.Lost = until.Round(0)
 	return s.SetTime(ownShelf, lostKey, s.Lost)
 }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"strconv"
 	"syscall"
+	"time"
 )
 
 const journalSuffix = "-journal"
@@ -101,7 +102,7 @@ func (d Dir) fill(draft string, rescues bool) error {
 			}
 		}
 		if err == nil && rescues {
-			err = errors.Join(s.rescue(d.File()), s.MarkLost())
+			err = errors.Join(s.rescue(d.File()), s.MarkLost(time.Now()))
 		}
 		if err != nil {
 			return err

@@ -1,15 +1,12 @@
-package usage_test
+package usage
 
 import (
-	"os"
-	"path/filepath"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/nettb/nettb/internal/usage"
 	"github.com/nettb/nettb/maps"
 	"github.com/nettb/nettb/policy"
 )
@@ -20,11 +17,9 @@ const version1 = "nettb usage 1\n0\n" +
 	"\"a\\tb\\n egress r packets\"\tfixed\t21600000000000\t1800000000000000000\t1800000060000000000\t0\t1799999999000000000\t7\n" +
 	"end 7ff84f24\n"
 
-func TestVersion1ReadsAndWritesBack(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "usage")
-	require.NoError(t, os.WriteFile(path, []byte(version1), 0o600))
-	file, err := usage.ReadFile(path)
-	require.NoError(t, err)
+func TestVersion1IsRead(t *testing.T) {
+	file, isWhole := decode([]byte(version1))
+	require.True(t, isWhole)
 	read := time.Unix(1_800_000_000, 0)
 	assert.Equal(t, []maps.QuotaCount{{
 		Name: "eth0 both * bytes", Window: maps.Window{Calendar: policy.Month, ResetDay: 15},
@@ -33,22 +28,15 @@ func TestVersion1ReadsAndWritesBack(t *testing.T) {
 		Name: "a\tb\n egress r packets", Window: maps.Window{Length: 6 * time.Hour},
 		Spent: []uint64{7}, Read: read, Ends: read.Add(time.Minute), Lost: read.Add(-time.Second),
 	}}, file.Quotas)
-
-	require.NoError(t, file.Write(path))
-	written, err := os.ReadFile(path)
-	require.NoError(t, err)
-	assert.Equal(t, version1, string(written))
 }
 
 func TestEveryCutAndEveryChangedByteIsDamage(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "usage")
 	for i := range len(version1) {
 		changed := []byte(version1)
 		changed[i] ^= 1
 		for _, data := range [][]byte{changed, changed[:i]} {
-			require.NoError(t, os.WriteFile(path, data, 0o600))
-			_, err := usage.ReadFile(path)
-			require.ErrorIs(t, err, usage.ErrDamaged, "%q", data)
+			_, isWhole := decode(data)
+			require.False(t, isWhole, "%q", data)
 		}
 	}
 }

@@ -1,0 +1,101 @@
+package usage
+
+import (
+	"strings"
+	"time"
+
+	"github.com/nettb/nettb/internal/usage/store"
+	"github.com/nettb/nettb/maps"
+)
+
+// Past is what the store knows of a quota beyond its count.
+type Past struct {
+	// Since, if set, is when counting began, and no reading has made up for the time before.
+	Since time.Time
+	// LeftBehind are the counts that it may have had under an earlier name.
+	LeftBehind []maps.QuotaCount
+}
+
+// Pasts returns one for each quota. A count is left behind if no limit has its name now, its window
+// is not over, and a later quota differs from it only in the name of the rule or of the target.
+func (k Keeper) Pasts(quotas []maps.Quota, inUse []string) (pasts []Past, err error) {
+	pasts = make([]Past, len(quotas))
+	if len(quotas) == 0 || !k.hasSaved() {
+		return pasts, nil
+	}
+	isInUse := map[string]bool{}
+	for _, name := range inUse {
+		isInUse[relative(name, maps.Both)] = true
+	}
+	err = k.with(func(v *view) error {
+		return k.UseStore(func(s *store.Store) error {
+			began, unused, err := v.unused(s, isInUse)
+			for i := 0; err == nil && i < len(quotas); i++ {
+				pasts[i], err = pastOf(s, quotas[i].Name, began, unused)
+			}
+			return err
+		})
+	})
+	return pasts, err
+}
+
+// unused also returns when each family began.
+func (v *view) unused(s *store.Store, isInUse map[string]bool) (began map[string]time.Time, unused []maps.QuotaCount, err error) {
+	rows, err := store.Quotas.Select(s, "true")
+	began = map[string]time.Time{}
+	for _, row := range rows {
+		saved, err := decodeQuotaRow(row)
+		if err != nil {
+			return nil, nil, err
+		} else if isParked(row.Name) {
+			continue
+		}
+		key := relative(row.Name, maps.Both)
+		if first, isKnown := began[key]; !isKnown || saved.began.Before(first) {
+			began[key] = saved.began
+		}
+		if count := v.current(saved.QuotaCount); !isInUse[key] && count.Used() > 0 {
+			count.Read = saved.Read
+			unused = append(unused, count)
+		}
+	}
+	return began, unused, err
+}
+
+func pastOf(s *store.Store, name string, began map[string]time.Time, unused []maps.QuotaCount) (past Past, err error) {
+	var entered time.Time
+	for _, name := range append(counterparts(name), name) {
+		at, err := s.Time(enteredShelf, name)
+		if err != nil {
+			return past, err
+		} else if at.After(entered) {
+			entered = at
+		}
+	}
+	own := maps.ParseQuotaName(name)
+	ownBegan, isSaved := began[relative(name, maps.Both)]
+	if entered.IsZero() {
+		past.Since = ownBegan
+	}
+	for _, count := range unused {
+		isOlder := !isSaved || began[relative(count.Name, maps.Both)].Before(ownBegan)
+		if isOlder && entered.Before(count.Read) && mayBeRenamed(maps.ParseQuotaName(count.Name), own) {
+			past.LeftBehind = append(past.LeftBehind, count)
+		}
+	}
+	return past, nil
+}
+
+// mayBeRenamed leaves out containers and pods, which come and go.
+func mayBeRenamed(old, now maps.QuotaName) bool {
+	if old.Direction != now.Direction || old.Unit != now.Unit {
+		return false
+	} else if old.Target == now.Target {
+		return old.Rule != "" && now.Rule != ""
+	}
+	return old.Rule == now.Rule && !isWorkload(old.Target) && !isWorkload(now.Target)
+}
+
+func isWorkload(target string) bool {
+	return strings.HasPrefix(target, "container:") || strings.HasPrefix(target, "pod:")
+}

@@ -1,0 +1,95 @@
+package usage
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/nettb/nettb/internal/usage/store"
+	"github.com/nettb/nettb/maps"
+)
+
+// Query chooses some of the history.
+type Query struct {
+	Span Span
+	// From and To, where set, keep to the periods that start at From or later, and before To.
+	From, To time.Time
+	// Includes chooses by the names of a target and a direction.
+	Includes func(target, direction string) bool
+	// With none of these, it is for the whole target's traffic.
+	Rule, Subscriber string
+	AllSubscribers   bool
+}
+
+// IsOfSubscribers reports whether it asks for one subscriber or for all.
+func (q Query) IsOfSubscribers() bool { return q.AllSubscribers || q.Subscriber != "" }
+
+func (q Query) bounds() (from, to int64) {
+	if from, to = q.From.Unix(), math.MaxInt64; !q.To.IsZero() {
+		to = q.To.Unix()
+	}
+	return from, to
+}
+
+// Period is the traffic of a name in one span of time.
+type Period struct {
+	Series
+	Subscriber string
+	// Starts is in the zone in which days begin.
+	Starts time.Time
+	maps.Count
+	// P95 is in bits per second, and nil but for a target's month.
+	P95 *uint64
+}
+
+func comparePeriods(a, b Period) int {
+	return cmp.Or(cmp.Compare(a.Target, b.Target), cmp.Compare(a.Subscriber, b.Subscriber), cmp.Compare(a.Direction, b.Direction), a.Starts.Compare(b.Starts))
+}
+
+// History hands visit the periods that had traffic, some at a time. Lost, if set, says that any of
+// them may lack traffic from before that time.
+func (k Keeper) History(q Query, visit func([]Period) error) (lost time.Time, err error) {
+	if !k.hasSaved() {
+		return lost, nil
+	} else if q.IsOfSubscribers() {
+		return k.subscriberHistory(q, visit)
+	}
+	var all []Period
+	err = k.UseStore(func(s *store.Store) (err error) {
+		lost = s.Lost
+		all, err = limitHistory(s, q, time.Now().In(k.Zone()))
+		return err
+	})
+	if err != nil {
+		return lost, err
+	}
+	return lost, visit(all)
+}
+
+func limitHistory(s *store.Store, q Query, now time.Time) (all []Period, err error) {
+	from, to := q.bounds()
+	rows, err := store.History.Select(s, "span = ? AND starts >= ? AND starts < ? AND rule = ?", q.Span, from, to, q.Rule)
+	if err != nil {
+		return nil, err
+	}
+	for _, row := range rows {
+		if !q.Includes(row.Target, row.Direction) {
+			continue
+		}
+		period := Period{
+			Series: Series{row.Target, row.Direction, row.Rule}, Starts: time.Unix(row.Starts, 0).In(now.Location()),
+			Count: maps.Count{Packets: uint64(row.Packets), Bytes: uint64(row.Bytes)},
+		}
+		if q.Span == Month && q.Rule == "" {
+			if rate, err := p95(s, row, now); err != nil {
+				return nil, err
+			} else if rate != noP95 {
+				period.P95 = new(uint64(rate))
+			}
+		}
+		all = append(all, period)
+	}
+	slices.SortFunc(all, comparePeriods)
+	return all, nil
+}
