@@ -14,6 +14,7 @@ import (
 	"github.com/nettb/nettb/internal/lab"
 	"github.com/nettb/nettb/internal/subscriber/table"
 	"github.com/nettb/nettb/internal/usage/store"
+	_ "github.com/nettb/nettb/loader/sqlite" // it fills a store
 	"github.com/nettb/nettb/maps"
 )
 

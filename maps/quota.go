@@ -96,7 +96,7 @@ func quotaKey(name string) uint64 {
 // policyLength is the number of parameters. If a quota slows, each slot has four: see enum over.
 func (c Config) policyLength() uint32 {
 	for buckets := range c.Resolved.AllBuckets() {
-		if buckets.Slowed.IsOn() {
+		if buckets.Slowed.IsOn() && c.Resolved.HasQuota() {
 			return c.slots() * uint32(bpf.NettbOverOVER_BLOCKS)
 		}
 	}

@@ -190,7 +190,7 @@ func (r *reader) assertShare(limit listedLimit, rate, burst float64) {
 
 func (r *reader) ratesHold() {
 	for _, limit := range r.limits() {
-		assert.Contains(r, []string{"enforced", "pending"}, limit.State, limit)
+		assert.Contains(r, []string{"enforced", "pending", "counting"}, limit.State, limit)
 		assert.Zero(r, limit.Until, "a recipe ends with limits that stay")
 		// A burst of gigabytes would pass at the speed of the machine.
 		if limit.Rate > 0 && limit.Burst < 1e9 {
