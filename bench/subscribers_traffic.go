@@ -145,7 +145,8 @@ func planRows() (rows []row) {
 
 // boostRows measure the rate during a boost and after it. What passes beyond the plan gives its size.
 func boostRows() (rows []row) {
-	const lasts = 4 * time.Second
+	// A policer lets TCP make up for a pause with a quarter of a second's worth, which a short window would show.
+	lasts := shortened(12*time.Second, 4*time.Second)
 	plan, peak := sharedRate()/4, sharedRate()
 	burst := peak / 8 * lasts.Seconds()
 	for _, isFlood := range []bool{false, true} {
@@ -161,10 +162,10 @@ func boostRows() (rows []row) {
 			} else {
 				t.startTCP(n.Sender, n.Receiver, lab.TCP{}, 1)
 			}
+			t.sleep(lasts / 12)
+			during := t.watchNow(n.Receiver, lasts*10/12)
 			t.sleep(lasts / 4)
-			during := t.watchNow(n.Receiver, lasts*5/8)
-			t.sleep(lasts / 2)
-			after := t.watchNow(n.Receiver, shortened(2*lasts, time.Second))
+			after := t.watchNow(n.Receiver, lasts*10/12)
 			last := read(n.Receiver)
 			whole := window{first.at, last.at, last.packets - first.packets, last.bytes - first.bytes}
 			boosted := (rateOf(whole) - plan) / 8 * whole.seconds() / (1 - plan/peak)

@@ -46,6 +46,7 @@ func (r *reader) devicesHaveNamesAndEqualParts() {
 	assert.Regexp(r, `(?s)laptop.*tablet|tablet.*laptop`, r.nettb.Must("top", "lan0", "--by", "subscriber", "--count", "1", "--interval", "100ms").Stdout)
 	assert.Contains(r, r.nettb.Must("flows", "lan0", "--interval", "100ms").Stdout, "tablet")
 	assert.Contains(r, r.nettb.Must("usage").Stdout, "subscriber tablet")
+	assert.Contains(r, r.nettb.Must("usage", "lan0", "--by", "day", "--subscribers").Stdout, "laptop")
 }
 
 func (r *reader) onlyThePortalIsReached() {

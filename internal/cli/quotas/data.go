@@ -18,6 +18,7 @@ type Row struct {
 	Direction  policy.Direction `json:"direction"`
 	Rule       string           `json:"rule,omitzero"`
 	Subscriber string           `json:"subscriber,omitzero"`
+	Label      string           `json:"subscriber_label,omitzero"`
 
 	QuotaBytes   *uint64 `json:"quota_bytes,omitzero"`
 	UsedBytes    *uint64 `json:"used_bytes,omitzero"`
@@ -59,7 +60,7 @@ func Rows(all []loader.Usage) []Row {
 func rowOf(usage loader.Usage) Row {
 	quota, amount := usage.Quota, usage.Quota.Allowance.Amount
 	row := Row{
-		Target: usage.Target, Direction: usage.Direction, Rule: usage.Rule, Subscriber: usage.Subscriber,
+		Target: usage.Target, Direction: usage.Direction, Rule: usage.Rule, Subscriber: usage.Subscriber, Label: usage.Label,
 		Exhausted: usage.IsExhausted(), Resets: usage.Resets.UnixMilli(),
 		Period: quota.Allowance.Period, Window: cmp.Or(quota.Window, policy.Fixed), ResetDay: quota.ResetDay,
 		Over: cmp.Or(quota.Over, policy.Block), Both: quota.Both,
