@@ -80,18 +80,20 @@ func savingRow() row {
 
 		t.makeBusy()
 		var saver sync.WaitGroup
-		saver.Go(func() { _, _ = end.Output(t.nettbCommand("save-usage")) })
+		save := t.nettbCommand("save-usage")
+		saver.Go(func() { _, _ = end.Output(save) })
 		defer saver.Wait()
 		t.sleep(50 * time.Millisecond)
 		hook := t.medianTime(end, 5, func(i int) []string {
 			return []string{"subscribers", "set", end.Name, "customer-7", "--down", fmt.Sprint(50+i, "mbit")}
 		})
-		return sample{saving, memory, hook}
+		saver.Wait()
+		return sample{saving, memory, hook, (save.ProcessState.UserTime() + save.ProcessState.SystemTime()).Seconds() * 1000}
 	}
 	return row{
 		name: "save 100,000 busy subscribers", rounds: 1, entries: byCount(measure),
 		show: func(s sample) string {
-			return fmt.Sprintf("%.0f ms; the service has %.0f MB; `subscribers set` meanwhile takes %.0f ms", s[0], s[1]/1e6, s[2])
+			return fmt.Sprintf("%.0f ms (%.0f ms of CPU); the service has %.0f MB; `subscribers set` meanwhile takes %.0f ms", s[0], s[3], s[1]/1e6, s[2])
 		},
 		targets: []target{
 			between("under 1 s", 0, 0, 1000), between("under 150 MB", 1, 0, 150e6), between("`set` under 100 ms", 2, 0, 100), atMost(10, fewerSubscribers),

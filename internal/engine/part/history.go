@@ -86,7 +86,8 @@ func (history) Examine(l *Limit, rev *record.Revision, found *Findings) error {
 		return nil
 	}
 	keeper := l.Locator.Store.Usage()
-	if keepsHistory(rev) && !keeper.IsInUse() {
+	// A limit whose program reads the table has another part that reports this.
+	if keepsHistory(rev) && rev.Usage.Table == 0 && !keeper.IsInUse() {
 		found.Fail("the pins of its usage are gone" + RepairAdvice)
 	}
 	if reading, err := keeper.Read(nil); err == nil && reading.SaveError != 0 {
