@@ -24,8 +24,14 @@ func runInGuest(ctx context.Context, names []string) error {
 	if err != nil {
 		return err
 	}
+	writable := filepath.Dir(plotFile)
+	if *keepFile != "" {
+		if writable = "."; !filepath.IsLocal(*keepFile) {
+			return fmt.Errorf("a guest cannot write to %s: give -keep a path in the checkout, such as build/trials", *keepFile)
+		}
+	}
 	for boot := 1; ; boot++ {
-		args := []string{"--results", filepath.Dir(plotFile), *kernel, self}
+		args := []string{"--steady", "--timeout", "14400", "--results", writable, *kernel, self}
 		flag.VisitAll(func(f *flag.Flag) {
 			if f.Name != "kernel" {
 				args = append(args, "-"+f.Name+"="+f.Value.String())

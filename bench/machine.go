@@ -62,6 +62,9 @@ func printHeader() {
 	if emulated {
 		notes += ", emulated"
 	}
+	if os.Getenv("NETTB_TEST_STEADY") == "1" {
+		notes += " with a steady clock"
+	}
 	if !hasFQ() {
 		notes += ", no fq"
 	}

@@ -20,17 +20,18 @@ var (
 	binDir    = flag.String("bin", "bin", "`folder` that holds nettb and nettb-cni")
 	quick     = flag.Bool("quick", false, "shorten every run: checks the benchmark, but the figures mean little")
 	withPeers = flag.Bool("peers", true, "also measure the other limiters")
-	kernel    = flag.String("kernel", "", "run in an emulated guest with this Debian kernel `series`, such as 6.12")
+	kernel    = flag.String("kernel", "", "run in a steady guest with this Debian kernel `series`, such as 6.12")
+	rounds    = flag.Int("rounds", 0, "run each row `N` times, in place of its own number")
 	skipRows  = flag.Int("skip", 0, "leave out the first `N` rows, to take up a run that was cut short")
 	selected  = regexp.MustCompile("")
 )
 
-var suites = []suite{policeSuite, shapeSuite, shareSuite, linesSuite, quotasSuite, runSuite, rulesSuite, containersSuite, agentSuite, viewsSuite, speedSuite, subscribersSuite, historySuite, plotsSuite}
+var suites = []suite{policeSuite, shapeSuite, shareSuite, lagSuite, linesSuite, quotasSuite, runSuite, rulesSuite, containersSuite, agentSuite, viewsSuite, speedSuite, subscribersSuite, historySuite, plotsSuite}
 
 const usage = `usage: bench [flags] [SUITE...]
 
-Suites: police shape share lines quotas run rules containers agent views speed subscribers plots. With none named, all
-but plots run on this kernel, and then shape, share, lines, subscribers and plots under Debian's 6.12.
+Suites: police shape share lag lines quotas run rules containers agent views speed subscribers plots. With none named, all
+but lag and plots run on this kernel, and then shape, share, lag, lines, subscribers and plots under Debian's 6.12.
 Run it as root, from the checkout, on an idle machine. The exit status is 1 if
 a measurement fails, but not if it misses its target.
 
@@ -69,7 +70,7 @@ func run(ctx context.Context, names []string) (err error) {
 		err = runHere(ctx, []string{"police", "shape", "share", "lines", "quotas", "run", "rules", "containers", "agent", "views", "speed", "subscribers"})
 	}
 	if len(names) == 0 {
-		names = []string{"shape", "share", "lines", "subscribers", "plots"}
+		names = []string{"shape", "share", "lag", "lines", "subscribers", "plots"}
 	}
 	return errors.Join(err, runInGuest(ctx, names))
 }

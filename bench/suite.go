@@ -14,6 +14,8 @@ import (
 type suite struct {
 	name, method string
 	rows         func() []row
+	// draw, if set, makes a picture of the results, which it gets by their row's name.
+	draw func(map[string]results)
 }
 
 // row is one comparison: its entries run in turn, round after round.
@@ -62,6 +64,7 @@ func (s suite) run(ctx context.Context) (failed int) {
 		queue = append(queue, rows[i].trials()...)
 	}
 	var outcomes results
+	byRow := map[string]results{}
 	for len(queue) > 0 {
 		wave := nextWave(queue)
 		queue = queue[len(wave):]
@@ -72,20 +75,26 @@ func (s suite) run(ctx context.Context) (failed int) {
 		for _, t := range wave {
 			if outcomes = append(outcomes, t); t.last {
 				failed += t.row.print(outcomes)
-				outcomes = nil
+				byRow[t.row.name], outcomes = outcomes, nil
 			}
 		}
 	}
 	fmt.Println()
+	if s.draw != nil {
+		if err := attempt(func() { s.draw(byRow) }); err != nil {
+			fmt.Fprintln(os.Stderr, "bench: draw:", err)
+			failed++
+		}
+	}
 	fmt.Fprintf(os.Stderr, "bench: %s took %s\n", s.name, time.Since(start).Round(time.Second))
 	return failed
 }
 
 func (r *row) trials() (trials []*trial) {
-	for range max(1, shortened(r.rounds, 1)) {
+	for round := range max(1, shortened(cmp.Or(*rounds, r.rounds), 1)) {
 		for _, e := range r.entries {
 			if *withPeers || !e.peer {
-				trials = append(trials, &trial{row: r, entry: e})
+				trials = append(trials, &trial{row: r, entry: e, round: round})
 			}
 		}
 	}

@@ -23,6 +23,7 @@ import (
 type trial struct {
 	row   *row
 	entry entry
+	round int
 	last  bool
 	// ready ends the set-up: it waits until the trials beside this one are set up too.
 	ready func()
@@ -75,7 +76,7 @@ func (t *trial) run(ctx context.Context) {
 			_ = unix.Unmount(filepath.Join(t.stateDir(), "bpf"), unix.MNT_DETACH)
 			_ = os.RemoveAll(t.dir)
 		})
-		t.sample = t.entry.measure(t)
+		t.sample = t.recallOrMeasure()
 	})
 	cancel()
 	t.err = cmp.Or(t.background.Wait(), err)
