@@ -9,7 +9,7 @@ import (
 
 var lagSuite = suite{
 	name: "lag",
-	method: "Bulk TCP crosses the limiter and a modem, which is a tbf that is 5% faster and has 500 ms of queue. An upload meets the limiter first, " +
+	method: "Bulk TCP crosses the limiter and a modem, which is 5% faster and has about 500 ms of queue. An upload meets the limiter first, " +
 		"and a download the modem. netem on the way back gives the round trip. The game sends 100 bytes every 20 ms: its figure is the 99th " +
 		"percentile of its delay, less the median on the idle line. Use is what arrives, of the limit. Bulk is the median of the senders' smoothed " +
 		"round trips, less the path's, and resent their share of retransmitted segments. A video frame is 8 packets of 1,200 bytes, 30 times a " +
@@ -54,7 +54,7 @@ var lagScenarios = []lagScenario{
 	{20, 20, 4, 0}, {20, 20, 1, fromLocal}, {20, 200, 1, 0}, {20, 20, 4, withBBR}, {20, 20, 4, withECN}, {20, 20, 4, withVideo},
 	{20, 40, 4, withWeb}, {20, 10, 8, fromLocal | withBBR}, {20, 20, 32, 0}, {20, 40, 300, 0},
 	{20, 20, 4, asDownload}, {20, 80, 8, asDownload | withECN}, {6, 20, 32, asDownload},
-	{20, 20, 30, behindNAT}, {20, 20, 4, asPlan},
+	{6, 20, 30, behindNAT}, {20, 20, 4, asPlan},
 	{200, 10, 8, 0}, {200, 10, 4, fromLocal}, {200, 20, 8, asDownload | withBBR},
 }
 
@@ -95,6 +95,9 @@ func (s lagScenario) limiters() []limiter {
 	}
 	if s.is(behindNAT) {
 		flags, cake = append(flags, "--share-by", "src"), cake+" nat dual-srchost"
+	} else if s.flows > 8 {
+		// With one host this isolates the same, and its default would take all of the guest's CPU.
+		cake += " flows"
 	}
 	own := nettb(flags...)
 	if s.is(asPlan) {

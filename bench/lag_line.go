@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"time"
 
@@ -47,6 +48,15 @@ func onePlan(rate float64) limiter {
 	}}
 }
 
+// wireAt is a modem: first in, first out, one frame at a time, with about 500 ms of queue. That is
+// cake with all of its cleverness turned off. A tbf would let a small packet past a frame that is
+// still being sent, and would lose the time by which the limiter beside it makes its timer late.
+func wireAt(rate float64) limiter {
+	const memoryForEachByte = 1.5
+	return tc("", fmt.Sprintf("qdisc add dev DEV root cake bandwidth %s besteffort flowblind interplanetary memlimit %.0f",
+		bits(rate), 0.5*rate/8*memoryForEachByte))
+}
+
 // line builds sender - router - modem - receiver. A local sender is the router itself, and for a
 // download the two in the middle change places.
 func (s lagScenario) line(t *trial, l limiter) *lab.Network {
@@ -60,7 +70,7 @@ func (s lagScenario) line(t *trial, l limiter) *lab.Network {
 	if s.is(asDownload) {
 		limited, modem = limited.Peer, limited
 	}
-	tc("", fmt.Sprintf("qdisc add dev DEV root tbf rate %s burst 2000 latency 500ms", bits(1.05*s.rate()))).install(t, modem)
+	wireAt(1.05*s.rate()).install(t, modem)
 	tc("", fmt.Sprintf("qdisc add dev DEV root netem delay %dms limit 100000", s.rttMs)).install(t, n.Receiver)
 	if s.is(withECN) {
 		check(n.Sender.Sysctl("net/ipv4/tcp_ecn", "1"))
@@ -79,6 +89,8 @@ func (s lagScenario) durations() (settle, watch time.Duration) {
 	switch {
 	case s.mbit <= 2 || s.rttMs >= 200:
 		return 10 * time.Second, 20 * time.Second
+	case s.mbit < 20:
+		return 12 * time.Second, 6 * time.Second
 	case s.mbit >= 200:
 		return time.Second, 2 * time.Second
 	default:
@@ -87,6 +99,8 @@ func (s lagScenario) durations() (settle, watch time.Duration) {
 }
 
 func (s lagScenario) measure(t *trial, l limiter) sample {
+	// Idle threads that look for work would double the time that the guest takes.
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
 	n, figures := s.line(t, l), make(sample, lagFigures)
 	t.ready()
 	start, game := time.Now(), t.startTimed(n, gamePort, 100, 1, 20*time.Millisecond)

@@ -24,6 +24,8 @@ static __always_inline void address_key_of(struct address_key *key, const struct
 	key->address[0] = words[0] & mask[0];
 	key->address[1] = words[1] & mask[1];
 	key->family = flow->family;
+	if (packet->inside && by->per == (setup.at_ingress ? PER_DST : PER_SRC))
+		key->address[0] = packet->inside & mask[0];
 }
 
 /* Returns NULL if the packets are not grouped by address. */

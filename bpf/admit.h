@@ -4,6 +4,7 @@
 
 #include "gate.h"
 #include "ration.h"
+#include "codel.h"
 #include "defer.h"
 
 struct outcomes {
@@ -45,7 +46,7 @@ __noinline int admit_minimum(struct outcomes *outcomes, const struct packet *pac
 			continue;
 		ration_examine(&outcomes->at[i], packet, params, flow);
 		if (packet->is_within_minimum)
-			outcomes->at[i].found &= ~(IS_LONG | IS_TOO_LONG);
+			outcomes->at[i].found &= ~(IS_LONG | IS_TOO_LONG | IS_OVER_PART);
 		else if (outcomes->at[i].found & IS_RESERVED)
 			outcomes->at[i].found |= IS_FULL;
 	}
@@ -75,17 +76,18 @@ __noinline int admit_skip(struct outcomes *outcomes, struct packet *packet, int 
 	return 0;
 }
 
-/* The packet waits for the slowest gate. A backlog that is too long is dropped, though not before
- * one mark. A flow that has a queue to itself is judged there only if that is the slowest. A
- * packet that cannot wait has no backlog, so for it the whole queue is a policer's burst. */
+/* The packet waits for the slowest gate. HTB does that for a rule and the target. A flow that has a
+ * queue to itself is judged there only if that is the slowest. A packet that cannot wait has no
+ * backlog, so for it the whole queue is a policer's burst. Returns whether a drop would be a
+ * signal, to a sender that may yet answer it. */
 __noinline int admit_judge(const struct outcomes *outcomes, struct packet *packet,
-			   struct backlog *backlog)
+			   struct flow *flow)
 {
-	enum level dropped_by = LEVEL_NONE;
+	enum level full_at = LEVEL_NONE, long_at = LEVEL_NONE;
 	__u64 longest = 0;
 	__u32 found = 0;
 
-	if (!outcomes || !packet || !backlog)
+	if (!outcomes || !packet || !flow)
 		return 0;
 
 	struct verdict *verdict = &packet->verdict;
@@ -95,6 +97,8 @@ __noinline int admit_judge(const struct outcomes *outcomes, struct packet *packe
 			longest = outcomes->at[i].wait;
 			verdict->limited_by = gate_level(i);
 		}
+		if (i < GATE_RULE)
+			verdict->held_ns = ticks_to_ns(longest);
 	}
 	EACH_GATE (i) {
 		__u32 own = outcomes->at[i].found;
@@ -102,20 +106,47 @@ __noinline int admit_judge(const struct outcomes *outcomes, struct packet *packe
 		if ((own & IS_ALONE && outcomes->at[i].wait < longest) ||
 		    (setup.at_ingress && packet->cannot_wait))
 			own &= IS_FULL;
-		if (!dropped_by && own & (IS_FULL | IS_TOO_LONG))
-			dropped_by = gate_level(i);
+		if (!full_at && own & (IS_FULL | IS_OVER_PART))
+			full_at = gate_level(i);
+		if (!long_at && own & IS_LONG)
+			long_at = gate_level(i);
 		found |= own;
 	}
-	verdict->dropped = !!dropped_by;
-	if (!(found & IS_FULL)) {
-		verdict->marked = found & IS_LONG && packet->ecn && !setup.observes;
-		verdict->dropped &= !verdict->marked || backlog->was_marked;
-		backlog->was_marked = verdict->marked;
-	}
+
+	enum codel_answer answer =
+		codel_judge(&flow->codel, found & IS_LONG, found & IS_TOO_LONG, packet->now_ns);
+
+	verdict->marked = !full_at && answer == CODEL_SIGNAL && packet->ecn && !setup.observes;
+	verdict->dropped = full_at || (answer != CODEL_PASS && !verdict->marked);
 	if (verdict->dropped)
-		verdict->limited_by = dropped_by;
+		verdict->limited_by = full_at ?: long_at;
 	else
 		verdict->wait_ns = ticks_to_ns(longest);
+	return !full_at && (packet->key.proto == IPPROTO_TCP ||
+			    !codel_is_ignored(&flow->codel, packet->now_ns));
+}
+
+/* Each flow of a flood of new ones would seem quiet. So the first packets of a sender's flows queue
+ * as one flow. Senders are told apart by a hash, as in stochastic fair queueing. This lends that
+ * flow's state to a new one, or takes it back. */
+__noinline int admit_newcomer(const struct packet *packet, struct flow *flow, int lends)
+{
+	struct common *state = map_at(&common, 0);
+
+	if (!packet || !flow || !state)
+		return 0;
+
+	__u64 hash = (packet->key.src[0] + packet->key.src[1] + packet->slot) * GOLDEN_64;
+	struct newcomers *all = &state->newcomers[hash >> (64 - NEWCOMER_BITS)];
+
+	if (lends) {
+		__builtin_memcpy(flow->backlog.finish, all->finish, sizeof(all->finish));
+		flow->codel = all->codel;
+	} else {
+		__builtin_memcpy(all->finish, flow->backlog.finish, sizeof(all->finish));
+		all->codel = flow->codel;
+		flow->codel = (struct codel){};
+	}
 	return 0;
 }
 
@@ -132,8 +163,10 @@ __noinline int admit(struct packet *packet, const struct params *params, struct 
 
 	packet->in_force_ns = params->in_force_ns;
 	if (setup.qdisc) {
-		depart_adopt(backlog, params);
-		packet->is_sparse = sparse_is_due(packet, backlog);
+		depart_adopt(flow, params);
+		sparse_note(packet, backlog);
+		if (!flow->seen_ns)
+			admit_newcomer(packet, flow, 1);
 	}
 	EACH_GATE (i) {
 		outcomes.at[i].index = i;
@@ -157,18 +190,29 @@ __noinline int admit(struct packet *packet, const struct params *params, struct 
 	if (pays_later)
 		target->found = 0;
 	packet->verdict.dropped = 0;
-	if (setup.qdisc)
-		admit_judge(&outcomes, packet, backlog);
-	if (packet->verdict.dropped)
-		return 0;
+
+	int is_signal = setup.qdisc && admit_judge(&outcomes, packet, flow);
+
+	/* What arrives has crossed the line, so a signal's drop is charged. A flood's is not, or
+	 * nothing would pass. Only a departure time can make other packets wait for it. */
+	int pays = !packet->verdict.dropped || (is_signal && setup.at_ingress && setup.stamps);
+
 	EACH_GATE (i) {
+		if (!pays)
+			break;
 		if (i == GATE_TARGET && pays_later)
 			defer_charge(packet, params);
 		else if (gate_bucket(params, i)->unit)
 			gate_pass(&outcomes.at[i], packet, params, flow);
 	}
-	if (setup.qdisc == QDISC_FQ)
-		depart_by_fq(packet, backlog);
+	if (!flow->seen_ns && setup.qdisc)
+		admit_newcomer(packet, flow, 0);
+	if (packet->verdict.dropped)
+		return 0;
+	if (setup.qdisc == QDISC_FQ || setup.at_ingress)
+		packet->verdict.held_ns = setup.stamps ? packet->verdict.wait_ns : 0;
+	if (setup.stamps)
+		depart_by_fq(packet, flow);
 	if (setup.qdisc == QDISC_HTB)
 		depart_by_htb(packet, params, backlog);
 	return 0;

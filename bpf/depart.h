@@ -1,9 +1,9 @@
-/* Hands an admitted packet to its qdisc: to fq with an earliest departure time (EDT), or to HTB
- * with a class. */
+/* Hands an admitted packet to its qdisc: to fq with an earliest departure time (EDT), to HTB with a
+ * class, and to HTB with fq in its leaves with both. */
 #pragma once
 
-#include <linux/if_ether.h>
 #include <linux/in.h>
+#include <linux/in6.h>
 
 #include "note.h"
 #include "sparse.h"
@@ -13,34 +13,36 @@
 
 /* HTB keeps its own time, so a packet may leave this much after twice its estimated wait. TCP on
  * this host keeps a queue in HTB even when the clock has lost count of it, and gets more. */
-#define HTB_DOUBT_MS 50
-#define HTB_TCP_DOUBT_MS 300
+#define HTB_DOUBT_NS (50 * NS_PER_MS)
+#define HTB_TCP_DOUBT_NS (300 * NS_PER_MS)
 #define LANE_KEPT_NS (1000 * NS_PER_MS)
 
 /* Under other rates a flow does not wait for the departures that the old ones gave it. */
-static __always_inline void depart_adopt(struct backlog *backlog, const struct params *params)
+static __always_inline void depart_adopt(struct flow *flow, const struct params *params)
 {
-	if (setup.qdisc != QDISC_FQ || backlog->rates == params->rates)
+	if (!setup.stamps || flow->backlog.rates == params->rates)
 		return;
-	if (backlog->rates)
-		backlog->departs_ns = 0;
-	backlog->rates = params->rates;
+	if (flow->backlog.rates)
+		flow->backlog.departs_ns = flow->stamped_ns = 0;
+	flow->backlog.rates = params->rates;
 }
 
-/* A packet never leaves before its flow's last one. */
-static __always_inline void depart_by_fq(struct packet *packet, struct backlog *backlog)
+/* fq sorts a flow by its stamps, so none may be earlier than the last. */
+static __always_inline void depart_by_fq(struct packet *packet, struct flow *flow)
 {
 	struct verdict *verdict = &packet->verdict;
-	__u64 departs_ns = MAX(packet->now_ns + verdict->wait_ns, READ_ONCE(backlog->departs_ns));
+	__u64 *last_ns = setup.qdisc == QDISC_FQ ? &flow->backlog.departs_ns : &flow->stamped_ns;
+	__u64 departs_ns = MAX(packet->now_ns + verdict->held_ns, READ_ONCE(*last_ns));
 
-	verdict->wait_ns = departs_ns - packet->now_ns;
-	if (verdict->wait_ns || verdict->skipped)
-		backlog->departs_ns = departs_ns;
+	verdict->held_ns = departs_ns - packet->now_ns;
+	verdict->wait_ns = MAX(verdict->wait_ns, verdict->held_ns);
+	if (verdict->held_ns || verdict->skipped)
+		*last_ns = departs_ns;
 }
 
 /* Drops alone cannot make room for an address whose senders are held back by their sockets. So
  * under share-by addresses are dealt out to leaves, and keep theirs while they may have packets
- * there. The innermost gate picks the lane, and leaves it in the verdict. */
+ * there. The innermost gate picks the lane. */
 __noinline int depart_pick_lane(struct packet *packet, struct queue *queue, struct address *address)
 {
 	if (!packet || !queue || !address || packet->verdict.has_lane)
@@ -53,12 +55,6 @@ __noinline int depart_pick_lane(struct packet *packet, struct queue *queue, stru
 	return 0;
 }
 
-/* Whether the packet is TCP with no data, or no more than fits in Ethernet's padding. */
-static __always_inline int depart_is_ack(const struct packet *packet)
-{
-	return packet->key.proto == IPPROTO_TCP && packet->bytes <= MAX(packet->headers, ETH_ZLEN);
-}
-
 /* Chooses the packet's leaf, and notes until when it may be there. */
 __noinline int depart_by_htb(struct packet *packet, const struct params *params,
 			     struct backlog *backlog)
@@ -68,45 +64,38 @@ __noinline int depart_by_htb(struct packet *packet, const struct params *params,
 
 	struct verdict *verdict = &packet->verdict;
 	__u64 now_ns = packet->now_ns, doubt_ns = 2 * verdict->wait_ns;
+	__u8 proto = packet->key.proto;
 
-	if (params->sparse_priority && verdict->skipped) {
-		verdict->priority = params->sparse_priority;
-		backlog->departs_ns = now_ns;
+	backlog->departs_ns = now_ns + verdict->wait_ns;
+	/* The leaf for sparse packets does not read stamps. */
+	if (params->sparse_class && verdict->skipped && !verdict->held_ns) {
+		verdict->class = params->sparse_class;
 		return 0;
 	}
-	verdict->priority = params->bulk_priority +
-			    (setup.has_share_by && params->has_lanes ? verdict->lane : 0);
-	backlog->departs_ns = now_ns + verdict->wait_ns;
-	/* An ACK may be overtaken. If later ones had to follow it into the bulk leaf, they would
-	 * never pause for long enough to get out again. */
-	if (depart_is_ack(packet))
+	verdict->class = params->bulk_class + (params->has_lanes ? verdict->lane : 0);
+	/* An ACK or a ping may be overtaken. If later ones had to follow it into the bulk leaf,
+	 * they would never pause for long enough to get out again. */
+	if (sparse_is_ack(packet) || proto == IPPROTO_ICMP || proto == IPPROTO_ICMPV6)
 		return 0;
-	doubt_ns += packet->key.proto == IPPROTO_TCP ? HTB_TCP_DOUBT_MS * NS_PER_MS
-		    : verdict->wait_ns               ? HTB_DOUBT_MS * NS_PER_MS
-						     : SPARSE_GAP_NS;
+	doubt_ns += proto == IPPROTO_TCP ? HTB_TCP_DOUBT_NS
+		    : verdict->wait_ns   ? HTB_DOUBT_NS
+					 : SPARSE_GAP_NS;
 	backlog->quiet_ns = MAX(backlog->quiet_ns, now_ns + doubt_ns);
 	return 0;
 }
 
-/* The helper tells the kernel that this is a time to leave, which a receiver on this machine would
- * otherwise be given as the time of arrival. It takes only IP packets. */
-static __always_inline void depart_stamp(struct __sk_buff *skb, __u64 departs_ns)
-{
-	if (bpf_skb_set_tstamp(skb, departs_ns, BPF_SKB_TSTAMP_DELIVERY_MONO))
-		skb->tstamp = departs_ns;
-}
-
-/* TCP paces itself with the same stamp that fq reads, so the later one stays. */
+/* TCP paces itself with the same stamp that fq reads, so the later one stays. The helper tells the
+ * kernel that it is a time to leave, and not one of arrival, but takes only IP packets. */
 static __always_inline void depart(struct __sk_buff *skb, const struct packet *packet)
 {
 	const struct verdict *verdict = &packet->verdict;
-	__u64 departs_ns = packet->now_ns + verdict->wait_ns;
+	__u64 departs_ns = packet->now_ns + verdict->held_ns;
 
 	if (setup.qdisc == QDISC_HTB)
-		skb->priority = verdict->priority;
-	if (setup.qdisc == QDISC_FQ && verdict->wait_ns &&
-	    skb->tstamp - departs_ns > MAX_STAMP_AHEAD_NS)
-		depart_stamp(skb, departs_ns);
+		note_class(skb, verdict->class);
+	if (setup.stamps && verdict->held_ns && skb->tstamp - departs_ns > MAX_STAMP_AHEAD_NS &&
+	    bpf_skb_set_tstamp(skb, departs_ns, BPF_SKB_TSTAMP_DELIVERY_MONO))
+		skb->tstamp = departs_ns;
 	if (setup.qdisc && setup.at_ingress)
 		note_wait(skb, packet->now_ns, verdict->wait_ns);
 	if (setup.qdisc && verdict->marked)

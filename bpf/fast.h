@@ -7,6 +7,7 @@
 #include "arrival.h"
 #include "flow.h"
 #include "match.h"
+#include "note.h"
 #include "odometer.h"
 #include "parse.h"
 
@@ -52,7 +53,7 @@ static __always_inline void fast_spend_flow(struct __sk_buff *skb, struct flow *
 				? skb->tstamp
 				: bpf_jiffies64() * setup.jiffy_ns + lease->jiffies_began_ns;
 	if (setup.qdisc == QDISC_HTB && !setup.observes)
-		skb->priority = lease->priority;
+		note_class(skb, lease->class);
 	/* The odometer counts frames, so a line's overhead comes off the lease's other end. */
 	if (setup.line.framing)
 		__sync_fetch_and_add(&lease->until, length - bytes);

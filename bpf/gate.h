@@ -202,22 +202,21 @@ __noinline int gate_examine(struct outcome *outcome, const struct packet *packet
 		return 0;
 
 	struct turn turn = {debt, debt, packet_cost(packet, bucket, bucket->unit),
-			    gate.clock->gso_room};
+			    MAX(bucket->queue, gate.clock->gso_room)};
 
 	if (debt)
 		outcome->found |= HAS_DEBT;
-	if (setup.shares && gate.share) {
-		share_take_turn(&params->share, gate.share, &turn, bucket->burst);
-		/* A share that is passed over can stay full for seconds. Its connections then
-		 * live on the allowance. */
-		if (turn.wait > gate_room(&gate, &flow->backlog, packet))
-			outcome->found |= IS_FULL | IS_LIGHT;
-	}
-	outcome->found |= queue_place(bucket, gate.queue, gate.address, gate.finish, &turn);
-	if (packet->is_near && setup.qdisc == QDISC_HTB)
-		outcome->found |= judge_near(bucket, &turn, outcome->found);
-	outcome->found |=
-		sparse_examine(bucket, gate.queue, packet, &flow->backlog, outcome->found);
+	/* A share that is passed over can stay full for seconds. Its connections then live on the
+	 * allowance. */
+	if (setup.shares && gate.share &&
+	    (share_take_turn(&params->share, gate.share, &turn, bucket) ||
+	     turn.wait > gate_room(&gate, &flow->backlog, packet)))
+		outcome->found |= IS_FULL | IS_LIGHT;
+	/* An earlier place is another packet's too, and the two would queue in the modem behind a
+	 * subscriber's plan. An HTB leaf without fq has no earlier place to give. */
+	outcome->found |= queue_place(bucket, gate.queue, gate.address, gate.finish, &turn,
+				      !setup.stamps || outcome->index == GATE_ADDRESS);
+	outcome->found |= sparse_examine(bucket, gate.queue, packet, outcome->found);
 	outcome->wait = turn.wait;
 	return 0;
 }
@@ -289,7 +288,7 @@ __noinline int gate_pass(const struct outcome *outcome, struct packet *packet,
 
 	__u64 cost = packet_cost(packet, bucket, bucket->unit);
 
-	queue_join(gate.queue, gate.address, gate.finish, cost, packet->is_within_minimum);
+	queue_join(gate.queue, gate.address, gate.finish, cost, packet);
 	if (setup.qdisc == QDISC_HTB && setup.has_share_by)
 		depart_pick_lane(packet, gate.queue, gate.address);
 	if (setup.shares && gate.share)

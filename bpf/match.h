@@ -74,11 +74,25 @@ static __always_inline void match_number(struct rule_set *candidates, enum field
 	match_narrow(candidates, field * FAMILIES + is_there, 0, number);
 }
 
-static __always_inline void match_address(struct rule_set *candidates, enum field field,
-					  enum family family, const __u64 *words)
+/* An address has a second value if NAT changes it, and a rule may name either. */
+__noinline int match_address(struct rule_set *candidates, enum field field,
+			     const struct flow_key *key, __u64 inside)
 {
-	match_narrow(candidates, field * FAMILIES + family, bpf_be64_to_cpu(words[0]),
-		     bpf_be64_to_cpu(words[1]));
+	if (!candidates || !key)
+		return 0;
+
+	const __u64 *words = field == FIELD_SRC ? key->src : key->dst;
+	__u32 table = field * FAMILIES + key->family;
+	const struct rule_set *set =
+		map_at(&rule_sets,
+		       match_field(table, bpf_be64_to_cpu(words[0]), bpf_be64_to_cpu(words[1])));
+	const struct rule_set *other = set;
+
+	if (inside)
+		other = map_at(&rule_sets, match_field(table, bpf_be64_to_cpu(inside), 0));
+	for (int i = 0; i < RULE_WORDS; i++)
+		candidates->words[i] &= set && other ? set->words[i] | other->words[i] : 0;
+	return 0;
 }
 
 __noinline int match_rules(struct __sk_buff *skb, __u64 cgroup, const struct packet *packet)
@@ -91,8 +105,8 @@ __noinline int match_rules(struct __sk_buff *skb, __u64 cgroup, const struct pac
 	const struct flow_key *key = &packet->key;
 
 	__builtin_memset(&candidates, 0xff, sizeof(candidates));
-	match_address(&candidates, FIELD_SRC, key->family, key->src);
-	match_address(&candidates, FIELD_DST, key->family, key->dst);
+	match_address(&candidates, FIELD_SRC, key, setup.at_ingress ? 0 : packet->inside);
+	match_address(&candidates, FIELD_DST, key, setup.at_ingress ? packet->inside : 0);
 	match_number(&candidates, FIELD_PROTO, !!key->family, key->proto);
 	match_number(&candidates, FIELD_SPORT, key->has_ports, bpf_ntohs(key->sport));
 	match_number(&candidates, FIELD_DPORT, key->has_ports, bpf_ntohs(key->dport));

@@ -11,6 +11,7 @@
 #include "flow.h"
 #include "handback.h"
 #include "match.h"
+#include "nat.h"
 #include "note.h"
 #include "parse.h"
 #include "plan.h"
@@ -80,6 +81,8 @@ static __always_inline void limit(struct __sk_buff *skb, struct packet *packet)
 	struct flow *found = setup.keeps_flows ? flow_find(&packet->key, state, total) : NULL;
 	struct flow *flow = found ? found : &state->spare_flow;
 
+	if (setup.nat.reply_source)
+		nat_find(skb, packet, flow);
 	if (setup.subscriber_side)
 		subscriber_find(packet, flow);
 
@@ -112,8 +115,6 @@ static __always_inline int general_path(struct __sk_buff *skb)
 	packet_add_overhead(&packet, skb, length);
 	packet_read_macs(&packet, skb);
 	arrival_find(skb, &packet);
-	if (setup.qdisc == QDISC_HTB)
-		judge_note_near(skb, &packet);
 	if (setup.qdisc && setup.at_ingress)
 		packet.cannot_wait = note_says(skb, NOTE_NO_QUEUE);
 	limit(skb, &packet);
@@ -135,7 +136,7 @@ int nettb(struct __sk_buff *skb)
 		return PASS;
 	if (ipsec_was_charged(skb)) {
 		if (setup.qdisc == QDISC_HTB && !setup.observes)
-			skb->priority = 0; /* or its class would charge it again */
+			note_class(skb, 0); /* or its class would charge it again */
 		return PASS;
 	}
 	if (unlikely(!setup.has_leases || setup.subscriber_side || !fast_pass(skb)))

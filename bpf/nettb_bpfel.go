@@ -117,6 +117,17 @@ type NettbCommon struct {
 	BlankAddress   NettbAddress
 	FlowSeeds      [10]uint64
 	Fragments      [1024]uint64
+	Newcomers      [16]struct {
+		_      structs.HostLayout
+		Finish [3]uint64
+		Codel  struct {
+			_           structs.HostLayout
+			LongSinceNs uint64
+			NextNs      uint64
+			Count       uint32
+			SpacingNs   uint32
+		}
+	}
 }
 
 type NettbCondition struct {
@@ -206,7 +217,7 @@ type NettbFlow struct {
 		QuietNs   uint64
 		Rates     uint32
 		Streak    int16
-		WasMarked uint16
+		Pad       uint16
 	}
 	Subscriber      uint64
 	LimitedBy       uint8
@@ -215,6 +226,16 @@ type NettbFlow struct {
 	Pad             uint8
 	RefusedSequence uint32
 	HandedBack      NettbCount
+	Codel           struct {
+		_           structs.HostLayout
+		LongSinceNs uint64
+		NextNs      uint64
+		Count       uint32
+		SpacingNs   uint32
+	}
+	StampedNs uint64
+	Inside    uint32
+	NatTries  uint32
 }
 
 type NettbFlowKey struct {
@@ -235,7 +256,7 @@ type NettbFlowLease struct {
 	Until          uint64
 	JiffiesBeganNs uint64
 	Policy         uint32
-	Priority       uint32
+	Class          uint32
 	Passed         NettbCount
 }
 
@@ -289,26 +310,26 @@ const (
 )
 
 type NettbParams struct {
-	_              structs.HostLayout
-	Flow           NettbBucket
-	Address        NettbBucket
-	Rule           NettbBucket
-	Target         NettbBucket
-	Per            NettbGrouping
-	RuleBy         NettbGrouping
-	TargetBy       NettbGrouping
-	Share          NettbShareParams
-	RuleQuota      NettbQuota
-	TargetQuota    NettbQuota
-	InForceNs      uint64
-	Rates          uint32
-	BulkPriority   uint32
-	SparsePriority uint32
-	HasLanes       uint32
-	IsDeferred     uint32
-	NextDeferred   uint32
-	HasPlans       uint32
-	HasRuleFlow    uint32
+	_            structs.HostLayout
+	Flow         NettbBucket
+	Address      NettbBucket
+	Rule         NettbBucket
+	Target       NettbBucket
+	Per          NettbGrouping
+	RuleBy       NettbGrouping
+	TargetBy     NettbGrouping
+	Share        NettbShareParams
+	RuleQuota    NettbQuota
+	TargetQuota  NettbQuota
+	InForceNs    uint64
+	Rates        uint32
+	BulkClass    uint32
+	SparseClass  uint32
+	HasLanes     uint32
+	IsDeferred   uint32
+	NextDeferred uint32
+	HasPlans     uint32
+	HasRuleFlow  uint32
 }
 
 type NettbPer uint32
@@ -379,6 +400,7 @@ const (
 	NettbScaleSPARSE_DIVISOR     NettbScale = 4
 	NettbScaleSMALL_BYTES        NettbScale = 512
 	NettbScalePOLICED_DIVISOR    NettbScale = 16
+	NettbScaleTARGET_DIVISOR     NettbScale = 3
 	NettbScaleSHARE_LEAD_MS      NettbScale = 10
 	NettbScaleWHOLE_RATE         NettbScale = 1073741824
 	NettbScaleSLOT_BITS          NettbScale = 12
@@ -408,6 +430,11 @@ type NettbSetup struct {
 		NodeId       uint16
 		Pad          uint16
 	}
+	Nat struct {
+		_              structs.HostLayout
+		OriginalSource uint16
+		ReplySource    uint16
+	}
 	LinkHeader        uint8
 	Simulates         uint8
 	Observes          uint8
@@ -434,7 +461,8 @@ type NettbSetup struct {
 	SubscriberSide    uint8
 	ShapesSubscribers uint8
 	HasSites          uint8
-	_                 [2]byte
+	Stamps            uint8
+	_                 [1]byte
 }
 
 type NettbShareParams struct {
@@ -442,8 +470,10 @@ type NettbShareParams struct {
 	Memory       uint64
 	LeastOffered uint64
 	Guarantee    uint32
+	Trickle      uint32
 	Weight       uint32
 	NextSlot     uint32
+	Pad          uint32
 	IsOwn        uint32
 }
 

@@ -1,6 +1,6 @@
-/* What the limiter and a download's detour (redirect.c) tell each other about an arriving packet.
- * The notes are in skb->cb, which is every program's scratch space. So none outlasts the hook, and
- * a note that is lost does no harm. Limits of different builds share a hook: keep these values. */
+/* What the limiter, its HTB and a download's detour (redirect.c) tell each other about a packet.
+ * The notes are in skb->cb, which is every program's scratch space. So none outlasts the qdisc, and
+ * no packet is lost with one. Limits of different builds share a hook: keep these values. */
 #pragma once
 
 #include <linux/bpf.h>
@@ -11,7 +11,8 @@
 enum note_word {
 	NOTE_KIND,
 	NOTE_IFINDEX,
-	NOTE_HALFWAY = 3, /* when half of a long wait is over, in note_time; or 0 */
+	NOTE_CLASS,   /* for the filter of internal/queue, which reads it before the qdisc may */
+	NOTE_HALFWAY, /* when half of a long wait is over, in note_time; or 0 */
 	NOTE_PARCEL,
 };
 
@@ -32,6 +33,14 @@ static __always_inline void note_write(struct __sk_buff *skb, enum note_kind kin
 {
 	skb->cb[NOTE_KIND] = kind;
 	skb->cb[NOTE_IFINDEX] = ifindex;
+}
+
+/* The handle of nettb's root qdisc. As a class, it sends a packet past all of HTB's. */
+#define NOTE_ROOT_HANDLE 0x74620000
+
+static __always_inline void note_class(struct __sk_buff *skb, __u32 class)
+{
+	skb->cb[NOTE_CLASS] = NOTE_ROOT_HANDLE | class;
 }
 
 /* About microseconds. It wraps, so compare by difference. */

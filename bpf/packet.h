@@ -6,7 +6,8 @@
 
 struct verdict {
 	__u64 wait_ns;
-	__u32 priority;      /* for HTB; 0 goes by no class */
+	__u64 held_ns;       /* the part of that for which a departure time holds it */
+	__u16 class;         /* of HTB; 0 goes by none */
 	__u8 has_lane, lane; /* which of the LANES leaves its address has */
 	__u8 dropped, marked, skipped;
 	__u8 limited_by;
@@ -25,12 +26,13 @@ struct packet {
 	__u8 ecn, dscp;
 	__u8 is_sparse;
 	__u8 cannot_wait;       /* it arrives, and its detour is out of order */
-	__u8 is_near;           /* from a TCP socket on this host, with a short round trip */
+	__u8 is_call;           /* it is sparse, not full, and of a steady flow */
 	__u8 may_pace;          /* its subscriber has a minimum, and is not held back by its plan */
 	__u8 is_within_minimum; /* of its subscriber */
 	__u32 tag;              /* of the interface that it came in by, if the limit asks */
 	__u32 slot;             /* of the rule that it matches */
 	__u32 subscriber;       /* the row, or 0 */
+	__u32 inside;           /* its IPv4 address behind NAT, or 0 */
 	struct verdict verdict;
 };
 

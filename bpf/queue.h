@@ -9,10 +9,38 @@
  * holds the rate. */
 #pragma once
 
-#include "judge.h"
+#include "packet.h"
+#include "proportion.h"
 
-/* A rate is low if a few packets take longer than this: below about 10 Mbit/s. */
-#define LOW_RATE_TICKS ((5 * NS_PER_MS) << TICK_BITS)
+/* Dynamic thresholds (Choudhury and Hahne): among rivals, a flow or an address may hold so many
+ * times the room that is still free. So the longest backlogs lose first, and some room stays. */
+#define FLOW_THRESHOLD 2
+#define ADDRESS_THRESHOLD 4
+/* This fraction of the room is kept for subscribers' minimums. */
+#define RESERVED_DIVISOR 8
+
+/* A packet's way into a queue. Each step narrows it to the part of the queue that is its own. */
+struct turn {
+	__u64 owed; /* the backlog, as time at the bucket's rate */
+	__u64 wait;
+	__u64 cost;
+	__u64 room; /* the longest wait that the queue has room for */
+};
+
+/* What a packet finds in a queue. */
+enum finding {
+	HAS_RIVAL = 1,      /* another flow's packet is the last in the queue */
+	IS_ALONE = 2,       /* no other flow has come to the queue lately */
+	IS_LIGHT = 4,       /* the flow stays within its equal part */
+	IS_LONG = 8,        /* its backlog is above CoDel's target */
+	IS_TOO_LONG = 16,   /* and above the most for a flood */
+	IS_OVER_PART = 32,  /* it or its address is over its dynamic threshold */
+	IS_FULL = 64,       /* the queue has no room for anyone */
+	HAS_DEBT = 128,     /* the bucket has no credit */
+	HAS_QUEUE = 256,    /* the packet is sparse, and has a queue to skip here */
+	MUST_QUEUE = 512,   /* and may not */
+	IS_RESERVED = 1024, /* only the room for subscribers' minimums is left */
+};
 
 /* How much service is still to come before a mark is reached. A mark outside the queue is past. */
 static __always_inline __u64 queue_ahead(const struct queue *queue, __u64 mark)
@@ -39,47 +67,63 @@ static __always_inline int queue_take_turn(struct queue *queue, __u64 finish, st
 	return turn->owed < left ? HAS_RIVAL : 0;
 }
 
-/* An earlier place is another packet's too. At a low rate, packets that leave together would hold
- * up a ping in the modem. So there a flow within a few packets of the longest backlog goes last. */
-__noinline int queue_goes_last(const struct bucket *bucket, const struct queue *queue, __u64 owed)
+/* Measures a flow's wait. TCP stalls after a drop with little behind it, so one packet may
+ * always wait, or two that have crossed the line, and a few of a flood. A flow that is alone gets
+ * all that lone_wait adds. */
+static __always_inline int queue_measure(const struct bucket *bucket, const struct turn *turn,
+					 int is_alone)
 {
-	return bucket && queue && bucket->few_packets > LOW_RATE_TICKS && owed &&
-	       queue_ahead(queue, queue->tail) <= owed + bucket->few_packets;
+	__u64 most = is_alone ? MAX(bucket->lone_wait, bucket->fair_wait) : bucket->fair_wait;
+	__u64 least = turn->cost > bucket->few_packets
+			      ? turn->cost
+			      : bucket->few_packets / (setup.at_ingress ? 2 : 4);
+	__u64 few = MAX(2 * turn->cost, bucket->few_packets);
+
+	if (turn->wait <= most - bucket->fair_wait + bucket->fair_wait / TARGET_DIVISOR ||
+	    turn->owed <= least)
+		return 0;
+	return turn->wait > most && turn->owed > few ? IS_LONG | IS_TOO_LONG : IS_LONG;
 }
 
 /* Turns the queue's wait into the packet's, and returns the findings. A flow's own bucket has no
- * queue, and there is an address only under share-by. */
-__noinline int queue_place(const struct bucket *bucket, struct queue *queue,
-			   struct address *address, const __u64 *finish, struct turn *turn)
+ * queue, and there is an address only under share-by. If is_fifo, the place does not change the
+ * wait. */
+static __always_inline int queue_place(const struct bucket *bucket, struct queue *queue,
+				       struct address *address, const __u64 *finish,
+				       struct turn *turn, int is_fifo)
 {
-	if (!bucket || !turn || !bucket->fair_wait)
+	if (!bucket->fair_wait)
 		return 0;
 	if (!queue || !finish)
-		return IS_ALONE | judge_flow(bucket, turn, 0, 1);
+		return IS_ALONE | queue_measure(bucket, turn, 1);
 
-	__u64 queue_wait = turn->wait;
+	/* The free room, in the units of a backlog. A share's drains at less than the rate. */
+	__u64 free = turn->room - MIN(turn->wait, turn->room), address_owed = 0;
 	struct queue *inner = queue;
 	int found = 0;
 
+	if (setup.subscriber_side && free < turn->room / RESERVED_DIVISOR)
+		found = IS_RESERVED;
+	if (setup.shares && turn->wait > turn->owed)
+		free = proportion(free, turn->owed, turn->wait);
 	if (setup.has_share_by && address) {
-		found = queue_take_turn(queue, address->finish, turn);
+		found |= queue_take_turn(queue, address->finish, turn);
+		address_owed = turn->owed;
 		inner = &address->queue;
 	}
 
-	__u64 outer_wait = turn->wait;
+	__u64 fifo_wait = turn->wait;
 
 	found |= queue_take_turn(inner, *finish, turn);
-	if (!found && !queue_ahead(queue, queue->crowded_until))
-		found = IS_ALONE;
-	if (!turn->owed || (found != IS_ALONE && turn->owed <= bucket->few_packets))
+	if (!(found & HAS_RIVAL) && !queue_ahead(queue, queue->crowded_until))
+		found |= IS_ALONE;
+	else if (turn->owed > FLOW_THRESHOLD * free || address_owed > ADDRESS_THRESHOLD * free)
+		found |= IS_OVER_PART;
+	if (!turn->owed || (!(found & IS_ALONE) && turn->owed <= bucket->few_packets))
 		found |= IS_LIGHT;
-	if (inner != queue)
-		found = judge_address(bucket, turn, queue_wait, outer_wait, found);
-	/* An HTB leaf is first in, first out. There the rule only decides what is dropped. */
-	if (setup.qdisc != QDISC_HTB && !queue_goes_last(bucket, inner, turn->owed))
-		outer_wait = turn->wait;
-	found |= judge_flow(bucket, turn, queue_wait, found & IS_ALONE);
-	turn->wait = outer_wait;
+	found |= queue_measure(bucket, turn, found & IS_ALONE);
+	if (is_fifo)
+		turn->wait = fifo_wait;
 	return found;
 }
 
@@ -88,21 +132,24 @@ static __always_inline void queue_append(struct queue *queue, __u64 *finish, __u
 	*finish = queue->served + queue_ahead(queue, *finish) + cost;
 	if ((__s64)(*finish - queue->tail) > 0)
 		queue->tail = *finish;
-	queue->owed += cost;
 }
 
-/* Books the place that queue_place found, and what counts against a ration. */
+/* Books the place that queue_place found, and what counts against a ration. In a crowd an equal
+ * part is less than a call needs, so what a call sends past the queue does not use up its turn. */
 __noinline int queue_join(struct queue *queue, struct address *address, __u64 *finish, __u64 cost,
-			  int is_within_minimum)
+			  const struct packet *packet)
 {
-	if (!queue || !finish)
+	if (!queue || !finish || !packet)
 		return 0;
+	queue->owed += cost;
 	if (setup.has_share_by && address) {
-		if (!is_within_minimum && setup.subscriber_side)
+		if (!packet->is_within_minimum && setup.subscriber_side)
 			address->ration_mark += cost;
 		queue_append(queue, &address->finish, cost);
 		queue = &address->queue;
+		queue->owed += cost;
 	}
-	queue_append(queue, finish, cost);
+	if (!packet->is_call || !packet->verdict.skipped)
+		queue_append(queue, finish, cost);
 	return 0;
 }

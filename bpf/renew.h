@@ -74,7 +74,7 @@ static __always_inline void renew(const struct packet *packet, const struct para
 		return;
 	if (setup.qdisc) {
 		flow->lease.policy = was_held ? 0 : policy_tag(params);
-		flow->lease.priority = packet->verdict.priority;
+		flow->lease.class = packet->verdict.class;
 	}
 	if (was_held || packet->control || packet->segments > 1)
 		return;

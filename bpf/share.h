@@ -24,6 +24,8 @@ struct pass {
 	__u64 elapsed; /* since the last round */
 	/* What the shares still owe, and the weight of those that owe anything. */
 	__u64 owed, busy_weight;
+	/* How many of those divide the trickle, in this pass and after it. */
+	__u32 trickles, busy_trickles;
 	__u32 slot;
 	__u32 is_first;
 };
@@ -46,9 +48,10 @@ __noinline int share_serve(struct pass *pass)
 	const struct share_params *own = &params->share;
 	struct share *share = &shared->share;
 	__u64 owed = MAX(READ_ONCE(share->owed), 0), window = own->memory + pass->elapsed;
+	__u32 guarantee = MAX(own->guarantee, own->trickle / MAX(pass->trickles + !owed, 1));
 	/* An idle share is offered what it would get if it joined in. */
 	__u64 gift =
-		proportion(pass->by_guarantee, own->guarantee, WHOLE_RATE) +
+		proportion(pass->by_guarantee, guarantee, WHOLE_RATE) +
 		proportion(pass->by_weight, own->weight, pass->weight + (owed ? 0 : own->weight));
 
 	if (pass->is_first)
@@ -59,6 +62,7 @@ __noinline int share_serve(struct pass *pass)
 	if (owed > gift) {
 		pass->owed += owed - gift;
 		pass->busy_weight += own->weight;
+		pass->busy_trickles += !!own->trickle;
 	}
 	pass->slot = own->next_slot;
 	return 0;
@@ -70,7 +74,8 @@ __noinline __u64 share_pass(struct pass *pass, __u64 debt)
 	if (!pass)
 		return 0;
 	pass->weight = pass->busy_weight;
-	pass->owed = pass->busy_weight = pass->slot = 0;
+	pass->trickles = pass->busy_trickles;
+	pass->owed = pass->busy_weight = pass->busy_trickles = pass->slot = 0;
 	for (__u32 i = 0; i < setup.shares; i++)
 		share_serve(pass);
 	return pass->owed - MIN(pass->owed, debt);
@@ -115,25 +120,31 @@ static __always_inline __u64 share_time(const struct share_params *own, const st
 }
 
 /* Narrows a turn at the target to the share's backlog and wait. The lead is the share's own burst:
- * with it one flow that pauses catches up with many, whose backlog outlasts every pause. */
+ * with it one flow that pauses catches up with many, whose backlog outlasts every pause.
+ *
+ * Returns whether the backlog would outlast the queue at the share's least rate, to which the other
+ * shares' backlog is about to bring it. Its present rate shows that too late. */
 __noinline int share_take_turn(const struct share_params *own, struct share *share,
-			       struct turn *turn, __u64 burst)
+			       struct turn *turn, const struct bucket *bucket)
 {
-	if (!own || !share || !turn)
+	if (!own || !share || !turn || !bucket)
 		return 0;
+
+	__u64 debt = turn->owed;
+
 	if (!turn->owed) {
 		share->owed = 0;
 		share->offered = own->memory;
 	}
 	turn->owed = MIN(turn->owed, (__u64)MAX(READ_ONCE(share->owed), 0));
-	if (setup.qdisc == QDISC_FQ) {
-		__u64 lead = proportion(MIN(burst, (SHARE_LEAD_MS * NS_PER_MS) << TICK_BITS),
-					MIN(READ_ONCE(share->offered), own->memory), own->memory);
 
-		turn->owed -= MIN(lead, turn->owed);
-	}
+	__u64 lead = proportion(MIN(bucket->burst, (SHARE_LEAD_MS * NS_PER_MS) << TICK_BITS),
+				MIN(READ_ONCE(share->offered), own->memory), own->memory);
+
+	turn->owed -= MIN(lead, turn->owed);
 	turn->wait = share_time(own, share, turn->owed);
-	return 0;
+	return MIN(turn->owed, debt - turn->owed) > bucket->fair_wait &&
+	       turn->owed > proportion(bucket->queue, own->least_offered, own->memory);
 }
 
 /* Returns the cost at the share's present rate. */

@@ -5,12 +5,17 @@
  * take everything. */
 #pragma once
 
+#include <linux/if_ether.h>
+#include <linux/in.h>
+
 #include "queue.h"
 
 /* A flow is steady after this many more packets that followed a gap than packets that did not. */
 #define SPARSE_GAP_NS (5 * NS_PER_MS)
 #define STEADY_STREAK 3
 #define LONGEST_STREAK 8
+/* Bulk traffic fills its packets: even QUIC's least is this. */
+#define FULL_BYTES 1200
 
 /* A policer has an allowance for this long after it has dropped a large packet. */
 #define BULK_MEMORY ((1000 * NS_PER_MS) << TICK_BITS)
@@ -18,20 +23,28 @@
 #define POLICED_FLOW_DIVISOR (4 * POLICED_DIVISOR)
 #define POLICED_FLOW_BURST 3
 
-/* Whether the packet is small, and surely overtakes none of its flow's data. */
-static __always_inline int sparse_is_due(const struct packet *packet, struct backlog *backlog)
+/* Whether the packet is TCP with no data, or no more than fits in Ethernet's padding. */
+static __always_inline int sparse_is_ack(const struct packet *packet)
+{
+	return packet->key.proto == IPPROTO_TCP && packet->bytes <= MAX(packet->headers, ETH_ZLEN);
+}
+
+/* Notes whether the packet is small, and surely overtakes none of its flow's data. */
+static __always_inline void sparse_note(struct packet *packet, struct backlog *backlog)
 {
 	__u64 gone_ns = setup.qdisc == QDISC_HTB ? backlog->quiet_ns : backlog->departs_ns;
 
 	if (packet->bytes > SPARSE_BYTES || packet->now_ns < gone_ns)
-		return 0;
+		return;
 
 	int follows_gap = packet->now_ns >= backlog->departs_ns + SPARSE_GAP_NS;
 	int streak = backlog->streak + (follows_gap ? 1 : -1);
 
 	if (streak >= -LONGEST_STREAK && streak <= LONGEST_STREAK)
 		backlog->streak = streak;
-	return 1;
+	packet->is_sparse = 1;
+	packet->is_call =
+		streak >= STEADY_STREAK && packet->bytes < FULL_BYTES && !sparse_is_ack(packet);
 }
 
 static __always_inline __u64 sparse_wait(const struct bucket *bucket, struct queue *queue,
@@ -42,24 +55,24 @@ static __always_inline __u64 sparse_wait(const struct bucket *bucket, struct que
 }
 
 /* Returns further findings: whether the packet has a queue to skip, and whether it may. Under HTB
- * or a peak there may be a queue that the clock does not show. A steady flow, such as a call, may
+ * or a peak there may be a queue that the clock does not show. A call may
  * overdraw the allowance, so that a rush of new flows does not push it into the queue. */
 __noinline int sparse_examine(const struct bucket *bucket, struct queue *queue,
-			      const struct packet *packet, const struct backlog *backlog,
-			      __u32 found)
+			      const struct packet *packet, __u32 found)
 {
 	int more = 0;
 
-	if (!bucket || !queue || !packet || !backlog || !bucket->fair_wait)
+	if (!bucket || !queue || !packet || !bucket->fair_wait)
 		return 0;
 	if (packet->is_sparse &&
 	    (setup.qdisc == QDISC_HTB || found & HAS_DEBT ||
 	     (setup.has_peaks && bucket->peak_unit && packet->bytes <= SMALL_BYTES))) {
-		__u64 overdraft = backlog->streak >= STEADY_STREAK ? bucket->sparse_burst : 0;
+		__u64 overdraft = packet->is_call ? bucket->sparse_burst : 0;
 		__u64 now = packet->now_ns << TICK_BITS;
 
-		/* Packets with no data, such as ACKs, leave half of the burst to others. */
-		if (packet->bytes <= packet->headers && setup.qdisc == QDISC_HTB)
+		/* In a crowd, bulk TCP and its ACKs look sparse. They leave half of the burst. */
+		if (sparse_is_ack(packet) ||
+		    (packet->key.proto == IPPROTO_TCP && packet->bytes >= FULL_BYTES))
 			now -= bucket->sparse_burst / 2;
 		if (found & IS_LIGHT && sparse_wait(bucket, queue, now) <= overdraft)
 			return HAS_QUEUE;

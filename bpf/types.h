@@ -24,7 +24,9 @@ enum scale {
 	 * debt, and that on this fraction of its rate. */
 	SMALL_BYTES = 512,
 	POLICED_DIVISOR = 16,
-	/* Under fq a share may send this far ahead of its turn, if the burst is as long. */
+	/* CoDel's target is this fraction of a bucket's fair_wait. */
+	TARGET_DIVISOR = 3,
+	/* A share may send this far ahead of its turn, if the burst is as long. */
 	SHARE_LEAD_MS = 10,
 	/* A fraction of a rate is in parts of this. */
 	WHOLE_RATE = 1 << 30,
@@ -97,6 +99,12 @@ struct sockets {
 	__u16 pad;
 };
 
+/* Where a conntrack entry has the sources of its two tuples. Both are zero unless the limit goes by
+ * inside addresses. */
+struct nat {
+	__u16 original_source, reply_source;
+};
+
 /* Fixed when the program loads, so the verifier cuts out what a limit does not use. */
 struct setup {
 	__u32 generation;
@@ -107,6 +115,7 @@ struct setup {
 	__u32 slots;          /* of the policy, if it has a quota */
 	struct line line;
 	struct sockets sockets;
+	struct nat nat;
 	__u8 link_header;
 	__u8 simulates;
 	__u8 observes;
@@ -132,6 +141,7 @@ struct setup {
 	__u8 subscriber_side; /* PER_SRC or PER_DST, if it has subscribers */
 	__u8 shapes_subscribers;
 	__u8 has_sites;
+	__u8 stamps; /* the qdisc is fq, or has fq in its leaves */
 };
 
 /* A bucket's state: when its credit is, or was, zero, and the parameters on which that was

@@ -28,8 +28,8 @@ struct flow_lease {
 	__u64 until;            /* the reading at which the lease is spent */
 	__u64 jiffies_began_ns; /* turns jiffies into the time that the general path reads */
 	/* For a shaper: the policy under which the flow's last packet passed at once, or 0 if that
-	 * waited; and the packet's priority. */
-	__u32 policy, priority;
+	 * waited; and the packet's class. */
+	__u32 policy, class;
 	struct count passed; /* the odometer's full numbers, as of the last renewal */
 };
 
@@ -49,6 +49,9 @@ struct flow {
 	__u8 was_refused, pad;
 	__u32 refused_sequence;
 	struct count handed_back; /* of what was dropped */
+	struct codel codel;
+	__u64 stamped_ns; /* the last departure time that it was given under HTB */
+	__u32 inside, nat_tries;
 };
 
 struct address_key {
@@ -64,6 +67,13 @@ struct arrival {
 	__u32 tag, pad;
 };
 
+/* What the first packets of some senders' flows have waiting, as if they were one flow. */
+struct newcomers {
+	__u64 finish[PLACES];
+	struct codel codel;
+};
+
+#define NEWCOMER_BITS 4
 #define FRAGMENT_SLOTS 1024
 /* Two for each pair of words that flow_id mixes. */
 #define FLOW_SEEDS 10
@@ -83,4 +93,5 @@ struct common {
 	struct address blank_address;
 	__u64 flow_seeds[FLOW_SEEDS]; /* kept here by Go, for the next program over these flows */
 	__u64 fragments[FRAGMENT_SLOTS];
+	struct newcomers newcomers[1 << NEWCOMER_BITS];
 };

@@ -12,8 +12,8 @@ struct bucket {
 		__u64 lease;      /* credit that one CPU may take in advance */
 		__u64 flow_lease; /* for a flow's bucket: the same, as its odometer counts */
 	};
-	/* How long a flow may wait behind its own packets, among rivals and alone. A bucket with no
-	 * fair_wait is first in, first out. */
+	/* How long a flood may wait behind its own packets, among rivals and alone. A bucket with
+	 * no fair_wait is first in, first out. */
 	__u64 fair_wait, lone_wait;
 	__u64 few_packets;  /* a backlog that is too small to be dropped for its wait */
 	__u64 sparse_burst; /* of the allowance for sparse packets */
@@ -33,9 +33,11 @@ struct share_params {
 	__u64 memory;        /* over how many ticks its rate is averaged */
 	__u64 least_offered; /* of that time, what it gets when every share is busy */
 	__u32 guarantee;     /* in parts of WHOLE_RATE */
+	__u32 trickle; /* the guarantee of all shares below the first priority, if it is one */
 	__u32 weight;
 	__u32 next_slot; /* of the next share; the list starts at slot 0 */
-	__u32 is_own;    /* whether it is the rule's, and not that of all other traffic */
+	__u32 pad;
+	__u32 is_own; /* whether it is the rule's, and not that of all other traffic */
 };
 
 /* All that applies to one rule's packets, or in slot 0 to those of no rule. */
@@ -45,10 +47,10 @@ struct params {
 	struct grouping rule_by, target_by; /* for share-by */
 	struct share_params share;
 	struct quota rule_quota, target_quota;
-	__u64 in_force_ns;   /* by when this policy is taken to have come into force */
-	__u32 rates;         /* a digest of the buckets, never 0 */
-	__u32 bulk_priority; /* the HTB leaf, or the first of its lanes */
-	__u32 sparse_priority;
+	__u64 in_force_ns; /* by when this policy is taken to have come into force */
+	__u32 rates;       /* a digest of the buckets, never 0 */
+	__u32 bulk_class;  /* the HTB leaf, or the first of its lanes */
+	__u32 sparse_class;
 	__u32 has_lanes;
 	__u32 is_deferred, next_deferred; /* the list of deferred rules starts at slot 0 */
 	__u32 has_plans; /* whether a subscriber's packet meets its plan; an exempt one does not */
@@ -122,7 +124,13 @@ struct backlog {
 	__u64 quiet_ns;   /* from when HTB surely holds none of its data */
 	__u32 rates;      /* of the parameters under which departs_ns was reckoned */
 	__s16 streak;     /* how steadily its packets are sparse */
-	__u16 was_marked;
+	__u16 pad;
+};
+
+struct codel {
+	__u64 long_since_ns; /* 0 while the backlog is below the target */
+	__u64 next_ns;       /* of the next signal */
+	__u32 count, spacing_ns;
 };
 
 /* From this value of a field up to the next edge, the rules in `set` accept the field. */

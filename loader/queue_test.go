@@ -69,8 +69,8 @@ func TestFourQueuesStayFour(t *testing.T) {
 	labtest.NeedFQ(t)
 	n := labtest.Pair(t, labtest.Silent, labtest.Queues(4))
 	eth0, sink := egressOf(t, n.Sender), labtest.Sink(t, n.Receiver)
-	eth0.set("rate=2mbit")
-	bucket := eth0.set("rate=1mbit").Resolved.Shared
+	eth0.set("rate=2mbit mode=leaky") // which needs no tree
+	bucket := eth0.set("rate=1mbit mode=leaky").Resolved.Shared
 	var kinds []string
 	for _, qdisc := range labtest.Snapshot(t, n.Sender, eth0.StateDir()).Qdiscs {
 		if kind := strings.Fields(qdisc)[0]; kind != "clsact" {

@@ -26,8 +26,8 @@ func TestThePlainProgramStaysWithinItsBudget(t *testing.T) {
 	}{
 		{"policer", "mode: police, rate: 10mbit", policy.NoQdisc, 512, 1700},
 		{"policer with the fast path", "mode: police, rate: 100gbit, flow-rate: 100gbit", policy.NoQdisc, 512, 2350},
-		{"shaper with fq", "mode: shape, rate: 10mbit", policy.FQ, 512, 2300},
-		{"shaper with HTB", "mode: shape, rate: 10mbit", policy.HTB, 512, 2300},
+		{"shaper with fq", "mode: shape, rate: 10mbit", policy.FQ, 512, 2500},
+		{"shaper with HTB", "mode: shape, rate: 10mbit", policy.HTB, 512, 2500},
 		{"guard", "mode: police, rate: 10mbit", policy.NoQdisc, 0, 1400},
 	} {
 		t.Run(plain.name, func(t *testing.T) {

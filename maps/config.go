@@ -36,6 +36,8 @@ type Config struct {
 	InsideIPsec bool
 	// AtIngress is for a program on an ingress hook, where a packet has no socket yet.
 	AtIngress bool
+	// MayNAT is for an interface of a host, whose conntrack may know its packets' inside addresses.
+	MayNAT bool
 	// Exact turns off the fast path and its leases, which trade a little of the burst for speed.
 	Exact bool
 	// QuotaTable holds what the quotas of UsageName have used. Only a config that NeedsQuotaTable has to have one.
@@ -65,7 +67,7 @@ type RuleConfig struct {
 	Tags []uint32
 }
 
-// Route is what the program writes in a packet's priority, for the queue to read.
+// Route is the HTB classes into which the program sends packets.
 type Route struct {
 	Sparse, Bulk uint32
 	HasLanes     bool
@@ -98,7 +100,7 @@ func (c Config) Variant() string {
 	digest := sha256.New()
 	setup := c.setup()
 	setup.Generation = 0
-	fmt.Fprintln(digest, bpf.Build(), setup, c.hasLeases(), c.MaxFlows, c.AtIngress, c.policyLength(), c.Subscribers.TableID)
+	fmt.Fprintln(digest, bpf.Build(), setup, c.hasLeases(), c.goesByInside(), c.MaxFlows, c.AtIngress, c.policyLength(), c.Subscribers.TableID)
 	if c.Arrivals != nil {
 		fmt.Fprintln(digest, c.Arrivals.ID)
 	}
@@ -155,12 +157,11 @@ func (c Config) setup() bpf.NettbSetup {
 	if !c.NoEthernet {
 		setup.LinkHeader = ethernetHeader
 	}
-	switch c.Resolved.Qdisc {
-	case policy.FQ:
-		setup.Qdisc = uint32(bpf.NettbQdiscQDISC_FQ)
-	case policy.HTB:
+	setup.Stamps = bit(c.Resolved.Qdisc == policy.FQ)
+	if c.Resolved.UsesHTB() {
 		setup.Qdisc = uint32(bpf.NettbQdiscQDISC_HTB)
-	case policy.NoQdisc:
+	} else if c.Resolved.Qdisc == policy.FQ {
+		setup.Qdisc = uint32(bpf.NettbQdiscQDISC_FQ)
 	}
 	return setup
 }

@@ -15,7 +15,7 @@ import (
 // The two maps of totals have never changed. An upgrade shares them between the old program and
 // the new, which is what keeps the totals exact under load.
 var layouts = map[string]int{
-	bpf.NettbMapPolicy:     2,
+	bpf.NettbMapPolicy:     3,
 	bpf.NettbMapCommon:     3,
 	bpf.NettbMapFlows:      3,
 	bpf.NettbMapAddresses:  2,

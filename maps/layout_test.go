@@ -23,8 +23,9 @@ var fingerprints = map[string]string{
 	"flows-2":           "7fc4e22535d4",
 	"addresses-2":       "57007651cd06",
 	"rule_pools-2":      "4836532ed9d2",
-	"common-3":          "275350930ebc",
-	"flows-3":           "84ee550a26c9",
+	"policy-3":          "de49607f623c",
+	"common-3":          "9e061a808a77",
+	"flows-3":           "00444435007d",
 	"rule_pools-3":      "75229e453aef",
 	"meters":            "609715708e22",
 	"calendar":          "149f71500e30",
@@ -60,7 +61,7 @@ func TestPinnedStructsChangeOnlyWithTheirLayout(t *testing.T) {
 // renamed has the name that a member had when its layout was fingerprinted.
 var renamed = map[string]string{
 	"clock.gso_room": "stretch", "grouping.id": "owner", "address_key.grouping": "slot",
-	"subscriber.flags": "blocks", "params.is_deferred": "is_slow", "params.next_deferred": "next_slow",
+	"subscriber.flags": "blocks",
 }
 
 // storedName takes a union, which gives one word a name for each use, for its first member.

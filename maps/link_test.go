@@ -64,11 +64,11 @@ func TestALinksOwnMessagesPassAnEmptyBucket(t *testing.T) {
 
 // The kernel cannot set the mark there, so counting one would leave the sender with no signal.
 func TestECNIsNotMarkedBehindPPPoE(t *testing.T) {
-	r := newRig(t, "mode: shape, rate: 10mbit")
-	r.drain(inPPPoE(be16(0x21), ecnCapable(tcp4)[ethernetHeader:]), 1514)
+	r := newRig(t, "mode: shape, rate: 8mbit")
+	standingBacklog(r, inPPPoE(be16(0x21), ecnCapable(tcp4)[ethernetHeader:]), 350*time.Millisecond)
 	assert.Zero(t, r.total().Marked)
 	r.now += time.Minute
-	r.drain(tagged(unix.ETH_P_8021Q, ecnCapable(tcp4)), 1514)
+	standingBacklog(r, tagged(unix.ETH_P_8021Q, ecnCapable(tcp4)), 350*time.Millisecond)
 	assert.Positive(t, r.total().Marked)
 }
 

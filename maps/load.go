@@ -162,6 +162,9 @@ func (o object) specialize(spec *ebpf.CollectionSpec, config Config, seeds *flow
 			return err
 		}
 	}
+	if config.goesByInside() {
+		findNAT(&setup)
+	}
 	if err := errors.Join(variable.Set(setup), spec.Variables[bpf.NettbVarFlowSeeds].Set(seeds)); err != nil {
 		return err
 	}

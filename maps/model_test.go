@@ -71,6 +71,15 @@ func (m *model) nsToEarn(credit *big.Int) float64 {
 
 func (m *model) queueNs() float64 { return m.nsToEarn(m.creditOf(m.Queue)) }
 
+// targetNs is the wait above which CoDel may drop a packet of a flow that is alone.
+func (m *model) targetNs() float64 {
+	if m.Mode != policy.Shape {
+		return math.Inf(1)
+	}
+	fair, lone := m.nsToEarn(m.creditOf(m.Share)), m.nsToEarn(m.creditOf(m.LoneShare))
+	return max(lone-fair, 0) + fair/float64(bpf.NettbScaleTARGET_DIVISOR)
+}
+
 // waitNs is the time from now until there is one token; it is negative while there are more.
 func (m *model) waitNs(now time.Duration) float64 {
 	if m.credit.Add(m.credit, product(int64(now-m.at), int64(m.Rate.PerSecond))).Cmp(m.burst) > 0 {

@@ -80,7 +80,7 @@ func maskWords(bits uint8) [2]uint64 {
 func setRoute(params *bpf.NettbParams, routes []Route, index int) {
 	if index < len(routes) {
 		route := routes[index]
-		params.BulkPriority, params.SparsePriority, params.HasLanes = route.Bulk, route.Sparse, uint32(bit(route.HasLanes))
+		params.BulkClass, params.SparseClass, params.HasLanes = route.Bulk, route.Sparse, uint32(bit(route.HasLanes))
 	}
 }
 

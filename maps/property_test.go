@@ -123,7 +123,7 @@ func (s *scenario) forecast(path []*model) forecast {
 	for _, m := range path {
 		wait := m.waitNs(s.now)
 		f.mayPass = f.mayPass && wait-m.roundingNs <= m.queueNs()
-		f.mayDrop = f.mayDrop || wait+m.roundingNs > m.queueNs()
+		f.mayDrop = f.mayDrop || wait+m.roundingNs > min(m.queueNs(), m.targetNs())
 		f.hasCredit = f.hasCredit && wait+m.roundingNs <= 0
 		f.waitNs, f.roundingNs = max(f.waitNs, wait), f.roundingNs+m.roundingNs
 	}

@@ -62,12 +62,19 @@ func (s *fairScenario) queue(host int) *fairQueue {
 	return s.queues[host]
 }
 
+func hostOf(flow int) int { return flow/3 + flow/5 }
+
+func fairFrame(flow int) []byte {
+	key := withPorts(udp4, flow, 9)
+	key.Src = netip.AddrFrom4([4]byte{10, 0, 1, byte(hostOf(flow))})
+	return frameOf(key)
+}
+
 // follow offers a packet, and returns whether it overtook others.
 func (s *fairScenario) follow(n int, a arrival) bool {
 	s.now += a.Gap
-	host, key := a.Flow/3+a.Flow/5, withPorts(udp4, a.Flow, 9)
-	key.Src = netip.AddrFrom4([4]byte{10, 0, 1, byte(host)})
-	verdict, m, nowNs := s.offer(frameOf(key), a.Length), s.bucket, float64(s.now-s.start)
+	host := hostOf(a.Flow)
+	verdict, m, nowNs := s.offer(fairFrame(a.Flow), a.Length), s.bucket, float64(s.now-s.start)
 
 	debt, cost := max(m.waitNs(s.now), 0), m.nsToEarn(product(m.tokensOf(a.Length), m.token()))
 	wait, backlog, flows := debt, debt, s.queue(-1)
@@ -75,22 +82,16 @@ func (s *fairScenario) follow(n int, a arrival) bool {
 		wait, backlog = flows.place(host, backlog, wait, cost)
 		flows = s.queue(host)
 	}
-	hostWait := wait
+	hostBacklog := backlog
 	wait, backlog = flows.place(a.Flow, backlog, wait, cost)
 
 	// The program's proportions keep 24 bits, and their errors add up over a busy period.
 	slack := delayRoundingNs + 4*m.roundingNs + 1e-4*m.queueNs()
-	fourPackets := m.nsToEarn(product(4*m.tokensOf(int(bpf.NettbScaleSPARSE_BYTES)), m.token()))
-	few := max(2*cost, fourPackets)
-	isFull, isLong := debt-m.queueNs(), wait-m.nsToEarn(m.creditOf(m.Share))
-	mustDrop := isFull > slack || isLong > slack && wait > m.nsToEarn(m.creditOf(m.LoneShare))+slack && backlog > few+slack
-	mayDrop := isFull > -slack || isLong > -slack && backlog > 0 || s.byHost && hostWait > 0.75*m.queueNs()-slack
-	delay, lastDelay := max(wait, s.leaveAt[a.Flow]-nowNs), max(hostWait, s.leaveAt[a.Flow]-nowNs)
-	// On a slow line, a flow near the longest backlog goes last. On the edge of that, either place is right.
-	goesLast := min(fourPackets-float64(5*time.Millisecond), flows.ahead[a.Flow], backlog+fourPackets-flows.longest())
-	if goesLast > slack || goesLast > -slack && math.Abs(float64(verdict.Delay)-lastDelay) <= slack {
-		delay = lastDelay
-	}
+	free := m.queueNs() - debt
+	mustDrop := free < -slack
+	isLong := wait > m.nsToEarn(m.creditOf(m.Share))/float64(bpf.NettbScaleTARGET_DIVISOR)-slack && backlog > 0
+	mayDrop := isLong || backlog > 2*(free-slack) || s.byHost && hostBacklog > 4*(free-slack)
+	delay := max(wait, s.leaveAt[a.Flow]-nowNs)
 	if verdict.Dropped && !mayDrop || !verdict.Dropped && (mustDrop || math.Abs(float64(verdict.Delay)-delay) > slack) {
 		s.rapid.Fatalf("packet %d, %+v: got %+v; the model has a delay of %.0f ns in a queue of %.0f, may drop %t, must drop %t",
 			n, a, verdict, delay, debt, mayDrop, mustDrop)
@@ -115,6 +116,10 @@ func TestFairQueueFollowsTheModel(t *testing.T) {
 			bits := rapid.SampledFrom([]int64{1e5, 1e6, 1e7, 1e8, 1e10}).Draw(t, "magnitude") * rapid.Int64Range(100, 999).Draw(t, "digits") / 100
 			r := newRig(t, fmt.Sprintf("mode: shape, rate: %dbit, burst: %d, queue: %d, share-by: %s",
 				bits, rapid.IntRange(0, 20_000).Draw(t, "burst"), rapid.IntRange(10_000, 500_000).Draw(t, "queue"), shareBy))
+			for flow := range 6 { // a flow's first packet queues with other newcomers
+				r.offer(fairFrame(flow), 60)
+				r.now += time.Minute
+			}
 			s := fairScenario{
 				scenario: &scenario{rig: r, rapid: t, bits: bits}, byHost: shareBy == "src",
 				queues: map[int]*fairQueue{}, leaveAt: map[int]float64{}, start: r.now,

@@ -175,7 +175,7 @@ func spare(params *bpf.NettbParams, config Config, index int, isOver bool) {
 
 func slowRoute(params *bpf.NettbParams, routes []Route, index int) {
 	if index < len(routes) && routes[index].SlowedBulk != 0 {
-		params.BulkPriority, params.SparsePriority, params.HasLanes = routes[index].SlowedBulk, routes[index].SlowedSparse, 0
+		params.BulkClass, params.SparseClass, params.HasLanes = routes[index].SlowedBulk, routes[index].SlowedSparse, 0
 	}
 }
 

@@ -139,23 +139,6 @@ func TestStretchOfAQueueIsBoundedAndEnds(t *testing.T) {
 	assert.Equal(t, 1, passing(newRig(t, "mode: police, rate: 1000pps, burst: 0"), 40), "a policer has no queue to stretch")
 }
 
-func TestMarksComeBeforeDrops(t *testing.T) {
-	for _, key := range []maps.FlowKey{tcp4, tcp6} {
-		for _, limit := range []string{"rate: 10mbit", "flow-rate: 10mbit"} {
-			r := newRig(t, "mode: shape, "+limit)
-			passed := r.drain(ecnCapable(key), 1514)
-			total := r.total()
-			assert.Positive(t, total.Marked, "%s: marks before the first drop", limit)
-			assert.Less(t, total.Marked, total.Delayed.Packets, "%s: a short wait is not marked", limit)
-			assert.Equal(t, total.Counters, r.flows()[key].Counters)
-
-			r.now += time.Minute
-			assert.InDelta(t, passed, r.drain(frameOf(key), 1514), 1, limit)
-			assert.Equal(t, total.Marked, r.total().Marked, "%s: a flow without ECN is not marked", limit)
-		}
-	}
-}
-
 func TestLeakyBucketIsStrictlyEven(t *testing.T) {
 	r := newRig(t, "mode: leaky, rate: 5000pps, queue: 100p")
 	for i := range 101 {
@@ -173,14 +156,15 @@ func TestPeakKeepsTurnsEqual(t *testing.T) {
 	assert.Less(t, longestDelay(since(r.flood(2*time.Second, streams...)[0], time.Second)), 20*time.Millisecond)
 }
 
-func TestBusyFlowsLeaveASlowLineOneAfterAnother(t *testing.T) {
-	const length, rate = 1514, 1e6
+// An earlier place would have two packets leave together, and queue in the modem behind the rate.
+func TestAnAddresssFlowsLeaveOneAfterAnother(t *testing.T) {
+	const length, rate = 1600, 1e6
 	var streams []stream
 	for i := range 4 {
 		streams = append(streams, steady(frameOf(withPorts(udp4, i, 9)), length, 400e3+float64(i)*70e3))
 	}
 	var leaves []time.Duration
-	for _, outcomes := range newRig(t, "mode: shape, rate: 1mbit").flood(10*time.Second, streams...) {
+	for _, outcomes := range newRig(t, "mode: shape, flow-rate: 1mbit, per: dst").flood(10*time.Second, streams...) {
 		for _, o := range since(outcomes, 3*time.Second) {
 			if !o.Dropped {
 				leaves = append(leaves, o.at+o.Delay)

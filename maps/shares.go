@@ -36,6 +36,8 @@ type Portion struct {
 	Share     policy.Share
 	Ceiling   float64
 	Guarantee float64
+	// Trickle is what the shares below the first priority are together sure of, if this is one.
+	Trickle float64
 	// Weight is the share's part of what the guarantees leave over, with its priority worked in.
 	Weight float64
 	// Least is what the share gets while every share is busy, if ceilings are left out.
@@ -65,6 +67,9 @@ func Divide(resolved policy.Resolved) Division {
 		division[i].Guarantee, left = guarantee, left-guarantee
 	}
 	for i, weight := range weightsOf(shares) {
+		if slices.ContainsFunc(shares, func(other policy.Share) bool { return other.Priority < shares[i].Priority }) {
+			division[i].Trickle = trickle
+		}
 		division[i].Weight, division[i].Least = weight, division[i].Guarantee+left*weight
 	}
 	return division
@@ -154,7 +159,7 @@ func encodeShares(config Config) map[uint32]bpf.NettbShareParams {
 	for i, portion := range division {
 		shares[portion.Slot] = bpf.NettbShareParams{
 			Memory: memory, LeastOffered: uint64(max(portion.Least, leastPart) * float64(memory)),
-			Guarantee: uint32(portion.Guarantee * whole), Weight: max(uint32(portion.Weight*whole), 1),
+			Guarantee: uint32(portion.Guarantee * whole), Trickle: uint32(portion.Trickle * whole), Weight: max(uint32(portion.Weight*whole), 1),
 			NextSlot: division[(i+1)%len(division)].Slot, IsOwn: uint32(bit(portion.Slot != 0)),
 		}
 	}
@@ -171,7 +176,7 @@ func (t Totals) ShareDelay(backlog time.Duration, resolved policy.Resolved) time
 	target := resolved.Shared
 	part := float64(t.offered) / float64(memoryOf(target.Rate))
 	delay := time.Duration(float64(backlog) / min(max(part, leastPart), 1))
-	if resolved.Qdisc == policy.FQ {
+	if resolved.Qdisc == policy.FQ { // HTB alone reports its own backlog
 		delay -= min(target.Burst.Duration(target.Rate), time.Duration(bpf.NettbScaleSHARE_LEAD_MS)*time.Millisecond, delay)
 	}
 	return delay

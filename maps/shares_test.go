@@ -85,8 +85,8 @@ func TestSharesFollowTheModel(t *testing.T) {
 			streams = append(streams, steady(toPort(i), 1514, float64(c.Offered)*1e5+float64(1+i)*1e3))
 		}
 		got, total := []float64{}, 0.0
-		for _, outcomes := range newRig(t, limitOfClaims(claims)).flood(3*time.Second, streams...) {
-			got = append(got, rateOut(outcomes, time.Second, 3*time.Second)/1e5)
+		for _, outcomes := range newRig(t, limitOfClaims(claims)).flood(4*time.Second, streams...) {
+			got = append(got, rateOut(outcomes, 2*time.Second, 4*time.Second)/1e5)
 			total += got[len(got)-1]
 		}
 		want, wantTotal := fairParts(claims), 0.0
@@ -211,4 +211,11 @@ func TestCallPassesManyFlows(t *testing.T) {
 		}
 		assert.Greater(t, sum*sum/squares/float64(count), 0.98, "Jain's index of %d flows", count)
 	}
+}
+
+func TestIdleSharesLeaveTheirTrickleToTheBusy(t *testing.T) {
+	t.Parallel()
+	claims := append([]claim{{0, 100, 0, 1, "normal"}, {0, 100, 0, 1, "high"}}, slices.Repeat([]claim{{0, 100, 0, 1, "normal"}}, 14)...)
+	others := newRig(t, limitOfClaims(claims)).flood(6*time.Second, steady(toPort(0), 1514, 1e6), steady(toPort(1), 1514, 11e6))[0]
+	assert.InEpsilon(t, 0.02*10e6, rateOut(others, 3*time.Second, 6*time.Second), 0.1)
 }

@@ -23,6 +23,8 @@ const longestHTBBurst = time.Minute
 // Queueing is what the place where a limit is attached can do.
 type Queueing struct {
 	Qdisc Qdisc
+	// AllowsTree says that FQ can also be had in the leaves of an HTB tree.
+	AllowsTree bool
 	// Obstacle says why the qdisc is not FQ, and Remedy what would change that, if anything.
 	Obstacle, Remedy string
 }
@@ -30,10 +32,14 @@ type Queueing struct {
 // Resolved is a limit as it is enforced in one place, with every mode chosen and every default filled in.
 type Resolved struct {
 	ResolvedBuckets
-	Qdisc   Qdisc // NoWaiter if no bucket waits
-	Observe bool
-	Line    Line
-	Rules   []ResolvedRule
+	Qdisc Qdisc // NoQdisc if no bucket waits
+	// HasTree says that FQ is in the leaves of an HTB tree, which holds the shared rates.
+	HasTree bool
+	// IsSmooth says that the tree lets the default burst out at little more than the rate.
+	IsSmooth bool
+	Observe  bool
+	Line     Line
+	Rules    []ResolvedRule
 
 	Subscribers ResolvedSubscribers
 }
@@ -109,7 +115,8 @@ func (l Limit) Resolve(queueing Queueing) (Resolved, error) {
 	resolving.divide(&resolved, l)
 	resolving.subscribers(&resolved, l)
 	if resolving.waits {
-		resolved.Qdisc = queueing.Qdisc
+		resolved.Qdisc, resolved.HasTree = queueing.Qdisc, queueing.AllowsTree && resolved.suitsTree()
+		resolved.IsSmooth = resolved.HasTree && l.Shared.Burst.IsZero() && l.Shared.Peak.IsZero()
 	}
 	return resolved, resolving.err
 }

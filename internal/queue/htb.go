@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -43,7 +44,12 @@ func (t *htb) prepare(device netdev.Device, root qdisc.Qdisc) (lost uint32, err 
 	if err != nil {
 		return 0, err
 	}
-	if existing == nil || t.wouldStall(existing) || t.movesAClass(existing) {
+	leaf := t.leafOn(device)
+	isSame, err := t.hasLeaves(device, existing, leaf)
+	if err != nil {
+		return 0, err
+	}
+	if existing == nil || !isSame || t.wouldStall(existing) || t.movesAClass(existing) {
 		options := nl.NewRtAttr(nl.TCA_OPTIONS, nil)
 		options.AddRtAttr(nl.TCA_HTB_INIT, (&nl.TcHtbGlob{Version: htbVersion, Rate2Quantum: 1}).Serialize())
 		options.AddRtAttr(nl.TCA_HTB_DIRECT_QLEN, nl.Uint32Attr(directPackets))
@@ -58,7 +64,10 @@ func (t *htb) prepare(device netdev.Device, root qdisc.Qdisc) (lost uint32, err 
 			classes[i] = class.noFasterThan(old)
 		}
 	}
-	return lost, putClasses(device, classes)
+	if err := t.putClasses(device, classes); err != nil {
+		return lost, err
+	}
+	return lost, putFilter(device, leaf)
 }
 
 // noFasterThan keeps those of the old rates that are lower. If HTB sped up before the program did,
@@ -79,7 +88,7 @@ func (t *htb) speedUp(device netdev.Device, root qdisc.Qdisc) error {
 	if existing == nil || err != nil {
 		return err
 	}
-	return putClasses(device, slices.DeleteFunc(slices.Clone(t.classes), existing.have))
+	return t.putClasses(device, slices.DeleteFunc(slices.Clone(t.classes), existing.have))
 }
 
 // have reports whether the class is there with its rates.
@@ -88,10 +97,10 @@ func (c classesByID) have(class class) bool {
 	return found != nil && found.Rate == class.Rate && found.Ceil == class.Ceil
 }
 
-func putClasses(device netdev.Device, classes []class) error {
+func (t *htb) putClasses(device netdev.Device, classes []class) error {
 	return device.KeepingQueueLength(func() error {
 		for _, class := range classes {
-			if err := class.put(device); err != nil {
+			if err := t.put(device, class); err != nil {
 				return fmt.Errorf("class %s: %w", netlink.HandleStr(class.Handle), err)
 			}
 		}
@@ -99,12 +108,12 @@ func putClasses(device netdev.Device, classes []class) error {
 	})
 }
 
-func (c class) put(device netdev.Device) error {
+func (t *htb) put(device netdev.Device, c class) error {
 	c.LinkIndex = device.Attrs().Index
 	if err := netlink.ClassReplace(&c.HtbClass); err != nil || c.leafBytes == 0 {
 		return err
 	}
-	return qdisc.Put(device, qdisc.CreateOrChange, c.Handle, 0, "bfifo", nl.NewRtAttr(nl.TCA_OPTIONS, nl.Uint32Attr(c.leafBytes)))
+	return t.putLeaf(device, c)
 }
 
 // movesAClass reports whether a class gets another parent, which HTB cannot do in place.
@@ -184,8 +193,8 @@ func (t *htb) finish(device netdev.Device, root qdisc.Qdisc) (lost uint32, err e
 	if err != nil {
 		return 0, err
 	}
-	// A class's leaves have higher ids, and must go first.
-	for _, id := range slices.Backward(slices.Sorted(maps.Keys(unused))) {
+	leavesFirst := func(a, b uint32) int { return cmp.Compare(unused[a].Level, unused[b].Level) }
+	for _, id := range slices.SortedFunc(maps.Keys(unused), leavesFirst) {
 		if err := netlink.ClassDel(unused[id]); err != nil {
 			return lost, fmt.Errorf("delete class %s: %w", netlink.HandleStr(id), err)
 		}
@@ -199,6 +208,9 @@ func (t *htb) finish(device netdev.Device, root qdisc.Qdisc) (lost uint32, err e
 // delays comes from what the qdisc holds, as HTB keeps its own time. What waits for a rule's rate,
 // or in another share, does not delay the target's other traffic.
 func (t *htb) delays(device netdev.Device, root qdisc.Qdisc) (map[uint32]time.Duration, error) {
+	if t.fq != nil {
+		return nil, nil // its leaves also hold what waits for a departure time
+	}
 	timeAt := func(rate policy.Rate, bytes uint64) time.Duration {
 		return policy.Size{Amount: bytes, Unit: policy.Bytes}.Duration(rate)
 	}
@@ -225,10 +237,13 @@ func (t *htb) fault(device netdev.Device, root qdisc.Qdisc) (string, error) {
 	if existing == nil {
 		return "its htb qdisc is gone", err
 	}
-	for _, class := range t.classes {
-		if !existing.have(class) {
+	for i, class := range t.classes {
+		if !existing.have(class) && (i == 0 || !t.isInherited) {
 			return fmt.Sprintf("its htb class %s was changed or removed", netlink.HandleStr(class.Handle)), err
 		}
 	}
-	return "", err
+	if t.isInherited || err != nil {
+		return "", err
+	}
+	return filterFault(device, t.leafOn(device))
 }

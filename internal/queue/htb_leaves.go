@@ -8,9 +8,6 @@ import (
 	"github.com/nettb/nettb/policy"
 )
 
-// Only so many rules get lanes for share-by; the others have one leaf, as every leaf costs memory.
-const rulesWithLanes = 16
-
 // Leaves are the HTB classes into which the program sends the packets of one waiting bucket,
 // or of one share.
 type Leaves struct {
@@ -28,24 +25,21 @@ type Leaves struct {
 func LeavesOf(c maps.Config) (target Leaves, rules []Leaves) {
 	target = leavesOf(c.Resolved.Shared, 0, !c.Resolved.ShareBy.IsZero())
 	target.Parent = classID(0)
-	withLanes := 0
 	for i, rule := range c.Resolved.Rules {
 		bucket := rule.Shared
 		if !rule.Share.IsZero() && !bucket.Waits() {
 			bucket = c.Resolved.Shared
 			bucket.Peak = policy.Rate{}
 		}
-		leaves := leavesOf(bucket, c.Rules[i].Slot, !rule.ShareBy.IsZero() && withLanes < rulesWithLanes)
-		if rules = append(rules, leaves); leaves.Lanes > 1 {
-			withLanes++
-		}
+		leaves := leavesOf(bucket, c.Rules[i].Slot, !rule.ShareBy.IsZero())
+		rules = append(rules, leaves)
 	}
 	return target, rules
 }
 
 // Routes returns the config's Routes. Only HTB needs any.
 func Routes(config maps.Config) (routes []maps.Route) {
-	if config.Resolved.Qdisc != policy.HTB {
+	if !config.Resolved.UsesHTB() {
 		return nil
 	}
 	target, rules := LeavesOf(config)
@@ -61,11 +55,13 @@ func Routes(config maps.Config) (routes []maps.Route) {
 
 func classID(slot uint32) uint32 { return Handle + 1 + slot*(2+uint32(bpf.NettbScaleLANES)) }
 
+func firstBulkID(slot uint32) uint32 { return classID(slot) + 2 }
+
 func leavesOf(bucket policy.ResolvedBucket, slot uint32, hasLanes bool) Leaves {
 	if !bucket.Waits() {
 		return Leaves{}
 	}
-	leaves := Leaves{Bucket: bucket, Parent: classID(slot), Bulk: classID(slot) + 2, Lanes: 1}
+	leaves := Leaves{Bucket: bucket, Parent: classID(slot), Bulk: firstBulkID(slot), Lanes: 1}
 	if bucket.Mode == policy.Shape {
 		leaves.Sparse = leaves.Parent + 1
 		if hasLanes {

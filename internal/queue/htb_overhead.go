@@ -23,7 +23,7 @@ func teachOverhead(device netdev.Device, root qdisc.Qdisc, config maps.Config) e
 	line := config.Resolved.Line
 	// A detour's veth gives every packet an Ethernet header, which the program has not charged.
 	differs := line != (policy.Line{}) || config.NoEthernet && device.IsEthernet()
-	if config.Resolved.Qdisc != policy.HTB || !differs && !root.HasSizes {
+	if !config.Resolved.UsesHTB() || !differs && !root.HasSizes {
 		return nil
 	}
 	var sizes []uint16

@@ -21,6 +21,9 @@ const (
 	// HTB loses whatever time its timer is late by, unless it may catch up by this much.
 	timerSlack = time.Millisecond
 
+	// A burst would queue in the modem, so by default it leaves at this multiple of the rate.
+	catchUp = 1.03
+
 	// HTB must never hold back what the program lets skip the queue.
 	sparseRateDivisor = uint64(bpf.NettbScaleSPARSE_DIVISOR)
 	sparseBurst       = 250 * time.Millisecond
@@ -33,7 +36,7 @@ const (
 	leastQuantum, mostQuantum = 6 << 10, 72 << 10
 
 	// A share's own rate needs only enough burst to make up for a late timer. It borrows the rest.
-	shareBurst = 10 * time.Millisecond
+	shareBurst = time.Duration(bpf.NettbScaleSHARE_LEAD_MS) * time.Millisecond
 
 	// The program decides what is dropped. Leaves have this much more room, as its clock is not HTB's.
 	spareBytes = 1 << 20
@@ -41,7 +44,7 @@ const (
 	sparsePrio = 0
 )
 
-// htb is a tree of classes, parents first. Each bulk leaf is first in, first out.
+// htb is a tree of classes, parents first. A bulk leaf is an fq, if the kernel has that.
 //
 //	target (rate, peak) ─┬─ share (its least, rate) ─┬─ sparse leaf
 //	                     │                           └─ bulk leaf (peak)
@@ -53,11 +56,15 @@ const (
 // A target with no shares holds the last three itself. A share's own rate is what it gets while
 // all are busy, and it borrows the rest by priority and weight. Sparse leaves have a rate of their
 // own, so that they need not wait for a parent that is paying off a large packet, yet are charged
-// to it.
+// to it. The shares below the first priority have one more class above them, for their trickle.
 type htb struct {
-	classes []class
-	target  policy.ResolvedBucket
-	rules   []ruleLeaves
+	classes  []class
+	target   policy.ResolvedBucket
+	rules    []ruleLeaves
+	fq       *fq // nil if every leaf is first in, first out
+	maySplit bool
+	// isInherited is set if another build has made the qdisc.
+	isInherited bool
 }
 
 // ruleLeaves are those of a rule that is a share, or has a rate to wait for, or both.
@@ -73,6 +80,7 @@ type standing struct{ prio, quantum uint32 }
 type class struct {
 	netlink.HtbClass
 	leafBytes uint32 // 0 for an inner class
+	isBulk    bool
 }
 
 // allowance is one of a class's two token buckets.
@@ -101,10 +109,18 @@ func layOutHTB(config maps.Config) *htb {
 	target, rules := LeavesOf(config)
 	tree := &htb{target: target.Bucket}
 	root, least := target.Parent, leastRates(config)
-	tree.add(root, netlink.HANDLE_ROOT, rateOf(target.Bucket), peakOf(target.Bucket))
+	peak := peakOf(target.Bucket)
+	if config.Resolved.IsSmooth {
+		peak = allowance{uint64(catchUp * float64(rateOf(target.Bucket).bytesPerSecond)), timerSlack}
+	}
+	tree.add(root, netlink.HANDLE_ROOT, rateOf(target.Bucket), peak)
+	if config.Resolved.HasTree {
+		tree.fq, tree.maySplit = new(sizeFQ(config)), maySplit(config)
+	}
+	above := tree.addTrickle(config, root)
 	if config.Resolved.IsDivided() {
 		target.Parent = classID(maps.MaxSlot + 1)
-		tree.add(target.Parent, root, least[0], noCeiling)
+		tree.add(target.Parent, above[0], least[0], noCeiling)
 	}
 	others := standingOf(config.Resolved, config.Resolved.Share, target)
 	tree.addLeaves(target, noCeiling, 0, others)
@@ -122,7 +138,7 @@ func layOutHTB(config maps.Config) *htb {
 		}
 		standing := standingOf(config.Resolved, cmp.Or(rule.Share, config.Resolved.Share), leaves)
 		if !rule.Share.IsZero() {
-			tree.add(leaves.Parent, root, least[slot], ceiling)
+			tree.add(leaves.Parent, above[slot], least[slot], ceiling)
 		} else {
 			tree.add(leaves.Parent, target.Parent, borrowsAll, ceiling)
 			if ceiling.bytesPerSecond <= spare {
@@ -143,10 +159,28 @@ func leastRates(config maps.Config) map[uint32]allowance {
 	if !config.Resolved.Shared.Peak.IsZero() {
 		burst = timerSlack
 	}
-	for _, portion := range config.Division() {
-		rates[portion.Slot] = allowance{max(uint64(portion.Least*float64(whole.bytesPerSecond)), noRate), burst}
+	division := config.Division()
+	for i, rate := range division.BusyRates(config.Resolved.Shared.Rate) {
+		rates[division[i].Slot] = allowance{max(rate.PerSecond/8, noRate), burst}
 	}
 	return rates
+}
+
+// addTrickle adds the class that lends the trickle to whichever shares below the first priority
+// are busy. It returns each share's parent, by slot.
+func (t *htb) addTrickle(config maps.Config, root uint32) map[uint32]uint32 {
+	id, parents, isAdded := classID(maps.MaxSlot+1)+1, map[uint32]uint32{}, false
+	for _, portion := range config.Division() {
+		if parents[portion.Slot] = root; portion.Trickle == 0 {
+			continue
+		}
+		if !isAdded {
+			rate := uint64(portion.Trickle * float64(rateOf(t.target).bytesPerSecond))
+			t.add(id, root, allowance{max(rate, noRate), timerSlack}, noCeiling)
+		}
+		parents[portion.Slot], isAdded = id, true
+	}
+	return parents
 }
 
 // standingOf leaves a prio free above each priority's, for its modest rules.
@@ -182,7 +216,7 @@ func (t *htb) addLeaves(leaves Leaves, ceiling allowance, outerRoom uint64, stan
 	}
 	for lane := range leaves.Lanes {
 		leaf := t.add(leaves.Bulk+lane, leaves.Parent, borrowsAll, ceiling)
-		leaf.Prio, leaf.Quantum, leaf.leafBytes = standing.prio, standing.quantum, room
+		leaf.Prio, leaf.Quantum, leaf.leafBytes, leaf.isBulk = standing.prio, standing.quantum, room, true
 	}
 }
 

@@ -1,5 +1,5 @@
-// Package queue provides the place where a limit's packets wait: fq, or HTB where the kernel has
-// no fq. It replaces only the kernel's default qdisc, and removes only its own.
+// Package queue provides the place where a limit's packets wait: an HTB tree with fq in its
+// leaves, or fq alone, or HTB alone where the kernel has no fq. It replaces only the kernel's default qdisc, and removes only its own.
 package queue
 
 import (
@@ -43,10 +43,10 @@ func For(config maps.Config) *Queue {
 	switch {
 	case config.Resolved.Observe:
 		return nil
+	case config.Resolved.UsesHTB():
+		return &Queue{kind: layOutHTB(config), config: config}
 	case config.Resolved.Qdisc == policy.FQ:
 		return &Queue{kind: sizeFQ(config), config: config}
-	case config.Resolved.Qdisc == policy.HTB:
-		return &Queue{kind: layOutHTB(config), config: config}
 	default:
 		return nil
 	}
@@ -80,10 +80,19 @@ func (q *Queue) Finish(device netdev.Device) (lost uint32, err error) {
 			return err
 		}
 		lost = root.Packets + root.Drops
-		_, err := q.kind.prepare(device, qdisc.Qdisc{})
-		return err
+		if _, err := q.kind.prepare(device, qdisc.Qdisc{}); err != nil {
+			return err
+		}
+		return teachOverhead(device, qdisc.Qdisc{}, q.config)
 	})
 	return lost, err
+}
+
+// AssumeAnotherBuild makes Inspect accept the classes that another build may have laid out.
+func (q *Queue) AssumeAnotherBuild() {
+	if tree, isHTB := q.kind.(*htb); isHTB {
+		tree.isInherited = true
+	}
 }
 
 // Report is the state of a queue on one device.

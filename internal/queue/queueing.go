@@ -35,6 +35,8 @@ const (
 type Queueing struct {
 	Qdisc    policy.Qdisc `json:"waiter,omitempty"`
 	Obstacle Obstacle     `json:"obstacle,omitempty"`
+	// AllowsTree says that fq can be had in the leaves of an HTB tree.
+	AllowsTree bool `json:"tree,omitempty"`
 	// Interface is where the obstacle is, and Qdisc the kind of a ForeignQdisc.
 	Interface   string `json:"interface,omitempty"`
 	ForeignKind string `json:"qdisc,omitempty"`
@@ -45,7 +47,7 @@ type Queueing struct {
 // Explained puts the site into words, as a plan needs it.
 func (s Queueing) Explained() policy.Queueing {
 	const noFQ = "this kernel has no fq qdisc"
-	queueing := policy.Queueing{Qdisc: s.Qdisc}
+	queueing := policy.Queueing{Qdisc: s.Qdisc, AllowsTree: s.AllowsTree}
 	switch s.Obstacle {
 	case NoFQ:
 		queueing.Obstacle = noFQ

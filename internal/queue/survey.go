@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/vishvananda/netlink"
@@ -35,7 +36,6 @@ func SurveyBeside(devices ...netdev.Device) (Queueing, error) {
 }
 
 func surveyAll(devices []netdev.Device, survey func(netdev.Device, qdisc.Qdisc) (Queueing, error)) (queueing Queueing, roots []Root, err error) {
-	queueing.Qdisc = policy.FQ
 	for _, device := range devices {
 		var found Queueing
 		err := withRoot(device, func(root qdisc.Qdisc) (err error) {
@@ -46,13 +46,15 @@ func surveyAll(devices []netdev.Device, survey func(netdev.Device, qdisc.Qdisc) 
 		if err != nil || found.Qdisc == policy.NoQdisc {
 			return found, nil, err
 		}
-		if found.Qdisc == policy.HTB {
+		if queueing.Qdisc != policy.HTB {
 			queueing = found
 		}
 	}
 	if queueing.Qdisc == policy.HTB && len(devices) > 1 {
 		return Queueing{Obstacle: SeveralInterfaces}, nil, nil
 	}
+	// One tree cannot share a rate between devices.
+	queueing.Qdisc, queueing.AllowsTree = cmp.Or(queueing.Qdisc, policy.FQ), queueing.AllowsTree && len(devices) == 1
 	return queueing, roots, nil
 }
 
@@ -68,26 +70,29 @@ func kindOfRoot(root qdisc.Qdisc) Root {
 }
 
 func survey(device netdev.Device, root qdisc.Qdisc) (Queueing, error) {
-	withFQ, withHTB := Queueing{Qdisc: policy.FQ}, Queueing{Qdisc: policy.HTB, Obstacle: NoFQ}
-	if root.IsDefault() {
-		if hasFQ, err := kernelHas(device, "fq"); hasFQ || err != nil {
-			return withFQ, err
-		}
-		if hasHTB, err := kernelHas(device, "htb"); hasHTB || err != nil {
-			return withHTB, err
-		}
-		return Queueing{Obstacle: NoQdisc}, nil
+	if kindOfRoot(root) != RootForeign {
+		return surveyKernel(device)
 	}
-	if isOwn(root) && root.Kind == "htb" {
-		return withHTB, nil
-	}
-	if isFQ, err := isAllFQ(device, root); isFQ || isOwn(root) || err != nil {
-		return withFQ, err
+	if isFQ, err := isAllFQ(device, root); isFQ || err != nil {
+		return Queueing{Qdisc: policy.FQ}, err
 	}
 	return Queueing{Obstacle: ForeignQdisc, Interface: device.Attrs().Name, ForeignKind: root.Kind}, nil
 }
 
-// kernelHas asks for a qdisc with options that neither fq nor htb accepts. The error tells
+func surveyKernel(device netdev.Device) (Queueing, error) {
+	hasFQ, fqErr := kernelHas(device, "fq")
+	hasHTB, htbErr := kernelHas(device, "htb")
+	switch err := errors.Join(fqErr, htbErr); {
+	case err != nil || !hasFQ && !hasHTB:
+		return Queueing{Obstacle: NoQdisc}, err
+	case !hasFQ:
+		return Queueing{Qdisc: policy.HTB, Obstacle: NoFQ}, nil
+	}
+	hasTBF, err := kernelHas(device, "tbf")
+	return Queueing{Qdisc: policy.FQ, AllowsTree: hasHTB && hasTBF}, err
+}
+
+// kernelHas asks for a qdisc with options that none of fq, htb and tbf accepts. The error tells
 // whether the kernel got as far as reading them, and the device keeps the qdisc that it has.
 func kernelHas(device netdev.Device, kind string) (has bool, err error) {
 	const spareHandle = Handle + 1<<16

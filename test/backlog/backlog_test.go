@@ -78,9 +78,10 @@ func newRouter(t *testing.T, qdisc, device, direction string) *router {
 func (r *router) startFlood() {
 	ctx, cancel := context.WithCancel(r.t.Context())
 	var senders sync.WaitGroup
-	for _, to := range []netip.AddrPort{r.sink.Addr, netip.AddrPortFrom(r.Receiver.IPv4, 9)} {
+	for i, to := range []netip.AddrPort{r.sink.Addr, netip.AddrPortFrom(r.Receiver.IPv4, 9)} {
 		// A sender fails once its device is deleted. Until then, awaitFull shows that it sends.
-		senders.Go(func() { _, _ = lab.UDP{Rate: 400e3, Flows: 4}.Send(ctx, r.Sender, to) })
+		// Under a steady clock, senders of one pace would stay in step, and a policer pass only one.
+		senders.Go(func() { _, _ = lab.UDP{Rate: 400e3 - 31e3*float64(i), Flows: 4}.Send(ctx, r.Sender, to) })
 	}
 	r.stopFlood = func() { cancel(); senders.Wait() }
 }

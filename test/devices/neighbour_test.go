@@ -12,7 +12,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/nettb/nettb/internal/lab"
-	"github.com/nettb/nettb/internal/lab/labtest"
 )
 
 // Offsets in struct __sk_buff.
@@ -78,10 +77,7 @@ func TestAFirewallKeepsItsFieldsAndCannotFlushALimit(t *testing.T) {
 				chain out { type filter hook postrouting priority 0; meta priority set "0:6"; }
 			}
 			`, "nft", "-f", "-")
-			checks := slices.Concat(expect(skbMark, mark), expect(skbTCIndex, 0))
-			if mode == "police" || labtest.HasFQ(t) {
-				checks = append(checks, expect(skbPriority, priority)...)
-			}
+			checks := slices.Concat(expect(skbMark, mark), expect(skbTCIndex, 0), expect(skbPriority, priority))
 			s.addNeighbour(s.host.Namespace, "out0", egress, checks)
 			s.deliver(egress, 5)
 			assert.EqualValues(t, 5, s.counted())

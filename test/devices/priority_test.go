@@ -34,7 +34,7 @@ func (s *site) sendWithPriority(priority uint32, packets int) {
 
 // The device below the limit has an HTB of the test's own, which counts the packets that still
 // have their socket's priority.
-func TestOnlyShapingWithHTBReplacesASocketsPriority(t *testing.T) {
+func TestASocketsPriorityIsLeftAlone(t *testing.T) {
 	const packets = 5
 	for _, mode := range []string{"police", "shape"} {
 		t.Run(mode, func(t *testing.T) {
@@ -47,11 +47,7 @@ func TestOnlyShapingWithHTBReplacesASocketsPriority(t *testing.T) {
 			classes, err := s.host.Netlink.ClassList(s.host.Link(), 0)
 			require.NoError(t, err)
 			require.Len(t, classes, 1)
-			if kept := classes[0].Attrs().Statistics.Basic.Packets; mode == "police" || labtest.HasFQ(t) {
-				assert.EqualValues(t, packets, kept)
-			} else {
-				assert.Zero(t, kept)
-			}
+			assert.EqualValues(t, packets, classes[0].Attrs().Statistics.Basic.Packets)
 		})
 	}
 }

@@ -38,7 +38,7 @@ func TestOnlyQueuesInUseGetAnFQ(t *testing.T) {
 	labtest.NeedFQ(t)
 	s := newSite(t)
 	s.addQueues(4)
-	s.nettb.Must("set", "dev0", "--rate", "1mbit", "--mode", "shape")
+	s.nettb.Must("set", "dev0", "--rate", "10gbit", "--mode", "shape")
 	assert.Equal(t, 4, s.countFQs())
 
 	s.addQueues(2)

@@ -57,7 +57,7 @@ func TestStatusJSONHoldsWhatIsSetAndNoMore(t *testing.T) {
 // Before Linux 6.4 the kernel's account leaves out its own headers, which are up to a quarter.
 func TestStatusShowsTheMemoryOfAFlowTable(t *testing.T) {
 	t.Parallel()
-	const flows, bytesPerFlow = 65536, 392 // as docs/performance.md has it
+	const flows, bytesPerFlow = 65536, 432 // as docs/performance.md has it
 	nettb, _ := onPair(t)
 	nettb.Must(words("set eth0 --mode police --rate 1mbit --max-flows 65536")...)
 	memory := onlyStatus(t, nettb, "eth0").Memory

@@ -21,7 +21,7 @@ func Config(rev *record.Revision) (maps.Config, error) {
 	resolved, err := Resolve(rev)
 	config := maps.Config{
 		Resolved: resolved, Serial: rev.Serial, MaxFlows: cmp.Or(rev.FittedFlows, rev.Limit.MaxFlows, defaultFlows(rev, resolved)),
-		NoEthernet: rev.NoEthernet, InsideIPsec: rev.InsideIPsec, AtIngress: isAtIngress(rev),
+		NoEthernet: rev.NoEthernet, InsideIPsec: rev.InsideIPsec, AtIngress: isAtIngress(rev), MayNAT: rev.Sandbox.ID == "",
 		UsageName: usageNameOf(rev), Subscribers: maps.SubscriberConfig{Side: rev.Subscribers.Side},
 	}
 	for _, slot := range rev.Slots {

@@ -82,6 +82,7 @@ func arrivalQueueing(c *Change, leaving queue.Queueing) (queue.Queueing, error) 
 		devices = append(devices, side.Device)
 	}
 	queueing, err := detour.Survey(devices...)
+	queueing.AllowsTree = queueing.AllowsTree && len(c.Next.Hooks) == 1
 	if queueing.Qdisc == policy.HTB && len(c.Next.Hooks) > 1 {
 		queueing = queue.Queueing{Obstacle: queue.SeveralInterfaces}
 	}

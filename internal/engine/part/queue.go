@@ -1,6 +1,7 @@
 package part
 
 import (
+	"github.com/nettb/nettb/bpf"
 	"github.com/nettb/nettb/internal/engine/record"
 	"github.com/nettb/nettb/internal/kernel/netdev"
 	"github.com/nettb/nettb/internal/queue"
@@ -150,6 +151,9 @@ func (*rootQdisc) Examine(l *Limit, rev *record.Revision, found *Findings) error
 	needed, err := queueOf(rev)
 	if needed == nil {
 		return err
+	}
+	if limiter := rev.Part(record.ProgramPart); limiter != nil && limiter.Program.Build != bpf.Build() {
+		needed.AssumeAnotherBuild()
 	}
 	for _, device := range queueDevices(l, rev) {
 		report, err := needed.Inspect(device)

@@ -2,6 +2,7 @@ package labtest
 
 import (
 	"context"
+	"os"
 	"testing"
 	"time"
 
@@ -18,7 +19,18 @@ const (
 	floorPoll              = 20 * time.Millisecond
 )
 
-// AwaitFloor waits until the meters together show half of a rate, in bits a second, for half a
+// Steady reports whether the clock counts instructions, so that no test is ever held up.
+func Steady() bool { return os.Getenv("NETTB_TEST_STEADY") == "1" }
+
+// floorPart is how much of its rate a limit must pass. Only a steady clock allows a close look.
+func floorPart() float64 {
+	if Steady() {
+		return 0.95
+	}
+	return 0.5
+}
+
+// AwaitFloor waits until the meters together show the floor of a rate, in bits a second, for half a
 // second. Call it while traffic is offered at that rate or more. A busy machine only takes longer
 // to get there, but a limit that lets too little through never does, and fails the test.
 func AwaitFloor(tb testing.TB, rate float64, meters ...*lab.Meter) {
@@ -38,9 +50,9 @@ func AwaitFloorOfEach(tb testing.TB, rate float64, meters ...*lab.Meter) {
 func awaitFloor(tb testing.TB, rate float64, start time.Time, meters ...*lab.Meter) {
 	tb.Helper()
 	best := 0.0
-	for from := start.Add(floorLead); best < rate/2; from = from.Add(floorPoll) {
+	for from := start.Add(floorLead); best < floorPart()*rate; from = from.Add(floorPoll) {
 		if from.Sub(start) > floorPatience {
-			tb.Fatalf("traffic stayed under half of %.0f bit/s for %s: its best was %.1f%%", rate, floorPatience, 100*best/rate)
+			tb.Fatalf("traffic stayed under %.0f%% of %.0f bit/s for %s: its best was %.1f%%", 100*floorPart(), rate, floorPatience, 100*best/rate)
 		}
 		to := from.Add(floorWindow)
 		time.Sleep(time.Until(to))
