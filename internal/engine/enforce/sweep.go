@@ -11,7 +11,10 @@ import (
 func (s *Session) Sweep() error {
 	ids, err := s.Store.EveryID()
 	for _, id := range ids {
-		s.recoverOrNote(s.Store.Load(id))
+		// A command that only runs or looks must not take away the limit of an interface that is being recreated.
+		if s.Store.Holder == "" || id.Holder() != "" {
+			s.recoverOrNote(s.Store.Load(id))
+		}
 	}
 	return errors.Join(err, s.Store.ForgetPods(s.IsPodGone), s.Store.Tidy())
 }
