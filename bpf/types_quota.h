@@ -63,7 +63,7 @@ struct meter {
 	__s64 period_ns, lost_ns;
 	__u8 name[METER_NAME_BYTES]; /* cut short if need be */
 	/* The rest was once the end of the name, so the layout is the same, and starts as zeros. */
-	__u64 is_partial; /* 1 until Go has added what was saved before a reboot */
+	__u64 is_partial;              /* 1 until Go has added what was saved before a reboot */
 	__u64 ever_left, ever_arrived; /* all that was spent in each direction, in any window */
 	/* What a sandbox's limiter has spent on packets that its guard has not met yet. */
 	__s64 prepaid;

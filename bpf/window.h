@@ -1,6 +1,6 @@
 /* The fixed and the sliding window, over a usage that may live in any map value. A packet only adds
- * to the total, and turning the window takes nothing from what others add, so neither needs a lock. The first
- * packet after a window's end turns it. maps.QuotaCount reads a usage in the same way. */
+ * to the total, and turning the window takes nothing from what others add, so neither needs a lock.
+ * The first packet after a window's end turns it. maps.QuotaCount reads a usage in the same way. */
 #pragma once
 
 #include "maps.h"
@@ -71,7 +71,8 @@ static __always_inline __s64 window_next(const struct window *window, __s64 now_
 }
 
 /* The use of the window that is left is kept in the base, as the wall clock may be wrong and return
- * to it. A clock that goes back frees nothing, and nor does one that jumps ahead to where it was. */
+ * to it. A clock that goes back frees nothing, and nor does one that jumps ahead to where it was.
+ */
 static __always_inline void window_turn_calendar(const struct window *window, struct usage *usage,
 						 __s64 ended_ns, __s64 now_ns)
 {
@@ -84,7 +85,8 @@ static __always_inline void window_turn_calendar(const struct window *window, st
 	if (now_ns < ended_ns) {
 		starts_with = ends_ns == usage->left_ns ? used + before : used;
 	} else if (ends_ns == usage->left_ns) {
-		starts_with = ends_ns - ended_ns > (__s64)window->step_ns ? used : MIN(before, used);
+		starts_with =
+			ends_ns - ended_ns > (__s64)window->step_ns ? used : MIN(before, used);
 		leaves = used - starts_with;
 	}
 	usage->left_ns = ended_ns;

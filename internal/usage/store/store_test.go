@@ -92,7 +92,7 @@ func TestDamageIsHarmlessOrNoticed(t *testing.T) {
 	for _, length := range []int{0, 1, 4096, len(whole) - 4096} {
 		check(whole[:length])
 	}
-	for at := 0; at < len(whole); at++ {
+	for at := range whole {
 		if isInHeader := at >= 16 && at < 24 || at == 47; whole[at] != 0 && (isInHeader || at%499 == 0) {
 			changed := append([]byte(nil), whole...)
 			changed[at] ^= 0x10
