@@ -93,6 +93,25 @@ linters:
             - {pkg: github.com/nettb/nettb/internal/engine/enforce, desc: imports point down}
             - {pkg: github.com/nettb/nettb/internal/engine/part, desc: imports point down}
             - {pkg: github.com/nettb/nettb/internal/engine/target, desc: imports point down}
+        usage:
+          files: ["${base-path}/internal/usage/**", "!$test"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/nettb/nettb/internal/cli, desc: imports point down}
+            - {pkg: github.com/nettb/nettb/internal/service, desc: imports point down}
+            - {pkg: github.com/nettb/nettb/internal/config, desc: imports point down}
+            - {pkg: github.com/nettb/nettb/loader, desc: imports point down}
+            - {pkg: github.com/nettb/nettb/internal/engine, desc: imports point down}
+        subscriber:
+          files: ["${base-path}/internal/subscriber/**", "!$test"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/nettb/nettb/internal/cli, desc: imports point down}
+            - {pkg: github.com/nettb/nettb/internal/service, desc: imports point down}
+            - {pkg: github.com/nettb/nettb/internal/config, desc: imports point down}
+            - {pkg: github.com/nettb/nettb/loader, desc: imports point down}
+            - {pkg: github.com/nettb/nettb/internal/engine, desc: imports point down}
+            - {pkg: github.com/nettb/nettb/internal/usage, desc: imports point down}
         queue:
           files: ["${base-path}/internal/queue/**", "!$test"]
           list-mode: lax
@@ -102,6 +121,8 @@ linters:
             - {pkg: github.com/nettb/nettb/internal/config, desc: imports point down}
             - {pkg: github.com/nettb/nettb/loader, desc: imports point down}
             - {pkg: github.com/nettb/nettb/internal/engine, desc: imports point down}
+            - {pkg: github.com/nettb/nettb/internal/usage, desc: imports point down}
+            - {pkg: github.com/nettb/nettb/internal/subscriber, desc: imports point down}
         maps:
           files: ["${base-path}/maps/**", "!$test"]
           list-mode: lax
@@ -112,6 +133,8 @@ linters:
             - {pkg: github.com/nettb/nettb/loader, desc: imports point down}
             - {pkg: github.com/nettb/nettb/internal/engine, desc: imports point down}
             - {pkg: github.com/nettb/nettb/internal/queue, desc: imports point down}
+            - {pkg: github.com/nettb/nettb/internal/usage, desc: imports point down}
+            - {pkg: github.com/nettb/nettb/internal/subscriber, desc: imports point down}
         kernel:
           files: ["${base-path}/internal/kernel/**", "!$test"]
           list-mode: lax
