@@ -83,7 +83,7 @@ days for 400, and months for good. A month has the 95th percentile of its 5-minu
 	cmd.Flags().StringVar(&flags.subscriber, "subscriber", "", "only the subscriber `NAME`")
 	cmd.Flags().StringVar(&reading, "set", "", "enter the `AMOUNT` that is used, such as 120GB, or 0 to reset")
 	cmd.Flags().StringVar(&zone, "time-zone", "", "let days begin in the `ZONE` from now on, such as UTC, or in the default: machine")
-	flags.historyFlags.add(cmd)
+	flags.add(cmd)
 	cmd.Flags().BoolVar(&flags.csv, "csv", false, "print CSV")
 	_ = cmd.RegisterFlagCompletionFunc("rule", a.completeRule)
 	_ = cmd.RegisterFlagCompletionFunc("subscriber", a.completeSubscriber)

@@ -72,6 +72,7 @@ func testFirstMoment(t *testing.T, e *engine, network string) {
 	nettb.Must("set", "container:byhand", "--rate", "8mbit")
 	byHand.stop()
 	assertHeld(byHand, startByHand)
+	servetest.Await(t, "the limit to be back", func() bool { return nettb.Run("status", "container:byhand").Code == 0 })
 	inside, _ := byHand.ends(network)
 	assertTenantHeld(t, [2]*lab.End{inside, host})
 

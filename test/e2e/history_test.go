@@ -93,7 +93,8 @@ func TestAnIdleSaveWritesNothing(t *testing.T) {
 		}
 		return times
 	}
-	assert.Equal(t, written(), written())
+	before := written()
+	assert.Equal(t, before, written())
 }
 
 func TestCountsComeBackAfterATrial(t *testing.T) {
@@ -171,7 +172,7 @@ func TestARuleSpendsTheTargetsQuotaAndIsNotHeldByIt(t *testing.T) {
 		stats := onlyStats(t, nettb)
 		assert.GreaterOrEqual(t, int(stats.Dropped.Packets), 17, beyond)
 		assert.EqualValues(t, 20_000, nettb.HistoryBytes("eth0", "--by", "day", "--rule", "ssh"), beyond)
-		assert.EqualValues(t, stats.Passed.Bytes, usedBytes(nettb, "eth0")[0], beyond)
+		assert.Equal(t, stats.Passed.Bytes, usedBytes(nettb, "eth0")[0], beyond)
 	}
 }
 

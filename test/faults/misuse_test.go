@@ -30,7 +30,7 @@ func TestTheLibraryRefusesBadInput(t *testing.T) {
 			return err
 		},
 		"a config with no Rules for its plan's": func() error {
-			_, _, err := maps.Load(maps.Config{Resolved: resolved, Serial: 1}, nil) //nolint:staticcheck // deprecated, and still released
+			_, _, err := maps.Load(maps.Config{Resolved: resolved, Serial: 1}, nil)
 			return err
 		},
 		"a pod with no namespace in its name":      addPod("web", map[policy.Direction]policy.Limit{policy.Egress: limit}),

@@ -262,16 +262,12 @@ func (d dice) reboot() action {
 // show as broken, until a bare `set` puts them back.
 func (d dice) recreate() action {
 	name := pick(d, interfaces...)
-	isServed := func(m *model, at place) bool {
-		_, isNamed := entryFor(m.served, at)
-		return m.isServing && isNamed
-	}
 	return action{
 		text:  "recreate " + name,
 		skips: func(m *model) bool { return m.isServing && (m.sharesQuota(name) || m.isTryingPlans()) },
 		change: func(m *model) (err error) {
 			for _, at := range placesOf(name, directions...) {
-				if isServed(m, at) {
+				if m.isServed(at) {
 					m.clear(at)
 				} else if m.now(at) != nil && !m.now(at).follows {
 					err = errors.Join(err, m.set(name, at.direction, "", nil, 0))
@@ -279,30 +275,37 @@ func (d dice) recreate() action {
 			}
 			return err
 		},
-		play: func(w *world) error {
-			resume := func() {}
-			if w.service != nil {
-				resume = w.service.Pause(w.nettb.StateDir) // it removes the limits of an interface that is away
-			}
-			require.NoError(w.t, w.nettb.Namespace.Netlink.LinkDel(w.ends[name].Link()))
-			w.connect(w.t, name)
-			resume()
-			isFirst := true
-			for _, at := range placesOf(name, directions...) {
-				if isServed(w.model, at) || w.now(at) == nil || w.now(at).follows {
-					continue
-				}
-				if (isFirst || !w.sharesQuota(name)) && w.do("status", name) == nil {
-					return fmt.Errorf("status does not say that %s has lost its limit", at)
-				}
-				if err := w.do("set", name, "--"+at.direction.String()); err != nil {
-					return err
-				}
-				isFirst = false
-			}
-			return nil
-		},
+		play: func(w *world) error { return w.recreate(name) },
 	}
+}
+
+func (w *world) recreate(name string) error {
+	resume := func() {}
+	if w.service != nil {
+		resume = w.service.Pause(w.nettb.StateDir) // it removes the limits of an interface that is away
+	}
+	require.NoError(w.t, w.nettb.Namespace.Netlink.LinkDel(w.ends[name].Link()))
+	w.connect(w.t, name)
+	resume()
+	isFirst := true
+	for _, at := range placesOf(name, directions...) {
+		if w.isServed(at) || w.now(at) == nil || w.now(at).follows {
+			continue
+		}
+		if (isFirst || !w.sharesQuota(name)) && w.do("status", name) == nil {
+			return fmt.Errorf("status does not say that %s has lost its limit", at)
+		}
+		if err := w.do("set", name, "--"+at.direction.String()); err != nil {
+			return err
+		}
+		isFirst = false
+	}
+	return nil
+}
+
+func (m *model) isServed(at place) bool {
+	_, isNamed := entryFor(m.served, at)
+	return m.isServing && isNamed
 }
 
 // run starts a `nettb run` if none is running, and has its command send a probe.

@@ -183,7 +183,7 @@ func (m *model) clearRule(at place, name string) error {
 	next := &asked{Limit: was.Clone(), fromFile: was.fromFile}
 	next.Rules = slices.DeleteFunc(next.Rules, func(rule policy.Rule) bool { return rule.Name == name })
 	after := before
-	for hour := 0; hour < cmp.Or(m.trialEnds[at], hours); hour++ {
+	for hour := range cmp.Or(m.trialEnds[at], hours) {
 		after[hour] = next
 	}
 	m.limits[at] = after
