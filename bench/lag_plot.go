@@ -9,7 +9,7 @@ import (
 
 const lagPlotFile = "docs/img/lag.svg"
 
-var plottedScenarios = []lagScenario{{2, 40, 4, fromLocal}, {20, 20, 4, 0}, {20, 20, 32, 0}, {20, 20, 4, asDownload}, {200, 10, 8, 0}}
+var plottedScenarios = []lagScenario{{2, 40, 4, fromLocal}, {20, 20, 4, 0}, {20, 20, 32, 0}, {20, 20, 4, asDownload}}
 
 // drawLag draws the game's delay as bars on a logarithmic scale, if all of its rows were measured.
 func drawLag(byRow map[string]results) {
