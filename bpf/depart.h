@@ -65,6 +65,7 @@ __noinline int depart_by_htb(struct packet *packet, const struct params *params,
 	struct verdict *verdict = &packet->verdict;
 	__u64 now_ns = packet->now_ns, doubt_ns = 2 * verdict->wait_ns;
 	__u8 proto = packet->key.proto;
+	struct common *state;
 
 	backlog->departs_ns = now_ns + verdict->wait_ns;
 	/* The leaf for sparse packets does not read stamps. */
@@ -77,6 +78,9 @@ __noinline int depart_by_htb(struct packet *packet, const struct params *params,
 	 * they would never pause for long enough to get out again. */
 	if (sparse_is_ack(packet) || proto == IPPROTO_ICMP || proto == IPPROTO_ICMPV6)
 		return 0;
+	/* Where a few flows have long backlogs, fq's round is longer than a place suggests. */
+	if (setup.stamps && (state = map_at(&common, 0)))
+		doubt_ns += ticks_to_ns(clock_wait(&state->target.clock, 0, now_ns << TICK_BITS));
 	doubt_ns += proto == IPPROTO_TCP ? HTB_TCP_DOUBT_NS
 		    : verdict->wait_ns   ? HTB_DOUBT_NS
 					 : SPARSE_GAP_NS;

@@ -76,3 +76,13 @@ func TestACrowdOfSubscribersLeavesRoomForAMinimum(t *testing.T) {
 	outcomes := since(newPlanRig(t, "rate: 4mbit", subscribers...).flood(6*time.Second, streams...)[0], 2*time.Second)
 	assert.Equal(t, len(outcomes), countPassed(outcomes))
 }
+
+func TestAFlowStaysInATreesBulkLeafWhileTheQueueCouldHoldIt(t *testing.T) {
+	r := newRig(t, "mode: shape, rate: 10mbit", inATree)
+	for range 150 {
+		r.offer(frameOf(tcp4), 1514)
+	}
+	require.Less(t, r.offer(frameOf(udp4), 3000).Delay, 10*time.Millisecond)
+	r.now += 100 * time.Millisecond
+	assert.Positive(t, r.offer(frameOf(udp4), 300).Delay)
+}
