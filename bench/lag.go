@@ -13,7 +13,7 @@ var lagSuite = suite{
 		"and a download the modem. netem on the way back gives the round trip. The game sends 100 bytes every 20 ms: its figure is the 99th " +
 		"percentile of its delay, less the median on the idle line. Use is what arrives, of the limit. Bulk is the median of the senders' smoothed " +
 		"round trips, less the path's, and resent their share of retransmitted segments. A video frame is 8 packets of 1,200 bytes, 30 times a " +
-		"second, timed to its last packet; web is one transfer of 100 kB after another, each on a new connection. Each figure is the median of three runs.",
+		"second, timed to its last packet; web is one transfer of 100 kB after another, each on a new connection. Each figure is the median of the runs, by default three.",
 	rows: func() (rows []row) {
 		if !hasCake() {
 			return nil
