@@ -27,7 +27,7 @@ func drawLag(byRow map[string]results) {
 		add(`<rect x="%d" y="34" width="12" height="12" fill="%s"/><text x="%d" y="44">%s</text>`, left+90*i, s.colour, left+90*i+17, s.name)
 	}
 	for _, ms := range []float64{0.1, 1, 10, 100, 1000} {
-		add(`<path d="M%.0f %dV%d" stroke="#d8dee4"/><text x="%[1].0f" y="%[4]d" text-anchor="middle">%g ms</text>`, xOf(ms), top-6, bottom-4, bottom+12, ms)
+		add(`<path d="M%.0f %dV%d" stroke="#d8dee4"/><text x="%.0f" y="%d" text-anchor="middle">%g ms</text>`, xOf(ms), top-6, bottom-4, xOf(ms), bottom+12, ms)
 	}
 	for group, scenario := range plottedScenarios {
 		outcomes, y := byRow[scenario.String()], top+group*groupHeight
