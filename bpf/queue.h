@@ -79,6 +79,9 @@ static __always_inline int queue_measure(const struct bucket *bucket, const stru
 			      : bucket->few_packets / (setup.at_ingress ? 2 : 4);
 	__u64 few = MAX(2 * turn->cost, bucket->few_packets);
 
+	/* Without fq an offloaded packet leaves in one piece, long before its turn is over. */
+	if (!setup.stamps && turn->cost > bucket->few_packets)
+		least = few;
 	if (turn->wait <= most - bucket->fair_wait + bucket->fair_wait / TARGET_DIVISOR ||
 	    turn->owed <= least)
 		return 0;

@@ -86,3 +86,20 @@ func TestAFlowStaysInATreesBulkLeafWhileTheQueueCouldHoldIt(t *testing.T) {
 	r.now += 100 * time.Millisecond
 	assert.Positive(t, r.offer(frameOf(udp4), 300).Delay)
 }
+
+func TestWithoutFQTwoOffloadedPacketsMayWait(t *testing.T) {
+	frame := frameOf(tcp4)
+	offloaded := maps.Packet{Frame: frame, Length: uint32(len(frame) + 40*1448), SegmentSize: 1448}
+	drops := func(options ...option) uint64 {
+		r := newRig(t, "mode: shape, rate: 12112kbit", options...)
+		r.run(offloaded)
+		r.run(offloaded)
+		for range 10 {
+			r.run(offloaded)
+			r.now += 40 * time.Millisecond // one packet's time
+		}
+		return r.total().Dropped.Packets
+	}
+	assert.Zero(t, drops(underHTB))
+	assert.Positive(t, drops(inATree))
+}
