@@ -44,7 +44,7 @@ type Queueing struct {
 	Holder policy.Target `json:"holder,omitzero"`
 }
 
-// Explained puts the site into words, as a plan needs it.
+// Explained puts it into words, as resolving a limit needs it.
 func (s Queueing) Explained() policy.Queueing {
 	const noFQ = "this kernel has no fq qdisc"
 	queueing := policy.Queueing{Qdisc: s.Qdisc, AllowsTree: s.AllowsTree}

@@ -1,6 +1,7 @@
 package devices
 
 import (
+	"os/exec"
 	"slices"
 	"testing"
 
@@ -12,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/nettb/nettb/internal/lab"
+	"github.com/nettb/nettb/internal/lab/labtest"
 )
 
 // Offsets in struct __sk_buff.
@@ -125,4 +127,24 @@ func TestALimitThatANeighbourRemovesIsBroken(t *testing.T) {
 			s.deliver(c.direction, 3)
 		})
 	}
+}
+
+func TestARuleStaysExemptBesideAProgramThatClearsItsNotes(t *testing.T) {
+	t.Parallel()
+	s := newQuietRouter(t)
+	s.deliver(egress, 1)
+	var steps asm.Instructions
+	for word := range int16(5) {
+		steps = append(steps, write(skbCB+4*word, 0)...)
+	}
+	s.addNeighbour(s.host.Namespace, "out0", egress, steps)
+	s.nettb.Must("set", "out0", "--rate", "8kbit")
+	warnings := s.nettb.Must("set", "out0", "--rule", "free", "--proto", "udp", "--exempt").Stderr
+	if !labtest.HasFQ(t) {
+		assert.Contains(t, warnings, "all packets wait in one queue")
+		return
+	}
+	assert.NotContains(t, warnings, "one queue")
+	assert.NotContains(t, s.nettb.Exec(exec.Command("tc", "qdisc", "show", "dev", "out0")).Stdout, "htb")
+	s.deliver(egress, 200)
 }

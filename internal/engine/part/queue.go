@@ -3,6 +3,7 @@ package part
 import (
 	"github.com/nettb/nettb/bpf"
 	"github.com/nettb/nettb/internal/engine/record"
+	"github.com/nettb/nettb/internal/kernel/hook"
 	"github.com/nettb/nettb/internal/kernel/netdev"
 	"github.com/nettb/nettb/internal/queue"
 	"github.com/nettb/nettb/maps"
@@ -31,7 +32,7 @@ func egressDevices(l *Limit, rev *record.Revision) (devices []netdev.Device) {
 	return devices
 }
 
-// Plan decides the revision's site, on which its modes and defaults depend.
+// Plan decides the revision's queueing, on which its modes and defaults depend.
 func (*rootQdisc) Plan(c *Change) (err error) {
 	var roots []queue.Root
 	devices := egressDevices(c.Limit, c.Next)
@@ -39,6 +40,11 @@ func (*rootQdisc) Plan(c *Change) (err error) {
 		c.Next.Queueing = queue.Queueing{Obstacle: queue.Claimed, Holder: c.Rival}
 	} else if c.Next.Queueing, roots, err = queue.Survey(devices...); err == nil && isAtIngress(c.Next) {
 		c.Next.Queueing, err = arrivalQueueing(c, c.Next.Queueing)
+	}
+	if err == nil && c.Next.Queueing.AllowsTree {
+		var mayLose bool
+		mayLose, err = mayLoseClasses(c.Limit, c.Next)
+		c.Next.Queueing.AllowsTree = !mayLose
 	}
 	if err != nil {
 		return err
@@ -56,6 +62,34 @@ func (*rootQdisc) Plan(c *Change) (err error) {
 	}
 	c.Next.Parts[record.QueuePart] = part
 	return nil
+}
+
+// mayLoseClasses reports whether the limit sorts packets into classes beside another tool's program. That
+// may clear the note of a packet's class, as Cilium's do. It leaves departure times alone.
+func mayLoseClasses(l *Limit, rev *record.Revision) (bool, error) {
+	if len(rev.Limit.Rules) == 0 && rev.Limit.ShareBy.IsZero() {
+		return false, nil
+	}
+	for _, side := range l.Locator.SidesOf(rev.Hooks) {
+		if has, err := hook.HasStrangers(side.Device, side.Direction); has || err != nil {
+			return has, err
+		}
+	}
+	return false, nil
+}
+
+func (*rootQdisc) Notes(l *Limit, rev *record.Revision) []string {
+	if resolved, _ := Resolve(rev); !resolved.UsesHTB() || rev.Part(record.QueuePart) == nil {
+		return nil
+	}
+	if mayLose, _ := mayLoseClasses(l, rev); !mayLose { // Examine reports a hook that cannot be read
+		return nil
+	}
+	note := "another tool has a program on its hook; if that clears skb->cb, as Cilium's do, all packets wait in one queue, exempt ones too"
+	if rev.Queueing.AllowsTree {
+		note += RepairAdvice
+	}
+	return []string{note}
 }
 
 // queueOf returns the queue that a revision needs, or nil.

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/cilium/ebpf"
+	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
 	"github.com/nettb/nettb/internal/kernel/netdev"
@@ -144,4 +145,19 @@ func (a Attachment) Detach(device *netdev.Device) error {
 		return err
 	}
 	return device.Namespace.Do(func() error { return a.detachClsact(*device) })
+}
+
+// HasStrangers reports whether another tool has a BPF program at one side of a device.
+func HasStrangers(device netdev.Device, side policy.Direction) (has bool, err error) {
+	err = device.Namespace.Do(func() error {
+		filters, err := listFilters(device, side)
+		// A kernel without tcx fails here, and has no such programs.
+		attached, _ := tcxPrograms(Hook{Address: device.Address(), Side: side})
+		has = slices.ContainsFunc(attached, isStrangersProgram) || slices.ContainsFunc(filters, func(filter netlink.Filter) bool {
+			_, isBPF := filter.(*netlink.BpfFilter)
+			return isBPF && !isOwnFilter(filter)
+		})
+		return err
+	})
+	return has, err
 }
