@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -101,6 +102,10 @@ func (a *app) usage(ctx context.Context, args []string, flags usageFlags) error 
 	all, err := flags.read(l, limits)
 	if err == nil && len(all) == 0 && (len(args) > 0 || flags.rule != "" || flags.subscriber != "") {
 		err = errors.New("there is no such quota; `nettb usage` lists those that are set")
+		hasSubscribers := slices.ContainsFunc(limits, func(limit loader.Status) bool { return !limit.Resolved.Subscribers.IsZero() })
+		if hasSubscribers && len(args) > 0 && flags.rule == "" && flags.reading == nil {
+			err = fmt.Errorf("there is no such quota; `nettb usage %s --by day --subscribers` shows the subscribers' traffic", args[0])
+		}
 	}
 	if err != nil {
 		return err

@@ -91,6 +91,11 @@ func (a *app) history(ctx context.Context, args []string, flags usageFlags) erro
 	if err != nil {
 		return err
 	}
+	if found == 0 && q.Subscriber != "" && unknownBefore.IsZero() {
+		if err := checkSubscriberIsKnown(ctx, l, q); err != nil {
+			return err
+		}
+	}
 	if !q.From.Before(unknownBefore) {
 		unknownBefore = time.Time{}
 	} else {
@@ -100,6 +105,24 @@ func (a *app) history(ctx context.Context, args []string, flags usageFlags) erro
 		a.notef("no such traffic is on record; `nettb set %s --history` keeps a history, and so do a quota and subscribers", q.Target)
 	}
 	return out.Close(unknownBefore)
+}
+
+// checkSubscriberIsKnown accepts a name that the target has now, or that has had traffic at any time.
+func checkSubscriberIsKnown(ctx context.Context, l *loader.Loader, q loader.HistoryQuery) error {
+	isKnown := false
+	q.Span, q.From, q.To, q.Directions = loader.ByMonth, time.Time{}, time.Time{}, []policy.Direction{policy.Egress, policy.Ingress}
+	_, err := l.History(ctx, q, func([]loader.Period) error {
+		isKnown = true
+		return nil
+	})
+	limits, _ := l.Status(ctx, q.Target) // History has reported all but a target that is gone
+	if err == nil {
+		err = l.EachSubscriber(limits, func(s *loader.Subscriber) bool { return s.Name == q.Subscriber }, func(loader.SubscriberStats) { isKnown = true })
+	}
+	if err != nil || isKnown {
+		return err
+	}
+	return fmt.Errorf("%s %w of %s; `nettb subscribers list %[3]s --all` has the names", policy.Quote(q.Subscriber), loader.ErrNoSubscriber, q.Target)
 }
 
 // printForecasts follows the table of quotas.

@@ -104,6 +104,9 @@ func (r *recorder) spread(counter Counter, span Span, passed interval, growth ma
 		}
 		starts, ends := span.Around(piece.at, counter.ResetDay)
 		row, _, err := store.History.Find(r.Store, "span = ? AND starts = ? AND "+ofSeries, span, starts.Unix(), counter.Target, counter.Direction, counter.Rule)
+		if err == nil && span == Month && row.Span == "" {
+			row, starts, err = r.monthUnderWay(counter.Series, starts, piece.at)
+		}
 		if err != nil {
 			return err
 		}
@@ -116,6 +119,21 @@ func (r *recorder) spread(counter Counter, span Span, passed interval, growth ma
 		}
 	}
 	return nil
+}
+
+// monthUnderWay returns the row that goes on as the month with some start, which has none of its own,
+// and the start that it then has. There is one after a change of the zone, or to an earlier reset day.
+func (r *recorder) monthUnderWay(of Series, starts, at time.Time) (store.Period, time.Time, error) {
+	const zonesApart = 26 * time.Hour
+	row, isFound, err := store.History.Find(r.Store, "span = ? AND starts <= ? AND "+ofSeries+" ORDER BY starts DESC", Month, at.Unix(), of.Target, of.Direction, of.Rule)
+	began := time.Unix(row.Starts, 0).In(at.Location())
+	if !isFound || starts.Sub(began) > zonesApart || at.Sub(time.Unix(row.Ends, 0)) > zonesApart {
+		return store.Period{}, starts, err
+	}
+	if midnight, _ := Day.Around(began, 0); midnight.Equal(began) || began.Sub(starts) > zonesApart {
+		return row, began, nil
+	}
+	return row, starts, store.History.Delete(r.Store, "span = ? AND starts = ? AND "+ofSeries, Month, row.Starts, of.Target, of.Direction, of.Rule)
 }
 
 const ofSeries = "target = ? AND direction = ? AND rule = ?"
@@ -138,7 +156,7 @@ func p95(s *store.Store, month store.Period, now time.Time) (int64, error) {
 	if err != nil || len(samples) == 0 {
 		return noP95, err
 	}
-	_, hasEarlier, err := store.History.Find(s, "span = ? AND starts < ? AND "+ofSeries, Month, month.Starts, month.Target, month.Direction, "")
+	_, hasEarlier, err := store.History.Find(s, "span IN (?, ?) AND ends <= ? AND "+ofSeries, Day, Month, month.Starts, month.Target, month.Direction, "")
 	from, seconds := samples[0].Starts, int64(SampleLength/time.Second)
 	if hasEarlier {
 		from = month.Starts

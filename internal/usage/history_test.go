@@ -175,3 +175,40 @@ func TestAWindowGetsItsOwnUse(t *testing.T) {
 		assert.Equal(t, c.want, used, "%v to %v", c.from, c.to)
 	}
 }
+
+func TestAMonthGoesOnUnderANewZoneOrResetDay(t *testing.T) {
+	simulate(t, "UTC", "2027-03-20 12:00:00", 15, func(s *simulation) {
+		s.pass(3000, SampleLength)
+		for i, zone := range []string{"UTC", "Asia/Tokyo", "America/New_York"} {
+			location, err := time.LoadLocation(zone)
+			require.NoError(t, err)
+			s.now.Wall, s.counter.ResetDay = s.now.Wall.In(location), 1
+			s.pass(3000, SampleLength)
+			months := s.periods(Month)
+			require.Len(t, months, 1, zone)
+			assert.EqualValues(t, 3000*(i+2), months[0].Bytes, zone)
+			assert.Equal(t, new(uint64(80)), months[0].P95, zone)
+		}
+		s.pass(0, 12*day)
+		s.pass(7, SampleLength)
+		assert.EqualValues(t, 7, s.bytesBy(Month)["04-01 00:00 -04:00"])
+	})
+}
+
+func TestAMonthThatOverlapsIsNotPaddedWithZeros(t *testing.T) {
+	simulate(t, "UTC", "2027-03-20 12:00:00", 1, func(s *simulation) {
+		s.pass(3000, SampleLength)
+		s.counter.ResetDay = 15
+		s.pass(3000, SampleLength)
+		assert.Equal(t, new(uint64(80)), s.periods(Month)[1].P95)
+	})
+}
+
+func TestAMonthMovesToANewZone(t *testing.T) {
+	simulate(t, "UTC", "2027-03-20 12:00:00", 0, func(s *simulation) {
+		s.pass(1000, SampleLength)
+		s.now.Wall = s.now.Wall.In(time.FixedZone("west", -5*3600))
+		s.pass(1000, SampleLength)
+		assert.Equal(t, map[string]uint64{"03-01 00:00 -05:00": 2000}, s.bytesBy(Month))
+	})
+}

@@ -41,7 +41,7 @@ func (k Keeper) Save(limits Limits) error {
 			return s.Write(func() error { return v.write(counts, limits) })
 		}))
 		if failure == nil {
-			failure = errors.Join(removeScratch(last), writeScratch(k.scratch, lookedKind+limitsKey, v.now.SinceBoot))
+			failure = errors.Join(removeScratch(last), writeScratch(k.scratch, lookedKind+limitsKey, v.now.SinceBoot), writeScratch(k.scratch, linksFile, tablesOf(limits.Links)))
 		}
 		if err := v.refresh(errors.Join(failure, limits.Failure)); err != nil || failure != nil {
 			return errors.Join(failure, err)
@@ -87,8 +87,8 @@ func (v *view) write(counts []maps.QuotaCount, limits Limits) error {
 	for i := 0; err == nil && i < len(limits.Counters); i++ {
 		err = r.enterLimit(limits.Counters[i])
 	}
-	for i := 0; err == nil && i < len(limits.Links); i++ {
-		err = limits.Links[i].put(v.store)
+	if err == nil {
+		err = putLinks(v.store, limits.Links, readScratch[tablesByLimit](v.scratch, linksFile)[v.scratch.path(linksFile)])
 	}
 	if err != nil {
 		return err

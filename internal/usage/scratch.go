@@ -27,6 +27,8 @@ const (
 	enteredKind = "entered-"
 	// partialKind marks a table of subscribers that began while the store could not be read.
 	partialKind = "partial-"
+	// linksFile has each limit's table as of the last save.
+	linksFile = "links"
 	// dueFile asks for a save soon.
 	dueFile = "due"
 

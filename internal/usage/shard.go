@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"encoding/gob"
 	"fmt"
+	"slices"
+	"time"
 
 	"github.com/nettb/nettb/internal/subscriber/table"
 	"github.com/nettb/nettb/internal/usage/store"
@@ -25,9 +27,30 @@ type savedSubscriber struct {
 	// Counters are what numbersOf lists.
 	Counters []uint64
 	Quota    savedCount
-	// Parked is the count of the window that its quota had before, and ParkedAt the bytes it had passed by then.
-	Parked   *savedCount
-	ParkedAt uint64
+	// Waiting has the counts of the windows that its quota had before.
+	Waiting []waitingCount
+}
+
+// waitingCount is a count that a quota has left, and the bytes that its subscriber had passed by then.
+type waitingCount struct {
+	Count  savedCount
+	Passed uint64
+}
+
+// park lets the saved count wait, and takes out the one of the next window if that is not over.
+func (s *savedSubscriber) park(next maps.Window, passed uint64, now time.Time) (found waitingCount, isFound bool) {
+	all := slices.Concat(s.Waiting, []waitingCount{{s.Quota, passed}})
+	s.Waiting = nil
+	for _, one := range all {
+		switch {
+		case !now.Before(time.Unix(0, one.Count.Ends)):
+		case one.Count.window() == next:
+			found, isFound = one, true
+		default:
+			s.Waiting = append(s.Waiting, one)
+		}
+	}
+	return found, isFound
 }
 
 const numbersEach = 22

@@ -3,38 +3,13 @@ package usage
 import (
 	"errors"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/nettb/nettb/internal/subscriber/table"
 	"github.com/nettb/nettb/internal/usage/store"
 	"github.com/nettb/nettb/maps"
-	"github.com/nettb/nettb/policy"
 )
-
-// Link says that a limit has a table's subscribers. The store keeps their counts by table, and
-// finds them by the target, so they outlast a change of the file's name.
-type Link struct {
-	Target    string
-	Direction policy.Direction
-	Side      policy.SubscriberSide
-	Table     table.Table
-}
-
-// last returns the limit's latest link in the store. Its File is empty if there is none.
-func (l Link) last(s *store.Store) (store.Link, error) {
-	last, _, err := store.SubscriberLinks.Find(s, "target = ? AND direction = ? ORDER BY turn DESC", l.Target, l.Direction.String())
-	return last, err
-}
-
-func (l Link) put(s *store.Store) error {
-	last, err := l.last(s)
-	if err != nil || last.File == l.Table.Name() && last.Side == l.Side.String() {
-		return err
-	}
-	return store.SubscriberLinks.Put(s, store.Link{
-		Target: l.Target, Direction: l.Direction.String(), File: l.Table.Name(), Side: l.Side.String(), Turn: last.Turn + 1,
-	})
-}
 
 // SavedCounts implements table.Keeper.
 func (k Keeper) SavedCounts(t table.Table) (all []table.Counts, lost time.Time) {
@@ -63,63 +38,97 @@ func (k Keeper) SavedCounts(t table.Table) (all []table.Counts, lost time.Time) 
 	return all, lost
 }
 
-// Inherit lets a limit's table go on from the counts of the one that it had before, even before a
-// reboot. Previous is that one if it is still in the kernel.
-func (k Keeper) Inherit(link Link, previous *table.Table) error {
+// Move is a limit's change to another table, or the end of its trial of one.
+type Move struct {
+	Link
+	// Previous is the table that it has had until now, unless that was on trial.
+	Previous *table.Table
+	// IsShared reports whether another target has the new table.
+	IsShared func() (bool, error)
+}
+
+// Inherit lets a limit's table go on from the counts and the changes by hand of the one that it had
+// before, even before a reboot. A trial takes nothing along, and nor does a move to another target's table.
+func (k Keeper) Inherit(move Move) error {
 	changing.Lock()
 	defer changing.Unlock()
 	var unsaved error
-	if previous != nil {
-		if unsaved = k.SaveSubscribers(*previous); errors.Is(unsaved, os.ErrNotExist) {
+	if move.Previous != nil {
+		if unsaved = k.SaveSubscribers(*move.Previous); errors.Is(unsaved, os.ErrNotExist) {
 			unsaved = nil
 		}
 	}
+	var taken heritage
 	if unsaved == nil && k.hasSaved() {
-		unsaved = k.inherit(link, previous)
+		taken, unsaved = k.saveMove(move)
 	}
-	if unsaved == nil || previous == nil {
-		return nil
-	}
-	// The quotas must hold all the same. The counters would later be taken for new traffic.
-	all, err := previous.AllCounts()
-	for i := range all {
-		all[i].Down, all[i].Up = maps.Counters{}, maps.Counters{}
-	}
-	if err != nil {
-		return err
-	}
-	return link.Table.Raise(all)
-}
-
-func (k Keeper) inherit(link Link, previous *table.Table) error {
-	var from string
-	err := k.UseStore(func(s *store.Store) error {
-		last, err := link.last(s)
-		if from = last.File; previous != nil {
-			from = previous.Name()
+	if unsaved != nil {
+		if move.Previous == nil || move.IsTrial {
+			return nil
+		} else if isShared, err := move.IsShared(); isShared || err != nil {
+			return err
 		}
-		return err
-	})
-	if err != nil || from == "" || from == link.Table.Name() {
-		return err
-	}
-	return link.Table.Count(func(c *table.Counting) error {
-		var all []table.Counts
-		err := k.UseStore(func(s *store.Store) (err error) {
-			// What the table has counted for other limits must be entered before it is raised.
-			if err := k.saveTable(s, link.Table, c); err != nil {
-				return err
-			}
-			if all, err = readSaved(s, from, c.Now().Moment); err != nil {
-				return err
-			}
-			return s.Write(func() error { return errors.Join(raiseSaved(s, link.Table.Name(), all, c.Now()), link.put(s)) })
-		})
+		// The quotas must hold all the same. The counters would later be taken for new traffic.
+		all, err := move.Previous.AllCounts()
 		if err != nil {
 			return err
 		}
-		return link.Table.Raise(all)
+		for i := range all {
+			all[i].Down, all[i].Up = maps.Counters{}, maps.Counters{}
+		}
+		taken.from, taken.counts = move.Previous.Name(), all
+	}
+	if taken.from == "" {
+		return nil
+	}
+	return errors.Join(move.Table.Adopt(taken.from), move.Table.Raise(taken.counts))
+}
+
+// heritage is what a table takes over from the one of some name. That is empty if it takes nothing.
+type heritage struct {
+	from   string
+	counts []table.Counts
+}
+
+// saveMove enters a move in the store, and returns what the kernel's table must take over.
+func (k Keeper) saveMove(move Move) (taken heritage, err error) {
+	var from string
+	err = k.UseStore(func(s *store.Store) error {
+		last, err := move.last(s)
+		if from = tableOf(last.File); move.Previous != nil {
+			from = move.Previous.Name()
+		}
+		return err
 	})
+	if err != nil || from == move.Table.Name() || from == "" && !move.IsTrial {
+		return taken, err
+	}
+	isShared, err := move.IsShared()
+	if err != nil {
+		return taken, err
+	}
+	err = move.Table.Count(func(c *table.Counting) error {
+		return k.UseStore(func(s *store.Store) error {
+			// What the table has counted for other limits must be entered before it is raised or joined.
+			if err := k.saveTable(s, move.Table, c, table.EveryShard); err != nil {
+				return err
+			}
+			// After a reboot, the other target may not be back yet.
+			links, err := openLinks(s, move.Table.Name())
+			isShared = isShared || slices.ContainsFunc(links, func(link store.Link) bool { return link.Target != move.Target })
+			if err == nil && !move.IsTrial && !isShared {
+				taken.from = from
+				taken.counts, err = readSaved(s, from, c.Now().Moment)
+			}
+			if err != nil {
+				return err
+			}
+			return s.Write(func() error {
+				return errors.Join(raiseSaved(s, move.Table.Name(), taken.counts, c.Now()), move.join(s))
+			})
+		})
+	})
+	return taken, err
 }
 
 // enteredReading is a reading that no save has seen yet.

@@ -68,7 +68,7 @@ func firstPeriodEnd(s *store.Store, span Span, from, to int64) (int64, error) {
 	return row.Starts + 1, nil
 }
 
-// linksOf lists each side of a table once, so that targets which share one do not each get its traffic.
+// linksOf lists each side of a ledger once, so that targets which share one do not each get its traffic.
 func linksOf(s *store.Store, q Query) (links []store.Link, err error) {
 	all, err := store.SubscriberLinks.Select(s, "true ORDER BY target, direction")
 	for _, link := range all {

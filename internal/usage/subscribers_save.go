@@ -2,6 +2,7 @@ package usage
 
 import (
 	"errors"
+	gomaps "maps"
 	"os"
 	"slices"
 	"time"
@@ -22,16 +23,23 @@ const (
 // only a few shards in memory at a time.
 func (k Keeper) SaveSubscribers(t table.Table) error {
 	return t.Count(func(c *table.Counting) error {
-		return k.UseStore(func(s *store.Store) error { return k.saveTable(s, t, c) })
+		return k.UseStore(func(s *store.Store) error { return k.saveTable(s, t, c, table.EveryShard) })
 	})
+}
+
+// SaveShards implements table.Keeper.
+func (k Keeper) SaveShards(t table.Table, c *table.Counting, isDue func(shard int) bool) error {
+	return k.UseStore(func(s *store.Store) error { return k.saveTable(s, t, c, isDue) })
 }
 
 // tableSaver is one save of a table.
 type tableSaver struct {
 	*recorder
 	*table.Counting
-	file   string
-	pieces []piece
+	file string
+	// ledgers are the table's, of which the last is open.
+	ledgers []string
+	pieces  []piece
 	// dayStarts has the start of each piece's day, and days the history that was read last.
 	dayStarts []int64
 	days      map[daysKey][]dated
@@ -49,13 +57,16 @@ type tableSaver struct {
 	raised  []table.Counts
 }
 
-func (k Keeper) saveTable(s *store.Store, t table.Table, c *table.Counting) (err error) {
+func (k Keeper) saveTable(s *store.Store, t table.Table, c *table.Counting, isDue func(shard int) bool) (err error) {
 	saver := &tableSaver{Counting: c, file: t.Name(), months: map[uint8][]int64{}, isPartial: k.scratch.has(partialKind + t.Name()), isEntered: map[string]bool{}}
 	now := c.Now().Moment
 	if saver.recorder, err = newRecorder(s, now, k.Zone(), k.scratch.looked(t.Name())); err != nil {
 		return err
 	} else if saver.looked == 0 {
 		saver.looked = now.SinceBoot
+	}
+	if saver.ledgers, err = ledgersOf(s, t.Name()); err != nil {
+		return err
 	}
 	saver.pieces = interval{saver.wall(saver.looked), saver.now.Wall}.pieces(Day)
 	saver.dayStarts = startsOf(saver.pieces, Day, 0)
@@ -64,14 +75,24 @@ func (k Keeper) saveTable(s *store.Store, t table.Table, c *table.Counting) (err
 	// A table that has started from the store as it is now has nothing that the store has lost.
 	saver.isUnknown = !s.Lost.IsZero() && string(inStep) != step && !c.Lost().Equal(s.Lost) && !saver.isPartial
 	entered := readScratch[enteredReading](k.scratch, enteredKind+t.Name())
+	gomaps.DeleteFunc(entered, func(_ string, reading enteredReading) bool { return !isDue(table.ShardOf(reading.Name)) })
 	for _, reading := range entered {
 		saver.isEntered[reading.Name] = true
 		err = errors.Join(err, s.SetTime(enteredShelf+" "+t.Name(), reading.Name, reading.At))
 	}
+	isWhole := true
 	for number := 0; err == nil && number < table.Shards; number++ {
-		if err = saver.saveShard(number); err == nil && (saver.bytes >= batchBytes || number == table.Shards-1) {
+		if !isDue(number) {
+			isWhole = false
+		} else if err = saver.saveShard(number); err == nil && saver.bytes >= batchBytes {
 			err = saver.flush()
 		}
+	}
+	if err == nil {
+		err = saver.flush()
+	}
+	if err == nil && !isWhole {
+		return removeScratch(entered)
 	}
 	if err == nil && saver.isUnknown {
 		err = store.Notes.Put(s, store.Note{Shelf: instanceShelf, Key: t.Name(), Value: []byte(step)})
@@ -171,10 +192,8 @@ func (s *tableSaver) windowUse(number int, counts *table.Counts, saved *savedSub
 		}
 		return own.Used(), nil
 	}
-	waiting, waitingAt := saved.Parked, saved.ParkedAt
-	saved.Parked, saved.ParkedAt = new(saved.Quota), passedBefore
-	if waiting != nil && waiting.window() == own.Window && now.Wall.Before(time.Unix(0, waiting.Ends)) {
-		return waiting.count("").Used() + passed - waitingAt, nil
+	if waiting, isWaiting := saved.park(own.Window, passedBefore, now.Wall); isWaiting {
+		return waiting.Count.count("").Used() + passed - waiting.Passed, nil
 	} else if isAboutAsLong(old.Window, own.Window) {
 		return own.Used(), nil
 	}
@@ -191,8 +210,11 @@ func (s *tableSaver) spentBy(number int, name string, within interval) (sum uint
 	from, _ := Day.Around(within.from.In(s.now.Wall.Location()), 0)
 	days, isRead := s.days[daysKey{number, from.Unix()}]
 	if !isRead {
-		if days, err = readTraffic(s.Store, "span = ? AND file = ? AND shard = ? AND starts >= ?", Day, s.file, number, from.Unix()); err != nil {
-			return 0, err
+		for _, ledger := range s.ledgers {
+			some, err := readTraffic(s.Store, "span = ? AND file = ? AND shard = ? AND starts >= ?", Day, ledger, number, from.Unix())
+			if days = append(days, some...); err != nil {
+				return 0, err
+			}
 		}
 		s.days = map[daysKey][]dated{{number, from.Unix()}: days}
 	}
@@ -251,8 +273,9 @@ func (s *tableSaver) queue(number int, shard *savedShard, passed map[periodKey]*
 		return err
 	}
 	s.counts, s.bytes = append(s.counts, row), s.bytes+len(row.Data)
+	row.File = s.ledgers[len(s.ledgers)-1]
 	for key, more := range passed {
-		found, err := readTraffic(s.Store, "span = ? AND file = ? AND shard = ? AND starts = ?", key.span, s.file, number, key.starts)
+		found, err := readTraffic(s.Store, "span = ? AND file = ? AND shard = ? AND starts = ?", key.span, row.File, number, key.starts)
 		if err != nil {
 			return err
 		}

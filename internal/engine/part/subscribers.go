@@ -10,6 +10,7 @@ import (
 	"github.com/nettb/nettb/internal/engine/record"
 	"github.com/nettb/nettb/internal/subscriber"
 	"github.com/nettb/nettb/internal/subscriber/table"
+	"github.com/nettb/nettb/internal/usage"
 	"github.com/nettb/nettb/maps"
 	"github.com/nettb/nettb/policy"
 )
@@ -146,15 +147,33 @@ func (subscribers) Prepare(c *Change) (err error) {
 	} else {
 		err = kept.Mend()
 	}
-	link, _ := linkOf(c.Locator.Store, c.Header, c.Next)
-	switch previous, hadOne := SubscribersOf(c.Locator.Store, c.Previous); {
-	case err != nil || previous == kept:
+	previous, hadOne := SubscribersOf(c.Locator.Store, c.Previous)
+	if err != nil || previous == kept && (!isTrial(c.Previous) || isTrial(c.Next)) {
 		return err
-	case hadOne:
-		return errors.Join(kept.Adopt(previous), c.Locator.Store.Usage().Inherit(link, &previous))
-	default:
-		return c.Locator.Store.Usage().Inherit(link, nil)
 	}
+	var move usage.Move
+	move.Link, _ = linkOf(c.Locator.Store, c.Header, c.Next)
+	if hadOne && !isTrial(c.Previous) {
+		move.Previous = &previous
+	}
+	move.IsShared = func() (bool, error) { return isShared(c.Locator.Store, move.Link) }
+	return c.Locator.Store.Usage().Inherit(move)
+}
+
+// isShared reports whether another target has a link's table, or gets it back as a trial ends.
+func isShared(store record.Store, link usage.Link) (bool, error) {
+	records, err := store.All()
+	for _, rec := range records {
+		if other, hasOne := linkOf(store, rec.Header, rec.Current); !hasOne || other.Target == link.Target {
+			continue
+		}
+		for stage := range rec.Current.Stages() {
+			if store.Subscribers().Of(stage.Limit.Subscribers.File) == link.Table {
+				return true, nil
+			}
+		}
+	}
+	return false, err
 }
 
 // Release puts back the plans that the limit's trial has changed, once that is over. Other limits may share them.
@@ -249,16 +268,17 @@ func SaveLargeTables(store record.Store) error {
 }
 
 // saveTables saves the subscribers' counts, and then drops the tables that no limit names. Unless
-// it is to save all, it leaves out the large ones that stay.
+// it is to save all, it leaves out the large ones that are in use.
 func saveTables(store record.Store, all bool) (anyStays bool, _ error) {
 	tables, err := store.Subscribers().All()
 	if len(tables) == 0 {
 		return err != nil, err
 	}
 	records, err := store.Everything()
-	isNamed, mayNameAny := map[table.Table]bool{}, err != nil
+	isNamed, isInUse, mayNameAny := map[table.Table]bool{}, map[table.Table]bool{}, err != nil
 	for _, rec := range records {
 		mayNameAny = mayNameAny || rec.Damage != nil
+		isInUse[store.Subscribers().Of(fileInUse(rec.Current))] = true
 		for _, rev := range rec.Revisions() {
 			// The target, or an undo, may come back for its subscribers, of which some may have been set by hand.
 			for stage := range rev.Stages() {
@@ -271,7 +291,7 @@ func saveTables(store record.Store, all bool) (anyStays bool, _ error) {
 		summary, failure := kept.Summary()
 		if errors.Is(failure, os.ErrNotExist) {
 			failure = nil
-		} else if all || !stays || summary.Names <= fewNames {
+		} else if all || !stays || !isInUse[kept] || summary.Names <= fewNames {
 			if failure = store.Usage().SaveSubscribers(kept); errors.Is(failure, os.ErrNotExist) && summary.State == maps.TableNew {
 				failure = nil
 			}

@@ -171,6 +171,7 @@ func SaveUsage(store record.Store, all bool, failure error) error {
 func linkOf(store record.Store, limit record.Header, rev *record.Revision) (link usage.Link, hasOne bool) {
 	if link.Table, hasOne = SubscribersOf(store, rev); hasOne {
 		link.Target, link.Direction, link.Side = cmp.Or(rev.Usage.Name, limit.Target.String()), limit.Direction, rev.Subscribers.Side
+		link.IsTrial = isTrial(rev)
 	}
 	return link, hasOne
 }

@@ -36,6 +36,15 @@ type Counting struct {
 // Count runs work as the only one who saves the table, and needs no writers' lock. It does nothing
 // for a table that has never held its counts.
 func (t Table) Count(work func(*Counting) error) error {
+	return t.counting(func(c *Counting) error {
+		if c.head.State == maps.TableNew {
+			return nil
+		}
+		return work(c)
+	})
+}
+
+func (t Table) counting(work func(*Counting) error) error {
 	folder, err := os.Open(t.index().dir)
 	if err != nil {
 		return err
@@ -46,7 +55,7 @@ func (t Table) Count(work func(*Counting) error) error {
 	}
 	return t.withCalendar(func(v *view) error {
 		id, err := v.kernel.ID()
-		if err != nil || v.head.State == maps.TableNew {
+		if err != nil {
 			return err
 		}
 		boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // without it, the id must do

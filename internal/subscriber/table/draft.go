@@ -2,6 +2,7 @@ package table
 
 import (
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/nettb/nettb/internal/subscriber"
@@ -175,6 +176,7 @@ func (d *draft) commit(meanwhile maps.TableState) error {
 		d.index.write,
 		func() error { return d.index.writeNote(d.note) },
 		d.widen,
+		d.changeWindows,
 		func() error { return d.kernel.Put(d.placed, d.former, d.now) },
 		func() error { return d.kernel.SetHead(d.wanted) },
 	} {
@@ -206,6 +208,43 @@ func (d *draft) prepareRows() error {
 		}
 	}
 	return nil
+}
+
+// changeWindows gives each quota that gets another window its use in that, before its amount holds.
+func (d *draft) changeWindows() error {
+	var unheld []maps.Placed
+	isChanging := map[maps.Row]bool{}
+	for _, s := range d.placed {
+		if s.Quota.IsZero() {
+			continue
+		}
+		counts, err := d.kernel.Counts(s.Row, d.now)
+		if err != nil {
+			return err
+		}
+		if old := counts.QuotaCount.Window; old != (maps.Window{}) && old != maps.WindowOf(s.Quota) {
+			s.Quota.Allowance.Amount.Amount = math.MaxInt64
+			unheld, isChanging[s.Row] = append(unheld, s), true
+		}
+	}
+	if unheld == nil {
+		return nil
+	}
+	var isDue [shards]bool
+	for e := range d.index.all {
+		if isChanging[e.row] {
+			isDue[shardOf(e.name())] = true
+		}
+	}
+	return d.table.counting(func(c *Counting) error {
+		c.head.Lost = d.wanted.Lost
+		// The plans must hold whatever becomes of the store. The next save catches up, or reports why it cannot.
+		save := func() { _ = d.table.home.Keeper.SaveShards(d.table, c, func(shard int) bool { return isDue[shard] }) }
+		save()
+		err := d.kernel.Put(unheld, nil, c.now)
+		save()
+		return err
+	})
 }
 
 // widen extends a repair to every subscriber, and to every address in the table.

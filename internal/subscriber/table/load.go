@@ -224,30 +224,49 @@ func (l *Load) enter(d *draft) error {
 	return nil
 }
 
-// Adopt takes over the subscribers that were added by hand to another table, if that is still there.
-func (t Table) Adopt(other Table) error {
+// Adopt takes over the changes by hand of the table of some name, for the names of which both files say the same.
+func (t Table) Adopt(from string) error {
 	changing.Lock()
 	defer changing.Unlock()
-	if _, err := other.Summary(); errors.Is(err, os.ErrNotExist) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	trials, err := other.trials()
-	if err != nil {
+	changes, err := Table{t.home, from}.changesByHand()
+	if err != nil || len(changes) == 0 {
 		return err
 	}
 	return t.redraft(func(d *draft) error {
-		err := other.index().scan(func(e entry) error {
-			stays := trials.staying(e.name(), e.standing())
-			if stays.Filed != "" || stays.Line == "" || d.index.get(e.name()).standing() != (Standing{}) {
-				return nil
+		isChanging := map[maps.Row]bool{}
+		for name, change := range changes {
+			if e := d.index.get(name); e.standing() != (Standing{change.Filed, change.Filed}) {
+				delete(changes, name)
+			} else if e.row != 0 {
+				isChanging[e.row] = true
 			}
-			return d.putFreely(e.name(), stays, nil)
-		})
-		if err != nil {
-			return err
+		}
+		for name, change := range changes {
+			if err := d.putFreely(name, change, isChanging); err != nil {
+				return err
+			}
 		}
 		return d.commitAll(maps.TableEditing)
+	})
+}
+
+// changesByHand returns those that stay. They are the saved ones if the kernel has no such table.
+func (t Table) changesByHand() (map[string]Standing, error) {
+	if _, err := t.Summary(); errors.Is(err, os.ErrNotExist) {
+		saved, _, err := t.home.Plans.SavedChanges(t)
+		return saved, err
+	} else if err != nil {
+		return nil, err
+	}
+	trials, err := t.trials()
+	if err != nil {
+		return nil, err
+	}
+	changes := map[string]Standing{}
+	return changes, t.index().scan(func(e entry) error {
+		if stays := trials.staying(e.name(), e.standing()); stays.IsByHand() {
+			changes[e.name()] = stays
+		}
+		return nil
 	})
 }

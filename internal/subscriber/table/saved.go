@@ -24,7 +24,7 @@ func (t Table) SavePlans() error {
 		if !v.note.IsUnsaved || v.head.State != ready {
 			return nil
 		}
-		return t.saveShards(v, everyShard)
+		return t.saveShards(v, EveryShard)
 	})
 	if errors.Is(err, os.ErrNotExist) {
 		return nil
@@ -32,7 +32,8 @@ func (t Table) SavePlans() error {
 	return err
 }
 
-func everyShard(int) bool { return true }
+// EveryShard leaves none out.
+func EveryShard(int) bool { return true }
 
 // saveName is the quick save after a change by hand, where no name is on trial.
 func (t Table) saveName(v *view, name string) error {

@@ -43,6 +43,8 @@ type Keeper interface {
 	Calendar() (maps.Calendar, error)
 	// SavedCounts returns what was saved of a table, or else the time at which that was found lost.
 	SavedCounts(Table) (saved []Counts, lost time.Time)
+	// SaveShards saves some of the counts, and gives each quota that has a new window its use in that.
+	SaveShards(t Table, c *Counting, isDue func(shard int) bool) error
 }
 
 // changing guards the tables, as one writer changes several limits at once.

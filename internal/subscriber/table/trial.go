@@ -174,7 +174,7 @@ func (t Table) KeepTrials(limit string) error {
 		if err := errors.Join(v.index.writeNote(v.note), t.writeTrials(all)); err != nil {
 			return err
 		}
-		return t.saveShards(v, everyShard)
+		return t.saveShards(v, EveryShard)
 	})
 }
 

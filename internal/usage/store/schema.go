@@ -85,10 +85,10 @@ var SubscriberHistory = Table[ShardPeriod]{
 	fields: func(r *ShardPeriod) []any { return []any{&r.Span, &r.Starts, &r.File, &r.Number, &r.Data} },
 }
 
-// Link says that a limit has had the subscribers of a file.
+// Link says that a limit has had the subscribers of a file. File names a ledger of their history.
 type Link struct {
 	Target, Direction, File, Side string
-	// Turn is highest for the file that the limit had last.
+	// Turn is highest for the file that the limit had last, other than on trial.
 	Turn int64
 }
 

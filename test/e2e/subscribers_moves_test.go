@@ -1,0 +1,101 @@
+package e2e
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/nettb/nettb/internal/lab/labtest"
+	"github.com/nettb/nettb/internal/lab/servetest"
+)
+
+func awaitUndo(t *testing.T, nettb *labtest.Runner) {
+	t.Helper()
+	servetest.Await(t, "the undo", func() bool { return !strings.Contains(nettb.Must("status", "--json").Stdout, "until_unix_ms") })
+}
+
+func TestAnotherTargetsSubscribersKeepTheirBillsAndCounts(t *testing.T) {
+	skipIfEmulated(t)
+	t.Parallel()
+	nettb, n := onPair(t)
+	east, west := annsFile(t, "east.csv", n, "1GB/30d"), annsFile(t, "west.csv", n, "1GB/30d")
+	bills := func() [2]uint64 {
+		return [2]uint64{nettb.HistoryBytes(words("eth0 --by month --subscribers")...), nettb.HistoryBytes(words("lo --by month --subscribers")...)}
+	}
+	nettb.Must("set", "lo", "--mode", "police", "--subscribers", east)
+	nettb.Must("set", "eth0", "--subscribers", west)
+	spend(t, n.Sender, 30, 53)
+	nettb.Must(words("usage lo --subscriber ann --set 1GB")...)
+	nettb.Must(words("subscribers set lo hook --addresses 10.9.0.1 --down 1mbit")...)
+
+	nettb.Must("set", "lo", "--subscribers", west, "--for", "1s")
+	awaitUndo(t, nettb)
+	spend(t, n.Sender, 2, 53)
+	assert.Equal(t, [2]uint64{32_000, 0}, bills())
+	assert.Equal(t, []uint64{1e9}, usedBytes(nettb, "lo"))
+
+	nettb.Must("set", "lo", "--subscribers", west)
+	nettb.Must("clear", "lo")
+	spend(t, n.Sender, 1, 53)
+	assert.Equal(t, [2]uint64{33_000, 0}, bills())
+	assert.Equal(t, []uint64{33_000}, usedBytes(nettb, "eth0"))
+	assert.Equal(t, map[string]uint64{"ann": 1e9}, ratesOf(nettb))
+}
+
+func TestSubscribersChangesByHandFollowARenamedFile(t *testing.T) {
+	skipIfEmulated(t)
+	t.Parallel()
+	nettb, _ := onPair(t)
+	rename := func(flags ...string) {
+		nettb.Must(append([]string{"set", "eth0", "--subscribers", subscribersFile(t, "a,10.1.0.1,1mbit", "b,10.1.0.2,1mbit")}, flags...)...)
+	}
+	rename()
+	nettb.Must(words("subscribers set eth0 hook --addresses 10.9.0.1 --down 8mbit")...)
+	nettb.Must(words("subscribers set eth0 a --down 2mbit")...)
+	nettb.Must(words("subscribers remove eth0 b")...)
+	for _, step := range []string{"nothing", "clear", "reboot", "trial"} {
+		switch step {
+		case "clear":
+			nettb.Must("clear", "eth0")
+		case "reboot":
+			nettb, _ = shutDown(t, nettb)
+		}
+		if step == "trial" {
+			rename("--for", "1h")
+			nettb.Must("set", "eth0")
+		} else {
+			rename()
+		}
+		assert.Equal(t, map[string]uint64{"a": 2e6, "hook": 8e6}, ratesOf(nettb), step)
+	}
+}
+
+func TestASubscribersNewPeriodIsRightAtOnce(t *testing.T) {
+	skipIfEmulated(t)
+	t.Parallel()
+	nettb, n := onPair(t)
+	nettb.Must("set", "eth0", "--subscribers", annsFile(t, "a.csv", n, "2TB/366d"))
+	nettb.Must(words("usage eth0 --subscriber ann --set 1500GB")...)
+	for i, quota := range []string{"10GB/48h", "50GB/7d"} {
+		nettb.Must("subscribers", "set", "eth0", "ann", "--quota", quota)
+		spend(t, n.Sender, 1, 53)
+		assert.Equal(t, []uint64{1000 * uint64(i+1)}, usedBytes(nettb, "eth0"), quota)
+	}
+	nettb.Must(words("subscribers revert eth0 ann")...)
+	assert.Equal(t, []uint64{1500e9 + 2000}, usedBytes(nettb, "eth0"))
+
+	nettb.Must(words("subscribers set eth0 ann --quota 1GB/200ms --for 1s")...)
+	spend(t, n.Sender, 1, 53)
+	servetest.Await(t, "the undo", func() bool { return !strings.Contains(nettb.Must("status").Stdout, "on trial") })
+	assert.Equal(t, []uint64{1500e9 + 3000}, usedBytes(nettb, "eth0"))
+}
+
+func TestUsageOfSubscribersWithNoQuota(t *testing.T) {
+	t.Parallel()
+	nettb, _ := onPair(t)
+	nettb.Must("set", "eth0", "--subscribers", subscribersFile(t, "a,10.1.0.1,1mbit"))
+	assertRefused(t, nettb.Run("usage", "eth0"), 1, "--by day")
+	assertRefused(t, nettb.Run(words("usage eth0 --subscriber nobody --by day")...), 1, "nobody is not a subscriber of eth0")
+	nettb.Must(words("usage eth0 --subscriber a --by day")...)
+}
