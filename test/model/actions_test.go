@@ -175,6 +175,10 @@ func (d dice) stopService() action {
 
 func (d dice) editSubscribers() action {
 	file, p := pick(d, "a.csv", "b.csv"), pick(d, append(somePlans, badPlan, badPlan)...)
+	// A change by hand would follow a move between two files with the same row, which the model does not know.
+	if i := slices.Index(somePlans, p); i >= 0 {
+		file = []string{"b.csv", "a.csv"}[i%2]
+	}
 	return action{
 		text:  fmt.Sprint("save ", file, " with ", p),
 		skips: func(m *model) bool { return m.mayReread(file) },
