@@ -279,6 +279,11 @@ func (s *tableSaver) queue(number int, shard *savedShard, passed map[periodKey]*
 		if err != nil {
 			return err
 		}
+		if found == nil && key.span == Month {
+			if found, err = s.moveToZone(number, key.starts); err != nil {
+				return err
+			}
+		}
 		sum := append(found, dated{traffic: new(traffic)})[0].traffic
 		sum.merge(more)
 		if row.Data, err = encodeData(sum); err != nil {
@@ -287,6 +292,31 @@ func (s *tableSaver) queue(number int, shard *savedShard, passed map[periodKey]*
 		s.history, s.bytes = append(s.history, store.ShardPeriod{Span: string(key.span), Starts: key.starts, Shard: row}), s.bytes+len(row.Data)
 	}
 	return nil
+}
+
+// moveToZone gives a shard's month that began at midnight in another zone its start in this one, and
+// returns what the open ledger then has.
+func (s *tableSaver) moveToZone(number int, starts int64) ([]dated, error) {
+	const ofShard, farthest = "span = ? AND file = ? AND shard = ?", 14 * 3600
+	err := s.Write(func() error {
+		for _, ledger := range s.ledgers {
+			near, err := store.SubscriberHistory.Select(s.Store, ofShard+" AND starts BETWEEN ? AND ? ORDER BY abs(starts - ?)",
+				Month, ledger, number, starts-farthest, starts+farthest, starts)
+			if err == nil && near != nil && near[0].Starts != starts {
+				err = errors.Join(
+					store.SubscriberHistory.Delete(s.Store, ofShard+" AND starts = ?", Month, ledger, number, near[0].Starts),
+					store.SubscriberHistory.Put(s.Store, store.ShardPeriod{Span: string(Month), Starts: starts, Shard: near[0].Shard}))
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return readTraffic(s.Store, ofShard+" AND starts = ?", Month, s.ledgers[len(s.ledgers)-1], number, starts)
 }
 
 // flush raises the kernel's counts last. If it is killed before, the next save finds them too low, and does.

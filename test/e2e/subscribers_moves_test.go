@@ -1,8 +1,10 @@
 package e2e
 
 import (
+	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 
@@ -98,4 +100,19 @@ func TestUsageOfSubscribersWithNoQuota(t *testing.T) {
 	assertRefused(t, nettb.Run("usage", "eth0"), 1, "--by day")
 	assertRefused(t, nettb.Run(words("usage eth0 --subscriber nobody --by day")...), 1, "nobody is not a subscriber of eth0")
 	nettb.Must(words("usage eth0 --subscriber a --by day")...)
+}
+
+func TestASubscribersMonthGoesOnUnderANewZone(t *testing.T) {
+	t.Parallel()
+	if now := time.Now().UTC(); now.Add(-time.Hour).Month() != now.Add(2*time.Hour).Month() {
+		t.Skip("the two zones may be in different months")
+	}
+	nettb, n := onPair(t)
+	nettb.Must("set", "eth0", "--subscribers", annsFile(t, "a.csv", n, "1TB/30d"))
+	for i, zone := range []string{"UTC", "Africa/Lagos"} {
+		nettb.Must("usage", "--time-zone", zone)
+		spend(t, n.Sender, 1, 53)
+		bill := nettb.Must(words("usage eth0 --by month --subscribers --csv")...).Stdout
+		assert.Regexp(t, fmt.Sprintf(`^[^\n]*\n[^\n]*,%d000,%[1]d,\n$`, i+1), bill)
+	}
 }
