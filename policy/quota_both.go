@@ -81,7 +81,7 @@ func ExemptOneWay(l, other Limit) (names []string) {
 // the answers to that rule, it follows that rule's matchers, or goes with its quota.
 func followRule(l *Limit, i int, was Rule, after Limit) error {
 	own := &l.Rules[i]
-	if own.Quota == was.Quota {
+	if own.Quota.Both {
 		own.Quota = Quota{}
 	}
 	if !isAnswer(own.Match, was.Match) {
@@ -98,7 +98,8 @@ func followRule(l *Limit, i int, was Rule, after Limit) error {
 }
 
 func followQuota(q *Quota, before, after Quota) *InvalidError {
-	if before.Both && *q == before {
+	// The two differ if a command was killed between the directions, and repeating it must mend that.
+	if before.Both && q.Both {
 		*q = Quota{}
 	}
 	if !after.Both {

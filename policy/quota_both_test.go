@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"errors"
 	"strings"
 	"testing"
 
@@ -57,4 +58,14 @@ func TestTheOtherDirectionFollowsAQuotaOfBoth(t *testing.T) {
 	}
 	assert.ErrorContains(t, FollowQuotas(new(limitFrom(t, "quota=2GB/day")), Limit{}, limitFrom(t, day)), "meets another quota")
 	assert.ErrorContains(t, FollowQuotas(new(Limit), Limit{}, limitFrom(t, "; r mark=1"+day)), "cannot tell the answers")
+}
+
+func TestAQuotaOfBothThatIsOutOfStepFollowsAgain(t *testing.T) {
+	quotaOf := func(allowance string) (limit Limit) {
+		require.NoError(t, errors.Join(limit.Set("quota", allowance), limit.Set("quota-both", "true")))
+		return limit
+	}
+	behind := quotaOf("1GB/day")
+	require.NoError(t, FollowQuotas(&behind, quotaOf("2GB/day"), quotaOf("2GB/day")))
+	assert.Equal(t, quotaOf("2GB/day"), behind)
 }

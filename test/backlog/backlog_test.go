@@ -28,6 +28,13 @@ func TestFullQueues(t *testing.T) {
 	if !labtest.Emulated() {
 		t.Skip("may bring out a fault of the kernel")
 	}
+	// Other tests run released builds, which do draw complaints.
+	complaints := func() int {
+		log, err := exec.Command("dmesg").Output()
+		require.NoError(t, err)
+		return strings.Count(string(log), "netlink: 'nettb'")
+	}
+	before := complaints()
 	for _, qdisc := range []string{"fq", "htb"} {
 		t.Run(qdisc, func(t *testing.T) {
 			if qdisc == "htb" {
@@ -43,9 +50,7 @@ func TestFullQueues(t *testing.T) {
 			}
 		})
 	}
-	log, err := exec.Command("dmesg").Output()
-	require.NoError(t, err)
-	assert.NotContains(t, string(log), "netlink: 'nettb'", "the kernel has no complaint about a request")
+	assert.LessOrEqual(t, complaints(), before, "the kernel has no complaint about a request")
 }
 
 // removeFQ lasts until the test ends. The module is in use until earlier tests' namespaces have gone.

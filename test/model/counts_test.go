@@ -65,6 +65,10 @@ func (w *world) expected(of countName) count {
 	var sources []count
 	for other, used := range w.counts {
 		if other.sees(of, of.direction) {
+			// One direction does not get what the other has spent alone since they last shared a count.
+			if other.direction == maps.Both && of.direction != maps.Both {
+				used.least = min(used.least, w.lastSeen[other])
+			}
 			sources = append(sources, used)
 		}
 	}
@@ -88,7 +92,8 @@ func (w *world) compareCounts(limits []loader.Status) error {
 		}
 	}
 	for _, usage := range all {
-		w.counts[countOf(place{usage.Target.Interface, usage.Direction}, usage.Rule, usage.Quota)] = count{usage.Used, usage.Used}
+		of := countOf(place{usage.Target.Interface, usage.Direction}, usage.Rule, usage.Quota)
+		w.counts[of], w.lastSeen[of] = count{usage.Used, usage.Used}, usage.Used
 	}
 	return err
 }

@@ -71,6 +71,8 @@ type world struct {
 	nextPort uint16
 	hasHeld  bool
 	counts   map[countName]count
+	// lastSeen has what each count was when its quota was last in force.
+	lastSeen map[countName]uint64
 	// history is what the kernel has counted while a series was kept, and looks how often it was compared.
 	history map[series]uint64
 	looks   int
@@ -86,7 +88,7 @@ type world struct {
 }
 
 func newWorld(t *testing.T, queueing policy.Queueing) *world {
-	w := &world{model: newModel(queueing), t: t, dir: t.TempDir(), blank: newMachine(t), nextPort: 2000, counts: map[countName]count{}, history: map[series]uint64{}, today: time.Now().Day()}
+	w := &world{model: newModel(queueing), t: t, dir: t.TempDir(), blank: newMachine(t), nextPort: 2000, counts: map[countName]count{}, lastSeen: map[countName]uint64{}, history: map[series]uint64{}, today: time.Now().Day()}
 	w.boot(labtest.DataDir(t))
 	w.saveFiles()
 	return w
