@@ -208,7 +208,7 @@ func (w *world) sendProbes() error {
 
 // judge waits for the probes that should pass, and then looks at the others.
 func (w *world) judge(probes []sent, start time.Time) error {
-	const settle, burst = 30 * time.Millisecond, 3
+	const settle, burst = 30 * time.Millisecond, 6
 	complain := func(p sent) error {
 		return fmt.Errorf("a probe of %s to port %d should %s, and %d of %d packets arrived", p.place, p.to.Port(), p.want, p.arrived(), probePackets)
 	}
