@@ -96,6 +96,32 @@ func (l Link) put(s *store.Store) error {
 	return store.SubscriberLinks.Put(s, row)
 }
 
+// putAll enters some links. A link says whose side all of its ledger counts for, so a change of side
+// opens a new ledger, and leaves the earlier bill as it was.
+func putAll(s *store.Store, links ...Link) (err error) {
+	type limitOfTable struct{ file, target, direction string }
+	sides, files := map[limitOfTable]string{}, map[string]bool{}
+	for _, link := range links {
+		sides[limitOfTable{link.Table.Name(), link.Target, link.Direction.String()}], files[link.Table.Name()] = link.Side.String(), true
+	}
+	for file := range files {
+		open, err := openLinks(s, file)
+		changesSide := func(old store.Link) bool {
+			return cmp.Or(sides[limitOfTable{file, old.Target, old.Direction}], old.Side) != old.Side
+		}
+		if err == nil && slices.ContainsFunc(open, changesSide) {
+			err = turnLedger(s, file, open)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	for i := 0; err == nil && i < len(links); i++ {
+		err = links[i].put(s)
+	}
+	return err
+}
+
 // join links a limit that comes from another table, and keeps the earlier traffic out of its bill.
 func (l Link) join(s *store.Store) error {
 	links, err := openLinks(s, l.Table.Name())
@@ -105,7 +131,7 @@ func (l Link) join(s *store.Store) error {
 	if err != nil {
 		return err
 	}
-	return l.put(s)
+	return putAll(s, l)
 }
 
 // tablesByLimit has the name of each limit's table.
@@ -135,8 +161,8 @@ func putLinks(s *store.Store, links []Link, before tablesByLimit) (err error) {
 	for file := range isLeft {
 		err = errors.Join(err, turnLedger(s, file, nil))
 	}
-	for i := 0; err == nil && i < len(links); i++ {
-		err = links[i].put(s)
+	if err != nil {
+		return err
 	}
-	return err
+	return putAll(s, links...)
 }
