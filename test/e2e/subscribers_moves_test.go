@@ -116,3 +116,18 @@ func TestASubscribersMonthGoesOnUnderANewZone(t *testing.T) {
 		assert.Regexp(t, fmt.Sprintf(`^[^\n]*\n[^\n]*,%d000,%[1]d,\n$`, i+1), bill)
 	}
 }
+
+func TestAChangeOfSideLeavesTheEarlierBill(t *testing.T) {
+	skipIfEmulated(t)
+	t.Parallel()
+	nettb, n := onPair(t)
+	bill := func() uint64 { return nettb.HistoryBytes(words("eth0 --by month --subscribers")...) }
+	nettb.Must("set", "eth0", "--subscribers", annsFile(t, "a.csv", n, "1GB/30d"))
+	spend(t, n.Sender, 30, 53)
+	nettb.Must(words("set eth0 --subscriber-side src")...)
+	assert.EqualValues(t, 30_000, bill())
+
+	nettb.Must(words("set eth0 --subscriber-side dst")...)
+	spend(t, n.Sender, 2, 53)
+	assert.EqualValues(t, 32_000, bill())
+}
