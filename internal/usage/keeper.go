@@ -46,15 +46,16 @@ func (k Keeper) link() string { return filepath.Join(k.pins, "data") }
 // File is the path of the store.
 func (k Keeper) File() string { return store.Dir(k.Dir()).File() }
 
-func (k Keeper) pin(table *maps.QuotaTable) error {
+// linkDir leaves a link that is there. A writer may have been killed between the table and its link.
+func (k Keeper) linkDir() error {
 	dir, err := filepath.Abs(k.Dir())
-	if err == nil {
-		err = table.Pin(k.pins)
-	}
 	if err != nil {
 		return err
 	}
-	return os.Symlink(dir, k.link())
+	if err := os.Symlink(dir, k.link()); !errors.Is(err, os.ErrExist) {
+		return err
+	}
+	return nil
 }
 
 // IsInUse reports whether the kernel counts for any limit.
@@ -82,7 +83,10 @@ func (k Keeper) Open() (*maps.QuotaTable, error) {
 		err = table.SetCommon(common)
 	}
 	if err == nil && isNew {
-		err = k.pin(table)
+		err = table.Pin(k.pins)
+	}
+	if err == nil {
+		err = k.linkDir()
 	}
 	if err != nil {
 		return nil, errors.Join(err, table.Close())
