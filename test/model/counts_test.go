@@ -54,6 +54,7 @@ func (w *world) enterReading(of countName, used uint64) {
 	both.direction, opposite.direction = maps.Both, map[string]string{"egress": "ingress", "ingress": "egress"}[of.direction]
 	if _, isKnown := w.counts[both]; isKnown {
 		w.counts[both] = count{max(used, w.counts[opposite].least), max(used, w.counts[opposite].most)}
+		w.lastSeen[both] = w.counts[both].least
 	}
 }
 

@@ -47,15 +47,16 @@ func (history) Plan(c *Change) error {
 }
 
 // Prepare makes the kernel's table of quotas, which is what tells the savers that they have work.
+// It opens one that is there too, as a killed writer may have left it half made.
 func (history) Prepare(c *Change) error {
-	if keeper := c.Locator.Store.Usage(); keepsHistory(c.Next) && !keeper.IsInUse() {
-		table, err := keeper.Open()
-		if err != nil {
-			return err
-		}
-		return table.Close()
+	if !keepsHistory(c.Next) {
+		return nil
 	}
-	return nil
+	table, err := c.Locator.Store.Usage().Open()
+	if err != nil {
+		return err
+	}
+	return table.Close()
 }
 
 // Release hands over the counters that keep does not go on with. Neither a full state folder nor
