@@ -110,6 +110,30 @@ func TestAWriterThatNamesNoDataFolderSavesToTheSameOne(t *testing.T) {
 	assert.Equal(t, 10, r.admitted())
 }
 
+func TestKillTheFirstLimitThatCounts(t *testing.T) {
+	for _, set := range []string{"set eth0 --quota 1GB/30d", "set eth0 --history"} {
+		t.Run(set, func(t *testing.T) {
+			r := newRig(t)
+			steps, err := labtest.KillAfter(r.nettb.Namespace, r.command(set)(), 0)
+			require.NoError(t, err)
+			pins := filepath.Join(r.nettb.StateDir, "bpf", "usage")
+			for _, step := range stepsToKill(steps) {
+				r.must("clear --all")
+				labtest.SignalBackground(t, r.nettb.StateDir, unix.SIGTERM)
+				require.NoDirExists(t, pins)
+				_, err := labtest.KillAfter(r.nettb.Namespace, r.command(set)(), step+1)
+				require.NoError(t, err)
+				r.must(set)
+				link, _ := os.Readlink(filepath.Join(pins, "data"))
+				require.Equal(t, r.nettb.DataDir, link, "after step %d", step+1)
+				before := r.nettb.HistoryBytes("eth0", "--by", "month")
+				require.Equal(t, probePackets, r.admitted())
+				require.Greater(t, r.nettb.HistoryBytes("eth0", "--by", "month"), before, "after step %d", step+1)
+			}
+		})
+	}
+}
+
 // A count takes its new window before the switch, and the old program then counts in that.
 func TestKillAChangeOfPeriod(t *testing.T) {
 	r := newRig(t)
