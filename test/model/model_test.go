@@ -256,6 +256,9 @@ func (m *model) settle() {
 		if e, isNamed := entryFor(m.served, at); m.isServing && isNamed && m.now(at) == nil {
 			next := &asked{fromFile: true}
 			_ = edit(&next.Limit, "", e.settings) // it was served before
+			if file := next.Subscribers.File; !m.isInUse(file) {
+				_ = m.usePlans(at, file, true, 0) // with a bad row, the last good plan holds
+			}
 			m.put(at, next, 0)
 		}
 	}
