@@ -16,19 +16,19 @@
 #define HTB_EARLY_NS (2 * NS_PER_MS)
 
 /* From the inside out. */
-enum gate_index {
+enum gate_kind {
 	GATE_FLOW,
 	GATE_ADDRESS,
 	GATE_RULE,
-	GATE_TARGET,
-	GATES
+	GATE_TARGET
 };
 
-/* What the packet finds at a gate. */
+/* A gate of the packet's chain, and what the packet finds there. */
 struct outcome {
 	__u64 wait;
-	__u32 found; /* a set of enum finding */
-	enum gate_index index;
+	__u16 found; /* a set of enum finding */
+	__u8 kind;   /* an enum gate_kind */
+	__u8 level;  /* as verdict.limited_by */
 };
 
 struct gate {
@@ -46,26 +46,21 @@ struct gate {
 	struct ration *ration;   /* NULL but for a rule and the target */
 };
 
-static __always_inline int gate_is_loaded(enum gate_index index)
+static __always_inline enum level gate_level(enum gate_kind kind)
 {
-	return index == GATE_FLOW      ? setup.has_flow_buckets
-	       : index == GATE_ADDRESS ? setup.has_addresses || setup.subscriber_side
-	       : index == GATE_RULE    ? setup.has_rules
-				       : 1;
+	return kind == GATE_TARGET ? LEVEL_TARGET : kind == GATE_RULE ? LEVEL_RULE : LEVEL_FLOW;
 }
 
-static __always_inline const struct bucket *gate_bucket(const struct params *params,
-							enum gate_index index)
+/* Whether HTB holds the gate's rate, where there is a tree. Any other takes a departure time. */
+static __always_inline int gate_has_class(enum gate_kind kind)
 {
-	return index == GATE_FLOW      ? &params->flow
-	       : index == GATE_ADDRESS ? &params->address
-	       : index == GATE_RULE    ? &params->rule
-				       : &params->target;
+	return kind >= GATE_RULE;
 }
 
-static __always_inline enum level gate_level(enum gate_index index)
+/* Each gate of a chain has its own. */
+static __always_inline __u32 gate_bit(const struct outcome *at)
 {
-	return index == GATE_TARGET ? LEVEL_TARGET : index == GATE_RULE ? LEVEL_RULE : LEVEL_FLOW;
+	return 1 << at->kind;
 }
 
 static __always_inline int gate_find_target(struct gate *gate, const struct packet *packet,
@@ -95,7 +90,7 @@ static __always_inline int gate_find_target(struct gate *gate, const struct pack
 }
 
 /* Returns whether the gate's state is there. */
-static __always_inline int gate_find(struct gate *gate, enum gate_index index,
+static __always_inline int gate_find(struct gate *gate, enum gate_kind kind,
 				     const struct packet *packet, const struct params *params,
 				     struct flow *flow)
 {
@@ -106,23 +101,23 @@ static __always_inline int gate_find(struct gate *gate, enum gate_index index,
 
 	if (!state)
 		return 0;
-	if (setup.has_flow_buckets && index == GATE_FLOW) {
+	if (setup.has_flow_buckets && kind == GATE_FLOW) {
 		*gate = (struct gate){&params->flow, &flow->clock};
-	} else if (setup.subscriber_side && index == GATE_ADDRESS && packet->subscriber) {
+	} else if (setup.subscriber_side && kind == GATE_ADDRESS && packet->subscriber) {
 		if (!(subscriber = subscriber_of(packet)))
 			return 0;
 		*gate = (struct gate){&params->address,
 				      &subscriber_direction(subscriber)->clock,
 				      &subscriber_direction(subscriber)->queue,
 				      {&flow->backlog.finish[IN_ADDRESS]}};
-	} else if (setup.has_addresses && index == GATE_ADDRESS) {
+	} else if (setup.has_addresses && kind == GATE_ADDRESS) {
 		if (!(own = address_find(packet, &params->per, state)))
 			return 0;
 		*gate = (struct gate){&params->address,
 				      &own->clock,
 				      &own->queue,
 				      {&flow->backlog.finish[IN_ADDRESS]}};
-	} else if (setup.has_rules && index == GATE_RULE) {
+	} else if (setup.has_rules && kind == GATE_RULE) {
 		if (!(shared = map_at(&rule_pools, packet->slot)))
 			return 0;
 		*gate = (struct gate){&params->rule,  &shared->clock,
@@ -185,7 +180,8 @@ __noinline int gate_examine(struct outcome *outcome, const struct packet *packet
 	if (!outcome || !packet || !params || !flow)
 		return 0;
 	outcome->found = IS_FULL;
-	if (!gate_find(&gate, outcome->index, packet, params, flow))
+	outcome->wait = 0;
+	if (!gate_find(&gate, outcome->kind, packet, params, flow))
 		return 0;
 
 	const struct bucket *bucket = gate.bucket;
@@ -215,7 +211,7 @@ __noinline int gate_examine(struct outcome *outcome, const struct packet *packet
 	/* An earlier place is another packet's too, and the two would queue in the modem behind a
 	 * subscriber's plan. An HTB leaf without fq has no earlier place to give. */
 	outcome->found |= queue_place(bucket, gate.queue, gate.address, gate.finish, &turn,
-				      !setup.stamps || outcome->index == GATE_ADDRESS);
+				      !setup.stamps || outcome->kind == GATE_ADDRESS);
 	outcome->found |= sparse_examine(bucket, gate.queue, packet, outcome->found);
 	outcome->wait = turn.wait;
 	return 0;
@@ -247,7 +243,7 @@ static __always_inline __u64 settings_fingerprint(const struct bucket *bucket)
 /* The peak is a second clock with no burst, which only delays. A packet reaches it after the whole
  * queue's wait. If the peak is free by then, it does not hold up an earlier turn. */
 __noinline int gate_peak(const struct bucket *bucket, const struct clock *clock, struct clock *peak,
-			 struct packet *packet, enum level level)
+			 struct packet *packet, __u32 level)
 {
 	if (!bucket || !clock || !peak || !packet)
 		return 0;
@@ -275,13 +271,13 @@ __noinline int gate_pass(const struct outcome *outcome, struct packet *packet,
 	struct gate gate;
 
 	if (!outcome || !packet || !params || !flow ||
-	    !gate_find(&gate, outcome->index, packet, params, flow))
+	    !gate_find(&gate, outcome->kind, packet, params, flow))
 		return 0;
 
 	const struct bucket *bucket = gate.bucket;
 
 	if (setup.has_peaks && bucket->peak_unit)
-		gate_peak(bucket, gate.clock, gate.peak, packet, gate_level(outcome->index));
+		gate_peak(bucket, gate.clock, gate.peak, packet, outcome->level);
 	gate_charge(bucket, gate.clock, gate.lease, packet);
 	if (!setup.qdisc || !bucket->fair_wait)
 		return 0;

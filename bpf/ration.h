@@ -35,14 +35,20 @@ __noinline int ration_raise(struct ration *ration, __u64 rise, enum ration_speed
 	return 0;
 }
 
-/* Adds to the findings at a gate that the packet has been examined at. */
+/* Adds to the findings at a gate that the packet has been examined at. A packet within its minimum
+ * is not judged by its backlog. */
 __noinline int ration_examine(struct outcome *outcome, const struct packet *packet,
 			      const struct params *params, struct flow *flow)
 {
 	struct gate gate;
 
-	if (!outcome || !packet || !params || !flow ||
-	    !gate_find(&gate, outcome->index, packet, params, flow) || !gate.address ||
+	if (!outcome || !packet || !params || !flow)
+		return 0;
+	if (packet->is_within_minimum)
+		outcome->found &= ~(IS_LONG | IS_TOO_LONG | IS_OVER_PART);
+	else if (outcome->found & IS_RESERVED)
+		outcome->found |= IS_FULL;
+	if (!gate_find(&gate, outcome->kind, packet, params, flow) || !gate.address ||
 	    !gate.ration || !gate.bucket->fair_wait)
 		return 0;
 
