@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -37,7 +38,7 @@ func isUsage(err error) bool {
 }
 
 // execute runs the chosen command, prints its error, and returns the exit status.
-func (a *app) execute(ctx context.Context, root *cobra.Command) int {
+func (a *app) execute(ctx context.Context, root *cobra.Command, args []string) int {
 	hasStarted := false
 	noteStart(root, &hasStarted)
 	cmd, err := root.ExecuteContextC(ctx)
@@ -50,6 +51,7 @@ func (a *app) execute(ctx context.Context, root *cobra.Command) int {
 		}
 		return exit.status
 	case !hasStarted: // cobra refused the command line
+		a.json = a.json || slices.Contains(args, "--json") // it may have stopped before that flag
 		err = usagef("%w; see `%s --help`", err, cmd.CommandPath())
 	case errors.Is(err, context.Canceled):
 		err = errors.New("interrupted")
@@ -69,7 +71,11 @@ func (a *app) printError(err error) {
 		}
 		return
 	}
-	a.notef("nettb: %s", err)
+	if a.json {
+		a.printErrorJSON(err)
+	} else {
+		a.notef("nettb: %s", err)
+	}
 	if faults, isOfRows := errors.AsType[subscriber.Faults](err); isOfRows && len(faults) > 1 {
 		a.printError(errors.Join(faults[1:]...))
 	}

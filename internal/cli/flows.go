@@ -69,7 +69,7 @@ func (a *app) listFlows(ctx context.Context, args []string, options flowsOptions
 	}
 	if len(limits) == 0 && len(targets) > 0 {
 		var stop func() error
-		if sampler.Loader, stop, err = flows.Count(ctx, sampler.Loader, targets[0], nil); err != nil {
+		if sampler.Loader, stop, err = flows.Count(ctx, sampler.Loader, targets, nil); err != nil {
 			return err
 		}
 		defer func() { err = errors.Join(err, stop()) }()

@@ -22,10 +22,17 @@ func (a *app) fitHelp(root *cobra.Command) {
 	}
 	root.SetUsageTemplate(strings.ReplaceAll(root.UsageTemplate(), ".FlagUsages", fmt.Sprint(".FlagUsagesWrapped ", width)))
 	root.SetHelpFunc(func(cmd *cobra.Command, _ []string) {
-		text := lineInParagraph.ReplaceAllString(cmp.Or(cmd.Long, cmd.Short), "$1 $2")
-		for line := range strings.SplitSeq(strings.TrimSpace(text), "\n") {
-			writeWrapped(a.stdout, line, 0)
-		}
+		a.printDescription(cmd)
 		fmt.Fprint(a.stdout, "\n", cmd.UsageString())
 	})
+}
+
+func (a *app) printDescription(cmd *cobra.Command) {
+	text := strings.TrimSpace(cmp.Or(cmd.Long, cmd.Short))
+	if display.Width(a.stdout) > 0 {
+		text = lineInParagraph.ReplaceAllString(text, "$1 $2")
+	}
+	for line := range strings.SplitSeq(text, "\n") {
+		writeWrapped(a.stdout, line, 0)
+	}
 }

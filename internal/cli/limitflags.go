@@ -49,7 +49,7 @@ func addLimitFlags(cmd *cobra.Command) *limitFlags {
 	flags.SortFlags = false
 	for _, key := range flagKeys {
 		if key.Of == policy.OfMatch && flags.Lookup("rule") == nil {
-			flags.Var(&f.rule, "rule", "create or change the rule `NAME`, instead of the target's own buckets")
+			flags.Var(&f.rule, "rule", "set the rule `NAME`, for the traffic that it matches")
 			flags.Var(&f.before, "before", "put the rule before the rule `NAME` (a new one goes last)")
 		}
 		f.values[key.Name] = &flagValues{isBool: key.Type.IsSwitch}

@@ -22,6 +22,12 @@ func (a *app) printJSON(value any) error {
 	return err
 }
 
+// printErrorJSON prints one line of standard error, so that standard output has nothing but data.
+func (a *app) printErrorJSON(err error) {
+	encoded, _ := json.Marshal(map[string]string{"error": err.Error()}) // strings always encode
+	fmt.Fprintf(a.stderr, "%s\n", display.CleanJSON(encoded))
+}
+
 // printf prints one cleaned line of data.
 func (a *app) printf(format string, args ...any) {
 	writeWrapped(a.stdout, display.Clean(fmt.Sprintf(format, args...)), 2)

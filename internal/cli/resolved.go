@@ -8,14 +8,24 @@ import (
 	"time"
 
 	"github.com/nettb/nettb/internal/cli/display"
+	"github.com/nettb/nettb/internal/cli/flows"
 	"github.com/nettb/nettb/loader"
 	"github.com/nettb/nettb/policy"
 )
 
-// planTable lists a limit's buckets, one a row.
-type planTable struct {
+// levelTable lists a limit's levels as a tree: the target, and below it the rules in the order in which they are tried.
+type levelTable struct {
 	display.Table
-	qdiscKind policy.Qdisc
+	resolved policy.Resolved
+}
+
+// level is one row of it.
+type level struct {
+	traffic string
+	bucket  policy.ResolvedBucket
+	// rate stands in for that of a bucket that is off.
+	rate, now, match string
+	portion
 }
 
 // printResolved shows how each bucket is enforced. The rules' states and the paces may be nil.
@@ -23,62 +33,79 @@ func (a *app) printResolved(resolved policy.Resolved, states []loader.RuleStatus
 	if !resolved.Shared.IsOn() && !resolved.Flow.IsOn() && len(resolved.Rules) == 0 && resolved.Subscribers.IsZero() {
 		return nil
 	}
-	table := planTable{qdiscKind: qdiscOf(resolved)}
-	table.Columns = []display.Column{{}, {Title: "TRAFFIC"}}
-	for _, title := range []string{"RATE", "MODE", "BURST", "QUEUE", "PEAK", "STATE", "MATCH"} {
-		table.Columns = append(table.Columns, display.Column{Title: title, Optional: true, Spare: title == "BURST" || title == "QUEUE"})
+	table := levelTable{resolved: resolved}
+	table.KeepsLines = states != nil
+	table.Columns = []display.Column{
+		{}, {Title: "TRAFFIC"}, {Title: "RATE"}, {Title: "NOW", Right: true}, {Title: "SHARE"}, {Title: "IF ALL ARE BUSY", Right: true, Spare: true},
+		{Title: "MODE", Spare: true}, {Title: "BURST", Spare: true}, {Title: "QUEUE", Spare: true}, {Title: "PEAK"}, {Title: "MATCH"},
 	}
-	if resolved.Shared.IsOn() {
-		table.add("all", resolved.Shared, "", "")
+	for i := 2; i < len(table.Columns); i++ {
+		table.Columns[i].Optional = true
+	}
+	if resolved.Shared.IsOn() || len(resolved.Rules) > 0 {
+		table.add(level{traffic: "all", bucket: resolved.Shared, rate: "-"})
 	}
 	if !resolved.Subscribers.IsZero() {
-		table.Add("", "each subscriber", "its plan", table.mode(resolved.Subscribers.Mode))
+		table.add(level{traffic: "each subscriber", rate: "its plan", bucket: policy.ResolvedBucket{Mode: resolved.Subscribers.Mode}})
 	}
 	if resolved.Flow.IsOn() {
-		table.add(each(resolved.Per), resolved.Flow, "", "")
+		table.add(level{traffic: each(resolved.Per), bucket: resolved.Flow})
 	}
-	for i, rule := range resolved.Rules {
-		var state loader.State
-		if states != nil && states[i].Reason != "" {
-			state = states[i].State
+	table.addRules(states, now)
+	err := table.Write(a.stdout)
+	a.printShareBy(resolved)
+	return err
+}
+
+func (t *levelTable) addRules(states []loader.RuleStatus, now paces) {
+	portions, isDivided := portionsOf(t.resolved), t.resolved.IsDivided()
+	passing := func(pace flows.Pace, own policy.Rate) string {
+		if now == nil {
+			return ""
 		}
-		table.addRule(rule, state)
+		return flows.Rate(pace.In(cmp.Or(own, t.resolved.Shared.Rate)))
 	}
-	if err := table.Write(a.stdout); err != nil {
-		return err
+	for i, rule := range t.resolved.Rules {
+		branch, trunk := "├─ ", "│    "
+		if i == len(t.resolved.Rules)-1 && !isDivided {
+			branch, trunk = "└─ ", "     "
+		}
+		row := level{
+			traffic: branch + rule.Name, bucket: rule.Shared, rate: "-", now: passing(now[rule.Name], rule.Shared.Rate),
+			match: describe(rule.Match.Matchers(), joinSome), portion: portions[rule.Name],
+		}
+		if rule.Exempt {
+			row.rate = "exempt"
+		}
+		if states != nil && states[i].Reason != "" {
+			row.now = string(states[i].State)
+		}
+		if t.add(row); rule.Flow.IsOn() {
+			t.add(level{traffic: trunk + each(rule.Per), bucket: rule.Flow})
+		}
 	}
-	return a.printShares(resolved, now)
+	if isDivided {
+		others := flows.PaceOfOthers(t.resolved, now[""], func(rule string) flows.Pace { return now[rule] })
+		t.add(level{traffic: "└─ all other", rate: "-", now: passing(others, policy.Rate{}), portion: portions[""]})
+	}
 }
 
-func (t *planTable) addRule(rule policy.ResolvedRule, state loader.State) {
-	name, match := "rule "+rule.Name, describe(policy.Rule{Match: rule.Match}.Settings(), joinSome)
-	switch {
-	case rule.Shared.IsOn():
-		t.add(name, rule.Shared, state, match)
-	case rule.Exempt:
-		t.Add("", name, "exempt", "", "", "", "", string(state), match)
-	default:
-		t.Add("", name, "-", "", "", "", "", string(state), match)
+func (t *levelTable) add(row level) {
+	bucket, mode, peak := row.bucket, "", ""
+	if bucket.IsOn() {
+		row.rate = bucket.Rate.String()
 	}
-	if rule.Flow.IsOn() {
-		t.add("  "+each(rule.Per), rule.Flow, "", "")
+	if bucket.IsOn() || bucket.Mode != policy.Auto {
+		mode = bucket.Mode.String()
+		if qdisc := qdiscOf(t.resolved); bucket.Mode != policy.Police && qdisc != policy.NoQdisc {
+			mode += " (" + string(qdisc) + ")"
+		}
 	}
-}
-
-func (t *planTable) add(traffic string, bucket policy.ResolvedBucket, state loader.State, match string) {
-	mode, peak := t.mode(bucket.Mode), ""
 	if !bucket.Peak.IsZero() {
 		peak = bucket.Peak.String()
 	}
-	t.Add("", traffic, bucket.Rate.String(), mode,
-		describeSize(bucket.Burst, bucket.Rate), describeSize(bucket.Queue, bucket.Rate), peak, string(state), match)
-}
-
-func (t *planTable) mode(mode policy.Mode) string {
-	if mode != policy.Police && t.qdiscKind != policy.NoQdisc {
-		return mode.String() + " (" + string(t.qdiscKind) + ")"
-	}
-	return mode.String()
+	t.Add("", row.traffic, row.rate, row.now, row.share, row.busy, mode,
+		describeSize(bucket.Burst, bucket.Rate), describeSize(bucket.Queue, bucket.Rate), peak, row.match)
 }
 
 func each(per policy.Per) string {
@@ -108,19 +135,25 @@ func (a *app) printChoices(asked policy.Mode, resolved policy.Resolved) {
 	if qdiscKind := qdiscOf(resolved); asked == policy.Auto && qdiscKind != policy.NoQdisc {
 		a.printf("  Mode shape delays the excess: %s can queue packets here.", qdiscKind)
 	}
-	fate := "drops"
-	if resolved.Observe {
-		fate = "would drop"
+	for _, reason := range whyPoliced(resolved) {
+		a.printf("  Note: %s.", reason)
 	}
-	var reasons []string
+}
+
+// whyPoliced says, for each reason, that mode auto cannot shape.
+func whyPoliced(resolved policy.Resolved) (reasons []string) {
+	lead := "mode police drops the excess: "
+	if resolved.Observe {
+		lead = "mode police would drop the excess: "
+	}
 	for buckets := range resolved.AllBuckets() {
 		for _, reason := range []string{buckets.Shared.Reason, buckets.Flow.Reason, buckets.Slowed.Reason, resolved.Subscribers.Reason} {
-			if reason != "" && !slices.Contains(reasons, reason) {
-				reasons = append(reasons, reason)
-				a.printf("  Mode police %s the excess: %s.", fate, reason)
+			if reason != "" && !slices.Contains(reasons, lead+reason) {
+				reasons = append(reasons, lead+reason)
 			}
 		}
 	}
+	return reasons
 }
 
 // qdiscOf names where the limit's packets wait. None wait while it only observes.

@@ -2,21 +2,15 @@ package cli
 
 import (
 	"strconv"
+	"strings"
 
-	"github.com/nettb/nettb/internal/cli/display"
 	"github.com/nettb/nettb/internal/cli/flows"
 	"github.com/nettb/nettb/maps"
 	"github.com/nettb/nettb/policy"
 )
 
-// printShares shows how the target's rate is divided, if it is. The paces may be nil.
-func (a *app) printShares(resolved policy.Resolved, now paces) error {
-	if resolved.IsDivided() {
-		a.printf("")
-		if err := shareTree(resolved, now).Write(a.stdout); err != nil {
-			return err
-		}
-	}
+// printShareBy says where addresses get equal parts.
+func (a *app) printShareBy(resolved policy.Resolved) {
 	if !resolved.ShareBy.IsZero() {
 		a.printf("  Each %s gets an equal part, which its flows then share.", resolved.ShareBy)
 	}
@@ -25,49 +19,41 @@ func (a *app) printShares(resolved policy.Resolved, now paces) error {
 			a.printf("  In rule %s, each %s gets an equal part.", rule.Name, rule.ShareBy)
 		}
 	}
-	return nil
 }
 
-// shareTree lists the rules' shares, and then that of all other traffic with the rules that it holds.
-func shareTree(resolved policy.Resolved, now paces) *display.Table {
-	table := &display.Table{Columns: []display.Column{
-		{}, {Title: "SHARE"}, {Title: "GUARANTEED", Right: true}, {Title: "PRIORITY"}, {Title: "WEIGHT", Right: true},
-		{Title: "IF ALL ARE BUSY", Right: true, Spare: true}, {Title: "NOW", Right: true, Optional: true},
-	}}
-	whole, division := resolved.Shared.Rate, maps.Divide(resolved)
-	busy := division.BusyRates(whole)
-	passing := func(pace flows.Pace) string {
-		if now == nil {
-			return ""
-		}
-		return flows.Rate(pace.In(whole))
+// portion is a level's share of the rate above it, and what that gives it if all are busy.
+type portion struct{ share, busy string }
+
+// portionsOf returns the portion of each rule, and under "" that of all other traffic, if the rate is divided.
+func portionsOf(resolved policy.Resolved) map[string]portion {
+	if !resolved.IsDivided() {
+		return nil
 	}
-	add := func(label string, i int, pace flows.Pace) {
-		share, guaranteed := division[i].Share, "-"
-		if !share.MinRate.IsZero() {
-			guaranteed = share.MinRate.String()
-		}
-		table.Add("", label, guaranteed, share.Priority.String(), strconv.Itoa(int(share.Weight)), flows.Rate(busy[i]), passing(pace))
-	}
-	table.Add("", "all", "", "", "", flows.Rate(whole), passing(now[""]))
-	for i, portion := range division[1:] {
-		add("├─ "+portion.Rule, 1+i, now[portion.Rule])
-	}
-	add("└─ other traffic", 0, flows.PaceOfOthers(resolved, now[""], func(rule string) flows.Pace { return now[rule] }))
-	var inner []string
+	portions, division := map[string]portion{}, maps.Divide(resolved)
 	for _, rule := range resolved.Rules {
-		if rule.Share.IsZero() && !rule.Exempt {
-			inner = append(inner, rule.Name)
+		if !rule.Exempt {
+			portions[rule.Name] = portion{share: "as other"}
 		}
 	}
-	for i, rule := range inner {
-		branch := "   ├─ "
-		if i == len(inner)-1 {
-			branch = "   └─ "
-		}
-		table.Add("", branch+rule, "", "", "", "", passing(now[rule]))
+	for i, busy := range division.BusyRates(resolved.Shared.Rate) {
+		portions[division[i].Rule] = portion{describeShare(division[i].Share), flows.Rate(busy)}
 	}
-	return table
+	return portions
+}
+
+// describeShare leaves out the defaults: "min 12mbit, high".
+func describeShare(share policy.Share) string {
+	var words []string
+	if !share.MinRate.IsZero() {
+		words = append(words, "min "+share.MinRate.String())
+	}
+	if share.Priority != policy.Normal {
+		words = append(words, share.Priority.String())
+	}
+	if share.Weight != 1 || words == nil {
+		words = append(words, "weight "+strconv.Itoa(int(share.Weight)))
+	}
+	return strings.Join(words, ", ")
 }
 
 // withShares adds the shares of a limit to a Resolved of it that has none, as it waits for its target.

@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/signal"
 	"slices"
-	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -44,7 +43,7 @@ func Run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	root.SetErr(stderr)
 	refuseUnknownShell(root)
 	a.fitHelp(root)
-	return a.execute(ctx, root)
+	return a.execute(ctx, root, args)
 }
 
 // Command returns the tree of commands, to document it.
@@ -78,6 +77,7 @@ With no command, nettb shows their status.
 		"keep state in `DIR` (default $NETTB_STATE_DIR, or "+loader.DefaultStateDir+")")
 	root.PersistentFlags().StringVar(&a.dataDir, "data-dir", "",
 		"keep the usage of quotas in `DIR` (default $NETTB_DATA_DIR, or "+loader.DefaultDataDir+")")
+	root.SetFlagErrorFunc(suggestFlag)
 	cobra.EnableCommandSorting = false
 	root.AddCommand(
 		a.setCommand(),
@@ -106,18 +106,6 @@ With no command, nettb shows their status.
 		}
 	}
 	return root
-}
-
-// suggestCommand refuses a word that is no command, on one line.
-func suggestCommand(root *cobra.Command, args []string) error {
-	if len(args) == 0 {
-		return nil
-	}
-	root.SuggestionsMinimumDistance = 2
-	if near := root.SuggestionsFor(args[0]); len(near) > 0 {
-		return usagef("unknown command %q (did you mean %s?)", args[0], strings.Join(near, " or "))
-	}
-	return usagef("unknown command %q", args[0])
 }
 
 func (a *app) loader() *loader.Loader {

@@ -38,7 +38,7 @@ and its traffic also spends the target's --rate.
 		ValidArgsFunction: a.completeAnyTarget,
 	}
 	flags := addLimitFlags(cmd)
-	directions := addDirectionFlags(cmd, "limit what leaves the target (the default)", "limit what arrives at the target")
+	directions := addDirectionFlags(cmd, "limit what leaves the target (the default)", "limit what arrives at the target: a download")
 	var isDryRun bool
 	var duration string
 	cmd.Flags().BoolVar(&isDryRun, "dry-run", false, "print what would change, and change nothing")
@@ -46,6 +46,7 @@ and its traffic also spends the target's --rate.
 	_ = cmd.RegisterFlagCompletionFunc("for", cobra.NoFileCompletions)
 	a.addYesFlag(cmd)
 	a.completeLimitFlags(cmd)
+	cmd.SetHelpFunc(a.printSetHelp)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		targets, err := parseTargets(args)
 		if err != nil {

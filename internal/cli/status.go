@@ -10,7 +10,6 @@ import (
 
 	"github.com/nettb/nettb/internal/cli/display"
 	"github.com/nettb/nettb/loader"
-	"github.com/nettb/nettb/policy"
 )
 
 const noLimits = "no limits are set; try `nettb set eth0 --rate 100mbit`, or `nettb --help`"
@@ -86,6 +85,9 @@ func brokenError(limits []loader.Status) error {
 
 func (a *app) printStatuses(ctx context.Context, limits []loader.Status) error {
 	measured := measurePaces(ctx, a.loader(), limits)
+	shared, isShown := sharedNotesOf(limits), map[string]bool{}
+	defer a.printSharedNotes(shared)
+	a.printNews(limits, measured)
 	for i, limit := range limits {
 		if i > 0 {
 			a.printf("")
@@ -102,18 +104,10 @@ func (a *app) printStatuses(ctx context.Context, limits []loader.Status) error {
 		if err := a.printResolved(resolved, limit.Rules, measured[limit.ID]); err != nil {
 			return err
 		}
-		a.printUsed(limit)
+		a.printUsed(limit, isShown)
 		a.printSubscriberCount(limit)
-		if limit.State != loader.Broken {
-			a.printChoices(policy.Shape, resolved) // only why a bucket is not shaped
-		}
 		a.printTimeLeft(limit.Target, limit.Direction, limit.Until)
-		for _, note := range limit.Notes {
-			a.printf("  Note: %s.", note)
-		}
-		if limit.Outdated {
-			a.printf("  Note: it runs the program of another build of nettb; `nettb upgrade` replaces that.")
-		}
+		a.printOwnNotes(limit, shared)
 	}
 	return nil
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/nettb/nettb/policy"
 )
 
-// printQuotas says what each of a plan's quotas does.
+// printQuotas says what each of a limit's quotas does.
 func (a *app) printQuotas(resolved policy.Resolved) {
 	for _, rule := range append([]policy.ResolvedRule{{ResolvedBuckets: resolved.ResolvedBuckets}}, resolved.Rules...) {
 		if !rule.Quota.Allowance.IsZero() {
@@ -29,8 +29,8 @@ func (a *app) printSpared(resolved policy.Resolved) {
 	}
 }
 
-// printUsed draws a bar below each quota that is in force.
-func (a *app) printUsed(limit loader.Status) {
+// printUsed draws a bar below each quota that is in force, unless the other direction has shown it.
+func (a *app) printUsed(limit loader.Status, isShown map[string]bool) {
 	const barWidth = 10
 	if limit.Usage == nil {
 		a.printQuotas(limit.Resolved)
@@ -38,6 +38,10 @@ func (a *app) printUsed(limit loader.Status) {
 	}
 	defer a.printSpared(limit.Resolved)
 	for _, usage := range limit.Usage {
+		if usage.Quota.Both && isShown[usage.ID()] {
+			continue
+		}
+		isShown[usage.ID()] = true
 		a.printQuota(usage.Rule, usage.Quota)
 		bar := quotas.Bar(usage, barWidth)
 		fmt.Fprintf(a.stdout, "  %s  %s used; resets %s\n", display.ColorFor(a.stdout).Paint(bar.Style, bar.Text),

@@ -2,8 +2,10 @@ package cli
 
 import (
 	"errors"
+	"maps"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 	"time"
 
@@ -12,6 +14,8 @@ import (
 	"github.com/nettb/nettb/internal/cli/display"
 	"github.com/nettb/nettb/internal/cli/flows"
 	"github.com/nettb/nettb/internal/cli/top"
+	"github.com/nettb/nettb/internal/kernel/netdev"
+	"github.com/nettb/nettb/policy"
 )
 
 const flowsInSnapshot = 20
@@ -22,9 +26,11 @@ func (a *app) topCommand() *cobra.Command {
 		Use:   "top [TARGET]",
 		Short: "Watch traffic, limits and flows live",
 		Long: `Watch each target's and rule's rate against its limit, and below them the flows. Press ? for the keys.
-A TARGET needs no limit: it is watched in both directions.
+A TARGET needs no limit: it is watched in both directions. With none, the live view has every
+limit, and the interfaces of the default routes.
 Without a terminal, or with --count or --json, print a snapshot at the end of each interval.`,
-		Example: `  nettb top eth0
+		Example: `  nettb top
+  nettb top eth0
   nettb top --by process
   nettb top --json --interval 10s --count 6`,
 		Args:              targetArgs(0),
@@ -54,16 +60,23 @@ func (a *app) top(cmd *cobra.Command, args []string, choice flowChoice, count in
 	if err != nil {
 		return err
 	}
-	if len(options.Targets) > 0 {
-		// A caller who may only read still sees the limits that there are.
-		if counting, stop, failure := flows.Count(ctx, options.Loader, options.Targets[0], limits); failure == nil {
-			options.Loader = counting
-			defer func() { err = errors.Join(err, stop()) }()
-		} else if len(limits) == 0 {
-			return failure
+	watched := options.Targets
+	isLive := display.IsTerminal(a.stdout) && os.Getenv("TERM") != "dumb" && !a.json && !cmd.Flags().Changed("count")
+	if options.Uplinks, err = uplinks(); err != nil {
+		return err
+	} else if len(watched) == 0 && isLive {
+		for _, name := range slices.Sorted(maps.Keys(options.Uplinks)) {
+			watched = append(watched, policy.Target{Interface: name})
 		}
 	}
-	if display.IsTerminal(a.stdout) && os.Getenv("TERM") != "dumb" && !a.json && !cmd.Flags().Changed("count") {
+	// A caller who may only read still sees the limits that there are.
+	if counting, stop, failure := flows.Count(ctx, options.Loader, watched, limits); failure == nil {
+		options.Loader = counting
+		defer func() { err = errors.Join(err, stop()) }()
+	} else if len(limits) == 0 {
+		return failure
+	}
+	if isLive {
 		return top.Show(ctx, a.stdout, options)
 	}
 	if !a.json && !cmd.Flags().Changed("limit") {
@@ -73,6 +86,15 @@ func (a *app) top(cmd *cobra.Command, args []string, choice flowChoice, count in
 		return err
 	}
 	return nil
+}
+
+func uplinks() (map[string]bool, error) {
+	links, err := netdev.DefaultInterfaces()
+	names := map[string]bool{}
+	for _, link := range links {
+		names[link.Name] = true
+	}
+	return names, err
 }
 
 func (c flowChoice) topOptions() top.Options {

@@ -63,7 +63,7 @@ func TestCNILimitsAMacvlanInside(t *testing.T) {
 	assertCNIHeld(t, n.outside, pod.End, 10e6)
 	shown := n.nettb.Must("status").Stdout
 	assert.Contains(t, shown, "no host-side veth")
-	assert.NotContains(t, shown, "Mode police", "the download waits in a veth pair")
+	assert.NotContains(t, shown, "mode police", "the download waits in a veth pair")
 }
 
 func TestCNISubnetsAreThoseOfThePeer(t *testing.T) {

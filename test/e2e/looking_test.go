@@ -50,7 +50,7 @@ func TestFlowsTakesOneLineForEachOnATerminal(t *testing.T) {
 	nettb.Must(words("set eth0 --mode police --rule slow --dport 873 --rate 1kbit --burst 1500")...)
 	sendDatagrams(t, n.Sender, lab.UDP{Count: 20, Source: long, SourcePort: 54321}, n.Receiver.IPv6, 873)
 	sendDatagrams(t, n.Sender, lab.UDP{Count: 30, SourcePort: 1001}, n.Receiver.IPv4, 53)
-	for columns, want := range map[uint16]string{80: `…\S*7777\]:54321 +\S+:873 .* rule`, 120: long.String() + `\]:54321 .* rule`} {
+	for columns, want := range map[uint16]string{80: `…\S*7777\]:54321 +\S+:873 .* rule slow`, 120: long.String() + `\]:54321 .* rule`} {
 		shown := onTerminal(t, nettb, columns, "", words("flows --all --interval 10ms")...).Stdout
 		assert.Regexp(t, want, shown)
 		assert.Equal(t, 3, strings.Count(shown, "\n"), shown)

@@ -57,8 +57,8 @@ func TestSharesShowInEveryView(t *testing.T) {
 
 	status := nettb.Must("status").Stdout
 	for _, line := range []string{
-		`├─ calls +- +high +1 +200 kbit/s +0 bit/s\n`, `├─ web +1.2mbit +normal +1 +1.49 Mbit/s +[1-9]`,
-		`└─ other traffic +- +normal +1 +299 kbit/s +[1-9].*\n +└─ dns +0 bit/s\n`, `Each src gets an equal part`,
+		`├─ calls +200kbit +0 bit/s +high +200 kbit/s `, `├─ web +- +[1-9]\S+ Mbit/s +min 1.2mbit +1.49 Mbit/s `,
+		`├─ dns +100kbit +0 bit/s +as other `, `└─ all other +- +[1-9]\S+ kbit/s +weight 1 +299 kbit/s\n`, `Each src gets an equal part`,
 	} {
 		assert.Regexp(t, line, status)
 	}
@@ -79,9 +79,9 @@ func TestSetDividesTheRateAmongTheSharesThatItDoesNotName(t *testing.T) {
 	nettb, _ := onPair(t)
 	nettb.Must(words("set eth0 --rate 10mbit --mode shape")...)
 	nettb.Must(words("set eth0 --rule a --dport 1 --weight 2")...)
-	assert.Regexp(t, `├─ a .* 5.00 Mbit/s\n +├─ b .* 2.50 Mbit/s\n +└─ other traffic .* 2.50 Mbit/s\n`,
+	assert.Regexp(t, `├─ a .* 5.00 Mbit/s .*\n +├─ b .* 2.50 Mbit/s .*\n +└─ all other .* 2.50 Mbit/s\n`,
 		nettb.Must(words("set eth0 --rule b --dport 2 --weight 1")...).Stdout)
-	assert.Regexp(t, `└─ other traffic .* 5.00 Mbit/s\n`, nettb.Must(words("set eth0 --rate 20mbit")...).Stdout)
+	assert.Regexp(t, `└─ all other .* 5.00 Mbit/s\n`, nettb.Must(words("set eth0 --rate 20mbit")...).Stdout)
 }
 
 func TestRateThatIsNeverReachedGetsAWarning(t *testing.T) {

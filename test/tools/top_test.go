@@ -81,7 +81,7 @@ func TestTopInATerminal(t *testing.T) {
 	top.press("g ?", "Press any key")
 	top.press("x p", "PAUSED")
 	top.tmux("resize-window", "-x", "160", "-y", "12")
-	top.press("p", `udp +\[fd00:1111:2222:3333:4444:5555:6666:7777\]:54321 +\[fd00:0:0:1::2\]:873 .* 500k .* rule +backup `)
+	top.press("p", `udp +\[fd00:1111:2222:3333:4444:5555:6666:7777\]:54321 +\[fd00:0:0:1::2\]:873 .* 500k .* rule backup `)
 
 	require.NoError(t, n.Sender.Netlink.LinkSetDown(n.Sender.Link()))
 	require.NoError(t, n.Sender.Netlink.LinkSetName(n.Sender.Link(), "a\x1b[2Jz"))

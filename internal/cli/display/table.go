@@ -30,7 +30,9 @@ type Cell struct {
 // A Table aligns rows under its columns.
 type Table struct {
 	Columns []Column
-	rows    [][]Cell
+	// KeepsLines has a narrow terminal leave out the spare columns rather than wrap the last one.
+	KeepsLines bool
+	rows       [][]Cell
 }
 
 // Add appends a row of plain cells.
@@ -63,7 +65,7 @@ func (t *Table) Text(color Color, width int) string {
 		return ""
 	}
 	if width > 0 {
-		columns = columns.fit(width)
+		columns = columns.fit(width, t.KeepsLines)
 	}
 	lines := make([]string, len(columns[0].cells))
 	for _, column := range columns {

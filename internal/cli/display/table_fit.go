@@ -37,7 +37,7 @@ func (s sheet) width() int {
 
 // fit narrows the sheet to a line, as far as it must and can. It gives up the asides in
 // parentheses first, then the spare columns from the right, and then wraps a last column of text.
-func (s sheet) fit(line int) sheet {
+func (s sheet) fit(line int, keepsLines bool) sheet {
 	if s.width() <= line {
 		return s
 	}
@@ -48,7 +48,7 @@ func (s sheet) fit(line int) sheet {
 			}
 		}
 	}
-	for i := len(s) - 1; i > 0 && s.leastWidth() > line; i-- {
+	for i := len(s) - 1; i > 0 && (s.leastWidth() > line || keepsLines && s.width() > line); i-- {
 		if s[i].Spare {
 			s = slices.Delete(s, i, i+1)
 		}

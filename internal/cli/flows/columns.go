@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	"github.com/nettb/nettb/internal/cli/display"
+	"github.com/nettb/nettb/maps"
 	"github.com/nettb/nettb/policy"
 )
 
@@ -48,7 +49,7 @@ var (
 	handedBackColumn = Column{"HANDED-BACK", true, func(to []byte, r *Row) []byte { return appendIfAny(to, r.HandedBack.Packets) }}
 	markedColumn     = Column{"MARKED", true, func(to []byte, r *Row) []byte { return appendIfAny(to, r.Marked) }}
 	QueueColumn      = Column{"QUEUE", true, appendQueue}
-	HeldByColumn     = Column{"HELD-BY", false, func(to []byte, r *Row) []byte { return append(to, r.LimitedBy...) }}
+	HeldByColumn     = Column{"HELD-BY", false, appendHolder}
 )
 
 // live makes a column that only the flows of a real target have.
@@ -80,6 +81,14 @@ func appendProcess(to []byte, r *Row) []byte {
 		return to
 	}
 	return strconv.AppendInt(append(appendName(to, r.Process.Name), '/'), int64(r.Process.PID), 10)
+}
+
+// appendHolder names a rule too, as a narrow line has no room for the column of rules.
+func appendHolder(to []byte, r *Row) []byte {
+	if to = append(to, r.LimitedBy...); r.LimitedBy == maps.LevelRule && r.Rule != "" {
+		return appendName(append(to, ' '), r.Rule)
+	}
+	return to
 }
 
 func appendLimit(to []byte, r *Row) []byte {

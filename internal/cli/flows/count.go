@@ -10,13 +10,19 @@ import (
 	"github.com/nettb/nettb/policy"
 )
 
-// Count counts a target's traffic, until stop, in the directions that none of its limits covers.
+// Count counts the targets' traffic, until stop, in the directions that none of the limits covers.
 // The loader that it returns lists those counters beside the limits.
-func Count(ctx context.Context, l *loader.Loader, target policy.Target, limits []loader.Status) (counting *loader.Loader, stop func() error, err error) {
+func Count(ctx context.Context, l *loader.Loader, targets []policy.Target, limits []loader.Status) (counting *loader.Loader, stop func() error, err error) {
 	var requests []loader.Request
-	for _, direction := range []policy.Direction{policy.Egress, policy.Ingress} {
-		if target.IsPattern() || !slices.ContainsFunc(limits, func(limit loader.Status) bool { return limit.Direction == direction }) {
-			requests = append(requests, loader.Request{Target: target, Direction: direction, Edit: loader.Replace(policy.Limit{})})
+	for _, target := range targets {
+		for _, direction := range []policy.Direction{policy.Egress, policy.Ingress} {
+			// A container may be listed under another name than it was given by.
+			covers := func(limit loader.Status) bool {
+				return limit.Direction == direction && (limit.Target == target || target.Kind != policy.Interface)
+			}
+			if target.IsPattern() || !slices.ContainsFunc(limits, covers) {
+				requests = append(requests, loader.Request{Target: target, Direction: direction, Edit: loader.Replace(policy.Limit{})})
+			}
 		}
 	}
 	if requests == nil {

@@ -9,6 +9,9 @@ import (
 // shortAddress holds any IPv4 address with its port.
 const shortAddress = len("255.255.255.255:65535")
 
+// shortHolder holds a rule with a name of usual length.
+const shortHolder = len("rule ") + 16
+
 // wholeAddresses stands for the room that longer addresses need.
 const wholeAddresses = ""
 
@@ -42,6 +45,11 @@ func (o Order) Fit(titles []string, widths []int, line int) []int {
 				}
 			}
 		}
+	}
+	// What holds a flow back is cut short rather than left out, and only then do addresses get their room.
+	if i := slices.Index(titles, HeldByColumn.Title); i >= 0 && widths[i] > 0 && min(widths[i], shortHolder) < spare {
+		fitted[i] = min(widths[i], shortHolder)
+		spare -= fitted[i] + 1
 	}
 	widenAddresses(shortAddress)
 	for _, title := range byUse {

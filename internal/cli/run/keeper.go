@@ -52,12 +52,12 @@ func (k *keeper) start(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("list the interfaces: %w", err)
 	}
-	routed, err := defaultInterfaces()
+	routed, err := netdev.DefaultInterfaces()
 	if err != nil {
 		return err
 	}
 	for _, link := range links {
-		if attrs := link.Attrs(); k.isChosen() || slices.Contains(routed, attrs.Index) && !(netdev.Device{Link: link}).IsLoopback() {
+		if attrs := link.Attrs(); k.isChosen() || slices.ContainsFunc(routed, func(r netlink.LinkAttrs) bool { return r.Index == attrs.Index }) {
 			k.interfaces[attrs.Index] = attrs.Name
 		}
 	}

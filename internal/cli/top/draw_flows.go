@@ -8,7 +8,6 @@ import (
 
 	"github.com/nettb/nettb/internal/cli/display"
 	"github.com/nettb/nettb/internal/cli/flows"
-	"github.com/nettb/nettb/policy"
 )
 
 // field is a column of the list of flows.
@@ -30,17 +29,14 @@ func figure(title string, style display.Style, text func(*flows.Row) string) fie
 
 var (
 	protoField      = fieldOf(flows.ProtoColumn, display.Plain)
-	srcField        = fieldOf(flows.SrcColumn, display.Plain)
-	dstField        = fieldOf(flows.DstColumn, display.Plain)
+	srcField        = fieldOf(srcColumn, display.Plain)
+	dstField        = fieldOf(dstColumn, display.Plain)
 	heldField       = fieldOf(flows.HeldByColumn, display.Yellow)
 	ownerField      = fieldOf(flows.ProcessColumn, display.Cyan)
 	ruleField       = fieldOf(flows.RuleColumn, display.Plain)
 	subscriberField = fieldOf(flows.SubscriberColumn, display.Cyan)
 	targetField     = fieldOf(flows.TargetColumn, display.Plain)
 	membersField    = figure("FLOWS", display.Plain, flows.MembersColumn.Text)
-	directionField  = field{title: "DIR", text: func(r *flows.Row) string {
-		return map[policy.Direction]string{policy.Egress: "out", policy.Ingress: "in"}[r.Direction]
-	}}
 
 	figures = []field{
 		figure("RATE", display.Plain, func(r *flows.Row) string { return shortRate(r.Recent.In(r.Limit)) }),
@@ -113,7 +109,7 @@ func (s *screen) fields() []field {
 		fields = append(fields, targetField)
 	}
 	if differs(func(m meter) string { return m.direction.String() }) {
-		fields = append(fields, directionField)
+		fields = append(fields, field{title: "DIR", text: s.shortWay})
 	}
 	switch s.Grouping {
 	case flows.BySrc:

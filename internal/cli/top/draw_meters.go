@@ -104,7 +104,7 @@ func (m *meter) label() string {
 	if m.rule != "" {
 		return "  " + m.rule
 	}
-	label := display.Clean(limitName(m.target, m.direction))
+	label := display.Clean(m.target + " " + cmp.Or(m.way, m.direction.String()))
 	if m.state == loader.Observing {
 		label += " (observing)"
 	}

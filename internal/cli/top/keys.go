@@ -120,7 +120,8 @@ func after[T comparable](current T, choices []T) T {
 }
 
 var searched = []flows.Column{
-	flows.TargetColumn, flows.RuleColumn, flows.ProtoColumn, flows.SrcColumn, flows.DstColumn, flows.ProcessColumn, flows.SubscriberColumn,
+	flows.TargetColumn, flows.RuleColumn, flows.ProtoColumn, flows.SrcColumn, flows.DstColumn, srcColumn, dstColumn,
+	flows.ProcessColumn, flows.SubscriberColumn,
 }
 
 // searchFor matches the flows that have every word in their text or, for a whole address or a prefix, at one end.

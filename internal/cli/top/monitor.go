@@ -33,6 +33,8 @@ type Options struct {
 	// Flows bounds the number of flows; 0 is all.
 	Flows int
 	Color display.Color
+	// Uplinks are the interfaces of the default routes.
+	Uplinks map[string]bool
 }
 
 // snapshot is the limits and flows at one time.
@@ -41,12 +43,15 @@ type snapshot struct {
 	meters []meter // each target, followed by its rules
 	rows   []flows.Row
 	usage  []loader.Usage
+	// ways has each limit's way, by its name.
+	ways map[string]string
 }
 
 // meter is the traffic of a target or, if it has a rule's name, of that rule.
 type meter struct {
 	target    string
 	direction policy.Direction
+	way       string // download, upload, or empty if that is not known
 	rule      string
 	state     loader.State
 	reason    string
@@ -69,13 +74,14 @@ type monitor struct {
 	targets []policy.Target
 	filter  flows.Filter
 	sampler flows.Sampler
+	uplinks map[string]bool
 
 	at     time.Time
 	meters map[meterKey]meter
 }
 
 func newMonitor(options Options) *monitor {
-	return &monitor{targets: options.Targets, filter: options.Filter, sampler: flows.Sampler{
+	return &monitor{targets: options.Targets, filter: options.Filter, uplinks: options.Uplinks, sampler: flows.Sampler{
 		Loader: options.Loader, SeenWithin: options.Interval + seenWithin, HeldWithin: options.Interval + heldWithin,
 	}}
 }
@@ -86,7 +92,7 @@ func (m *monitor) snapshot(ctx context.Context) (snapshot, error) {
 		return snapshot{}, err
 	}
 	rows := flows.Keep(m.sampler.Sample(limits), m.filter.Matches)
-	taken, byKey := snapshot{at: time.Now(), rows: rows}, map[meterKey]meter{}
+	taken, byKey := snapshot{at: time.Now(), rows: rows, ways: map[string]string{}}, map[meterKey]meter{}
 	for _, limit := range limits {
 		taken.usage, limit.Resolved = append(taken.usage, limit.Usage...), limit.ResolvedNow()
 		stats, err := m.sampler.Loader.Stats(limit)
@@ -94,7 +100,10 @@ func (m *monitor) snapshot(ctx context.Context) (snapshot, error) {
 			limit.State, limit.Reason = loader.Broken, err.Error()
 		}
 		first := len(taken.meters)
+		way := wayOf(limit, m.uplinks)
+		taken.ways[limitName(limit.Target.String(), limit.Direction)] = way
 		for _, each := range metersOf(limit, stats) {
+			each.way = way
 			key := meterKey{limit.ID, each.rule}
 			if before, known := m.meters[key]; known {
 				each.follow(before, taken.at.Sub(m.at))

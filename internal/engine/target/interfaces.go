@@ -6,6 +6,8 @@ import (
 	"os"
 	"path"
 
+	"github.com/agnivade/levenshtein"
+
 	"github.com/nettb/nettb/internal/engine/record"
 	"github.com/nettb/nettb/internal/kernel/netdev"
 	"github.com/nettb/nettb/policy"
@@ -32,7 +34,7 @@ func (interfaces) locate(l *Locator, target policy.Target, direction policy.Dire
 	}
 	device, err := ns.Device(target.Interface)
 	if errors.Is(err, netdev.ErrNoDevice) {
-		return nil, fmt.Errorf("interface %s %w; `ip link` lists them", target, ErrAbsent)
+		return nil, fmt.Errorf("interface %s %w%s; `ip link` lists them", target, ErrAbsent, suggestInterface(ns, target.Interface))
 	} else if err != nil {
 		return nil, fmt.Errorf("%s: %w", target, err)
 	}
@@ -41,6 +43,18 @@ func (interfaces) locate(l *Locator, target policy.Target, direction policy.Dire
 			"%s is where nettb keeps another interface's downloads waiting; name that interface, with --ingress", target)}
 	}
 	return []Location{atInterface(target, device, direction)}, nil
+}
+
+// suggestInterface names the interface that a name is probably a slip for, if there is one.
+func suggestInterface(ns *netdev.Namespace, typed string) (advice string) {
+	devices, _ := ns.Devices()
+	nearest := 1 + min(2, len(typed)/2)
+	for _, device := range devices {
+		if distance := levenshtein.ComputeDistance(typed, device.Attrs().Name); distance < nearest {
+			nearest, advice = distance, fmt.Sprintf(" (did you mean %s?)", device.Attrs().Name)
+		}
+	}
+	return advice
 }
 
 // aliases finds a limit that was set through a process in the caller's own namespace, though locate refuses one.
