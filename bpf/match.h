@@ -6,9 +6,17 @@
 #include "packet.h"
 #include "socket.h"
 #include "subscriber.h"
+#include "window.h"
 
 #define MAX_EDGES (1 << 18)
 #define NO_MATCH 0
+#define WEEK_S (7 * DAY_S)
+/* In the table after those of the fields, an edge's `set` is the seconds that lead from UTC to the
+ * local time since a Monday. It has an edge for each change of summer time. */
+#define CLOCK_TABLE (FIELDS * FAMILIES)
+
+/* From the clock that the program reads to UTC. */
+const volatile __s64 wall_offset_ns;
 
 /* Returns the set at the last edge that is not above the value. */
 __noinline int match_field(__u32 table, __u64 high, __u64 low)
@@ -95,7 +103,22 @@ __noinline int match_address(struct rule_set *candidates, enum field field,
 	return 0;
 }
 
-__noinline int match_rules(struct __sk_buff *skb, __u64 cgroup, const struct packet *packet)
+/* Returns the seconds since 1970. This clock goes on through a suspend. */
+static __always_inline __u64 match_second(struct __sk_buff *skb)
+{
+	return ((setup.simulates ? skb->tstamp : bpf_ktime_get_tai_ns()) + wall_offset_ns) /
+	       NS_PER_S;
+}
+
+__noinline int match_time(struct rule_set *candidates, __u64 second)
+{
+	match_number(candidates, FIELD_WHEN, 1,
+		     (second + (__u32)match_field(CLOCK_TABLE, 0, second)) % WEEK_S);
+	return 0;
+}
+
+/* `socket` is socket_taking's result. */
+__noinline int match_rules(struct __sk_buff *skb, __u64 socket, const struct packet *packet)
 {
 	struct rule_set candidates;
 
@@ -120,6 +143,13 @@ __noinline int match_rules(struct __sk_buff *skb, __u64 cgroup, const struct pac
 		match_number(&candidates, FIELD_TAG, 1, packet->tag);
 	if (setup.has_sites)
 		match_number(&candidates, FIELD_SITE, 1, subscriber_site(packet));
+	if (setup.has_users)
+		match_number(&candidates, FIELD_USER, 1, socket_user(skb, socket));
+	if (setup.has_times)
+		match_time(&candidates, match_second(skb));
+
+	__u64 cgroup = socket_cgroup(socket);
+
 	for (int i = 0; i < RULE_WORDS; i++) {
 		__u64 bits = candidates.words[i];
 		int slot = bits ? match_candidates(skb, cgroup, i * 64, bits) : NO_MATCH;
@@ -139,9 +169,10 @@ static __always_inline __u32 match_mix(__u32 digest, __u64 input)
 /* A flow remembers its rule, in one word with all that the answer depends on: the program's
  * generation, and a digest of what can vary within a flow. This is the word less the rule. */
 static __always_inline __u64 match_inputs(struct __sk_buff *skb, const struct packet *packet,
-					  __u64 cgroup)
+					  __u64 socket)
 {
 	__u32 variant = setup.has_marks ? skb->mark : 0;
+	__u64 cgroup = socket_cgroup(socket);
 
 	if (setup.has_dscps)
 		variant = match_mix(variant, packet->dscp);
@@ -151,6 +182,10 @@ static __always_inline __u64 match_inputs(struct __sk_buff *skb, const struct pa
 		variant = match_mix(match_mix(variant, packet->src_mac), packet->dst_mac);
 	if (setup.has_sites)
 		variant = match_mix(variant, subscriber_site(packet));
+	if (setup.has_users)
+		variant = match_mix(variant, socket_user(skb, socket));
+	if (setup.has_times)
+		variant = match_mix(variant, match_second(skb)); /* a new match each second */
 	if (setup.sockets.word_size)
 		variant ^= cgroup ? cgroup_id(cgroup) * GOLDEN_32 : 0;
 	else if (setup.has_cgroups)
@@ -164,12 +199,12 @@ static __always_inline __u32 match(struct __sk_buff *skb, const struct packet *p
 	if (!setup.has_rules)
 		return NO_MATCH;
 
-	__u64 cgroup = setup.sockets.word_size ? socket_cgroup(skb, &packet->key) : 0;
-	__u64 inputs = match_inputs(skb, packet, cgroup), slot = READ_ONCE(flow->matched) ^ inputs;
+	__u64 socket = setup.sockets.word_size ? socket_taking(skb, &packet->key) : 0;
+	__u64 inputs = match_inputs(skb, packet, socket), slot = READ_ONCE(flow->matched) ^ inputs;
 
 	if (may_remember && slot < (1 << SLOT_BITS))
 		return slot;
-	slot = (__u32)match_rules(skb, cgroup, packet);
+	slot = (__u32)match_rules(skb, socket, packet);
 	flow->matched = inputs | slot;
 	return slot;
 }

@@ -62,7 +62,8 @@ static __always_inline void decide(struct packet *packet, const struct params *p
 	if (setup.subscriber_side)
 		plan_settle(packet, params);
 	/* What arrives has crossed the line, even if it is dropped here. */
-	if (setup.has_quotas && (!packet->verdict.dropped || setup.observes || setup.is_download)) {
+	if (setup.has_quotas && !params->is_free &&
+	    (!packet->verdict.dropped || setup.observes || setup.is_download)) {
 		quota_spend(&params->rule_quota, packet, setup.prepays_rules);
 		quota_spend(&params->target_quota, packet, setup.prepays_target);
 	}

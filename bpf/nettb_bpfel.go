@@ -198,7 +198,9 @@ const (
 	NettbFieldFIELD_DST_MAC NettbField = 7
 	NettbFieldFIELD_TAG     NettbField = 8
 	NettbFieldFIELD_SITE    NettbField = 9
-	NettbFieldFIELDS        NettbField = 10
+	NettbFieldFIELD_USER    NettbField = 10
+	NettbFieldFIELD_WHEN    NettbField = 11
+	NettbFieldFIELDS        NettbField = 12
 )
 
 type NettbFlow struct {
@@ -328,7 +330,8 @@ type NettbParams struct {
 	HasLanes     uint32
 	IsDeferred   uint32
 	NextDeferred uint32
-	HasPlans     uint32
+	HasPlans     uint16
+	IsFree       uint16
 	HasRuleFlow  uint32
 }
 
@@ -428,7 +431,7 @@ type NettbSetup struct {
 		CgroupParent uint16
 		CgroupNode   uint16
 		NodeId       uint16
-		Pad          uint16
+		SocketUser   uint16
 	}
 	Nat struct {
 		_              structs.HostLayout
@@ -451,6 +454,8 @@ type NettbSetup struct {
 	HasDscps          uint8
 	HasMacs           uint8
 	HasTags           uint8
+	HasUsers          uint8
+	HasTimes          uint8
 	HasShareBy        uint8
 	HasLeases         uint8
 	HasQuotas         uint8
@@ -462,7 +467,7 @@ type NettbSetup struct {
 	ShapesSubscribers uint8
 	HasSites          uint8
 	Stamps            uint8
-	_                 [1]byte
+	_                 [3]byte
 }
 
 type NettbShareParams struct {
@@ -633,6 +638,7 @@ const (
 	NettbVarExported         = "exported"
 	NettbVarFlowSeeds        = "flow_seeds"
 	NettbVarSetup            = "setup"
+	NettbVarWallOffsetNs     = "wall_offset_ns"
 )
 
 // LoadNettb returns the embedded CollectionSpec for Nettb.
@@ -710,9 +716,10 @@ type NettbMapSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type NettbVariableSpecs struct {
-	Exported  *ebpf.VariableSpec `ebpf:"exported"`
-	FlowSeeds *ebpf.VariableSpec `ebpf:"flow_seeds"`
-	Setup     *ebpf.VariableSpec `ebpf:"setup"`
+	Exported     *ebpf.VariableSpec `ebpf:"exported"`
+	FlowSeeds    *ebpf.VariableSpec `ebpf:"flow_seeds"`
+	Setup        *ebpf.VariableSpec `ebpf:"setup"`
+	WallOffsetNs *ebpf.VariableSpec `ebpf:"wall_offset_ns"`
 }
 
 // NettbObjects contains all objects after they have been loaded into the kernel.
@@ -784,9 +791,10 @@ func (m *NettbMaps) Close() error {
 //
 // It can be passed to LoadNettbObjects or ebpf.CollectionSpec.LoadAndAssign.
 type NettbVariables struct {
-	Exported  *ebpf.Variable `ebpf:"exported"`
-	FlowSeeds *ebpf.Variable `ebpf:"flow_seeds"`
-	Setup     *ebpf.Variable `ebpf:"setup"`
+	Exported     *ebpf.Variable `ebpf:"exported"`
+	FlowSeeds    *ebpf.Variable `ebpf:"flow_seeds"`
+	Setup        *ebpf.Variable `ebpf:"setup"`
+	WallOffsetNs *ebpf.Variable `ebpf:"wall_offset_ns"`
 }
 
 // NettbPrograms contains all programs after they have been loaded into the kernel.

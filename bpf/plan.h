@@ -61,14 +61,15 @@ __noinline int plan_apply(struct params *own, const struct params *usual, struct
 {
 	struct subscriber *subscriber = packet ? subscriber_of(packet) : NULL;
 
-	if (!subscriber)
+	if (!subscriber || !usual)
 		return 0;
 
 	const struct subscriber_direction *direction = subscriber_direction(subscriber);
 	__u64 unit = READ_ONCE(direction->unit), quota = READ_ONCE(subscriber->quota_bytes);
 	__u64 flags = READ_ONCE(subscriber->flags);
-	int is_over = quota && window_used(&subscriber->window, &subscriber->usage, NULL,
-					   packet->now_ns) >= quota;
+	int is_over =
+		quota && !usual->is_free &&
+		window_used(&subscriber->window, &subscriber->usage, NULL, packet->now_ns) >= quota;
 
 	if (flags & PLAN_IS_SUSPENDED || (is_over && flags & PLAN_QUOTA_BLOCKS)) {
 		packet->verdict.limited_by = LEVEL_SUBSCRIBER;
@@ -121,7 +122,7 @@ __noinline int plan_settle(struct packet *packet, const struct params *usual)
 		return 0;
 	if (subscriber->flags & PLAN_HAS_BOOST)
 		boost_charge(packet, direction->unit);
-	if (subscriber->quota_bytes)
+	if (subscriber->quota_bytes && !usual->is_free)
 		window_spend(&subscriber->usage, packet->bytes);
 	if (setup.has_share_by && packet->is_within_minimum)
 		direction->minimum_empty_at =

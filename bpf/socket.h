@@ -1,6 +1,5 @@
-/* Finds the cgroup of the socket that an arriving packet is for. The kernel looks for that socket
- * only later, and no helper gives a tc program its cgroup, so this reads the kernel's own structs.
- */
+/* Finds the cgroup and the user of a packet's local socket. For an arriving packet the kernel looks
+ * for that socket only later, and no helper tells of it, so this reads the kernel's own structs. */
 #pragma once
 
 #include <linux/in.h>
@@ -10,6 +9,7 @@
 #define SOCKET_AF_INET 2
 #define SOCKET_AF_INET6 10
 #define MAX_CGROUP_DEPTH 32
+#define NO_USER 0xffffffff
 
 /* Returns zero if the address cannot be read. */
 static __always_inline __u64 kernel_word(__u64 address)
@@ -69,8 +69,8 @@ static __always_inline struct bpf_sock *socket_find(struct __sk_buff *skb,
 	return NULL;
 }
 
-/* Returns the kernel's address of the cgroup, or zero if no TCP or UDP socket takes the packet. */
-__noinline __u64 socket_cgroup(struct __sk_buff *skb, const struct flow_key *key)
+/* Returns the kernel's address of the TCP or UDP socket that takes an arriving packet, or zero. */
+__noinline __u64 socket_taking(struct __sk_buff *skb, const struct flow_key *key)
 {
 	if (!setup.sockets.word_size || !key || !key->has_ports)
 		return 0;
@@ -83,11 +83,30 @@ __noinline __u64 socket_cgroup(struct __sk_buff *skb, const struct flow_key *key
 	/* The verifier allows no arithmetic on a socket's pointer, but does on a copy of its bytes.
 	 */
 	__u64 pointer = (__u64)socket;
-	__u64 cgroup = kernel_word(kernel_word((__u64)&pointer) + setup.sockets.socket_cgroup);
+	__u64 address = kernel_word((__u64)&pointer);
 	int is_connected = socket->dst_port != 0;
 
 	bpf_sk_release(socket);
-	return is_connected || !socket_is_bypassed(skb, key) ? cgroup : 0;
+	return is_connected || !socket_is_bypassed(skb, key) ? address : 0;
+}
+
+/* Returns the kernel's address of the cgroup of socket_taking's result, or zero. */
+static __always_inline __u64 socket_cgroup(__u64 socket)
+{
+	return setup.has_cgroups && socket ? kernel_word(socket + setup.sockets.socket_cgroup) : 0;
+}
+
+/* `socket` is socket_taking's result. With no socket, the kernel's helper would answer "nobody". */
+static __always_inline __u32 socket_user(struct __sk_buff *skb, __u64 socket)
+{
+	__u32 user = NO_USER;
+
+	if (!setup.sockets.word_size)
+		return skb->sk ? bpf_get_socket_uid(skb) : NO_USER;
+	if (socket)
+		bpf_probe_read_kernel(&user, sizeof(user),
+				      (void *)(socket + setup.sockets.socket_user));
+	return user;
 }
 
 /* Whether the cgroup, as socket_cgroup gave it, has this id or lies below one that has. */

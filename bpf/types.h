@@ -74,6 +74,8 @@ enum field {
 	FIELD_DST_MAC,
 	FIELD_TAG,
 	FIELD_SITE,
+	FIELD_USER,
+	FIELD_WHEN,
 	FIELDS
 };
 
@@ -91,12 +93,12 @@ struct line {
 	__u16 mpu; /* the least length, before framing */
 };
 
-/* The offsets that lead from a socket to its cgroup in the running kernel. All are zero unless
- * rules match cgroups at ingress. */
+/* The offsets that lead from a socket to its cgroup and its user in the running kernel. All are
+ * zero unless rules match those at ingress. */
 struct sockets {
 	__u16 word_size;
 	__u16 socket_cgroup, cgroup_parent, cgroup_node, node_id;
-	__u16 pad;
+	__u16 socket_user;
 };
 
 /* Where a conntrack entry has the sources of its two tuples. Both are zero unless the limit goes by
@@ -132,6 +134,7 @@ struct setup {
 	__u8 has_dscps;
 	__u8 has_macs;
 	__u8 has_tags;
+	__u8 has_users, has_times;
 	__u8 has_share_by;
 	__u8 has_leases;
 	__u8 has_quotas;

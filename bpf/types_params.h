@@ -53,7 +53,8 @@ struct params {
 	__u32 sparse_class;
 	__u32 has_lanes;
 	__u32 is_deferred, next_deferred; /* the list of deferred rules starts at slot 0 */
-	__u32 has_plans; /* whether a subscriber's packet meets its plan; an exempt one does not */
+	__u16 has_plans; /* whether a subscriber's packet meets its plan; an exempt one does not */
+	__u16 is_free;   /* whether it spends no quota */
 	__u32 has_rule_flow; /* whether `flow` is the rule's, which also holds for subscribers */
 };
 

@@ -49,6 +49,8 @@ type Config struct {
 	Subscribers SubscriberConfig
 	// Arrivals is for rules with From. Without it they match only the last interface that a packet came in by.
 	Arrivals *Arrivals
+	// Clock is for rules with When. Without it they go by no true time.
+	Clock LocalClock
 
 	simulates bool
 }
@@ -65,6 +67,8 @@ type RuleConfig struct {
 	CgroupID uint64
 	// Tags are those of the interfaces that the rule's From names. A rule with From and no tags matches nothing.
 	Tags []uint32
+	// Users are the numbers of the rule's users. A rule with users and no numbers matches nothing.
+	Users []uint32
 }
 
 // Route is the HTB classes into which the program sends packets.
@@ -101,13 +105,14 @@ func (c Config) Variant() string {
 	setup := c.setup()
 	setup.Generation = 0
 	fmt.Fprintln(digest, bpf.Build(), setup, c.hasLeases(), c.goesByInside(), c.MaxFlows, c.AtIngress, c.policyLength(), c.Subscribers.TableID)
+	fmt.Fprintln(digest, c.Clock)
 	if c.Arrivals != nil {
 		fmt.Fprintln(digest, c.Arrivals.ID)
 	}
 	for i, rule := range c.Resolved.Rules {
 		// Unquoted, the one site "a b" would print as the two sites a and b do.
 		fmt.Fprintf(digest, "%q %q", rule.Match.Matchers(), rule.Joins)
-		fmt.Fprintln(digest, c.Rules[i].Slot, c.Rules[i].Since, c.Rules[i].CgroupID, c.Rules[i].Tags)
+		fmt.Fprintln(digest, c.Rules[i].Slot, c.Rules[i].Since, c.Rules[i].CgroupID, c.Rules[i].Tags, c.Rules[i].Users)
 	}
 	return hex.EncodeToString(digest.Sum(nil)[:12])
 }
@@ -135,6 +140,8 @@ func (c Config) setup() bpf.NettbSetup {
 		HasCgroups:    bit(anyRule(func(r policy.ResolvedRule) bool { return r.Match.Cgroup != "" })),
 		HasDscps:      bit(anyRule(func(r policy.ResolvedRule) bool { return len(r.Match.DSCP) > 0 })),
 		HasMacs:       bit(anyRule(func(r policy.ResolvedRule) bool { return len(r.Match.SrcMAC)+len(r.Match.DstMAC) > 0 })),
+		HasUsers:      bit(anyRule(func(r policy.ResolvedRule) bool { return len(r.Match.User) > 0 })),
+		HasTimes:      bit(anyRule(func(r policy.ResolvedRule) bool { return len(r.Match.When) > 0 })),
 		HasTags:       bit(anyRule(func(r policy.ResolvedRule) bool { return len(r.Match.From) > 0 })),
 	}
 	for buckets := range c.Resolved.AllBuckets() {

@@ -23,7 +23,7 @@ var fingerprints = map[string]string{
 	"flows-2":           "7fc4e22535d4",
 	"addresses-2":       "57007651cd06",
 	"rule_pools-2":      "4836532ed9d2",
-	"policy-3":          "de49607f623c",
+	"policy-3":          "a73e6689e180",
 	"common-3":          "9e061a808a77",
 	"flows-3":           "00444435007d",
 	"rule_pools-3":      "75229e453aef",

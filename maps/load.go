@@ -157,7 +157,7 @@ var pruneProgram = prune.Program
 func (o object) specialize(spec *ebpf.CollectionSpec, config Config, seeds *flowSeeds) error {
 	setup, variable := config.setup(), spec.Variables[bpf.NettbVarSetup]
 	setup.HasLeases, setup.AtIngress = bit(config.hasLeases()), bit(config.AtIngress)
-	if config.AtIngress && setup.HasCgroups != 0 {
+	if config.AtIngress && setup.HasCgroups|setup.HasUsers != 0 {
 		if err := findSockets(&setup); err != nil {
 			return err
 		}
@@ -165,7 +165,8 @@ func (o object) specialize(spec *ebpf.CollectionSpec, config Config, seeds *flow
 	if config.goesByInside() {
 		findNAT(&setup)
 	}
-	if err := errors.Join(variable.Set(setup), spec.Variables[bpf.NettbVarFlowSeeds].Set(seeds)); err != nil {
+	if err := errors.Join(variable.Set(setup), spec.Variables[bpf.NettbVarFlowSeeds].Set(seeds),
+		spec.Variables[bpf.NettbVarWallOffsetNs].Set(int64(config.Clock.wallOffset))); err != nil {
 		return err
 	}
 	constants := prune.Constants{Section: variable.SectionName}

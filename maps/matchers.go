@@ -41,12 +41,13 @@ func compileMatchers(config Config) matchers {
 	for field := range bpf.NettbFieldFIELDS {
 		spans := make([][]span, len(config.Resolved.Rules))
 		for i, rule := range config.Resolved.Rules {
-			spans[i] = spansOf(rule.Match, config.Rules[i].Tags, field)
+			spans[i] = spansOf(rule.Match, config.Rules[i], field)
 		}
 		for family := range bpf.NettbFamilyFAMILIES {
 			m.addTable(uint32(field)*uint32(bpf.NettbFamilyFAMILIES)+uint32(family), family, spans)
 		}
 	}
+	m.addClock(config.Clock)
 	slots := map[string]uint32{}
 	for i, rule := range config.Resolved.Rules {
 		mark := rule.Match.Mark
@@ -117,7 +118,7 @@ func (m *matchers) indexOf(set bpf.NettbRuleSet) uint32 {
 	return index
 }
 
-func spansOf(match policy.Match, tags []uint32, field bpf.NettbField) []span {
+func spansOf(match policy.Match, rule RuleConfig, field bpf.NettbField) []span {
 	switch field {
 	case bpf.NettbFieldFIELD_SRC:
 		return convertAll(match.Src, prefixSpan)
@@ -136,18 +137,23 @@ func spansOf(match policy.Match, tags []uint32, field bpf.NettbField) []span {
 	case bpf.NettbFieldFIELD_SITE:
 		return convertAll(match.Site, siteSpan)
 	case bpf.NettbFieldFIELD_TAG:
-		return tagSpans(match, tags)
+		return idSpans(len(match.From) > 0, rule.Tags)
+	case bpf.NettbFieldFIELD_USER:
+		return idSpans(len(match.User) > 0, rule.Users)
+	case bpf.NettbFieldFIELD_WHEN:
+		return convertAll(policy.Schedule(match.When).Spans(), weekSpan)
 	default:
 		return convertAll(match.Proto, numberSpan)
 	}
 }
 
-// tagSpans includes a tag that no packet has, as no spans at all would accept every packet.
-func tagSpans(match policy.Match, tags []uint32) []span {
-	if len(match.From) == 0 {
+// idSpans is for a matcher whose names stand for numbers. It includes one that no packet has, as no spans
+// at all would accept every packet.
+func idSpans(isMatched bool, ids []uint32) []span {
+	if !isMatched {
 		return nil
 	}
-	return append(convertAll(tags, numberSpan), numberSpan(uint32(noTag)))
+	return append(convertAll(ids, numberSpan), numberSpan(uint64(1<<32)))
 }
 
 func convertAll[T any](items []T, convert func(T) span) []span {

@@ -28,7 +28,7 @@ func encodeParams(config Config) []bpf.NettbParams {
 	resolved, shares := config.Resolved, encodeShares(config)
 	bare := bpf.NettbParams{InForceNs: uint64(Now() + publishDelay)}
 	target := bare
-	target.HasPlans = uint32(bit(config.hasSubscribers()))
+	target.HasPlans = uint16(bit(config.hasSubscribers()))
 	target.Target, target.Share = encodeBucket(resolved.Shared), shares[0]
 	target.TargetBy = encodeGrouping(config.amongOthers(resolved.ShareBy), dividesItsShare)
 	setFlowBucket(&target, resolved.ResolvedBuckets, 0)
@@ -45,9 +45,10 @@ func encodeParams(config Config) []bpf.NettbParams {
 		}
 		if rule.Flow.IsOn() {
 			setFlowBucket(&params, rule.ResolvedBuckets, slot)
-			params.HasRuleFlow = params.HasPlans
+			params.HasRuleFlow = uint32(params.HasPlans)
 		}
 		setRoute(&params, config.Routes, 1+i)
+		params.IsFree = uint16(bit(rule.Quota.Free))
 		if rule.Exempt {
 			params = bare
 		}

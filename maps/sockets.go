@@ -9,12 +9,12 @@ import (
 	"github.com/nettb/nettb/bpf"
 )
 
-// findSockets tells the program where this kernel keeps a socket's cgroup. CO-RE relocations would
+// findSockets tells the program where this kernel keeps a socket's cgroup and user. CO-RE relocations would
 // do the same, but would make every limit read the kernel's types, and fail where there are none.
 func findSockets(setup *bpf.NettbSetup) error {
 	types, err := btf.LoadKernelSpec()
 	if err != nil {
-		return fmt.Errorf("a cgroup rule at ingress needs a kernel built with BTF; match by dport or src instead: %w", err)
+		return fmt.Errorf("a rule by cgroup or user at ingress needs a kernel built with BTF; match by dport or src instead: %w", err)
 	}
 	offset := func(structName string, path ...string) uint16 {
 		var outer *btf.Struct
@@ -35,6 +35,7 @@ func findSockets(setup *bpf.NettbSetup) error {
 	sockets := &setup.Sockets
 	sockets.WordSize = uint16(word.Size)
 	sockets.SocketCgroup = offset("sock", "sk_cgrp_data", "cgroup")
+	sockets.SocketUser = offset("sock", "sk_uid")
 	sockets.CgroupParent = offset("cgroup", "self", "parent") // self comes first, so this points at a cgroup
 	sockets.CgroupNode = offset("cgroup", "kn")
 	sockets.NodeId = offset("kernfs_node", "id")

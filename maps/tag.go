@@ -13,10 +13,8 @@ import (
 	"github.com/nettb/nettb/bpf"
 )
 
-// TagOf returns the number by which a rule knows an interface. It is never noTag.
+// TagOf returns the number by which a rule knows an interface. It is never 0, which is no tag.
 func TagOf(index int) uint32 { return uint32(index) + 1 }
-
-const noTag = 0
 
 // A note is needed only while its packet crosses the host, so this many are plenty.
 const leastArrivals = 4096

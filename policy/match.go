@@ -18,7 +18,7 @@ type Match struct {
 	Dport []PortRange `json:"dport,omitempty"`
 	Mark  Mark        `json:"mark,omitzero"`
 	// Cgroup is a clean path below the cgroup v2 root, with a leading slash.
-	// It matches the whole subtree.
+	// It matches the whole subtree. A systemd unit's bare name is found in whichever slice has it.
 	Cgroup string `json:"cgroup,omitempty"`
 	DSCP   []DSCP `json:"dscp,omitempty"`
 	SrcMAC []MAC  `json:"src-mac,omitempty"`
@@ -27,6 +27,10 @@ type Match struct {
 	From []Sender `json:"from,omitempty"`
 	// Site matches the packets of the subscribers who have one of these sites.
 	Site []SiteName `json:"site,omitempty"`
+	// User matches the local sockets that these users have opened.
+	User []User `json:"user,omitempty"`
+	// When matches at these local times.
+	When []When `json:"when,omitempty"`
 }
 
 func (m Match) equal(other Match) bool {
@@ -62,7 +66,7 @@ func parseCgroup(text string) (string, error) {
 	const (
 		mountPoint = "/sys/fs/cgroup"
 		longest    = 4095
-		example    = "write a path such as system.slice/backup.service"
+		example    = "write a unit such as backup.service, or a path such as system.slice/backup.service"
 	)
 	clean := path.Clean("/" + strings.TrimSpace(text))
 	if !isPrintable(clean) || len(clean) > longest || strings.HasSuffix(clean, " ") || strings.Contains(text, " //") ||

@@ -14,6 +14,8 @@ type Quota struct {
 	Over     OverQuota `json:"over,omitzero"`
 	// Both makes the target's two directions spend one quota.
 	Both bool `json:"both,omitzero"`
+	// Free is for a rule whose traffic spends no quota, and is held by none. It goes with no other setting.
+	Free bool `json:"free,omitzero"`
 }
 
 // An Allowance is bytes or packets for a period, as in 500GB/month.
@@ -49,11 +51,13 @@ var windowNames = []string{none, Fixed: "fixed", Sliding: "sliding"}
 func (q Quota) IsZero() bool { return q == Quota{} }
 
 // Holds reports whether the quota stops or slows traffic once it is used up.
-func (q Quota) Holds() bool { return !q.IsZero() && q.Over != Count }
+func (q Quota) Holds() bool { return !q.IsZero() && q.Over != Count && !q.Free }
 
-// Spares reports whether a rule has only an over-quota. It then spends the target's quota, and that
-// setting says what becomes of it beyond that, in place of the target's.
-func (q Quota) Spares() bool { return q == Quota{Over: q.Over} && q.Over != "" && q.Over != Block }
+// Spares reports whether the target's quota leaves a rule to its own terms. The rule is free, or has only an
+// over-quota: it then spends that quota, and this setting says what becomes of it beyond that.
+func (q Quota) Spares() bool {
+	return q == Quota{Free: true} || q == Quota{Over: q.Over} && q.Over != "" && q.Over != Block
+}
 
 // ParseAllowance reads an amount for a period, such as 500GB/month, 10GiB/day, 1GB/6h or 100p/1s.
 func ParseAllowance(text string) (Allowance, error) {

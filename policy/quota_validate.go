@@ -6,6 +6,9 @@ func (b Buckets) checkQuota() *InvalidError {
 	if quota.IsZero() {
 		return nil
 	}
+	if quota.Free && !quota.Spares() {
+		return invalid("free", "keeps the rule out of every quota, its own too: remove free, or set quota to none")
+	}
 	if quota.Allowance.IsZero() && !quota.Spares() {
 		return withoutAllowance(quota)
 	}
@@ -34,7 +37,9 @@ func withoutAllowance(quota Quota) *InvalidError {
 
 // checkQuotas validates what concerns the limit as a whole.
 func (l Limit) checkQuotas() *InvalidError {
-	if l.Quota.Spares() {
+	if l.Quota.Free {
+		return invalid("free", "belongs to a rule")
+	} else if l.Quota.Spares() {
 		return withoutAllowance(l.Quota)
 	}
 	return l.checkSlowedNesting()

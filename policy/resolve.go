@@ -107,7 +107,7 @@ func (l Limit) Resolve(queueing Queueing) (Resolved, error) {
 			buckets.Flow = l.Flow
 		}
 		own := resolving.buckets(rule.Name, buckets, resolved.Per)
-		if rule.Cgroup != "" && rule.Shared.Burst.IsZero() {
+		if (rule.Cgroup != "" || len(rule.User) > 0) && rule.Shared.Burst.IsZero() {
 			own.Shared = suitLocalSockets(own.Shared)
 		}
 		resolved.Rules = append(resolved.Rules, ResolvedRule{ResolvedBuckets: own, Name: rule.Name, Match: rule.Match, Exempt: rule.Exempt, Joins: rule.Joins})

@@ -8,7 +8,9 @@ func (p Resolved) Warnings() []string {
 	for _, rule := range p.Rules {
 		prefix := "rule " + rule.Name + ": "
 		warnings = append(warnings, rule.warnings(prefix)...)
-		if rule.Quota.Spares() && p.Quota.IsZero() {
+		if rule.Quota.Free && p.Quota.IsZero() && p.Subscribers.IsZero() {
+			warnings = append(warnings, prefix+"free has no effect until the target has a quota or subscribers")
+		} else if rule.Quota.Spares() && !rule.Quota.Free && p.Quota.IsZero() {
 			warnings = append(warnings, fmt.Sprintf("rule %s: over-quota %s has no effect until the target or the rule has a quota", rule.Name, rule.Quota.Over))
 		}
 		if warning := p.outOfReach(rule); warning != "" {

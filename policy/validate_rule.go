@@ -18,7 +18,9 @@ func (l Limit) checkRule(rule Rule, direction Direction) *InvalidError {
 	if err := rule.checkMatch(direction); err != nil {
 		return err
 	}
-	if rule.Exempt {
+	if rule.Exempt && rule.Quota.Free {
+		return invalid("free", "has no effect on an exempt rule: remove it, or remove exempt")
+	} else if rule.Exempt {
 		if extra := rule.settings(); len(extra) > 0 {
 			return invalid(extra[0].Key, "%s has no effect on an exempt rule: remove it, or remove exempt", extra[0].Values[0])
 		}

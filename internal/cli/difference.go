@@ -109,7 +109,7 @@ func (d difference) subject() string {
 func describe(settings []policy.Setting, join func([]string) string) string {
 	var parts []string
 	for _, setting := range settings {
-		if setting.Key == "exempt" {
+		if policy.KeyNamed(setting.Key).Type.IsSwitch {
 			parts = append(parts, setting.Key)
 		} else {
 			parts = append(parts, setting.Key+" "+join(setting.Values))

@@ -51,13 +51,13 @@ func (a *app) printResolved(resolved policy.Resolved, states []loader.RuleStatus
 	if resolved.Flow.IsOn() {
 		table.add(level{traffic: each(resolved.Per), bucket: resolved.Flow})
 	}
-	table.addRules(states, now)
+	table.addRules(states, now, a.loader().LocalTime())
 	err := table.Write(a.stdout)
 	a.printShareBy(resolved)
 	return err
 }
 
-func (t *levelTable) addRules(states []loader.RuleStatus, now paces) {
+func (t *levelTable) addRules(states []loader.RuleStatus, now paces, clock time.Time) {
 	portions, isDivided := portionsOf(t.resolved), t.resolved.IsDivided()
 	passing := func(pace flows.Pace, own policy.Rate) string {
 		if now == nil {
@@ -76,6 +76,12 @@ func (t *levelTable) addRules(states []loader.RuleStatus, now paces) {
 		}
 		if rule.Exempt {
 			row.rate = "exempt"
+		}
+		if rule.Quota.Free {
+			row.match += "; free"
+		}
+		if p := phaseOf(rule.Match, clock); !p.isOn && !p.ends.IsZero() {
+			row.now = "from " + p.end()
 		}
 		if states != nil && states[i].Reason != "" {
 			row.now = string(states[i].State)

@@ -60,7 +60,7 @@ func (a *app) status(ctx context.Context, args []string) error {
 	a.noteUnattended(limits)
 	switch {
 	case a.json:
-		return errors.Join(err, a.printJSON(statusJSON{Targets: encodeStatuses(limits)}), brokenError(limits))
+		return errors.Join(err, a.printJSON(statusJSON{Targets: a.encodeStatuses(limits)}), brokenError(limits))
 	case err == nil && len(limits) == 0:
 		a.notef(noLimits)
 	}

@@ -35,7 +35,7 @@ func (a *app) drift(ctx context.Context, name string) error {
 	})
 	drift := encodeChanges(changes)
 	if a.json {
-		err = a.printJSON(statusJSON{Targets: encodeStatuses(limits), Drift: drift})
+		err = a.printJSON(statusJSON{Targets: a.encodeStatuses(limits), Drift: drift})
 	} else {
 		err = a.printDrift(ctx, limits, changes, file.Name)
 	}

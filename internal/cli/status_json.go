@@ -4,6 +4,7 @@ import (
 	"github.com/nettb/nettb/internal/cli/quotas"
 	"github.com/nettb/nettb/loader"
 	"github.com/nettb/nettb/policy"
+	"time"
 )
 
 type statusJSON struct {
@@ -43,6 +44,8 @@ type ruleJSON struct {
 	Reason string       `json:"reason,omitzero"`
 	policy.Match
 	Exempt bool `json:"exempt,omitzero"`
+	Free   bool `json:"free,omitzero"`
+	phaseJSON
 	bucketsJSON
 }
 
@@ -78,15 +81,15 @@ type flowBucketJSON struct {
 	ModeReason   string  `json:"flow_mode_reason,omitzero"`
 }
 
-func encodeStatuses(limits []loader.Status) []limitJSON {
-	encoded := []limitJSON{}
+func (a *app) encodeStatuses(limits []loader.Status) []limitJSON {
+	encoded, now := []limitJSON{}, a.loader().LocalTime()
 	for _, limit := range limits {
-		encoded = append(encoded, encodeStatus(limit))
+		encoded = append(encoded, encodeStatus(limit, now))
 	}
 	return encoded
 }
 
-func encodeStatus(limit loader.Status) limitJSON {
+func encodeStatus(limit loader.Status, now time.Time) limitJSON {
 	resolved := resolvedOf(limit)
 	encoded := limitJSON{
 		Target: limit.Target, Direction: limit.Direction, Source: limit.Source.Origin, File: limit.Source.File,
@@ -103,7 +106,7 @@ func encodeStatus(limit loader.Status) limitJSON {
 	for i, rule := range resolved.Rules {
 		encoded.Rules = append(encoded.Rules, ruleJSON{
 			Name: rule.Name, State: limit.Rules[i].State, Reason: limit.Rules[i].Reason,
-			Match: rule.Match, Exempt: rule.Exempt, bucketsJSON: encodeBuckets(rule.ResolvedBuckets),
+			Match: rule.Match, Exempt: rule.Exempt, Free: rule.Quota.Free, phaseJSON: encodePhase(rule.Match, now), bucketsJSON: encodeBuckets(rule.ResolvedBuckets),
 		})
 	}
 	return encoded

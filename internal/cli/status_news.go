@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/nettb/nettb/internal/cli/display"
 	"github.com/nettb/nettb/internal/cli/flows"
@@ -16,15 +15,24 @@ import (
 // printNews leads a status with what holds traffic back now.
 func (a *app) printNews(limits []loader.Status, measured map[string]paces) {
 	var usages []loader.Usage
-	var full []string
+	var full, scheduled []string
+	now := a.loader().LocalTime()
 	for _, limit := range limits {
 		usages = append(usages, limit.Usage...)
 		full = append(full, fullLevels(limit, measured[limit.ID])...)
+		for _, name := range scheduledNow(limit, now) {
+			if !slices.Contains(scheduled, name) {
+				scheduled = append(scheduled, name)
+			}
+		}
 	}
 	for _, usage := range loader.DistinctUsage(usages) {
 		if usage.IsExhausted() && usage.Quota.Holds() && !usage.IsObserved {
-			a.printHeadline(display.Red, "Quota used up", fmt.Sprintf("%s is %s; it resets %s", usage.Name(), usage.Quota.Beyond(), quotas.ResetsIn(usage, time.Now())))
+			a.printHeadline(display.Red, "Quota used up", fmt.Sprintf("%s is %s; it resets %s", usage.Name(), usage.Quota.Beyond(), quotas.ResetsIn(usage, now)))
 		}
+	}
+	if scheduled != nil {
+		a.printHeadline(display.Cyan, "On schedule", listSome(scheduled))
 	}
 	if full != nil {
 		a.printHeadline(display.Yellow, "Full", listSome(full))

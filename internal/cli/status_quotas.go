@@ -23,7 +23,7 @@ func (a *app) printQuotas(resolved policy.Resolved) {
 
 func (a *app) printSpared(resolved policy.Resolved) {
 	for _, rule := range resolved.Rules {
-		if rule.Quota.Spares() && !resolved.Quota.IsZero() {
+		if rule.Quota.Spares() && !rule.Quota.Free && !resolved.Quota.IsZero() {
 			a.printf("  Rule %s spends the target's quota; beyond it, its traffic is %s.", rule.Name, rule.Quota.Beyond())
 		}
 	}

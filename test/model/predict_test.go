@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net/netip"
 	"slices"
+	"time"
 
 	"github.com/nettb/nettb/policy"
 )
@@ -48,7 +49,7 @@ func (m *model) predict(p probe, used func(countName) uint64) (result fate, spen
 		}
 	}
 	for _, owner := range []policy.Rule{{Buckets: limit.Buckets}, rule} {
-		if quota := owner.Quota; !quota.Allowance.IsZero() {
+		if quota := owner.Quota; !quota.Allowance.IsZero() && !rule.Quota.Free {
 			if rule.Quota.Spares() {
 				quota.Over = rule.Quota.Over
 			}
@@ -80,6 +81,8 @@ func (p probe) matches(match policy.Match, subscriber plan) bool {
 		admits(match.DSCP, func(dscp policy.DSCP) bool { return dscp == 0 }) &&
 		admits(match.SrcMAC, func(mac policy.MAC) bool { return mac.String() == p.srcMAC }) &&
 		admits(match.DstMAC, func(mac policy.MAC) bool { return mac.String() == p.dstMAC }) &&
+		admits(match.User, func(user policy.User) bool { return user == "root" }) &&
+		(len(match.When) == 0 || policy.Schedule(match.When).Holds(time.Now())) &&
 		admits(match.Site, func(site policy.SiteName) bool { return string(site) == subscriber.site })
 }
 

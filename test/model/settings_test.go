@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 
@@ -56,8 +57,14 @@ var samples = map[string][]string{
 	"site":    {"north east", "north,east", "none"},
 	"mark":    {"0x10", "none"},
 	"cgroup":  {"absent.slice", "none"},
+	"user":    {"root", "4242", "none"},
+	"when":    {"mon-sun", farFromNow, "none"},
+	"free":    {"true", "false"},
 	"exempt":  {"true", "false"},
 }
+
+// farFromNow is a day that does not come while the test runs, in any zone.
+var farFromNow = time.Now().AddDate(0, 0, 4).Weekday().String()
 
 // favourites are chosen more often, as other settings build on them.
 var favourites = []string{"rate", "rate", "flow-rate", "quota", "quota-both", "over-quota", "history", "subscribers", "exempt", "site"}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/nettb/nettb/maps"
@@ -18,6 +19,8 @@ type kernel struct {
 	config       maps.Config
 	ethernet, ip *maps.Simulator
 	subscribers  subscribers
+	// timeless was loaded before the capture's date was known, and owns the quota table.
+	timeless *maps.Simulator
 }
 
 func loadKernel(options Options) (*kernel, error) {
@@ -45,12 +48,20 @@ func loadKernel(options Options) (*kernel, error) {
 	return k, nil
 }
 
-// start gives the quotas their first window, which for the calendar goes by the capture's own date.
+// start has the rules' times and the quotas' calendar go by the capture's own date.
 func (k *kernel) start(firstPacket time.Time) error {
+	now := maps.SimulatedMoment(origin, firstPacket.Local())
+	if slices.ContainsFunc(k.config.Resolved.Rules, func(rule policy.ResolvedRule) bool { return len(rule.Match.When) > 0 }) {
+		k.config.Clock = maps.NewLocalClock(now.Wall.Location(), now.WallOffset)
+		timed, err := maps.NewSimulator(k.config, nil)
+		if err != nil {
+			return err
+		}
+		k.timeless, k.ethernet = k.ethernet, timed
+	}
 	if k.config.QuotaTable == nil {
 		return nil
 	}
-	now := maps.SimulatedMoment(origin, firstPacket.Local())
 	return errors.Join(k.config.QuotaTable.StartQuotas(k.config, now), k.subscribers.fill(now))
 }
 
@@ -88,9 +99,11 @@ func (k *kernel) read(report *Report) (evicted int, err error) {
 	return int(total.FlowsCreated) - len(report.Flows), err
 }
 
-func (k *kernel) close() error {
-	if k.ip != nil {
-		return errors.Join(k.ip.Close(), k.ethernet.Close(), k.subscribers.close())
+func (k *kernel) close() (err error) {
+	for _, loaded := range []*maps.Simulator{k.ip, k.ethernet, k.timeless} {
+		if loaded != nil {
+			err = errors.Join(err, loaded.Close())
+		}
 	}
-	return errors.Join(k.ethernet.Close(), k.subscribers.close())
+	return errors.Join(err, k.subscribers.close())
 }

@@ -16,7 +16,7 @@ func Resolve(rev *record.Revision) (policy.Resolved, error) {
 	return rev.Limit.Resolve(rev.Queueing.Explained())
 }
 
-// Config returns what a revision's maps are filled from, but for the cgroups' folders.
+// Config returns what a revision's maps are filled from, but for the cgroups' folders and the clock.
 func Config(rev *record.Revision) (maps.Config, error) {
 	resolved, err := Resolve(rev)
 	config := maps.Config{
@@ -25,7 +25,7 @@ func Config(rev *record.Revision) (maps.Config, error) {
 		UsageName: usageNameOf(rev), Subscribers: maps.SubscriberConfig{Side: rev.Subscribers.Side},
 	}
 	for _, slot := range rev.Slots {
-		config.Rules = append(config.Rules, maps.RuleConfig{Slot: slot.Number, Since: slot.Since, CgroupID: slot.CgroupID, Tags: slot.Tags})
+		config.Rules = append(config.Rules, maps.RuleConfig{Slot: slot.Number, Since: slot.Since, CgroupID: slot.CgroupID, Tags: slot.Tags, Users: slot.Users})
 	}
 	if IsGuarded(rev) {
 		config.Guarding = prepaidFor(guardLimit(resolved))

@@ -22,8 +22,7 @@ func (*limiter) Plan(c *Change) (err error) {
 			continue
 		}
 		if isOutside {
-			return &policy.InvalidError{Rule: rule.Name, Key: "cgroup", Err: errors.New(
-				"cannot match a download that is limited outside the container: match by dport or src")}
+			return &policy.InvalidError{Rule: rule.Name, Key: "cgroup", Err: errOutside}
 		}
 		if c.Next.Slots[i].CgroupID, err = cgroup.ID(rule.Cgroup); err != nil {
 			return err
@@ -35,6 +34,9 @@ func (*limiter) Plan(c *Change) (err error) {
 	if c.Next.IsPending() {
 		return nil
 	}
+	if err := planLocal(c, isOutside); err != nil {
+		return err
+	}
 	c.Next.Parts[record.ProgramPart] = &record.Part{Hooks: c.Next.Hooks}
 	return fitTables(c)
 }
@@ -43,6 +45,9 @@ func (p *limiter) Build(c *Change) error {
 	config, err := Config(c.Next)
 	if err != nil {
 		return err
+	}
+	if c.Next.Clock != "" {
+		config.Clock = LocalClock(c.Locator.Store)
 	}
 	closeCgroups, err := openCgroups(config)
 	defer closeCgroups()
@@ -97,6 +102,7 @@ func (*limiter) Examine(l *Limit, rev *record.Revision, found *Findings) error {
 			found.failRule(i, RuleFinding{Reason: fmt.Sprintf("cgroup %s is newer than the rule, which does not match it%s", rule.Cgroup, RepairAdvice)})
 		}
 	}
+	examineLocal(l, rev, found)
 	return examineProgram(l, "its program", rev.Part(record.ProgramPart), found)
 }
 

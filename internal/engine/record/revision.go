@@ -30,6 +30,8 @@ type Revision struct {
 	LostPackets int64       `json:"lost_packets,omitempty"`
 	Usage       Usage       `json:"usage,omitzero"`
 	Subscribers Subscribers `json:"subscribers,omitzero"`
+	// Clock identifies the local clock that the rules' times go by, if they have any.
+	Clock string `json:"clock,omitempty"`
 }
 
 // Subscribers says how a limit meets the subscribers of its file. They are kept elsewhere.
@@ -90,10 +92,12 @@ type Slot struct {
 	CgroupID uint64 `json:"cgroup_id,omitempty"`
 	// Tags are those of the interfaces of the rule's sources.
 	Tags []uint32 `json:"tags,omitempty"`
+	// Users are the numbers of the rule's users.
+	Users []uint32 `json:"users,omitempty"`
 }
 
 func (s Slot) equal(other Slot) bool {
-	return s.Number == other.Number && s.Since == other.Since && s.CgroupID == other.CgroupID && slices.Equal(s.Tags, other.Tags)
+	return s.Number == other.Number && s.Since == other.Since && s.CgroupID == other.CgroupID && slices.Equal(s.Tags, other.Tags) && slices.Equal(s.Users, other.Users)
 }
 
 // Place is where a target was found.
@@ -182,7 +186,7 @@ func (r *Revision) Attached() (hooks []hook.Hook) {
 
 // NeedsTheSame reports whether two revisions of one limit ask the same of the kernel.
 func (r *Revision) NeedsTheSame(other *Revision) bool {
-	return r.Limit.Equal(other.Limit) && r.Queueing == other.Queueing && slices.EqualFunc(r.Slots, other.Slots, Slot.equal) &&
+	return r.Limit.Equal(other.Limit) && r.Queueing == other.Queueing && r.Clock == other.Clock && slices.EqualFunc(r.Slots, other.Slots, Slot.equal) &&
 		maps.EqualFunc(r.Parts, other.Parts, func(a, b *Part) bool { return hook.Same(a.Hooks, b.Hooks) })
 }
 

@@ -16,7 +16,7 @@ func Open(path string) (*os.File, uint64, error) {
 	if err != nil {
 		return nil, 0, err
 	}
-	folder, err := os.OpenFile(filepath.Join(root, path), os.O_RDONLY|unix.O_DIRECTORY, 0)
+	folder, err := os.OpenFile(filepath.Join(root, resolve(root, path)), os.O_RDONLY|unix.O_DIRECTORY, 0)
 	if errors.Is(err, os.ErrNotExist) {
 		return nil, 0, checkInSight(root, path)
 	} else if err != nil {
