@@ -45,15 +45,17 @@ const (
 	behindNAT
 	// asPlan makes the rate a subscriber's, whose modem it then is.
 	asPlan
+	// withSpare makes the limit 90% of the modem's rate.
+	withSpare
 )
 
-var lagOptionNames = []string{"BBR", "ECN", "local", "download", "video", "web", "two hosts behind NAT", "a subscriber's plan"}
+var lagOptionNames = []string{"BBR", "ECN", "local", "download", "video", "web", "two hosts behind NAT", "a subscriber's plan", "90% of the line"}
 
 var lagScenarios = []lagScenario{
 	{2, 40, 1, 0}, {2, 40, 4, withWeb}, {2, 40, 4, fromLocal}, {2, 100, 4, withBBR}, {2, 20, 16, withECN}, {2, 40, 4, asDownload},
 	{20, 20, 4, 0}, {20, 20, 1, fromLocal}, {20, 200, 1, 0}, {20, 20, 4, withBBR}, {20, 20, 4, withECN}, {20, 20, 4, withVideo},
 	{20, 40, 4, withWeb}, {20, 10, 8, fromLocal | withBBR}, {20, 20, 32, 0}, {20, 40, 300, 0},
-	{20, 20, 4, asDownload}, {20, 80, 8, asDownload | withECN}, {6, 20, 32, asDownload},
+	{20, 20, 4, asDownload}, {20, 80, 8, asDownload | withECN}, {6, 20, 32, asDownload}, {6, 20, 32, asDownload | withSpare},
 	{6, 20, 30, behindNAT}, {20, 20, 4, asPlan},
 	{200, 10, 8, 0}, {200, 10, 4, fromLocal}, {200, 20, 8, asDownload | withBBR},
 }
@@ -83,6 +85,7 @@ const (
 	webMedian
 	webWorst
 	loneHostPart
+	gameMedian
 	lagFigures
 )
 
@@ -95,7 +98,7 @@ func (s lagScenario) limiters() []limiter {
 	}
 	if s.is(behindNAT) {
 		flags, cake = append(flags, "--share-by", "src"), cake+" nat dual-srchost"
-	} else if s.flows > 8 {
+	} else if s.flows > 8 || s.mbit >= 200 {
 		// With one host this isolates the same, and its default would take all of the guest's CPU.
 		cake += " flows"
 	}
@@ -117,6 +120,9 @@ func (s lagScenario) row() row {
 func (s lagScenario) show(f sample) string {
 	text := fmt.Sprintf("game %+.1f ms and %.0f lost, use %.1f%%, bulk %+.1f ms, resent %.1f%%",
 		f[gameDelay], f[gameLost], 100*f[linkUse], f[bulkDelay], 100*f[resent])
+	if s.is(asDownload) {
+		text += fmt.Sprintf(", the game's median %+.1f ms", f[gameMedian])
+	}
 	if s.is(withVideo) {
 		text += fmt.Sprintf(", frame %.1f ms", f[frameDelay])
 	}

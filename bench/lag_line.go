@@ -70,7 +70,11 @@ func (s lagScenario) line(t *trial, l limiter) *lab.Network {
 	if s.is(asDownload) {
 		limited, modem = limited.Peer, limited
 	}
-	wireAt(1.05*s.rate()).install(t, modem)
+	modemRate := 1.05 * s.rate()
+	if s.is(withSpare) {
+		modemRate = s.rate() / 0.9
+	}
+	wireAt(modemRate).install(t, modem)
 	tc("", fmt.Sprintf("qdisc add dev DEV root netem delay %dms limit 100000", s.rttMs)).install(t, n.Receiver)
 	if s.is(withECN) {
 		check(n.Sender.Sysctl("net/ipv4/tcp_ecn", "1"))
@@ -138,6 +142,7 @@ func (s lagScenario) measure(t *trial, l limiter) sample {
 	t.sleep(time.Second) // for what is on its way
 
 	figures[gameDelay], figures[gameLost] = game.delay(first.at, last.at, 0.99)-idle, float64(sent-game.sink.Count())
+	figures[gameMedian] = game.delay(first.at, last.at, 0.5) - idle
 	figures[linkUse] = 8 * (last.bytes - first.bytes) / last.at.Sub(first.at).Seconds() / s.rate()
 	figures[bulkDelay] = median(roundTrips) - milliseconds(s.rtt())
 	figures[resent] = (after.resent - before.resent) / (after.sent - before.sent)
