@@ -20,22 +20,6 @@ static __always_inline void defer_charge(const struct packet *packet, const stru
 				     packet_cost(packet, &params->rule, params->rule.unit));
 }
 
-/* Without fq, HTB sends a large packet in one piece, and TCP in other leaves pauses meanwhile. The
- * target's clock would lose that time as idle, and later charge the packet as well. So what it is
- * about to lose pays for up to one such packet in advance. Returns how much of the rule's debt that
- * is. */
-static __always_inline __u64 defer_advance(const struct params *params,
-					   const struct shared_bucket *shared,
-					   const struct clock *target, __u64 now)
-{
-	__s64 lost = -clock_debt(READ_ONCE(target->empty_at), now) - params->target.burst;
-
-	if (setup.stamps || lost <= 0)
-		return 0;
-	return proportion(MIN((__u64)lost, shared->clock.gso_room), params->rule.unit,
-			  params->target.unit);
-}
-
 /* Charges the target, as of the last round, for what has left this rule's queue since. Returns the
  * slot of the next deferred rule. */
 __noinline int defer_pay(__u32 slot, __u64 last, __u64 now)
@@ -49,9 +33,17 @@ __noinline int defer_pay(__u32 slot, __u64 last, __u64 now)
 
 	__u64 unpaid = READ_ONCE(shared->unpaid), waiting = clock_wait(&shared->clock, 0, now);
 	__u64 due = unpaid - MIN(unpaid, waiting);
-	__u64 payable = unpaid - MIN(unpaid, waiting - MIN(waiting, shared->clock.gso_room / 2));
+	__s64 lost = -clock_debt(state->target.clock.empty_at, now) - params->target.burst;
 
-	due = MAX(due, MIN(payable, defer_advance(params, shared, &state->target.clock, now)));
+	/* Without fq, HTB sends a large packet in one piece, and TCP in other leaves pauses. The
+	 * time that the target's clock would lose by that pays for up to one such packet in
+	 * advance. */
+	if (!setup.stamps && lost > 0) {
+		waiting -= MIN(waiting, shared->clock.gso_room / 2);
+		lost = proportion(MIN((__u64)lost, shared->clock.gso_room), params->rule.unit,
+				  params->target.unit);
+		due = MAX(due, MIN(unpaid - MIN(unpaid, waiting), (__u64)lost));
+	}
 	if (!due)
 		return params->next_deferred;
 	__sync_fetch_and_add(&shared->unpaid, -due);

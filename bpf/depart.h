@@ -15,7 +15,6 @@
  * this host keeps a queue in HTB even when the clock has lost count of it, and gets more. */
 #define HTB_DOUBT_NS (50 * NS_PER_MS)
 #define HTB_TCP_DOUBT_NS (300 * NS_PER_MS)
-#define LANE_KEPT_NS (1000 * NS_PER_MS)
 
 /* Under other rates a flow does not wait for the departures that the old ones gave it. */
 static __always_inline void depart_adopt(struct flow *flow, const struct params *params)
@@ -41,17 +40,14 @@ static __always_inline void depart_by_fq(struct packet *packet, struct flow *flo
 }
 
 /* Drops alone cannot make room for an address whose senders are held back by their sockets. So
- * under share-by addresses are dealt out to leaves, and keep theirs while they may have packets
- * there. The innermost gate picks the lane. */
+ * under share-by addresses are dealt out to leaves, in turn. The innermost gate picks the lane. */
 __noinline int depart_pick_lane(struct packet *packet, struct queue *queue, struct address *address)
 {
-	if (!packet || !queue || !address || packet->verdict.has_lane)
+	if (!packet || !queue || !address || packet->verdict.lane)
 		return 0;
-	if (packet->now_ns > address->lane_kept_ns)
-		address->lane = queue->next_lane++;
-	address->lane_kept_ns = packet->now_ns + 2 * packet->verdict.wait_ns + LANE_KEPT_NS;
-	packet->verdict.has_lane = 1;
-	packet->verdict.lane = address->lane % LANES;
+	if (!address->lane)
+		address->lane = 1 + queue->next_lane++ % LANES;
+	packet->verdict.lane = address->lane;
 	return 0;
 }
 
@@ -73,7 +69,7 @@ __noinline int depart_by_htb(struct packet *packet, const struct params *params,
 		verdict->class = params->sparse_class;
 		return 0;
 	}
-	verdict->class = params->bulk_class + (params->has_lanes ? verdict->lane : 0);
+	verdict->class = params->bulk_class + (params->has_lanes ? verdict->lane % LANES : 0);
 	/* An ACK or a ping may be overtaken. If later ones had to follow it into the bulk leaf,
 	 * they would never pause for long enough to get out again. */
 	if (sparse_is_ack(packet) || proto == IPPROTO_ICMP || proto == IPPROTO_ICMPV6)

@@ -202,12 +202,10 @@ __noinline int gate_examine(struct outcome *outcome, const struct packet *packet
 
 	if (debt)
 		outcome->found |= HAS_DEBT;
-	/* A share that is passed over can stay full for seconds. Its connections then live on the
-	 * allowance. */
 	if (setup.shares && gate.share &&
 	    (share_take_turn(&params->share, gate.share, &turn, bucket) ||
 	     turn.wait > gate_room(&gate, &flow->backlog, packet)))
-		outcome->found |= IS_FULL | IS_LIGHT;
+		outcome->found |= IS_FULL;
 	/* An earlier place is another packet's too, and the two would queue in the modem behind a
 	 * subscriber's plan. An HTB leaf without fq has no earlier place to give. */
 	outcome->found |= queue_place(bucket, gate.queue, gate.address, gate.finish, &turn,

@@ -27,7 +27,7 @@ type NettbAddress struct {
 	}
 	Finish     uint64
 	Lane       uint64
-	LaneKeptNs uint64
+	Pad        uint64
 	RationMark uint64
 }
 

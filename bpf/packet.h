@@ -6,9 +6,9 @@
 
 struct verdict {
 	__u64 wait_ns;
-	__u64 held_ns;       /* the part of that for which a departure time holds it */
-	__u16 class;         /* of HTB; 0 goes by none */
-	__u8 has_lane, lane; /* which of the LANES leaves its address has */
+	__u64 held_ns; /* the part of that for which a departure time holds it */
+	__u16 class;   /* of HTB; 0 goes by none */
+	__u8 lane;     /* which of the LANES leaves its address has, from 1; or 0 */
 	__u8 dropped, marked, skipped;
 	__u8 limited_by;
 };

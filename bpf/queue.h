@@ -67,25 +67,21 @@ static __always_inline int queue_take_turn(struct queue *queue, __u64 finish, st
 	return turn->owed < left ? HAS_RIVAL : 0;
 }
 
-/* Measures a flow's wait. TCP stalls after a drop with little behind it, so one packet may
- * always wait, or two that have crossed the line, and a few of a flood. A flow that is alone gets
- * all that lone_wait adds. */
+/* Measures a flow's wait for CoDel. TCP stalls after a drop with little behind it, so one packet
+ * may always wait, and a few are no flood. Without fq an offloaded packet leaves in one piece, long
+ * before its turn is over, so there two may wait. A flow that is alone gets all of lone_wait. */
 static __always_inline int queue_measure(const struct bucket *bucket, const struct turn *turn,
 					 int is_alone)
 {
-	__u64 most = is_alone ? MAX(bucket->lone_wait, bucket->fair_wait) : bucket->fair_wait;
-	__u64 least = turn->cost > bucket->few_packets
-			      ? turn->cost
-			      : bucket->few_packets / (setup.at_ingress ? 2 : 4);
-	__u64 few = MAX(2 * turn->cost, bucket->few_packets);
+	__u64 more = is_alone ? bucket->lone_wait - MIN(bucket->lone_wait, bucket->fair_wait) : 0;
+	__u64 few = MAX(2 * turn->cost, bucket->few_packets), least = bucket->few_packets / 4;
 
-	/* Without fq an offloaded packet leaves in one piece, long before its turn is over. */
-	if (!setup.stamps && turn->cost > bucket->few_packets)
-		least = few;
-	if (turn->wait <= most - bucket->fair_wait + bucket->fair_wait / TARGET_DIVISOR ||
-	    turn->owed <= least)
+	if (turn->cost > bucket->few_packets)
+		least = setup.stamps ? turn->cost : few;
+	if (turn->wait <= more + bucket->fair_wait / TARGET_DIVISOR || turn->owed <= least)
 		return 0;
-	return turn->wait > most && turn->owed > few ? IS_LONG | IS_TOO_LONG : IS_LONG;
+	return IS_LONG |
+	       (turn->wait > more + bucket->fair_wait && turn->owed > few ? IS_TOO_LONG : 0);
 }
 
 /* Turns the queue's wait into the packet's, and returns the findings. A flow's own bucket has no
@@ -100,15 +96,12 @@ static __always_inline int queue_place(const struct bucket *bucket, struct queue
 	if (!queue || !finish)
 		return IS_ALONE | queue_measure(bucket, turn, 1);
 
-	/* The free room, in the units of a backlog. A share's drains at less than the rate. */
 	__u64 free = turn->room - MIN(turn->wait, turn->room), address_owed = 0;
 	struct queue *inner = queue;
 	int found = 0;
 
 	if (setup.subscriber_side && free < turn->room / RESERVED_DIVISOR)
 		found = IS_RESERVED;
-	if (setup.shares && turn->wait > turn->owed)
-		free = proportion(free, turn->owed, turn->wait);
 	if (setup.has_share_by && address) {
 		found |= queue_take_turn(queue, address->finish, turn);
 		address_owed = turn->owed;

@@ -62,8 +62,6 @@ __noinline int ration_examine(struct outcome *outcome, const struct packet *pack
 		gate.address->ration_mark = ration->level;
 		lead = 0;
 	}
-	if (!packet->may_pace && ration->pacer == packet->subscriber)
-		ration->paced_until = now;
 	if (packet->may_pace && outcome->wait > short_wait &&
 	    queue_ahead(gate.queue, gate.address->finish) &&
 	    (!is_paced || !lead || ration->pacer == packet->subscriber)) {

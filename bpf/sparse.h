@@ -43,20 +43,28 @@ static __always_inline void sparse_note(struct packet *packet, struct backlog *b
 	if (streak >= -LONGEST_STREAK && streak <= LONGEST_STREAK)
 		backlog->streak = streak;
 	packet->is_sparse = 1;
-	packet->is_call =
-		streak >= STEADY_STREAK && packet->bytes < FULL_BYTES && !sparse_is_ack(packet);
+	packet->is_call = streak >= STEADY_STREAK && packet->bytes < FULL_BYTES;
 }
 
-static __always_inline __u64 sparse_wait(const struct bucket *bucket, struct queue *queue,
+static __always_inline __s64 sparse_debt(const struct bucket *bucket, struct queue *queue,
 					 __u64 now)
 {
 	clock_adopt(&queue->sparse, bucket->unit, now);
-	return clock_wait(&queue->sparse, 0, now);
+	return clock_debt(READ_ONCE(queue->sparse.empty_at), now);
+}
+
+/* The allowance has three drop precedences. In a crowd, bulk TCP and its ACKs look sparse, so they
+ * leave half of its burst. A call may overdraw it, and so outlasts a rush of new flows. */
+static __always_inline __s64 sparse_overdraft(const struct packet *packet, __u64 burst)
+{
+	if (sparse_is_ack(packet) ||
+	    (packet->key.proto == IPPROTO_TCP && packet->bytes >= FULL_BYTES))
+		return -(burst / 2);
+	return packet->is_call ? burst : 0;
 }
 
 /* Returns further findings: whether the packet has a queue to skip, and whether it may. Under HTB
- * or a peak there may be a queue that the clock does not show. A call may
- * overdraw the allowance, so that a rush of new flows does not push it into the queue. */
+ * or a peak there may be a queue that the clock does not show. */
 __noinline int sparse_examine(const struct bucket *bucket, struct queue *queue,
 			      const struct packet *packet, __u32 found)
 {
@@ -67,14 +75,8 @@ __noinline int sparse_examine(const struct bucket *bucket, struct queue *queue,
 	if (packet->is_sparse &&
 	    (setup.qdisc == QDISC_HTB || found & HAS_DEBT ||
 	     (setup.has_peaks && bucket->peak_unit && packet->bytes <= SMALL_BYTES))) {
-		__u64 overdraft = packet->is_call ? bucket->sparse_burst : 0;
-		__u64 now = packet->now_ns << TICK_BITS;
-
-		/* In a crowd, bulk TCP and its ACKs look sparse. They leave half of the burst. */
-		if (sparse_is_ack(packet) ||
-		    (packet->key.proto == IPPROTO_TCP && packet->bytes >= FULL_BYTES))
-			now -= bucket->sparse_burst / 2;
-		if (found & IS_LIGHT && sparse_wait(bucket, queue, now) <= overdraft)
+		if (found & IS_LIGHT && sparse_debt(bucket, queue, packet->now_ns << TICK_BITS) <=
+						sparse_overdraft(packet, bucket->sparse_burst))
 			return HAS_QUEUE;
 		more = HAS_QUEUE | MUST_QUEUE;
 	}
@@ -115,7 +117,7 @@ __noinline int sparse_passes_policer(const struct bucket *bucket, struct queue *
 	__u64 used = MAX(clock_debt(*flow_clock, now), 0);
 
 	if (used > (POLICED_FLOW_BURST - 1) * POLICED_FLOW_DIVISOR * cost ||
-	    sparse_wait(bucket, queue, now))
+	    sparse_debt(bucket, queue, now) > 0)
 		return 0;
 	sparse_spend(bucket, queue, POLICED_DIVISOR * cost, now);
 	*flow_clock = now + used + POLICED_FLOW_DIVISOR * cost;

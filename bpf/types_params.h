@@ -102,7 +102,7 @@ struct address {
 	struct clock clock;
 	struct queue queue; /* of its flows */
 	__u64 finish;
-	__u64 lane, lane_kept_ns;
+	__u64 lane, pad;
 	__u64 ration_mark;
 };
 

@@ -24,3 +24,9 @@ func TestPolicersAllowanceStaysWithinTheRate(t *testing.T) {
 	outcomes := r.flood(4*time.Second, steady(toPort(9), 1514, 3e6), small)
 	assert.InEpsilon(t, 1e6, rateOut(slices.Concat(outcomes...), time.Second, 4*time.Second), 0.01)
 }
+
+func TestOneFlowCannotTakeAPolicersAllowance(t *testing.T) {
+	r := newRig(t, "mode: police, rate: 2mbit")
+	pings := r.flood(4*time.Second, steady(toPort(9), 1514, 8e6), steady(toPort(10), 100, 1e6), steady(toPort(53), 98, 98*8*19))[2]
+	assert.Equal(t, len(pings), countPassed(pings))
+}

@@ -160,3 +160,30 @@ func TestADownloadPaysForItsSignals(t *testing.T) {
 	flood := newRig(t, "mode: shape, rate: 8mbit", atIngress).flood(2*time.Second, steady(frameOf(udp4), 1000, 20e6))[0]
 	assert.InEpsilon(t, 8e6, rateOut(flood, time.Second, 2*time.Second), 0.01, "a flood still gets the rate")
 }
+
+// In a crowd, the least window of TCP is a long wait.
+func TestAFewPacketsAreNoFlood(t *testing.T) {
+	r := newRig(t, "mode: shape, rate: 2mbit")
+	var streams []stream
+	for port := range 8 {
+		streams = append(streams, steady(ecnCapable(withPorts(tcp4, port, 9)), 1600, 250e3))
+	}
+	r.flood(time.Millisecond, streams...) // first packets queue as one flow
+	r.now += time.Second
+	for range 3 {
+		r.flood(time.Microsecond, streams...)
+	}
+	outcomes := r.flood(2*time.Second, streams...)
+	require.Greater(t, longestDelay(since(outcomes[0], time.Second)), 100*time.Millisecond)
+	assert.Positive(t, r.total().Marked)
+	assert.Zero(t, r.total().Dropped)
+}
+
+func TestALoneFlowIsJudgedByItsSlowestBucket(t *testing.T) {
+	r := newRig(t, "mode: shape, rate: 9mbit, rules: [{name: r, proto: udp, rate: 8mbit, queue: 1s}]")
+	for range 200 {
+		r.offer(frameOf(udp4), 1000)
+	}
+	r.flood(time.Second, steady(frameOf(udp4), 1000, 8e6))
+	assert.Zero(t, r.total().Dropped)
+}

@@ -61,7 +61,7 @@ func TestPinnedStructsChangeOnlyWithTheirLayout(t *testing.T) {
 // renamed has the name that a member had when its layout was fingerprinted.
 var renamed = map[string]string{
 	"clock.gso_room": "stretch", "grouping.id": "owner", "address_key.grouping": "slot",
-	"subscriber.flags": "blocks",
+	"subscriber.flags": "blocks", "address.pad": "lane_kept_ns",
 }
 
 // storedName takes a union, which gives one word a name for each use, for its first member.

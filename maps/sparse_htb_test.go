@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/nettb/nettb/maps"
 	"github.com/nettb/nettb/policy"
@@ -44,4 +45,45 @@ func TestACKsLeaveSomeAllowanceToOthers(t *testing.T) {
 	assert.Positive(t, countDelayed(since(outcomes[1], time.Second)), "the ACKs want more than the allowance")
 	assert.Equal(t, len(outcomes[2]), countPassed(outcomes[2]))
 	assert.Zero(t, countDelayed(outcomes[2]))
+}
+
+// fillBulkLeaf leaves 25 ms waiting at 10 Mbit/s.
+func fillBulkLeaf(r *rig) {
+	for port := range 15 {
+		r.offer(fromHost(byte(port), tcp4, port), 3000)
+	}
+}
+
+func TestASparseFlowUsesTheSparseLeafOnAnIdleLink(t *testing.T) {
+	r := newRig(t, "mode: shape, rate: 10mbit", underHTB)
+	r.offer(frameOf(tcp4), 300)
+	r.now += 20 * time.Millisecond
+	fillBulkLeaf(r)
+	assert.Zero(t, r.offer(frameOf(tcp4), 300))
+}
+
+func TestAFlowLeavesTheBulkLeafSoonerTheLessItWaited(t *testing.T) {
+	for _, c := range []struct {
+		ahead   int // packets of 2.4 ms
+		pause   time.Duration
+		isStill bool
+	}{{0, 20 * time.Millisecond, false}, {60, 250 * time.Millisecond, true}, {60, 400 * time.Millisecond, false}} {
+		r := newRig(t, "mode: shape, rate: 10mbit", underHTB)
+		for range c.ahead + 1 {
+			r.offer(frameOf(udp4), 3000)
+		}
+		r.now += c.pause
+		fillBulkLeaf(r)
+		assert.Equal(t, c.isStill, r.offer(frameOf(udp4), 300).Delay > 0, "%+v", c)
+	}
+}
+
+// The leaf for sparse packets would ignore its time to leave.
+func TestAPacketThatItsFlowRateHoldsUsesTheBulkLeaf(t *testing.T) {
+	r := newRig(t, "mode: shape, rate: 10mbit, flow-rate: 1mbit, flow-burst: 0", inATree)
+	r.offer(frameOf(udp4), 300)
+	require.Positive(t, r.offer(frameOf(udp4), 300).Delay)
+	r.now += 20 * time.Millisecond
+	fillBulkLeaf(r)
+	assert.Positive(t, r.offer(frameOf(udp4), 300).Delay, "the next follows it")
 }

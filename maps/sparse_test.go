@@ -103,3 +103,29 @@ func TestWithoutFQTwoOffloadedPacketsMayWait(t *testing.T) {
 	assert.Zero(t, drops(underHTB))
 	assert.Positive(t, drops(inATree))
 }
+
+func TestAFewSparsePacketsMayComeTogether(t *testing.T) {
+	r := newRig(t, "mode: shape, rate: 10mbit")
+	r.flood(time.Second, steady(frameOf(tcp4), 1514, 12e6))
+	for n := range 3 {
+		assert.Zero(t, r.offer(frameOf(udp4), 100), "packet %d", n)
+	}
+}
+
+func TestOnlyACallOverdrawsTheAllowance(t *testing.T) {
+	ack := func(port int) []byte { return fromHost(1, tcp4, port) }
+	for name, rival := range map[string]func(port int) stream{
+		"ACKs":          func(port int) stream { return steady(ack(port), len(ack(port)), 60e3+float64(port)*100) },
+		"dense streams": func(port int) stream { return steady(fromHost(1, udp4, port), 60, 100e3+float64(port)*100) },
+	} {
+		streams := []stream{steady(frameOf(udp4), 200, 80e3), steady(frameOf(tcp4), 1514, 4e6)}
+		for port := range 20 {
+			streams = append(streams, rival(port))
+		}
+		r := newRig(t, "mode: shape, rate: 4mbit")
+		r.flood(time.Second, streams[:2]...)
+		outcomes := r.flood(time.Second, streams...)
+		require.Positive(t, countDelayed(outcomes[2]), "%s want more than the allowance", name)
+		assert.Zero(t, countDelayed(outcomes[0]), "beside %s", name)
+	}
+}
