@@ -51,10 +51,11 @@ func onePlan(rate float64) limiter {
 // wireAt is a modem: first in, first out, one frame at a time, with about 500 ms of queue. That is
 // cake with all of its cleverness turned off. A tbf would let a small packet past a frame that is
 // still being sent, and would lose the time by which the limiter beside it makes its timer late.
-func wireAt(rate float64) limiter {
+func wireAt(rate float64) limiter { return tc("", "qdisc add dev DEV root "+wire(rate)) }
+
+func wire(rate float64) string {
 	const memoryForEachByte = 1.5
-	return tc("", fmt.Sprintf("qdisc add dev DEV root cake bandwidth %s besteffort flowblind interplanetary memlimit %.0f",
-		bits(rate), 0.5*rate/8*memoryForEachByte))
+	return fmt.Sprintf("cake bandwidth %s besteffort flowblind interplanetary memlimit %.0f", bits(rate), 0.5*rate/8*memoryForEachByte)
 }
 
 // line builds sender - router - modem - receiver. A local sender is the router itself, and for a

@@ -26,12 +26,12 @@ var (
 	selected  = regexp.MustCompile("")
 )
 
-var suites = []suite{policeSuite, shapeSuite, shareSuite, lagSuite, linesSuite, quotasSuite, runSuite, rulesSuite, containersSuite, agentSuite, viewsSuite, speedSuite, subscribersSuite, historySuite, plotsSuite}
+var suites = []suite{policeSuite, shapeSuite, shareSuite, lagSuite, followSuite, linesSuite, quotasSuite, runSuite, rulesSuite, containersSuite, agentSuite, viewsSuite, speedSuite, subscribersSuite, historySuite, plotsSuite}
 
 const usage = `usage: bench [flags] [SUITE...]
 
-Suites: police shape share lag lines quotas run rules containers agent views speed subscribers plots. With none named, all
-but lag and plots run on this kernel, and then shape, share, lag, lines, subscribers and plots under Debian's 6.12.
+Suites: police shape share lag follow lines quotas run rules containers agent views speed subscribers plots. With none named, all
+but lag, follow and plots run on this kernel, and then shape, share, lag, follow, lines, subscribers and plots under Debian's 6.12.
 Run it as root, from the checkout, on an idle machine. The exit status is 1 if
 a measurement fails, but not if it misses its target.
 
@@ -70,7 +70,7 @@ func run(ctx context.Context, names []string) (err error) {
 		err = runHere(ctx, []string{"police", "shape", "share", "lines", "quotas", "run", "rules", "containers", "agent", "views", "speed", "subscribers"})
 	}
 	if len(names) == 0 {
-		names = []string{"shape", "share", "lag", "lines", "subscribers", "plots"}
+		names = []string{"shape", "share", "lag", "follow", "lines", "subscribers", "plots"}
 	}
 	return errors.Join(err, runInGuest(ctx, names))
 }

@@ -13,6 +13,6 @@ import (
 
 // Build identifies the programs that this binary carries.
 var Build = sync.OnceValue(func() string {
-	sum := sha256.Sum256(slices.Concat(_NettbBytes, _RedirectBytes))
+	sum := sha256.Sum256(slices.Concat(_NettbBytes, _RedirectBytes, _LatencyBytes))
 	return hex.EncodeToString(sum[:6])
 })

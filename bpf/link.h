@@ -1,12 +1,13 @@
 /* Finds the network header behind a device's link header and whatever wraps IP on that link. */
 #pragma once
 
+#include <linux/bpf.h>
 #include <linux/if_ether.h>
 #include <linux/mpls.h>
 #include <linux/ppp_defs.h>
 
-#include "maps.h"
-#include "stray.h"
+#include <bpf/bpf_endian.h>
+#include <bpf/bpf_helpers.h>
 
 #define MAX_WRAPPERS 12
 
@@ -127,20 +128,4 @@ static __always_inline struct layer link_of_ethernet(struct __sk_buff *skb, __u3
 
 	bpf_skb_load_bytes(skb, at + ETH_HLEN - sizeof(type), &type, sizeof(type));
 	return (struct layer){.at = at + ETH_HLEN, .type = bpf_ntohs(type)};
-}
-
-/* Returns the first layer on a device with no Ethernet header. */
-static __always_inline struct layer link_of_bare(struct __sk_buff *skb)
-{
-	struct layer layer = {.type = bpf_ntohs(skb->protocol)};
-	__u8 first = 0;
-
-	/* A test run takes every packet for Ethernet, so the kernel's view of it is wrong. */
-	if (setup.simulates) {
-		bpf_skb_load_bytes(skb, 0, &first, 1);
-		layer.type = link_ip_type(first);
-	} else {
-		layer.at = stray_bytes(skb);
-	}
-	return layer;
 }

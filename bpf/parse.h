@@ -10,6 +10,7 @@
 #include "fragment.h"
 #include "ipsec.h"
 #include "link.h"
+#include "stray.h"
 #include "tunnel.h"
 
 #define MAX_EXTENSIONS 8
@@ -136,6 +137,22 @@ static __always_inline void parse_transport(struct __sk_buff *skb, struct packet
 	packet->headers += key->proto == IPPROTO_TCP ? (byte >> 4) * 4 : UDP_HEADER;
 }
 
+/* Returns the first layer on a device with no Ethernet header. */
+static __always_inline struct layer parse_bare_layer(struct __sk_buff *skb)
+{
+	struct layer layer = {.type = bpf_ntohs(skb->protocol)};
+	__u8 first = 0;
+
+	/* A test run takes every packet for Ethernet, so the kernel's view of it is wrong. */
+	if (setup.simulates) {
+		bpf_skb_load_bytes(skb, 0, &first, 1);
+		layer.type = link_ip_type(first);
+	} else {
+		layer.at = stray_bytes(skb);
+	}
+	return layer;
+}
+
 /* Copies each header out, so it also reaches those outside the linear data. */
 __noinline int parse_any(struct __sk_buff *skb, struct packet *packet)
 {
@@ -144,7 +161,7 @@ __noinline int parse_any(struct __sk_buff *skb, struct packet *packet)
 	if (!packet)
 		return 0;
 
-	struct layer layer = setup.link_header ? link_of_ethernet(skb, 0) : link_of_bare(skb);
+	struct layer layer = setup.link_header ? link_of_ethernet(skb, 0) : parse_bare_layer(skb);
 
 	if (!setup.link_header)
 		packet->stray = layer.at;

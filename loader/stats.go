@@ -113,11 +113,11 @@ func (l *Loader) Flows(limit Status) ([]maps.Flow, error) { return l.AppendFlows
 
 // AppendFlows is Flows for a caller that has memory ready.
 func (l *Loader) AppendFlows(to []maps.Flow, limit Status) (flows []maps.Flow, err error) {
-	err = l.withMaps(limit, func(set *maps.Set, _ *record.Revision, config maps.Config) error {
+	err = l.withMaps(limit, func(set *maps.Set, rev *record.Revision, config maps.Config) error {
 		if flows, err = set.AppendFlows(to, config); err != nil {
 			return err
 		}
-		return l.nameSubscribers(limit, flows[len(to):])
+		return cmp.Or(l.addPaths(limit, rev, flows[len(to):]), l.nameSubscribers(limit, flows[len(to):]))
 	})
 	return flows, err
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/nettb/nettb/internal/engine/enforce"
 	"github.com/nettb/nettb/internal/engine/part"
 	"github.com/nettb/nettb/internal/engine/record"
+	"github.com/nettb/nettb/maps"
 	"github.com/nettb/nettb/policy"
 )
 
@@ -63,6 +64,8 @@ type Status struct {
 	Guarded bool
 	// Outdated is set if Upgrade would replace the program.
 	Outdated bool
+	// Line is zero unless a service measures the limit's round trips.
+	Line maps.LineReport
 	// Notes say what the limit does not guarantee.
 	Notes []string
 
@@ -178,6 +181,7 @@ func statusFrom(report *enforce.Report, name policy.Target) Status {
 		status.State = Counting
 	}
 	status.addRules(report.Rules)
+	status.addLine(report.Line)
 	if report.QuotaCounts != nil {
 		status.Usage = withCounts(status.unread(), report.QuotaCounts)
 	}

@@ -60,6 +60,8 @@ type Flow struct {
 	LimitedAt time.Duration // and when
 	SeenAt    time.Duration
 	DepartsAt time.Duration // of its last packet that had to wait
+	// Path is zero unless the limit measures round trips. Package loader fills it in.
+	Path Path
 	// Subscriber is the one that has its address now, if any. Package loader fills it in.
 	Subscriber *FlowSubscriber
 

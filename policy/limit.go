@@ -37,6 +37,9 @@ type Limit struct {
 	History bool `json:"history,omitzero"`
 	// Overhead changes what a packet costs every rate in bits or bytes.
 	Overhead Overhead `json:"overhead,omitzero"`
+	// Latency measures the round trips of TCP flows. A rate that follows the line does so too.
+	Latency bool   `json:"latency,omitzero"`
+	Probes  Probes `json:"probe,omitzero"`
 	// Subscribers take the place of Flow for their addresses.
 	Subscribers Subscribers `json:"subscribers,omitzero"`
 	// Rules are tried in order, and the first match wins.
@@ -75,7 +78,7 @@ func (l Limit) KeepsHistory() bool {
 
 // Clone returns a copy that shares no memory with l.
 func (l Limit) Clone() Limit {
-	l.Rules = slices.Clone(l.Rules)
+	l.Rules, l.Probes.Hosts = slices.Clone(l.Rules), slices.Clone(l.Probes.Hosts)
 	for i := range l.Rules {
 		l.Rules[i].Match = l.Rules[i].clone()
 	}

@@ -11,6 +11,8 @@ import (
 type Rate struct {
 	PerSecond uint64
 	Packets   bool
+	// Least is set if the rate follows the line. PerSecond is then its upper bound.
+	Least uint64
 }
 
 const (
@@ -73,7 +75,7 @@ func (q quantity) rateUnit() (Rate, error) {
 func (r Rate) checkRange(typed string) error {
 	low, high := Rate{PerSecond: minBitRate}, Rate{PerSecond: maxBitRate}
 	if r.Packets {
-		low, high = Rate{1, true}, Rate{maxPacketRate, true}
+		low, high = Rate{PerSecond: 1, Packets: true}, Rate{PerSecond: maxPacketRate, Packets: true}
 	}
 	if r.PerSecond < low.PerSecond || r.PerSecond > high.PerSecond {
 		return refuse(typed, "is out of range: write a rate from %s to %s, or none for no limit", low, high)
@@ -88,6 +90,8 @@ func (r Rate) IsZero() bool { return r.PerSecond == 0 }
 func (r Rate) String() string {
 	if r.IsZero() {
 		return none
+	} else if r.Follows() {
+		return r.boundsText()
 	}
 	units := []string{"bit", "kbit", "mbit", "gbit", "tbit"}
 	if r.Packets {
@@ -104,5 +108,7 @@ func (r Rate) String() string {
 // MarshalText implements encoding.TextMarshaler.
 func (r Rate) MarshalText() ([]byte, error) { return []byte(r.String()), nil }
 
-// UnmarshalText reads what ParseRate reads, or "none".
-func (r *Rate) UnmarshalText(text []byte) error { return assignOptional(r, string(text), ParseRate) }
+// UnmarshalText reads what ParseRate reads, "none", "auto" or LOW..HIGH.
+func (r *Rate) UnmarshalText(text []byte) error {
+	return assignOptional(r, string(text), parseLineRate)
+}

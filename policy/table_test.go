@@ -36,7 +36,7 @@ func TestEveryFieldHasAKeyInTheTable(t *testing.T) {
 	for _, key := range policy.RuleKeys() {
 		require.NoError(t, rule.Set(key, policy.KeyNamed(key).Type.Examples[0]), key)
 	}
-	assert.Equal(t, []string{"Buckets.Flow.Peak", "Buckets.Quota.Free", "Rules"}, unsetFields(reflect.ValueOf(limit), ""))
+	assert.Equal(t, []string{"Buckets.Flow.Peak", "Buckets.Quota.Free", "Probes.IsOff", "Rules"}, unsetFields(reflect.ValueOf(limit), ""))
 	assert.Equal(t, []string{"Name", "Buckets.Flow.Peak", "Joins"}, unsetFields(reflect.ValueOf(rule), ""))
 }
 

@@ -67,7 +67,7 @@ func (l Limit) check(direction Direction) *InvalidError {
 	if err := l.checkSubscribers(); err != nil {
 		return err
 	}
-	if err := l.checkOverhead(); err != nil {
+	if err := cmp.Or(l.checkOverhead(), l.checkLine()); err != nil {
 		return err
 	}
 	if err := l.checkNesting(Rule{}); err != nil {

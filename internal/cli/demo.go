@@ -14,8 +14,8 @@ func (a *app) demoCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "demo",
 		Short: "Show limits at work on real traffic, in throwaway namespaces",
-		Long: `Send real TCP and UDP with no limit, then policed, shaped and limited per flow, and show what arrives.
-The demo needs root and takes under 20 seconds. It has its own network namespaces and state folder,
+		Long: `Send real TCP and UDP with no limit, then policed, shaped, shared and following a line, and show what arrives.
+The demo needs root and takes under 30 seconds. It has its own network namespaces and state folder,
 so it touches no interface and no limit of this machine.`,
 		Example: `  sudo nettb demo`,
 		Args:    cobra.NoArgs,

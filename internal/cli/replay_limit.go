@@ -15,6 +15,11 @@ func (a *app) planReplay(ctx context.Context, f *replayFlags) error {
 	if err != nil {
 		return err
 	}
+	if rate := entry.Limit.Shared.Rate; rate.Follows() {
+		return usagef("rate %s follows a line, which a capture does not have: give a fixed rate", rate)
+	} else if entry.Limit.Latency {
+		a.warnf("latency needs both directions of a real interface, so no round trip is measured")
+	}
 	if f.Resolved, err = entry.Limit.Resolve(policy.Queueing{Qdisc: policy.FQ}); err != nil {
 		return usageError{err}
 	}

@@ -41,6 +41,8 @@ and its traffic also spends the target's --rate.
 	directions := addDirectionFlags(cmd, "limit what leaves the target (the default)", "limit what arrives at the target: a download")
 	var isDryRun bool
 	var duration string
+	var ingressRate flagValues
+	cmd.Flags().Var(&ingressRate, ingressRateFlag, "`RATE` for what arrives, in the same command")
 	cmd.Flags().BoolVar(&isDryRun, "dry-run", false, "print what would change, and change nothing")
 	cmd.Flags().StringVar(&duration, "for", "", "put back what was there after this `TIME`, such as 10m")
 	_ = cmd.RegisterFlagCompletionFunc("for", cobra.NoFileCompletions)
@@ -61,7 +63,11 @@ and its traffic also spends the target's --rate.
 				return err
 			}
 		}
-		changes, err := a.set(cmd.Context(), request, isDryRun)
+		requests, err := withIngressRate(request, flags, ingressRate)
+		if err != nil {
+			return err
+		}
+		changes, err := a.set(cmd.Context(), requests, isDryRun)
 		return a.report(changes, err, reportOptions{isDryRun: isDryRun, detail: func(change loader.Change) error {
 			err := a.printOutcome(change, flags.rule.texts)
 			a.printTimeLeft(change.Target, change.Direction, change.Until)
@@ -86,21 +92,25 @@ func parseFor(text string) (time.Duration, error) {
 	return duration, nil
 }
 
-func (a *app) set(ctx context.Context, request loader.Request, isDryRun bool) (changes []loader.Change, err error) {
+func (a *app) set(ctx context.Context, requests []loader.Request, isDryRun bool) (changes []loader.Change, err error) {
 	l := a.loader()
-	if !isDryRun && request.For == 0 {
-		if request.For, err = a.confirmOrLimitTime(ctx, dryRunOf(ctx, l, []loader.Request{request})); err != nil {
+	if !isDryRun && requests[0].For == 0 {
+		span, err := a.confirmOrLimitTime(ctx, dryRunOf(ctx, l, requests))
+		if err != nil {
 			return nil, err
 		}
+		for i := range requests {
+			requests[i].For = span
+		}
 	}
-	if !isDryRun && request.For != 0 {
+	if !isDryRun && requests[0].For != 0 {
 		done, err := serve.LookAfter(l)
 		if err != nil {
 			return nil, err
 		}
 		defer done()
 	}
-	if changes, err = l.Apply(ctx, []loader.Request{request}, loader.ApplyOptions{DryRun: isDryRun}); isDryRun || changes == nil {
+	if changes, err = l.Apply(ctx, requests, loader.ApplyOptions{DryRun: isDryRun}); isDryRun || changes == nil {
 		return changes, err
 	}
 	return changes, errors.Join(err, lookAfter(ctx, l))
@@ -129,6 +139,7 @@ func (a *app) printOutcome(change loader.Change, rules []string) error {
 	}
 	err := a.printResolved(resolved, nil, nil)
 	a.printQuotas(resolved)
+	a.printFollowing(*change.After, resolved)
 	a.printChoices(change.After.Mode, resolved)
 	return err
 }

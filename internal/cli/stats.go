@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"time"
@@ -21,12 +22,20 @@ type limitStats struct {
 	QueueDelay   time.Duration `json:"queue_delay_ns"`
 	FlowTable    flowTableUse  `json:"flow_table"`
 	Rules        []ruleStats   `json:"rules"`
+	pathJSON
+	Sites []siteStats `json:"sites,omitempty"`
 }
 
 type ruleStats struct {
 	Name string `json:"name"`
 	maps.Counters
 	QueueDelay time.Duration `json:"queue_delay_ns"`
+	pathJSON
+}
+
+type siteStats struct {
+	Name string `json:"name"`
+	pathJSON
 }
 
 type flowTableUse struct {
@@ -97,12 +106,17 @@ func statsOf(l *loader.Loader, limit loader.Status) (limitStats, error) {
 		return limitStats{}, err
 	}
 	table, err := l.Table(limit)
+	paths, unread := l.Paths(limit)
 	found := limitStats{
 		Target: limit.Target, Direction: limit.Direction, Counters: stats.Counters, DroppedLater: stats.DroppedLater,
-		QueueDelay: stats.QueueDelay, FlowTable: flowTableUse(table), Rules: []ruleStats{},
+		QueueDelay: stats.QueueDelay, FlowTable: flowTableUse(table), Rules: []ruleStats{}, pathJSON: encodePath(paths.All),
 	}
 	for _, rule := range stats.Rules {
-		found.Rules = append(found.Rules, ruleStats(rule))
+		found.Rules = append(found.Rules, ruleStats{rule.Name, rule.Counters, rule.QueueDelay, encodePath(paths.ByRule[rule.Name])})
 	}
-	return found, err
+	for name, path := range paths.BySite {
+		found.Sites = append(found.Sites, siteStats{name, encodePath(path)})
+	}
+	slices.SortFunc(found.Sites, func(a, b siteStats) int { return cmp.Compare(a.Name, b.Name) })
+	return found, errors.Join(err, unread)
 }

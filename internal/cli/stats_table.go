@@ -13,37 +13,34 @@ import (
 func statsTable(all []limitStats) *display.Table {
 	table := &display.Table{Columns: []display.Column{{Title: "LIMIT"}}}
 	for _, title := range []string{
-		"PACKETS PASSED", "DELAYED", "DROPPED", "HANDED BACK", "WOULD DELAY", "WOULD DROP", "MARKED", "QUEUE", "DROPPED LATER", "FLOWS", "EVICTED",
+		"PACKETS PASSED", "DELAYED", "DROPPED", "HANDED BACK", "WOULD DELAY", "WOULD DROP", "MARKED", "QUEUE", "RTT", "RESENT", "DROPPED LATER", "FLOWS", "EVICTED",
 	} {
-		isSpare := slices.Contains([]string{"MARKED", "QUEUE", "FLOWS", "EVICTED"}, title)
+		isSpare := slices.Contains([]string{"MARKED", "QUEUE", "RESENT", "FLOWS", "EVICTED"}, title)
 		table.Columns = append(table.Columns, display.Column{Title: title, Right: true, Optional: true, Spare: isSpare})
 	}
 	for _, limit := range all {
 		flows := limit.FlowTable
-		table.Add(append(counterCells(limitName(limit.Target, limit.Direction), limit.Counters, limit.QueueDelay),
+		table.Add(append(counterCells(limitName(limit.Target, limit.Direction), limit.Counters, limit.QueueDelay, limit.pathJSON),
 			numberIfAny(limit.DroppedLater.Packets),
 			display.Number(uint64(flows.Used))+" of "+display.Number(uint64(flows.Size)), numberIfAny(flows.Evicted))...)
 		for _, rule := range limit.Rules {
-			table.Add(counterCells("  rule "+rule.Name, rule.Counters, rule.QueueDelay)...)
+			table.Add(counterCells("  rule "+rule.Name, rule.Counters, rule.QueueDelay, rule.pathJSON)...)
 		}
 	}
 	return table
 }
 
-func counterCells(name string, c maps.Counters, queue time.Duration) []string {
+func counterCells(name string, c maps.Counters, queue time.Duration, path pathJSON) []string {
 	always := func(count maps.Count) string {
 		if count.Packets == 0 {
 			return "0"
 		}
 		return countIfAny(count)
 	}
-	delay := ""
-	if queue > 0 {
-		delay = display.Duration(queue)
-	}
 	return []string{
 		name, always(c.Passed), always(c.Delayed), always(c.Lost()), countIfAny(c.HandedBack),
-		countIfAny(c.WouldDelay), countIfAny(c.WouldDrop), numberIfAny(c.Marked), delay,
+		countIfAny(c.WouldDelay), countIfAny(c.WouldDrop), numberIfAny(c.Marked), timeIfAny(queue),
+		timeIfAny(time.Duration(path.RTT) * time.Microsecond), numberIfAny(path.Retransmits),
 	}
 }
 

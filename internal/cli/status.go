@@ -104,6 +104,7 @@ func (a *app) printStatuses(ctx context.Context, limits []loader.Status) error {
 		if err := a.printResolved(resolved, limit.Rules, measured[limit.ID]); err != nil {
 			return err
 		}
+		a.printLine(limit)
 		a.printUsed(limit, isShown)
 		a.printSubscriberCount(limit)
 		a.printTimeLeft(limit.Target, limit.Direction, limit.Until)

@@ -25,6 +25,7 @@ type limitJSON struct {
 	Reason    string           `json:"reason,omitzero"`
 	bucketsJSON
 	subscribersJSON
+	lineJSON
 	Overhead policy.Overhead `json:"overhead,omitzero"`
 	MaxFlows uint32          `json:"max_flows,omitzero"`
 	Memory   uint64          `json:"memory_bytes,omitzero"`
@@ -99,7 +100,7 @@ func encodeStatus(limit loader.Status, now time.Time) limitJSON {
 		Notes: append([]string{}, limit.Notes...), Rules: []ruleJSON{}, Usage: quotas.Rows(limit.Usage),
 	}
 	encoded.Memory, _ = limit.Memory() // left out for a caller who may not measure it
-	encoded.subscribersJSON = encodeSubscribers(limit)
+	encoded.subscribersJSON, encoded.lineJSON = encodeSubscribers(limit), encodeLine(limit)
 	if limit.Edited {
 		encoded.Source, encoded.Overrides = loader.FromSet, limit.Source.Origin
 	}

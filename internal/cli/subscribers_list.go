@@ -58,12 +58,12 @@ appeared. Bytes are whole frames, and what passed includes what was delayed.`,
 		if flags.csv && a.json {
 			return usagef("--csv and --json are two formats: give one of them")
 		}
-		rows, err := a.chosenSubscribers(cmd, args, flags)
+		rows, limits, err := a.chosenSubscribers(cmd, args, flags)
 		switch {
 		case err != nil:
 			return err
 		case a.json:
-			return a.printSubscribersJSON(rows)
+			return a.printSubscribersJSON(rows, a.readSubscriberPaths(a.loader(), limits))
 		case flags.csv:
 			return a.printSubscribersCSV(rows)
 		case len(rows) == 0 && flags.sites != nil:
@@ -78,24 +78,24 @@ appeared. Bytes are whole frames, and what passed includes what was delayed.`,
 	return cmd
 }
 
-func (a *app) chosenSubscribers(cmd *cobra.Command, args []string, flags listFlags) (rows []*loader.SubscriberStats, err error) {
+func (a *app) chosenSubscribers(cmd *cobra.Command, args []string, flags listFlags) (rows []*loader.SubscriberStats, distinct []loader.Status, err error) {
 	l := a.loader()
 	limits, err := a.limits(cmd.Context(), l, args)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	limits = slices.DeleteFunc(limits, func(limit loader.Status) bool {
 		return !flags.includes(limit.Direction) || limit.Limit.Subscribers.IsZero() && !limit.IsUnreadable
 	})
 	if len(limits) == 0 {
-		return nil, usagef("%s has no subscribers: give it a file with `nettb set %[1]s --subscribers FILE`", args[0])
+		return nil, nil, usagef("%s has no subscribers: give it a file with `nettb set %[1]s --subscribers FILE`", args[0])
 	}
 	for _, limit := range limits {
 		if limit.Reason != "" {
 			a.warnf("%s is %s: %s", limitName(limit.Target, limit.Direction), limit.State, limit.Reason)
 		}
 	}
-	distinct := onceForEachSide(limits)
+	distinct = onceForEachSide(limits)
 	if asked, err := parseTargets(args); err == nil {
 		for i := range distinct {
 			if slices.ContainsFunc(limits, func(other loader.Status) bool {
@@ -105,7 +105,8 @@ func (a *app) chosenSubscribers(cmd *cobra.Command, args []string, flags listFla
 			}
 		}
 	}
-	return flags.choose(l, distinct)
+	rows, err = flags.choose(l, distinct)
+	return rows, distinct, err
 }
 
 // shareCounters reports whether two limits count their subscribers' traffic in the same place.
@@ -198,10 +199,11 @@ type subscriberJSON struct {
 	Removed   bool    `json:"removed,omitzero"`
 	ByHand    bool    `json:"by_hand,omitzero"`
 	Until     int64   `json:"until_unix_ms,omitzero"`
+	subscriberPathJSON
 }
 
 // printSubscribersJSON writes one row to a line, and never holds all of the text.
-func (a *app) printSubscribersJSON(rows []*loader.SubscriberStats) error {
+func (a *app) printSubscribersJSON(rows []*loader.SubscriberStats, paths subscriberPaths) error {
 	out, separator := bufio.NewWriter(a.stdout), "\n"
 	_, _ = out.WriteString(`{"subscribers":[`) // Flush reports its error
 	for _, s := range rows {
@@ -209,6 +211,7 @@ func (a *app) printSubscribersJSON(rows []*loader.SubscriberStats) error {
 			Name: s.Name, Target: s.Target, Direction: s.Direction, Addresses: addressTexts(s.Subscriber), Site: s.Site,
 			Rate: s.Rate.PerSecond, MinRate: s.MinRate.PerSecond, Counters: s.Counters, Removed: s.IsRemoved,
 			Label: s.Label, Burst: s.BoostBytes(), Peak: s.Peak.PerSecond, Suspended: s.IsSuspended, ByHand: s.IsByHand, Until: unixMilli(s.Until),
+			subscriberPathJSON: encodeSubscriberPath(paths.of(s)),
 		}
 		if s.Usage != nil {
 			row.Quota, row.Used, row.Exhausted = s.Quota.Allowance.Amount.Amount, &s.Usage.Used, s.Usage.IsExhausted()

@@ -79,11 +79,12 @@ func (a *app) showSubscriber(l *loader.Loader, limits []loader.Status, text stri
 		s.limits = slices.DeleteFunc(slices.Clone(limits), func(limit loader.Status) bool { return limit.Limit.Subscribers.File != s.file })
 		a.warnOfLimits(s.limits)
 	}
+	paths := a.readSubscriberPaths(l, onceForEachSide(limits))
 	if a.json {
-		return a.printSubscribersJSON(rows)
+		return a.printSubscribersJSON(rows, paths)
 	}
 	for _, s := range all {
-		if err := errors.Join(a.printSubscriber(s), a.printSubscriberFlows(l, s)); err != nil {
+		if err := errors.Join(a.printSubscriber(s), a.printSubscriberPaths(paths, s.rows), a.printSubscriberFlows(l, s)); err != nil {
 			return err
 		}
 	}

@@ -15,7 +15,8 @@ import (
 
 // lookAfter follows a command that has changed limits, and starts a service if they need upkeep.
 func lookAfter(ctx context.Context, l *loader.Loader) error {
-	if next, err := l.CatchUp(ctx); err == nil && next.IsZero() && !l.KeepsCounts() {
+	next, err := l.CatchUp(ctx)
+	if lines, _ := l.Lines(); err == nil && next.IsZero() && !l.KeepsCounts() && lines == nil {
 		return nil
 	}
 	done, err := serve.LookAfter(l)
@@ -32,8 +33,13 @@ func (a *app) noteUnattended(limits []loader.Status) {
 	}
 	for i := range limits {
 		lapse := "its counts are not saved for a reboot"
-		if !limits[i].Until.IsZero() {
+		switch limit := limits[i].Limit; {
+		case !limits[i].Until.IsZero():
 			lapse = "its trial is not undone until the next nettb command"
+		case limit.Shared.Rate.Follows():
+			lapse = "its rate stays at " + limits[i].Resolved.Shared.Rate.String() + " and does not follow the line"
+		case limit.Latency && !limit.KeepsHistory():
+			lapse = "the line's delay is not known, and round trips may include nettb's own queue"
 		}
 		if limits[i].NeedsUpkeep() {
 			limits[i].Notes = append(limits[i].Notes, "nobody is looking after it, so "+lapse+"; start the service, or `nettb serve`")

@@ -71,7 +71,7 @@ func sectionNode(titleKey, title string, settings []policy.Setting) *yaml.Node {
 func settingNode(setting policy.Setting) *yaml.Node {
 	const mostOnOneLine = 6
 	key := policy.KeyNamed(setting.Key)
-	if !key.IsList {
+	if !key.IsList || setting.Values[0] == "none" {
 		return value(setting.Values[0])
 	}
 	list := &yaml.Node{Kind: yaml.SequenceNode}

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 	"unicode/utf8"
 
 	"github.com/stretchr/testify/assert"
@@ -23,7 +24,8 @@ type demoScene struct {
 	}
 	Slots []float64 `json:"slots_bits_per_second"`
 	Ping  struct {
-		Sent int `json:"sent_packets"`
+		Sent   int           `json:"sent_packets"`
+		Median time.Duration `json:"median_ns"`
 	}
 	Flows []struct {
 		Dport     uint16
@@ -71,7 +73,7 @@ func TestDemoMeasuresItsLimits(t *testing.T) {
 		assert.Equal(t, string(setting) != "0\n", *report.Kernel.IsJIT)
 	}
 
-	require.Len(t, report.Scenes, 6)
+	require.Len(t, report.Scenes, 7)
 	for i, want := range []struct {
 		flags string
 		rate  float64
@@ -99,6 +101,11 @@ func TestDemoMeasuresItsLimits(t *testing.T) {
 	require.Len(t, divided.Streams, 3)
 	assert.Greater(t, divided.Streams[0].Received, divided.Streams[1].Received, "the heavier share beats the flood")
 	assert.Greater(t, divided.Streams[2].Received, 4e6/2, "the guarantee")
+
+	followed := report.Scenes[6]
+	assert.Equal(t, "nettb set eth0 --rate auto", followed.Command)
+	assert.Greater(t, followed.Streams[0].Received, 2e6)
+	assert.Less(t, followed.Ping.Median, 100*time.Millisecond)
 }
 
 func TestDemoReadsWellInANarrowTerminal(t *testing.T) {

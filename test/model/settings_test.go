@@ -20,7 +20,7 @@ const (
 // samples are the values that commands choose from. A new setting needs its line here, and its
 // effect on a probe in predict_test.go if it has one.
 var samples = map[string][]string{
-	"rate":            {tight, open, "90mbit", "50kpps", "none"},
+	"rate":            {tight, open, "90mbit", "50kpps", "auto", "70mbit..95mbit", "none"},
 	"burst":           {"100ms", "none"},
 	"queue":           {"200ms", "none"},
 	"peak":            {"200mbit", "none"},
@@ -40,6 +40,8 @@ var samples = map[string][]string{
 	"subscribers":     {"a.csv", "b.csv", "none"},
 	"subscriber-side": {"src", "dst", "none"},
 	"overhead":        {"docsis", "44,atm", "none"},
+	"latency":         {"true", "false"},
+	"probe":           {"10.0.1.2", "auto", "none"},
 	"mode":            {"police", "shape", "leaky", "none"},
 	"observe":         {"true", "false", "false"},
 	"history":         {"true", "true", "false"},

@@ -22,8 +22,13 @@ type script struct {
 	// Rates leave out the time to settle, in which a bucket spends its burst.
 	settle, length time.Duration
 	// moral says what to look for.
-	moral                  string
-	showsSlots, showsFlows bool
+	moral      string
+	showsFlows bool
+	// A chart has a bar for each slot, and chartRate half way up. With no such rate there is none.
+	slot      time.Duration
+	chartRate uint64
+	// line, if set, makes the router a modem, and puts the limit on the sender.
+	line []lineStep
 }
 
 func scripts() []script {
@@ -39,11 +44,11 @@ func scripts() []script {
 		senders: []sender{flood}, settle: time.Second, length: 2 * time.Second,
 	}, {
 		name: "police", title: "Police: drop the excess", limit: &policy.Limit{Buckets: shared, Mode: policy.Police},
-		senders: []sender{tcp}, settle: time.Second, length: 4 * time.Second, showsSlots: true,
+		senders: []sender{tcp}, settle: time.Second, length: 4 * time.Second, chartRate: rate,
 		moral: "A policer holds the average, but TCP stops and goes.",
 	}, {
 		name: "shape", title: "Shape: make the excess wait", limit: &policy.Limit{Buckets: shared, Mode: policy.Shape},
-		senders: []sender{tcp}, settle: time.Second, length: 4 * time.Second, showsSlots: true,
+		senders: []sender{tcp}, settle: time.Second, length: 4 * time.Second, chartRate: rate,
 		moral: "A shaper evens TCP out, and lets the ping skip its queue.",
 	}, {
 		name: "flows", title: "A rate for each flow", limit: &policy.Limit{Buckets: perFlow},
@@ -56,7 +61,7 @@ func scripts() []script {
 		}},
 		senders: []sender{tcp, flood, tcp}, settle: time.Second, length: 4 * time.Second,
 		moral: "The backup has its guarantee. Web and flood split the rest 3 to 1.",
-	}}
+	}, lineScript()}
 }
 
 func shareOfPort(name string, port uint16, share policy.Share) policy.Rule {
@@ -64,7 +69,7 @@ func shareOfPort(name string, port uint16, share policy.Share) policy.Rule {
 }
 
 func (s script) needsQueue() bool {
-	return s.limit != nil && (s.limit.Mode == policy.Shape || len(s.limit.Rules) > 0)
+	return s.limit != nil && (s.limit.Mode == policy.Shape || len(s.limit.Rules) > 0 || s.line != nil)
 }
 
 // Run plays the scenes and narrates them to w. It leaves nothing behind, even if ctx ends.
@@ -79,11 +84,18 @@ func Run(ctx context.Context, w io.Writer) (report Report, err error) {
 	if report.Kernel, err = s.probe(ctx); err != nil {
 		return report, err
 	}
+	hasModem, err := s.hasModem()
+	if err != nil {
+		return report, err
+	}
 	narrator := newNarrator(w)
 	narrator.open(report.Kernel, s.network)
 	for _, script := range scripts() {
-		if script.needsQueue() && report.Kernel.Qdisc == policy.NoQdisc {
+		if script.needsQueue() && report.Kernel.Qdisc == policy.NoQdisc || script.line != nil && !hasModem {
 			continue
+		}
+		if script.line != nil {
+			s.limitAt(s.network.Sender)
 		}
 		narrator.announce(len(report.Scenes)+1, script.title, s.command(script.limit))
 		scene, err := s.play(ctx, script)

@@ -54,8 +54,8 @@ func (n narrator) prompt(command string) {
 }
 
 func (n narrator) review(script script, scene Scene, target policy.Target) {
-	if script.showsSlots {
-		n.chart(scene.Slots, script.limit.Shared.Rate.PerSecond, script.length)
+	if script.chartRate != 0 {
+		n.chart(scene.Slots, script.chartRate, script.length)
 	}
 	for _, stream := range scene.Streams {
 		sent := "as fast as it can"
@@ -94,7 +94,7 @@ func (n narrator) chart(slots []uint64, limit uint64, length time.Duration) {
 		}
 		n.say(indent+"%13s │%s", labels[row], n.color.Paint(display.Green, strings.TrimRight(string(line), " ")))
 	}
-	n.say(indent+"%13s └%s %s, %s a bar", "0", strings.Repeat("─", len(slots)), length, slot)
+	n.say(indent+"%13s └%s %s, %s a bar", "0", strings.Repeat("─", len(slots)), length, length/time.Duration(len(slots)))
 }
 
 func (n narrator) table(flows []Flow) {

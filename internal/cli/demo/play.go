@@ -1,6 +1,7 @@
 package demo
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -12,7 +13,7 @@ import (
 )
 
 const (
-	slot         = 100 * time.Millisecond
+	usualSlot    = 100 * time.Millisecond
 	pingInterval = 50 * time.Millisecond
 	// lastReply is the time left for the last ping to come back.
 	lastReply = 300 * time.Millisecond
@@ -30,7 +31,12 @@ func (s *stage) play(ctx context.Context, script script) (scene Scene, err error
 		return s.measure(ctx, script)
 	}
 	err = s.withLimit(ctx, *script.limit, func(limit loader.Status) (err error) {
-		if scene, err = s.measure(ctx, script); err == nil {
+		if script.line != nil {
+			scene, err = s.measureLine(ctx, script, limit)
+		} else {
+			scene, err = s.measure(ctx, script)
+		}
+		if err == nil {
 			scene.Flows, err = s.flows(limit)
 		}
 		return err
@@ -39,6 +45,7 @@ func (s *stage) play(ctx context.Context, script script) (scene Scene, err error
 }
 
 func (s *stage) measure(ctx context.Context, script script) (Scene, error) {
+	slot := cmp.Or(script.slot, usualSlot)
 	scene := Scene{Name: script.name, Command: s.command(script.limit), Slot: slot, Slots: make([]uint64, script.length/slot)}
 	traffic, stop := context.WithCancel(ctx)
 	defer stop()

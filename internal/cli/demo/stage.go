@@ -22,6 +22,7 @@ import (
 // limited machine itself would be slowed down instead of flooding.
 type stage struct {
 	network *lab.Network
+	limited *lab.End
 	target  policy.Target
 	loader  *loader.Loader
 	bpffs   *os.File
@@ -37,7 +38,8 @@ func newStage() (*stage, error) {
 		network.Close()
 		return nil, fmt.Errorf("make a state folder: %w; set TMPDIR to a folder that exists", err)
 	}
-	s := &stage{network: network, target: policy.Target{Interface: network.RouterOut.Name}, loader: loader.New(loader.Options{StateDir: dir, DataDir: dir})}
+	s := &stage{network: network, loader: loader.New(loader.Options{StateDir: dir, DataDir: dir})}
+	s.limitAt(network.RouterOut)
 	if s.bpffs, err = newBPFFS(); err == nil {
 		err = os.Symlink(fmt.Sprint("/proc/self/fd/", s.bpffs.Fd()), state.Dir(dir).Pins())
 	}
@@ -46,6 +48,8 @@ func newStage() (*stage, error) {
 	}
 	return s, nil
 }
+
+func (s *stage) limitAt(end *lab.End) { s.limited, s.target = end, policy.Target{Interface: end.Name} }
 
 // newBPFFS makes a bpffs that is mounted nowhere. Like the lab's namespaces it is held only by a
 // descriptor, so the kernel frees all that is pinned there however the process ends.
@@ -68,7 +72,7 @@ func (s *stage) close() error {
 	return os.RemoveAll(s.loader.StateDir())
 }
 
-// command is what a user would type on the router to set the limit: a line, and one for each rule.
+// command is what a user would type to set the limit: a line, and one for each rule.
 func (s *stage) command(limit *policy.Limit) string {
 	if limit == nil {
 		return ""
@@ -90,7 +94,7 @@ func (s *stage) command(limit *policy.Limit) string {
 // withLimit calls work while the limit is in force, and then clears it.
 func (s *stage) withLimit(ctx context.Context, limit policy.Limit, work func(loader.Status) error) error {
 	var found []loader.Status
-	err := s.network.RouterOut.Do(func() (err error) {
+	err := s.limited.Do(func() (err error) {
 		if err = s.loader.Set(ctx, s.target, policy.Egress, limit); err == nil {
 			found, err = s.loader.Status(ctx, s.target)
 		}
@@ -105,7 +109,7 @@ func (s *stage) withLimit(ctx context.Context, limit policy.Limit, work func(loa
 	if err := work(found[0]); err != nil {
 		return err
 	}
-	return s.network.RouterOut.Do(func() error {
+	return s.limited.Do(func() error {
 		_, err := s.loader.Clear(ctx, found...)
 		return err
 	})

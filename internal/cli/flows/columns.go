@@ -3,6 +3,7 @@ package flows
 import (
 	"net/netip"
 	"strconv"
+	"time"
 
 	"github.com/nettb/nettb/internal/cli/display"
 	"github.com/nettb/nettb/maps"
@@ -22,7 +23,8 @@ func (c Column) Text(row *Row) string { return string(c.Append(nil, row)) }
 
 var tableColumns = []Column{
 	TargetColumn, directionColumn, SubscriberColumn, RuleColumn, ProtoColumn, SrcColumn, DstColumn, MembersColumn, RateColumn, LimitColumn,
-	passedColumn, delayedColumn, droppedColumn, dropShareColumn, handedBackColumn, markedColumn, QueueColumn, HeldByColumn, ProcessColumn,
+	passedColumn, delayedColumn, droppedColumn, dropShareColumn, handedBackColumn, markedColumn, QueueColumn, RTTColumn, resentColumn,
+	HeldByColumn, ProcessColumn,
 }
 
 // The columns that say which flow a row is.
@@ -48,7 +50,9 @@ var (
 	dropShareColumn  = Column{"DROP%", true, appendDropShare}
 	handedBackColumn = Column{"HANDED-BACK", true, func(to []byte, r *Row) []byte { return appendIfAny(to, r.HandedBack.Packets) }}
 	markedColumn     = Column{"MARKED", true, func(to []byte, r *Row) []byte { return appendIfAny(to, r.Marked) }}
-	QueueColumn      = Column{"QUEUE", true, appendQueue}
+	QueueColumn      = Column{"QUEUE", true, func(to []byte, r *Row) []byte { return appendTime(to, r.QueueDelay) }}
+	RTTColumn        = Column{"RTT", true, func(to []byte, r *Row) []byte { return appendTime(to, r.Path.RTT()) }}
+	resentColumn     = Column{"RESENT", true, func(to []byte, r *Row) []byte { return appendIfAny(to, r.Path.Retransmits) }}
 	HeldByColumn     = Column{"HELD-BY", false, appendHolder}
 )
 
@@ -111,11 +115,11 @@ func appendIfAny(to []byte, count uint64) []byte {
 	return appendCount(to, count)
 }
 
-func appendQueue(to []byte, r *Row) []byte {
-	if r.QueueDelay == 0 {
+func appendTime(to []byte, span time.Duration) []byte {
+	if span == 0 {
 		return to
 	}
-	return append(to, display.Duration(r.QueueDelay)...)
+	return append(to, display.Duration(span)...)
 }
 
 func appendName(to []byte, name string) []byte {

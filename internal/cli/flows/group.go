@@ -31,6 +31,7 @@ func (g Grouping) Group(rows []Row) []Row {
 		return rows
 	}
 	var groups []Row
+	var paths []maps.PathSum
 	index := map[groupKey]int{}
 	for i := range rows {
 		row := &rows[i]
@@ -38,12 +39,17 @@ func (g Grouping) Group(rows []Row) []Row {
 		at, known := index[key]
 		if !known {
 			at, index[key] = len(groups), len(groups)
+			paths = append(paths, maps.PathSum{})
 			groups = append(groups, Row{
 				Flow:  &maps.Flow{FlowKey: maps.FlowKey{Src: key.src, Dst: key.dst}, Rule: row.Rule, Subscriber: row.Subscriber},
 				Place: row.Place, Process: row.Process,
 			})
 		}
 		groups[at].absorb(row)
+		paths[at].Add(row.Path, row.Passed.Packets)
+	}
+	for i := range groups {
+		groups[i].Path = paths[i].Path()
 	}
 	return groups
 }

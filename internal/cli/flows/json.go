@@ -66,6 +66,9 @@ func (o object) live(r *Row) object {
 		o = o.ifSet(`"limit_bits_per_second":`, r.Limit.PerSecond)
 	}
 	o = o.ifSet(`"queue_delay_ns":`, uint64(r.QueueDelay))
+	if r.Path != (maps.Path{}) {
+		o = o.ifSet(`"rtt_us":`, uint64(r.Path.RTT().Microseconds())).number(`"retransmits":`, r.Path.Retransmits)
+	}
 	if r.Process != nil {
 		o = o.text(`"process":`, r.Process.Name).number(`"pid":`, uint64(r.Process.PID))
 	}

@@ -45,6 +45,7 @@ var (
 			return textIf(r.Recent.DropShare() > 0, flows.Percent(r.Recent.DropShare()))
 		}),
 		figure("QUEUE", display.Plain, func(r *flows.Row) string { return textIf(r.QueueDelay > 0, shortDelay(r.QueueDelay)) }),
+		figure("RTT", display.Plain, func(r *flows.Row) string { return textIf(r.Path.RTT() > 0, shortDelay(r.Path.RTT())) }),
 	}
 )
 

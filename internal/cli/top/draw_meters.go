@@ -44,8 +44,12 @@ func (s *screen) drawMeters(height int) []string {
 	}
 	layout := s.layOut(meters)
 	lines := []string{s.heading(layout.line("TARGET", "USE", "RATE", "LIMIT", "HISTORY", "DROP", "QUEUE"))}
+	spare := height - 1 - len(meters) - min(hidden, 1)
 	for i := range meters {
 		lines = append(lines, s.drawMeter(&meters[i], layout))
+		if more := meters[i].line.height(); more <= spare {
+			lines, spare = append(lines, s.drawLine(meters[i].line, layout)...), spare-more
+		}
 	}
 	if hidden > 0 {
 		lines = append(lines, s.Color.Paint(display.Faint, fmt.Sprintf("and %d that are less busy; tab shows one limit at a time", hidden)))
@@ -94,7 +98,11 @@ func (s *screen) layOut(meters []meter) meterLayout {
 		limit: 1 + max(5, widest(meters, func(m *meter) string { return m.limitText(shortRate) })),
 	}
 	spare := s.width - l.rate - l.limit - dropWidth - queueWidth - gaps
-	l.name = max(6, min(widest(meters, (*meter).label), spare-leastPictures))
+	name := widest(meters, (*meter).label)
+	if slices.ContainsFunc(meters, func(m meter) bool { return m.line.height() > 0 }) {
+		name = max(name, len(lineDelayLabel))
+	}
+	l.name = max(6, min(name, spare-leastPictures))
 	l.bar = max(0, min((spare-l.name)/2, longestBar))
 	l.graph = max(0, min(spare-l.name-l.bar, historyLength))
 	return l
@@ -136,15 +144,23 @@ func (s *screen) bar(rate, ceiling policy.Rate, width int) string {
 
 // graph draws the last rates, newest on the right, up to the ceiling or to the highest if that is more.
 func graph(history []flows.Pace, ceiling policy.Rate, width int) string {
-	blocks := []rune(" ▁▂▃▄▅▆▇")
-	history = history[max(0, len(history)-width):]
-	top := max(ceiling.PerSecond, 1)
-	for _, pace := range history {
-		top = max(top, pace.In(ceiling).PerSecond)
+	rates := make([]uint64, len(history))
+	for i, pace := range history {
+		rates[i] = pace.In(ceiling).PerSecond
 	}
-	drawn := []rune(strings.Repeat(" ", width-len(history)))
-	for _, pace := range history {
-		drawn = append(drawn, blocks[int(math.Ceil(float64(pace.In(ceiling).PerSecond)/float64(top)*float64(len(blocks)-1)))])
+	return plot(rates, max(ceiling.PerSecond, 1), width)
+}
+
+// plot draws the last values, up to top or to the highest if that is more.
+func plot(values []uint64, top uint64, width int) string {
+	blocks := []rune(" ▁▂▃▄▅▆▇")
+	values = values[max(0, len(values)-width):]
+	for _, value := range values {
+		top = max(top, value)
+	}
+	drawn := []rune(strings.Repeat(" ", width-len(values)))
+	for _, value := range values {
+		drawn = append(drawn, blocks[int(math.Ceil(float64(value)/float64(top)*float64(len(blocks)-1)))])
 	}
 	return string(drawn)
 }

@@ -65,6 +65,7 @@ type meter struct {
 	pace       flows.Pace
 	queueDelay time.Duration
 	history    []flows.Pace // oldest first
+	line       linePlot
 }
 
 type meterKey struct{ limit, rule string }
@@ -123,6 +124,7 @@ func metersOf(limit loader.Status, stats loader.Stats) []meter {
 	target := meter{
 		target: limit.Target.String(), direction: limit.Direction, state: limit.State, reason: limit.Reason,
 		buckets: limit.Resolved.ResolvedBuckets, ceiling: limit.Resolved.Shared.Rate, counters: stats.Counters, queueDelay: stats.QueueDelay,
+		line: linePlotOf(limit),
 	}
 	meters := []meter{target}
 	for i, rule := range limit.Resolved.Rules {
@@ -144,6 +146,7 @@ func metersOf(limit loader.Status, stats loader.Stats) []meter {
 
 func (m *meter) follow(before meter, elapsed time.Duration) {
 	m.record(before, flows.PaceBetween(&before.counters, &m.counters, elapsed))
+	m.line.follow(before.line)
 }
 
 func (m *meter) record(before meter, pace flows.Pace) {

@@ -51,11 +51,11 @@ func writeText(w io.Writer, taken snapshot, order flows.Order) error {
 	table := display.Table{Columns: []display.Column{
 		{Title: "TARGET"}, {Title: "DIRECTION"}, {Title: "RULE", Optional: true}, {Title: "STATE"},
 		{Title: "RATE", Right: true}, {Title: "LIMIT", Right: true}, {Title: "DROP%", Right: true}, {Title: "QUEUE", Right: true},
-		{Title: "REASON", Optional: true},
+		{Title: "LINE-DELAY", Right: true, Optional: true}, {Title: "REASON", Optional: true},
 	}}
 	for _, m := range taken.meters {
 		table.Add(m.target, m.direction.String(), m.rule, string(m.state), flows.Rate(m.pace.In(m.ceiling)), m.limitText(flows.Rate),
-			flows.Percent(m.pace.DropShare()), display.Duration(m.queueDelay), m.reason)
+			flows.Percent(m.pace.DropShare()), display.Duration(m.queueDelay), m.line.delayText(display.Duration), m.reason)
 	}
 	line := func(text string) error {
 		_, err := fmt.Fprintln(w, text)
@@ -72,19 +72,20 @@ func writeText(w io.Writer, taken snapshot, order flows.Order) error {
 }
 
 type meterJSON struct {
-	State             loader.State `json:"state"`
-	Reason            string       `json:"reason,omitempty"`
-	Bits              uint64       `json:"rate_bits_per_second"`
-	Packets           uint64       `json:"rate_packets_per_second"`
-	DroppedBits       uint64       `json:"dropped_bits_per_second"`
-	DroppedPackets    uint64       `json:"dropped_packets_per_second"`
-	HandedBackBits    uint64       `json:"handed_back_bits_per_second,omitempty"`
-	HandedBackPackets uint64       `json:"handed_back_packets_per_second,omitempty"`
-	LimitBits         uint64       `json:"limit_bits_per_second,omitempty"`
-	LimitPackets      uint64       `json:"limit_packets_per_second,omitempty"`
-	MinBits           uint64       `json:"min_rate_bits_per_second,omitempty"`
-	MinPackets        uint64       `json:"min_rate_packets_per_second,omitempty"`
-	QueueDelay        int64        `json:"queue_delay_ns"`
+	State             loader.State   `json:"state"`
+	Reason            string         `json:"reason,omitempty"`
+	Bits              uint64         `json:"rate_bits_per_second"`
+	Packets           uint64         `json:"rate_packets_per_second"`
+	DroppedBits       uint64         `json:"dropped_bits_per_second"`
+	DroppedPackets    uint64         `json:"dropped_packets_per_second"`
+	HandedBackBits    uint64         `json:"handed_back_bits_per_second,omitempty"`
+	HandedBackPackets uint64         `json:"handed_back_packets_per_second,omitempty"`
+	LimitBits         uint64         `json:"limit_bits_per_second,omitempty"`
+	LimitPackets      uint64         `json:"limit_packets_per_second,omitempty"`
+	MinBits           uint64         `json:"min_rate_bits_per_second,omitempty"`
+	MinPackets        uint64         `json:"min_rate_packets_per_second,omitempty"`
+	QueueDelay        int64          `json:"queue_delay_ns"`
+	LineDelay         *time.Duration `json:"line_delay_ns,omitempty"`
 }
 
 type ruleJSON struct {
@@ -129,7 +130,7 @@ func (m *meter) toJSON() meterJSON {
 	encoded := meterJSON{
 		State: m.state, Reason: m.reason, Bits: 8 * m.pace.Passed.Bytes, Packets: m.pace.Passed.Packets,
 		DroppedBits: 8 * m.pace.Dropped.Bytes, DroppedPackets: m.pace.Dropped.Packets, QueueDelay: m.queueDelay.Nanoseconds(),
-		HandedBackBits: 8 * m.pace.HandedBack.Bytes, HandedBackPackets: m.pace.HandedBack.Packets,
+		HandedBackBits: 8 * m.pace.HandedBack.Bytes, HandedBackPackets: m.pace.HandedBack.Packets, LineDelay: m.line.delay(),
 	}
 	if limit := m.buckets.Shared.Rate; limit.Packets {
 		encoded.LimitPackets = limit.PerSecond

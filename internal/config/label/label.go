@@ -125,6 +125,9 @@ func (r reader) limit(limit policy.Limit, direction policy.Direction) (policy.Li
 			return limit, &Fault{name, fmt.Errorf("%s %s names a file of the host, which %[1]ss may not: set it in the host's config file", r.noun, name)}
 		}
 	}
+	if rate := limit.Shared.Rate; rate.Follows() {
+		return limit, &Fault{prefix + "rate", fmt.Errorf("%s %srate %s follows a line, which only a host has: write a fixed rate", r.noun, prefix, rate)}
+	}
 	if fault := r.exemptPeers(&limit, direction); fault != nil {
 		return limit, fault
 	}

@@ -137,7 +137,7 @@ func (l *Limit) examineHooks(what string, part *record.Part, found *Findings) (m
 			return nil, err
 		case position < 0:
 			found.Fail(fmt.Sprintf("%s is not attached to %s%s", what, device.Attrs().Name, RepairAdvice))
-		case position > 0 && position > l.ownAhead(device, at, position):
+		case position > 0 && !at.IsLate && position > l.ownAhead(device, at, position):
 			found.Notes = append(found.Notes, fmt.Sprintf(
 				"another program runs first on %s, and packets that it accepts or redirects are not limited", device.Attrs().Name))
 		}

@@ -16,6 +16,7 @@ import (
 // List returns one of each kind of part, for one use. A part rests on those before it.
 func List() []Part {
 	return []Part{
+		lineRate{},
 		vethPair{},
 		&rootQdisc{},
 		&redirect{},
@@ -23,6 +24,7 @@ func List() []Part {
 		quotaCounts{},
 		subscribers{},
 		history{},
+		&latency{},
 		&guard{},
 		&limiter{},
 		coverageCheck{},
@@ -116,6 +118,8 @@ type Findings struct {
 	QuotaCounts []maps.QuotaCount
 	// Subscribers sums up the limit's table, if it has one.
 	Subscribers table.Summary
+	// Line is what the service has last made of the round trips.
+	Line maps.LineReport
 
 	qdiscDrops int64
 }

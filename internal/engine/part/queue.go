@@ -161,7 +161,7 @@ func (w *rootQdisc) Tidy(c *Change) error {
 // still needed or another limit's.
 func (*rootQdisc) Release(l *Limit, keep *record.Revision) error {
 	for _, at := range l.touched() {
-		if at.Side != policy.Egress || keep.Part(record.QueuePart) != nil && at.IsIn(keep.Hooks) {
+		if at.Side != policy.Egress || at.Role != "" || keep.Part(record.QueuePart) != nil && at.IsIn(keep.Hooks) {
 			continue
 		}
 		err := l.onDevice(at.Address, func(device *netdev.Device) error {

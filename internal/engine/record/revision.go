@@ -30,6 +30,7 @@ type Revision struct {
 	LostPackets int64       `json:"lost_packets,omitempty"`
 	Usage       Usage       `json:"usage,omitzero"`
 	Subscribers Subscribers `json:"subscribers,omitzero"`
+	Line        Line        `json:"line,omitzero"`
 	// Clock identifies the local clock that the rules' times go by, if they have any.
 	Clock string `json:"clock,omitempty"`
 }
@@ -81,6 +82,8 @@ type Wanted struct {
 	FallsBack bool `json:"-"`
 	// Undoes tells one change that it ends a trial, and does not make that stay.
 	Undoes bool `json:"-"`
+	// LineRate tells one change where a rate that follows the line goes.
+	LineRate uint64 `json:"-"`
 }
 
 // Slot ties a rule to its counters and its bucket in the kernel.
@@ -186,7 +189,7 @@ func (r *Revision) Attached() (hooks []hook.Hook) {
 
 // NeedsTheSame reports whether two revisions of one limit ask the same of the kernel.
 func (r *Revision) NeedsTheSame(other *Revision) bool {
-	return r.Limit.Equal(other.Limit) && r.Queueing == other.Queueing && r.Clock == other.Clock && slices.EqualFunc(r.Slots, other.Slots, Slot.equal) &&
+	return r.Limit.Equal(other.Limit) && r.Queueing == other.Queueing && r.Line.Rate == other.Line.Rate && r.Clock == other.Clock && slices.EqualFunc(r.Slots, other.Slots, Slot.equal) &&
 		maps.EqualFunc(r.Parts, other.Parts, func(a, b *Part) bool { return hook.Same(a.Hooks, b.Hooks) })
 }
 

@@ -79,7 +79,11 @@ func (a Attachment) ownFilter(filters []netlink.Filter) *netlink.BpfFilter {
 }
 
 func (a Attachment) attachClsact(device netdev.Device, program *ebpf.Program) error {
-	filter, err := a.newFilter(device, program, firstPriority)
+	place := firstPriority
+	if a.IsLate {
+		place = func(filters []netlink.Filter) uint16 { return priorityUpTo(lastPriority(filters)-1, filters) }
+	}
+	filter, err := a.newFilter(device, program, place)
 	if err != nil {
 		return err
 	}

@@ -37,6 +37,8 @@ type Hook struct {
 	OwnsClsact bool `json:"owns_clsact,omitempty"`
 	// Role is a word that sets apart a further program of the same limit on the same side.
 	Role string `json:"role,omitempty"`
+	// IsLate puts the program behind the others, where it sees only what they pass, but ahead of a Redirect.
+	IsLate bool `json:"late,omitempty"`
 }
 
 // Name is unique among one limit's hooks, and is the name of the hook's folder on the bpffs.

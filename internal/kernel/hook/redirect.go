@@ -86,9 +86,10 @@ func (r Redirect) Attach(program *ebpf.Program, to netdev.Device) error {
 	return err
 }
 
-// lastPriority finds the latest priority that no filter of another kind or protocol holds.
-func lastPriority(filters []netlink.Filter) uint16 {
-	priority := uint16(math.MaxUint16)
+func lastPriority(filters []netlink.Filter) uint16 { return priorityUpTo(math.MaxUint16, filters) }
+
+// priorityUpTo finds the latest priority that no filter of another kind or protocol holds.
+func priorityUpTo(priority uint16, filters []netlink.Filter) uint16 {
 	for _, filter := range slices.Backward(filters) {
 		if blocks(filter, priority) {
 			priority--

@@ -59,8 +59,12 @@ func (a Attachment) attachTCX(program *ebpf.Program) error {
 		return err
 	}
 	// At the head, no other program can end the packet's way through the hook first.
+	anchor := link.Head()
+	if a.IsLate {
+		anchor = link.Tail()
+	}
 	attached, err := link.AttachTCX(link.TCXOptions{
-		Interface: a.Index, Program: program, Attach: a.attachType(), Anchor: link.Head(),
+		Interface: a.Index, Program: program, Attach: a.attachType(), Anchor: anchor,
 	})
 	if err != nil {
 		return err

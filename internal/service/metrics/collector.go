@@ -60,7 +60,7 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 		group.Go(func() error {
 			s.settings(limit)
 			s.quotas(limit.Usage)
-			s.put(readable, oneIf(errors.Join(c.counters(s, limit, rest), c.subscribers(s, limit)) == nil))
+			s.put(readable, oneIf(errors.Join(c.counters(s, limit, rest), c.subscribers(s, limit), c.line(s, limit)) == nil))
 			return nil
 		})
 	}
@@ -138,6 +138,9 @@ func (s series) settings(limit loader.Status) {
 		s.put(state, oneIf(limit.State == each), string(each))
 	}
 	s.shares(limit.Resolved)
+	if rate := &limit.Limit.Shared.Rate; rate.Follows() {
+		*rate = limit.Resolved.Shared.Rate
+	}
 	s.buckets("", limit.Limit.Buckets)
 	for _, rule := range limit.Limit.Rules {
 		s.buckets(rule.Name, rule.Buckets)

@@ -20,7 +20,7 @@ const (
 	fileTimeGrain = 100 * time.Millisecond
 )
 
-// upkeep is all that needs time to pass: undoing trials, and saving counts. The service does it
+// upkeep is all that needs time to pass: undoing trials, saving counts, and following lines. The service does it
 // beside its passes, so that a long one delays nothing, and the background service does nothing else.
 type upkeep struct {
 	loader *loader.Loader
@@ -29,13 +29,18 @@ type upkeep struct {
 	// nextUndo is zero if no trial was left at lookedAt.
 	nextUndo, lookedAt time.Time
 	savedAt            time.Time
+	// lines are the limits that measured round trips at lookedAt.
+	lines []string
 }
 
 // run returns when ctx ends, or when isDone, which may be nil, says so. It saves on its way out.
 func (u *upkeep) run(ctx context.Context, isDone func() bool) {
 	defer u.save(ctx)
+	var keepers lineKeepers
+	defer keepers.stop()
 	for u.savedAt = time.Now(); ; {
 		u.undoWhatIsDue(ctx)
+		keepers.keep(ctx, u.loader, u.faults.log, u.lines)
 		if time.Since(u.savedAt) >= saveEvery || !time.Now().Before(u.nextSave()) || u.loader.IsSaveDue() && time.Since(u.savedAt) >= upkeepPoll {
 			u.save(ctx)
 		}
@@ -65,6 +70,7 @@ func (u *upkeep) undoWhatIsDue(ctx context.Context) {
 		return
 	}
 	next, err := u.loader.CatchUp(ctx)
+	u.lines, _ = u.loader.Lines() // CatchUp has the same error
 	if u.nextUndo, u.lookedAt = next, now; err != nil && ctx.Err() == nil {
 		u.faults.report(err)
 		u.nextUndo = now // not all may have been read
@@ -73,7 +79,9 @@ func (u *upkeep) undoWhatIsDue(ctx context.Context) {
 
 func (u *upkeep) nextSave() time.Time { return u.savedAt.Truncate(saveEvery).Add(saveEvery) }
 
-func (u *upkeep) hasWork() bool { return !u.nextUndo.IsZero() || u.loader.KeepsCounts() }
+func (u *upkeep) hasWork() bool {
+	return !u.nextUndo.IsZero() || u.loader.KeepsCounts() || u.lines != nil
+}
 
 func (u *upkeep) save(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastSavePatience)

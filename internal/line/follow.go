@@ -1,0 +1,217 @@
+package line
+
+import (
+	"math"
+	"time"
+)
+
+const (
+	// The rate goes back to this part of the line's, and creeps up by this part of itself a second.
+	cruise, creep = 0.94, 0.04
+	// This far beyond the line's last rate, the line has become faster. Growth then rises with the
+	// distance, to a brisk pace, and beyond a multiple of that rate to a sprint.
+	beyond, steepness, brisk, farBeyond, sprint = 1.02, 4, 0.4, 3, 0.8
+	// Traffic fills the rate from this part of it.
+	full = 0.85
+
+	// A queue is drained in about this time, at no less than this part of the line's rate.
+	drainTime, deepest = 250 * time.Millisecond, 0.25
+	// If traffic does not fill the rate, a queue must stand for this long to be taken for its own.
+	lightPatience = 400 * time.Millisecond
+	// A queue this long may be a full buffer, which hides by how much the rate is too high.
+	fullBuffer = 150 * time.Millisecond
+	// A delay that outlasts so many drains only seems to answer them.
+	mostDrains = 4
+
+	// A probe takes so many bits, and those of one direction's limit this part of its traffic.
+	probeBits, probeShare       = 8 * 64, 0.0045
+	fastestProbes, calmProbeGap = 30 * time.Millisecond, 200 * time.Millisecond
+)
+
+// tests are the parts of the line's rate that a queue of the traffic's own making cannot outlast. All
+// but the first are for a full buffer.
+var tests = []float64{1.0 / 2, 1.0 / 8, 1.0 / 64}
+
+// A Follower keeps a rate just under what one direction of a line carries. Rates are in bits a second.
+type Follower struct {
+	*Watch
+	least, most, rate float64
+	// line is what the line last delivered with a queue, or 0.
+	line float64
+	// doubted is the rate from before a cut that the line has not confirmed with a second one, or 0.
+	doubted float64
+	cut     *cut
+}
+
+// cut is an attempt to get rid of a queue.
+type cut struct {
+	// rate and line are those from before the queue.
+	rate, line float64
+	// The last drain or test began at a queue that has since had a peak, and it ends at a time.
+	queue, peak, ends time.Duration
+	drains, tests     int
+}
+
+// NewFollower returns one that starts from a rate, which is the line's if it was learnt.
+func NewFollower(isDownload bool, least, most, rate float64, isLearnt bool) *Follower {
+	f := &Follower{Watch: NewWatch(isDownload), least: least, most: most, rate: rate}
+	if f.gauge.longestBase = fullBuffer; isLearnt {
+		f.line = rate / cruise
+	}
+	return f
+}
+
+// Step takes the next reading, and returns the rate from now on.
+func (f *Follower) Step(r Reading) float64 {
+	elapsed := min(r.At-f.now, loadSpan)
+	f.Read(r, f.rate)
+	switch {
+	case f.cut != nil:
+		f.goOnCutting()
+	case f.gauge.isStanding:
+		f.startCutting()
+	case f.hasFinding && f.now-f.found.witness.seenAt < witnessKept/2 && (f.isFull() || f.IsLoaded() && f.rate < f.doubted):
+		f.rate *= math.Exp(f.growth() * elapsed.Seconds())
+	}
+	f.rate = min(max(f.rate, f.least), f.most)
+	return f.rate
+}
+
+// Learnt returns the rate to start from another time, or 0 if the line has never been full.
+func (f *Follower) Learnt() float64 {
+	if f.line == 0 || f.cut != nil {
+		return 0
+	}
+	return f.rate
+}
+
+// ProbeGap returns the time from one probe to the next, or 0 if none is needed.
+func (f *Follower) ProbeGap() time.Duration {
+	if f.unheardFrom == 0 || f.now-f.unheardFrom < calmProbeGap {
+		return 0
+	}
+	gap := max(seconds(probeBits/(probeShare*max(f.load, min(f.line, 4*f.load)))), fastestProbes)
+	if f.hasFinding && !f.isFull() && !f.gauge.isStanding && f.cut == nil {
+		return max(gap, calmProbeGap)
+	}
+	return gap
+}
+
+func (f *Follower) isFull() bool { return f.load >= full*f.rate }
+
+// growth is the part of itself by which the rate grows in a second.
+func (f *Follower) growth() float64 {
+	switch ratio := f.rate / f.line; {
+	case f.line == 0 || ratio > farBeyond:
+		return sprint
+	case ratio < cruise:
+		return brisk
+	default:
+		return min(creep+steepness*max(0, ratio-beyond), brisk)
+	}
+}
+
+func (f *Follower) startCutting() {
+	delivered, isExact := f.delivery()
+	wasFull := f.traffic.bits(f.standingFrom-2*loadSpan, f.standingFrom) >= 0.7*f.rate*(2*loadSpan).Seconds()
+	isSure := isExact || f.found.queue > plainQueue
+	if delivered == 0 || !f.IsLoaded() || !isSure || !wasFull && !f.hasStood(lightPatience) {
+		return
+	}
+	f.cut = &cut{rate: f.rate, line: f.line}
+	f.drain(delivered)
+}
+
+// drain sets a rate that leaves the line room to empty its queue.
+func (f *Follower) drain(delivered float64) {
+	f.measured(delivered)
+	backlog := f.backlog(f.line)
+	spare := min(max(backlog/f.line/drainTime.Seconds(), 1-cruise), 1-deepest)
+	f.cut.tests = 0
+	f.lower(1-spare, seconds(backlog/(spare*f.line)))
+}
+
+func (f *Follower) measured(delivered float64) { f.line = max(min(delivered, f.cut.rate), f.least) }
+
+func (f *Follower) lower(part float64, span time.Duration) {
+	f.rate, f.cut.queue, f.cut.peak = part*f.line, f.found.queue, f.found.queue
+	f.cut.ends = f.now + min(max(span, 2*standingSpan), 2*time.Second)
+}
+
+func (f *Follower) goOnCutting() {
+	c, answered := f.cut, f.cut.ends
+	if f.gauge.isDownload && f.hasFinding {
+		answered += f.found.witness.shortest() // the senders have to hear of it
+	}
+	if f.gauge.isStanding {
+		f.correct()
+	}
+	if f.now < c.ends {
+		return
+	}
+	if c.tests == 0 {
+		f.rate = cruise * f.line
+	}
+	isLate := f.now > answered+2*witnessKept
+	switch {
+	case !isLate && (!f.hasFinding || f.found.entered < answered):
+	case !f.hasFinding && c.tests > 0:
+		f.giveUp()
+	case !f.gauge.isStanding:
+		f.succeed()
+	default:
+		f.tryAgain(isLate)
+	}
+}
+
+// correct mends a first measure of the line's rate, which may have begun before the line changed.
+func (f *Follower) correct() {
+	f.cut.peak = max(f.cut.peak, f.found.queue)
+	switch delivered, isExact := f.delivery(); {
+	case !isExact || f.found.queue < f.threshold+plainQueue:
+	case delivered < full*f.line && f.found.queue > f.cut.queue+f.threshold+plainQueue && f.found.queue == f.cut.peak:
+		f.drain(delivered)
+	case delivered > f.line && f.cut.tests == 0:
+		f.measured(delivered)
+	}
+}
+
+func (f *Follower) succeed() {
+	if f.cut.tests > 1 {
+		f.measured(2 * f.rate) // the test before was still too much
+	}
+	if f.doubted = 0; f.line < full*f.cut.line {
+		f.doubted = min(f.cut.rate, cruise*f.cut.line)
+	}
+	f.rate, f.cut, f.gauge.longestBase = cruise*f.line, nil, 0
+}
+
+// tryAgain follows a cut after which a queue still stands.
+func (f *Follower) tryAgain(isLate bool) {
+	c := f.cut
+	delivered, _ := f.delivery()
+	hasShrunk := f.found.queue < c.peak*3/4 && c.peak-f.found.queue > f.threshold
+	switch {
+	case delivered == 0 && !isLate:
+	case delivered != 0 && (hasShrunk && c.drains < mostDrains || c.drains == 0 && c.peak < plainQueue):
+		c.drains++
+		f.drain(delivered)
+	case c.tests == 0 || c.tests < len(tests) && f.found.queue > fullBuffer:
+		if c.tests == 0 && delivered != 0 {
+			f.measured(delivered)
+		}
+		f.lower(tests[c.tests], drainTime)
+		c.tests++
+	default:
+		f.giveUp()
+	}
+}
+
+// giveUp takes the cuts back, as the delay is not a queue that the traffic has made.
+func (f *Follower) giveUp() {
+	f.rate, f.line, f.cut, f.gauge.longestBase = f.cut.rate, f.cut.line, nil, 0
+	f.gauge.rebase(f.now)
+}
+
+// IsWorthSetting reports whether a rate differs enough from the one in force.
+func IsWorthSetting(inForce, rate float64) bool { return math.Abs(rate-inForce) > 0.01*inForce }
