@@ -1,9 +1,10 @@
-/* The LRU hash table of addresses, for `per` and `share-by`. An entry can be evicted and reused
- * while a packet still points at it, which at worst charges that one packet to the wrong address.
- */
+/* The table of addresses, for `per` and `share-by`: see table.h. A packet does not hold its entry,
+ * which counts nothing. If an idle one is evicted just as a packet finds it, that one packet is
+ * charged to the newcomer. */
 #pragma once
 
 #include "packet.h"
+#include "table.h"
 
 static __always_inline void address_key_of(struct address_key *key, const struct packet *packet,
 					   const struct grouping *by)
@@ -28,19 +29,93 @@ static __always_inline void address_key_of(struct address_key *key, const struct
 		key->address[0] = packet->inside & mask[0];
 }
 
-/* Returns NULL if the packets are not grouped by address. */
+static __always_inline __u64 address_id(const struct address_key *key)
+{
+	return table_mix(0, key->address[0], key->address[0] >> 32) +
+	       table_mix(1, key->address[1], key->address[1] >> 32) +
+	       table_mix(2, key->grouping, key->family | key->per << 8);
+}
+
+static __always_inline struct address *address_spare(__u32 grouping)
+{
+	struct spare *spare = table_spare(grouping % (1 << GROUPING_SLOT_BITS));
+
+	if (!spare)
+		return NULL;
+	return grouping >> GROUPING_SLOT_BITS ? &spare->sharing : &spare->address;
+}
+
+__noinline int address_inherit(struct address_entry *own, __u64 id)
+{
+	if (!own)
+		return 0;
+
+	const struct params *params = params_at(own->key.grouping % (1 << GROUPING_SLOT_BITS));
+	const struct address *spare = address_spare(own->key.grouping);
+
+	if (params && spare)
+		table_inherit(TABLE_ADDRESSES, id, &own->address.clock, &spare->clock,
+			      params->address.burst, own->seen_ns);
+	return 0;
+}
+
+/* Returns the index of the address's entry, or NOWHERE. */
+static __always_inline __u32 address_make(const struct packet *packet, const struct grouping *by, __u64 id)
+{
+	__s64 taken = table_take(TABLE_ADDRESSES, id, packet->now_ns);
+	struct address_entry *own;
+
+	if (taken >= 0 || !(own = map_at(&addresses, ~taken)))
+		return taken;
+	wipe_from(own, address);
+	address_key_of(&own->key, packet, by);
+	own->seen_ns = packet->now_ns;
+	if (setup.has_addresses)
+		address_inherit(own, id);
+	table_publish(TABLE_ADDRESSES, ~taken, id, packet->now_ns);
+	entry_release(&own->entry);
+	return ~taken;
+}
+
+__noinline int address_look_up(struct packet *packet, const struct grouping *by)
+{
+	struct address_key key;
+
+	if (!packet || !by)
+		return 0;
+	address_key_of(&key, packet, by);
+
+	__u64 id = address_id(&key);
+	__u32 index = table_index(table_scatter(id));
+	const struct entry *home = map_at(&addresses, index);
+
+	if ((!home || READ_ONCE(home->id) != id) &&
+	    (index = table_search(TABLE_ADDRESSES, id)) == NOWHERE)
+		index = address_make(packet, by, id);
+	packet->address = index;
+	packet->grouping = ~by->id;
+	return 0;
+}
+
+/* Finds or makes the packet's entry under a grouping. That takes more stack than a gate has left, so
+ * it is done on the way to the gate. */
+static __always_inline void address_prepare(struct packet *packet, const struct grouping *by)
+{
+	if (by->per != PER_FLOW && packet->grouping != ~by->id)
+		address_look_up(packet, by);
+}
+
+/* Returns what address_prepare has found, or NULL if the packets are not grouped by address. */
 static __always_inline struct address *address_find(const struct packet *packet,
 						    const struct grouping *by, struct common *state)
 {
-	struct address_key key;
-	struct address *address;
-
 	if (by->per == PER_FLOW)
 		return NULL;
-	address_key_of(&key, packet, by);
-	if ((address = bpf_map_lookup_elem(&addresses, &key)))
-		return address;
-	bpf_map_update_elem(&addresses, &key, &state->blank_address, BPF_NOEXIST);
-	address = bpf_map_lookup_elem(&addresses, &key);
-	return address ? address : &state->spare_address;
+
+	struct address_entry *own = map_at(&addresses, packet->address);
+
+	if (unlikely(!own || own->key.grouping != by->id))
+		return address_spare(by->id);
+	own->seen_ns = packet->now_ns;
+	return &own->address;
 }

@@ -104,6 +104,10 @@ static __always_inline void chain_visit(struct walk *walk, enum walk_purpose pur
 {
 	walk->at.kind = kind;
 	walk->at.level = gate_level(kind);
+	if (kind == GATE_ADDRESS && setup.has_addresses && !packet->subscriber)
+		address_prepare(packet, &params->per);
+	if (kind >= GATE_RULE && setup.has_share_by)
+		address_prepare(packet, kind == GATE_RULE ? &params->rule_by : &params->target_by);
 	if (purpose == TO_CHARGE)
 		chain_charge(walk, kind, packet, params, flow);
 	else if (setup.qdisc || !walk->all.full_at)

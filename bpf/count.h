@@ -44,7 +44,6 @@ static __always_inline void count_flow(struct flow *flow, const struct packet *p
 {
 	const struct verdict *verdict = &packet->verdict;
 
-	flow->key = packet->key;
 	count_verdict(&flow->counters, packet, 1);
 	flow->seen_ns = packet->now_ns;
 	if (!verdict->limited_by || (!verdict->dropped && flow->was_dropped &&

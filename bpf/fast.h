@@ -35,29 +35,34 @@ static __always_inline void fast_spend(struct cpu_totals *totals, __s64 left, __
 	totals->counters.passed.bytes += length;
 }
 
-static __always_inline int fast_flow_may_pass(const struct flow_lease *lease,
-					      const struct params *params, __u64 bytes)
-{
-	return odometer_covers(READ_ONCE(lease->until) - READ_ONCE(lease->odometer),
-			       params->flow.flow_lease, bytes) &&
-	       (!setup.qdisc || lease->policy == policy_tag(params));
-}
-
-/* CPUs that race overdraw the lease by a packet each, which its next renewal pays for. */
-static __always_inline void fast_spend_flow(struct __sk_buff *skb, struct flow *flow, __u64 length,
-					    __u64 bytes)
+/* Spends the flow's lease and counts the packet, with one swap. That fails if the entry has become
+ * another flow's since the odometer was read, so the id is checked after that. arm64 keeps two loads
+ * in order only if the address of the second depends on the first. */
+static __always_inline int fast_spend_flow(struct __sk_buff *skb, struct flow *flow, __u64 id,
+					   const struct params *params, __u64 length, __u64 bytes)
 {
 	struct flow_lease *lease = &flow->lease;
+	__u64 reading = READ_ONCE(lease->odometer), zero = reading;
 
-	flow->seen_ns = setup.simulates
-				? skb->tstamp
-				: bpf_jiffies64() * setup.jiffy_ns + lease->jiffies_began_ns;
+	asm volatile("%0 &= 0" : "+r"(zero));
+	if (READ_ONCE(((struct entry *)((void *)flow + zero))->id) != id ||
+	    !odometer_covers(READ_ONCE(lease->until) - reading, params->flow.flow_lease, bytes) ||
+	    (setup.qdisc && lease->policy != policy_tag(params)))
+		return 0;
 	if (setup.qdisc == QDISC_HTB && !setup.observes)
 		note_class(skb, lease->class);
+
+	__u64 now_ns = setup.simulates ? skb->tstamp
+				       : bpf_jiffies64() * setup.jiffy_ns + lease->jiffies_began_ns;
+
+	if (!__sync_bool_compare_and_swap(&lease->odometer, reading,
+					  reading + odometer_of(1, length)))
+		return 0;
+	flow->seen_ns = now_ns;
 	/* The odometer counts frames, so a line's overhead comes off the lease's other end. */
 	if (setup.line.framing)
 		__sync_fetch_and_add(&lease->until, length - bytes);
-	__sync_fetch_and_add(&lease->odometer, odometer_of(1, length));
+	return 1;
 }
 
 /* Returns whether the packet has passed. */
@@ -66,16 +71,14 @@ static __always_inline int fast_pass(struct __sk_buff *skb)
 	struct packet packet = {};
 	struct flow *flow = NULL;
 	struct cpu_totals *rule = NULL;
-	__u64 slot = NO_MATCH;
+	__u64 id = 0, slot = NO_MATCH;
 	__s64 rule_left = 0;
 
 	if (setup.keeps_flows) {
 		if (!parse_plain(skb, &packet))
 			return 0;
-
-		__u64 id = flow_id(&packet.key);
-
-		if (!(flow = bpf_map_lookup_elem(&flows, &id)))
+		id = flow_id(&packet.key);
+		if (!(flow = table_find(&flows, TABLE_FLOWS, id)))
 			return 0;
 	}
 	if (setup.has_rules) {
@@ -101,12 +104,10 @@ static __always_inline int fast_pass(struct __sk_buff *skb)
 	if (rule)
 		rule_left = fast_left(&rule->lease, &params->rule, bytes);
 	if ((left | rule_left) < 0 ||
-	    (flow ? !fast_flow_may_pass(&flow->lease, params, bytes) : !params->flow.flow_lease))
+	    (flow ? !fast_spend_flow(skb, flow, id, params, length, bytes) : !params->flow.flow_lease))
 		return 0;
 	fast_spend(total, left, length);
 	if (rule)
 		fast_spend(rule, rule_left, length);
-	if (flow)
-		fast_spend_flow(skb, flow, length, bytes);
 	return 1;
 }

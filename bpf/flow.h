@@ -1,41 +1,87 @@
-/* The table of flows: an LRU hash table, keyed by a universal hash. An entry can be evicted and
- * reused while a packet still points at it, which at worst charges that one packet to the wrong
- * flow. */
+/* The table of flows: see table.h. A packet on the general path holds its flow's entry, so it is
+ * never counted under another flow's name. */
 #pragma once
 
-#include "maps.h"
+#include "packet.h"
+#include "table.h"
 
-static __always_inline __u64 flow_mix(int pair, __u32 a, __u32 b)
-{
-	return (flow_seeds[2 * pair] + a) * (flow_seeds[2 * pair + 1] + b);
-}
-
-/* A flow's key in the table. The kernel hashes and compares 8 bytes much faster than 40, and one
- * table serves both families. This is pair-multiply hashing with secret seeds: whoever chooses two
- * flows, they share an id with a chance of at most 2^-32, and typically 2^-64. Go has a copy. */
 static __always_inline __u64 flow_id(const struct flow_key *key)
 {
-	__u64 id = flow_mix(0, key->src[0], key->dst[0]) +
-		   flow_mix(1, key->sport | (__u32)key->dport << 16,
-			    key->proto | key->family << 8 | key->has_ports << 16);
+	__u64 id = table_mix(0, key->src[0], key->dst[0]) +
+		   table_mix(1, key->sport | (__u32)key->dport << 16,
+			     key->proto | key->family << 8 | key->has_ports << 16);
 
 	if (key->family != FAMILY_IPV6)
 		return id;
-	return id + flow_mix(2, key->src[0] >> 32, key->dst[0] >> 32) +
-	       flow_mix(3, key->src[1], key->dst[1]) +
-	       flow_mix(4, key->src[1] >> 32, key->dst[1] >> 32);
+	return id + table_mix(2, key->src[0] >> 32, key->dst[0] >> 32) +
+	       table_mix(3, key->src[1], key->dst[1]) +
+	       table_mix(4, key->src[1] >> 32, key->dst[1] >> 32);
 }
 
-/* Returns NULL if the table has no entry to give. */
-static __always_inline struct flow *flow_find(const struct flow_key *key, struct common *state,
-					      struct cpu_totals *total)
+/* Returns the index of the flow's entry, which it holds, or NOWHERE. */
+__noinline __u32 flow_make(const struct packet *packet, __u64 id)
 {
-	__u64 id = flow_id(key);
-	struct flow *flow = bpf_map_lookup_elem(&flows, &id);
+	struct cpu_totals *total = map_at(&totals, 0);
 
-	if (flow)
-		return flow;
-	if (!bpf_map_update_elem(&flows, &id, &state->blank_flow, BPF_NOEXIST))
-		total->flows_created++;
-	return bpf_map_lookup_elem(&flows, &id);
+	if (!packet || !total)
+		return NOWHERE;
+
+	__s64 taken = table_take(TABLE_FLOWS, id, packet->now_ns);
+	__u32 index = taken < 0 ? ~taken : taken;
+	struct flow *flow = map_at(&flows, index);
+
+	if (!flow || taken >= 0)
+		return flow && entry_hold(&flow->entry, id) ? index : NOWHERE;
+
+	/* The odometer runs on from one flow to the next. This step fails the swap of any packet of
+	 * the last flow that is still on the fast path. */
+	__u64 reading = __sync_fetch_and_add(&flow->lease.odometer, 1) + 1;
+
+	wipe_from(flow, lease.until);
+	flow->seen_ns = flow->matched = 0;
+	flow->lease.until = flow->lease.start = reading;
+	flow->key = packet->key;
+	table_publish(TABLE_FLOWS, index, id, packet->now_ns);
+	total->flows_created++;
+	return index;
+}
+
+/* Returns the entry for a rule's flows that have none. */
+static __always_inline struct flow *flow_spare(__u32 slot)
+{
+	struct spare *spare = table_spare(slot);
+
+	if (!spare)
+		return NULL;
+	if (setup.hands_back)
+		spare->flow.was_refused = 0; /* that was another socket's packet */
+	return &spare->flow;
+}
+
+static __always_inline int flow_is_spare(const struct flow *flow)
+{
+	return !flow->entry.id;
+}
+
+/* Returns the flow's entry, to be released, or a spare if the table has none to give. */
+static __always_inline struct flow *flow_hold(const struct packet *packet)
+{
+	__u64 id = flow_id(&packet->key);
+	struct flow *flow = table_find(&flows, TABLE_FLOWS, id);
+
+	if (unlikely(!flow || !entry_hold(&flow->entry, id)))
+		return map_at(&flows, flow_make(packet, id)) ?: flow_spare(0);
+	return flow;
+}
+
+/* Call it for an entry's first packet, once that has its rule. */
+__noinline int flow_inherit(struct flow *flow, const struct params *params, __u32 slot,
+			    __u64 now_ns)
+{
+	const struct spare *spare = table_spare(slot);
+
+	if (flow && params && spare)
+		table_inherit(TABLE_FLOWS, flow->entry.id, &flow->clock, &spare->flow.clock,
+			      params->flow.burst, now_ns);
+	return 0;
 }

@@ -56,11 +56,12 @@ __noinline int handback_judge(struct __sk_buff *skb, const struct packet *packet
 
 /* Call it once the packet is counted as dropped, so that a reader never finds more handed back. */
 static __always_inline void handback_count(struct __sk_buff *skb, const struct packet *packet,
-					   struct flow *flow, struct common *state, __u32 slot)
+					   struct flow *flow, __u32 slot)
 {
 	struct shared_bucket *rule;
+	struct common *state;
 
-	if (!(packet->verdict.dropped | flow->was_refused) ||
+	if (!(packet->verdict.dropped | flow->was_refused) || !(state = map_at(&common, 0)) ||
 	    !handback_judge(skb, packet, flow, &state->drops_are_hidden))
 		return;
 	count_packet(&flow->handed_back, packet, 1);

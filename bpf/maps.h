@@ -47,8 +47,13 @@ struct {
 
 MAP(common, ARRAY, 0, __u32, struct common);
 MAP(totals, PERCPU_ARRAY, 0, __u32, struct cpu_totals);
-MAP(flows, LRU_HASH, 0, __u64, struct flow);
-MAP(addresses, LRU_HASH, 0, struct address_key, struct address);
+
+/* The two tables of table.h, which Go reads in place, and the spare entries by slot. */
+MAP(flows, ARRAY, BPF_F_MMAPABLE, __u32, struct flow);
+MAP(flow_sets, ARRAY, BPF_F_MMAPABLE, __u32, struct table_set);
+MAP(addresses, ARRAY, BPF_F_MMAPABLE, __u32, struct address_entry);
+MAP(address_sets, ARRAY, BPF_F_MMAPABLE, __u32, struct table_set);
+MAP(spares, ARRAY, 0, __u32, struct spare);
 
 /* Each rule's shared bucket and totals, by slot. The first has the name of its pin. Go makes a
  * rule's entries before any packet can match it. */

@@ -2,7 +2,7 @@
  * that leaves, or will give to one that arrives. It knows TCP and UDP over IPv4. */
 #pragma once
 
-#include "packet.h"
+#include "flow.h"
 
 /* A connection has no entry until its first packet has passed, so a miss is not final at once. */
 #define NAT_TRIES 4
@@ -60,6 +60,10 @@ __noinline int nat_find(struct __sk_buff *skb, struct packet *packet, struct flo
 {
 	if (!packet || !flow || packet->key.family != FAMILY_IPV4 || !packet->key.has_ports)
 		return 0;
+	if (flow_is_spare(flow)) {
+		packet->inside = nat_look_up(skb, &packet->key);
+		return 0;
+	}
 	if (packet->now_ns > flow->seen_ns + NAT_KEPT_NS)
 		flow->inside = flow->nat_tries = 0;
 	if (!flow->inside && flow->nat_tries < NAT_TRIES) {

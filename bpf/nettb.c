@@ -28,6 +28,7 @@ char nettb_license[] SEC("license") = "Dual MIT/GPL";
 struct {
 	struct params params;
 	enum scale scale;
+	enum table_scale table_scale;
 	enum level level;
 	enum family family;
 	enum field field;
@@ -39,9 +40,12 @@ struct {
 } exported;
 
 static __always_inline void decide(struct packet *packet, const struct params *params,
-				   struct flow *flow, struct common *state, __u32 slot)
+				   struct flow *flow, __u32 slot)
 {
-	if (admit_control(packet, &state->control)) {
+	struct common *state;
+
+	if (unlikely(packet->control) && (state = map_at(&common, 0)) &&
+	    admit_control(packet, &state->control)) {
 		packet->verdict.dropped = 0;
 		return;
 	}
@@ -55,7 +59,7 @@ static __always_inline void decide(struct packet *packet, const struct params *p
 
 	if (left && setup.subscriber_side)
 		left = plan_params(left, packet);
-	if (left && setup.shares)
+	if (left && setup.shares && (state = map_at(&common, 0)))
 		share_divide(left, state, packet->now_ns << TICK_BITS);
 	if (left)
 		admit(packet, left, flow);
@@ -69,38 +73,51 @@ static __always_inline void decide(struct packet *packet, const struct params *p
 	}
 }
 
-/* The verdict starts as "dropped", so no path that gives up lets a packet through. */
-static __always_inline void limit(struct __sk_buff *skb, struct packet *packet)
+/* Counts a packet that has its verdict, renews its leases, and lets go of its flow's entry. */
+__noinline int settle(struct __sk_buff *skb, struct packet *packet, const struct params *params,
+		      struct flow *flow, __u32 slot)
 {
-	struct common *state = map_at(&common, 0);
 	struct cpu_totals *total = map_at(&totals, 0), *rule_total = NULL;
 
-	packet->verdict.dropped = 1;
-	if (!state || !total)
-		return;
-
-	struct flow *found = setup.keeps_flows ? flow_find(&packet->key, state, total) : NULL;
-	struct flow *flow = found ? found : &state->spare_flow;
-
-	if (setup.nat.reply_source)
-		nat_find(skb, packet, flow);
-	if (setup.subscriber_side)
-		subscriber_find(packet, flow);
-
-	__u32 slot = match(skb, packet, flow, found != NULL);
-	const struct params *params = params_at(slot);
-
-	if (params)
-		decide(packet, params, flow, state, slot);
+	if (!packet || !flow || !total)
+		return 0;
 	count_verdict(&total->counters, packet, 0);
 	if (slot && setup.has_rules && (rule_total = map_at(&rule_totals, slot)))
 		count_verdict(&rule_total->counters, packet, 0);
 	if (setup.keeps_flows)
 		count_flow(flow, packet);
 	if (setup.hands_back)
-		handback_count(skb, packet, flow, state, slot);
+		handback_count(skb, packet, flow, slot);
 	if (params && setup.has_leases)
-		renew(packet, params, flow, slot, rule_total, total, state);
+		renew(packet, params, flow, slot, rule_total, total);
+	if (!flow_is_spare(flow))
+		entry_release(&flow->entry);
+	return 0;
+}
+
+/* The verdict starts as "dropped", so no path that gives up lets a packet through. */
+static __always_inline void limit(struct __sk_buff *skb, struct packet *packet)
+{
+	struct flow *flow = setup.keeps_flows ? flow_hold(packet) : flow_spare(0);
+
+	packet->verdict.dropped = 1;
+	if (!flow)
+		return;
+	if (setup.nat.reply_source)
+		nat_find(skb, packet, flow);
+	if (setup.subscriber_side)
+		subscriber_find(packet, flow);
+
+	__u32 slot = match(skb, packet, flow, !flow_is_spare(flow));
+	const struct params *params = params_at(slot);
+
+	if (setup.has_rules && flow_is_spare(flow) && !(flow = flow_spare(slot)))
+		return;
+	if (setup.has_flow_buckets && unlikely(!flow->seen_ns))
+		flow_inherit(flow, params, slot, packet->now_ns);
+	if (params)
+		decide(packet, params, flow, slot);
+	settle(skb, packet, params, flow, slot);
 }
 
 /* A simulation, which is never attached, takes the time in tstamp and gives the wait back there. */

@@ -31,6 +31,14 @@ type NettbAddress struct {
 	RationMark uint64
 }
 
+type NettbAddressEntry struct {
+	_       structs.HostLayout
+	Entry   NettbEntry
+	SeenNs  uint64
+	Key     NettbAddressKey
+	Address NettbAddress
+}
+
 type NettbAddressKey struct {
 	_        structs.HostLayout
 	Address  [2]uint64
@@ -111,10 +119,7 @@ type NettbCommon struct {
 	PaidAt         uint64
 	Control        NettbClock
 	DropsAreHidden uint64
-	SpareFlow      NettbFlow
-	SpareAddress   NettbAddress
-	BlankFlow      NettbFlow
-	BlankAddress   NettbAddress
+	TableFullNs    uint64
 	FlowSeeds      [10]uint64
 	Fragments      [1024]uint64
 	Newcomers      [16]struct {
@@ -176,6 +181,13 @@ type NettbEdge struct {
 	Pad   uint32
 }
 
+type NettbEntry struct {
+	_     structs.HostLayout
+	Id    uint64
+	State uint32
+	Born  uint32
+}
+
 type NettbFamily uint32
 
 const (
@@ -205,6 +217,7 @@ const (
 
 type NettbFlow struct {
 	_         structs.HostLayout
+	Entry     NettbEntry
 	SeenNs    uint64
 	Matched   uint64
 	Lease     NettbFlowLease
@@ -259,6 +272,7 @@ type NettbFlowLease struct {
 	JiffiesBeganNs uint64
 	Policy         uint32
 	Class          uint32
+	Start          uint64
 	Passed         NettbCount
 }
 
@@ -418,6 +432,7 @@ type NettbSetup struct {
 	Shares        uint32
 	DeferredRules uint32
 	Slots         uint32
+	TableEntries  uint32
 	Line          struct {
 		_        structs.HostLayout
 		Framing  uint32
@@ -529,6 +544,14 @@ type NettbSharedBucket struct {
 	HandedBack NettbCount
 }
 
+type NettbSpare struct {
+	_       structs.HostLayout
+	Flow    NettbFlow
+	Address NettbAddress
+	Sharing NettbAddress
+	_       [16]byte
+}
+
 type NettbSubscriber struct {
 	_          structs.HostLayout
 	Site       uint64
@@ -587,6 +610,22 @@ const (
 	NettbSubscriberScaleOWNER_IS_MAC   NettbSubscriberScale = 48
 )
 
+type NettbTableScale uint32
+
+const (
+	NettbTableScaleTABLE_WAYS         NettbTableScale = 8
+	NettbTableScaleENTRY_LOCKED       NettbTableScale = 32768
+	NettbTableScaleENTRY_REWRITTEN    NettbTableScale = 65536
+	NettbTableScaleGROUPING_SLOT_BITS NettbTableScale = 16
+)
+
+type NettbTableSet struct {
+	_       structs.HostLayout
+	Tags    [8]uint8
+	Lock    uint32
+	Refused uint32
+}
+
 type NettbUsage struct {
 	_      structs.HostLayout
 	Total  uint64
@@ -614,6 +653,7 @@ const (
 //
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
+	NettbMapAddressSets      = "address_sets"
 	NettbMapAddresses        = "addresses"
 	NettbMapArrivals         = "arrivals"
 	NettbMapCalendar         = "calendar"
@@ -621,6 +661,7 @@ const (
 	NettbMapCommon           = "common"
 	NettbMapConditions       = "conditions"
 	NettbMapEdges            = "edges"
+	NettbMapFlowSets         = "flow_sets"
 	NettbMapFlows            = "flows"
 	NettbMapMeters           = "meters"
 	NettbMapOwnParams        = "own_params"
@@ -628,6 +669,7 @@ const (
 	NettbMapRulePools        = "rule_pools"
 	NettbMapRuleSets         = "rule_sets"
 	NettbMapRuleTotals       = "rule_totals"
+	NettbMapSpares           = "spares"
 	NettbMapSubscriberBoosts = "subscriber_boosts"
 	NettbMapSubscriberHead   = "subscriber_head"
 	NettbMapSubscriberOwners = "subscriber_owners"
@@ -691,6 +733,7 @@ type NettbProgramSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type NettbMapSpecs struct {
+	AddressSets      *ebpf.MapSpec `ebpf:"address_sets"`
 	Addresses        *ebpf.MapSpec `ebpf:"addresses"`
 	Arrivals         *ebpf.MapSpec `ebpf:"arrivals"`
 	Calendar         *ebpf.MapSpec `ebpf:"calendar"`
@@ -698,6 +741,7 @@ type NettbMapSpecs struct {
 	Common           *ebpf.MapSpec `ebpf:"common"`
 	Conditions       *ebpf.MapSpec `ebpf:"conditions"`
 	Edges            *ebpf.MapSpec `ebpf:"edges"`
+	FlowSets         *ebpf.MapSpec `ebpf:"flow_sets"`
 	Flows            *ebpf.MapSpec `ebpf:"flows"`
 	Meters           *ebpf.MapSpec `ebpf:"meters"`
 	OwnParams        *ebpf.MapSpec `ebpf:"own_params"`
@@ -705,6 +749,7 @@ type NettbMapSpecs struct {
 	RulePools        *ebpf.MapSpec `ebpf:"rule_pools"`
 	RuleSets         *ebpf.MapSpec `ebpf:"rule_sets"`
 	RuleTotals       *ebpf.MapSpec `ebpf:"rule_totals"`
+	Spares           *ebpf.MapSpec `ebpf:"spares"`
 	SubscriberBoosts *ebpf.MapSpec `ebpf:"subscriber_boosts"`
 	SubscriberHead   *ebpf.MapSpec `ebpf:"subscriber_head"`
 	SubscriberOwners *ebpf.MapSpec `ebpf:"subscriber_owners"`
@@ -742,6 +787,7 @@ func (o *NettbObjects) Close() error {
 //
 // It can be passed to LoadNettbObjects or ebpf.CollectionSpec.LoadAndAssign.
 type NettbMaps struct {
+	AddressSets      *ebpf.Map `ebpf:"address_sets"`
 	Addresses        *ebpf.Map `ebpf:"addresses"`
 	Arrivals         *ebpf.Map `ebpf:"arrivals"`
 	Calendar         *ebpf.Map `ebpf:"calendar"`
@@ -749,6 +795,7 @@ type NettbMaps struct {
 	Common           *ebpf.Map `ebpf:"common"`
 	Conditions       *ebpf.Map `ebpf:"conditions"`
 	Edges            *ebpf.Map `ebpf:"edges"`
+	FlowSets         *ebpf.Map `ebpf:"flow_sets"`
 	Flows            *ebpf.Map `ebpf:"flows"`
 	Meters           *ebpf.Map `ebpf:"meters"`
 	OwnParams        *ebpf.Map `ebpf:"own_params"`
@@ -756,6 +803,7 @@ type NettbMaps struct {
 	RulePools        *ebpf.Map `ebpf:"rule_pools"`
 	RuleSets         *ebpf.Map `ebpf:"rule_sets"`
 	RuleTotals       *ebpf.Map `ebpf:"rule_totals"`
+	Spares           *ebpf.Map `ebpf:"spares"`
 	SubscriberBoosts *ebpf.Map `ebpf:"subscriber_boosts"`
 	SubscriberHead   *ebpf.Map `ebpf:"subscriber_head"`
 	SubscriberOwners *ebpf.Map `ebpf:"subscriber_owners"`
@@ -765,6 +813,7 @@ type NettbMaps struct {
 
 func (m *NettbMaps) Close() error {
 	return _NettbClose(
+		m.AddressSets,
 		m.Addresses,
 		m.Arrivals,
 		m.Calendar,
@@ -772,6 +821,7 @@ func (m *NettbMaps) Close() error {
 		m.Common,
 		m.Conditions,
 		m.Edges,
+		m.FlowSets,
 		m.Flows,
 		m.Meters,
 		m.OwnParams,
@@ -779,6 +829,7 @@ func (m *NettbMaps) Close() error {
 		m.RulePools,
 		m.RuleSets,
 		m.RuleTotals,
+		m.Spares,
 		m.SubscriberBoosts,
 		m.SubscriberHead,
 		m.SubscriberOwners,

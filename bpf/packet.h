@@ -19,8 +19,8 @@ struct packet {
 	__u64 src_mac, dst_mac; /* as numbers, if the limit asks for them */
 	__u32 bytes, segments;
 	__u32 line_bytes; /* what it takes up on the line, if an overhead is set */
-	__u32 link;       /* the bytes before its IP header, if more than the link header */
-	__u32 headers;    /* the bytes that each segment repeats */
+	__u16 link;       /* the bytes before its IP header, if more than the link header */
+	__u16 headers;    /* the bytes that each segment repeats */
 	__u8 stray;       /* the bytes at its start that the device does not carry */
 	__u8 control;     /* ARP, neighbour discovery, or another of the link's own messages */
 	__u8 ecn, dscp;
@@ -33,6 +33,8 @@ struct packet {
 	__u32 slot;             /* of the rule that it matches */
 	__u32 subscriber;       /* the row, or 0 */
 	__u32 inside;           /* its IPv4 address behind NAT, or 0 */
+	__u32 address;          /* its index in the table of addresses, */
+	__u32 grouping;         /* under the grouping whose id is the complement of this */
 	struct verdict verdict;
 };
 

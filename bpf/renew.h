@@ -3,8 +3,8 @@
  * what passes stays within the same bound as without it. */
 #pragma once
 
+#include "flow.h"
 #include "odometer.h"
-#include "packet.h"
 
 /* A bucket lends only while it stays over half full, so one that holds traffic back lends nothing.
  */
@@ -53,7 +53,7 @@ __noinline int renew_flow(struct flow *flow, const struct bucket *bucket,
 		if (!renew_is_affordable(&flow->clock, bucket, cost, now))
 			return 0;
 	}
-	odometer_note(&lease->passed, odometer);
+	odometer_note(&lease->passed, odometer - lease->start);
 	/* One jiffy late, so that a flow never seems to have been seen before it was. */
 	lease->jiffies_began_ns = packet->now_ns - (bpf_jiffies64() - 1) * setup.jiffy_ns;
 	if (__sync_bool_compare_and_swap(&lease->until, until, odometer + bucket->flow_lease) &&
@@ -65,10 +65,11 @@ __noinline int renew_flow(struct flow *flow, const struct bucket *bucket,
 /* The rule's totals are NULL for a packet of no rule. */
 static __always_inline void renew(const struct packet *packet, const struct params *params,
 				  struct flow *flow, __u32 slot, struct cpu_totals *rule,
-				  struct cpu_totals *total, struct common *state)
+				  struct cpu_totals *total)
 {
 	int was_held = packet->verdict.dropped || packet->verdict.wait_ns;
 	struct shared_bucket *shared;
+	struct common *state;
 
 	if (!params->flow.flow_lease)
 		return;
@@ -78,9 +79,10 @@ static __always_inline void renew(const struct packet *packet, const struct para
 	}
 	if (was_held || packet->control || packet->segments > 1)
 		return;
-	if (setup.keeps_flows)
+	if (!flow_is_spare(flow) && setup.keeps_flows)
 		renew_flow(flow, &params->flow, packet);
-	renew_cpu(&total->lease, &state->target.clock, &params->target, packet);
+	if ((state = map_at(&common, 0)))
+		renew_cpu(&total->lease, &state->target.clock, &params->target, packet);
 	if (rule && setup.has_rules && params->rule.lease && (shared = map_at(&rule_pools, slot)))
 		renew_cpu(&rule->lease, &shared->clock, &params->rule, packet);
 }

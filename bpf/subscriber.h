@@ -36,8 +36,8 @@ __noinline __u32 subscriber_row(__u32 family, __u64 first, __u64 second)
 }
 
 /* Sets packet->subscriber. The search for the longest prefix is slow, so a flow remembers the row,
- * in one word with a digest of all that it depends on. The address is part of that, as a flow's
- * entry may be reused while a packet still points at it. */
+ * in one word with a digest of all that it depends on. The address is part of that, as a spare
+ * entry serves many flows. */
 __noinline int subscriber_find(struct packet *packet, struct flow *flow)
 {
 	const struct subscriber_head *head = map_at(&subscriber_head, 0);
@@ -47,8 +47,8 @@ __noinline int subscriber_find(struct packet *packet, struct flow *flow)
 
 	const __u64 *address = setup.subscriber_side == PER_SRC ? packet->key.src : packet->key.dst;
 	__u64 mac = setup.subscriber_side == PER_SRC ? packet->src_mac : packet->dst_mac;
-	__u64 mixed = flow_mix(0, address[0], address[0] >> 32) +
-		      flow_mix(1, address[1], address[1] >> 32) + flow_mix(2, mac, mac >> 32);
+	__u64 mixed = table_mix(0, address[0], address[0] >> 32) +
+		      table_mix(1, address[1], address[1] >> 32) + table_mix(2, mac, mac >> 32);
 	__u32 version = READ_ONCE(head->version) + setup.generation * GOLDEN_32;
 	__u64 inputs = (mixed + ((__u64)version << 32)) >> OWNER_ROW_BITS << OWNER_ROW_BITS;
 	__u64 row = READ_ONCE(flow->subscriber) ^ inputs;

@@ -115,6 +115,7 @@ struct setup {
 	__u32 shares;         /* how many divide the target's rate, if any */
 	__u32 deferred_rules; /* how many rules pay the target as their packets leave */
 	__u32 slots;          /* of the policy, if it has a quota */
+	__u32 table_entries;  /* of flows, and of addresses */
 	struct line line;
 	struct sockets sockets;
 	struct nat nat;

@@ -22,6 +22,32 @@ struct flow_key {
 	__u8 family, proto, has_ports, pad;
 };
 
+enum table_scale {
+	TABLE_WAYS = 8,
+	/* An entry's state counts the packets that hold it, below this bit. Above it, it counts how
+	 * often the entry has been given away, by which Go knows that it has read one flow. */
+	ENTRY_LOCKED = 1 << 15,
+	ENTRY_REWRITTEN = 1 << 16,
+	/* A grouping's id is a slot, and above it 0 for `per`, or more for share-by. */
+	GROUPING_SLOT_BITS = 16,
+};
+
+struct table_set {
+	union {
+		__u8 tags[TABLE_WAYS]; /* a byte of each entry's hash, or 0 while it is empty */
+		__u64 all_tags;
+	};
+	__u32 lock;
+	__u32 refused; /* when a key with this first set was last turned away, in table_time */
+};
+
+/* The start of each entry of a table. */
+struct entry {
+	__u64 id;
+	__u32 state;
+	__u32 born; /* in table_time */
+};
+
 /* What a flow may send on the fast path, and what it has sent there. */
 struct flow_lease {
 	__u64 odometer;
@@ -30,11 +56,13 @@ struct flow_lease {
 	/* For a shaper: the policy under which the flow's last packet passed at once, or 0 if that
 	 * waited; and the packet's class. */
 	__u32 policy, class;
-	struct count passed; /* the odometer's full numbers, as of the last renewal */
+	__u64 start;         /* the reading at which the entry became this flow's */
+	struct count passed; /* the full numbers since then, as of the last renewal */
 };
 
-/* The table's key is a hash, so the entry names its flow. What the fast path uses comes first. */
+/* What the fast path uses comes first, and fills one cache line. */
 struct flow {
+	struct entry entry;
 	__u64 seen_ns;
 	__u64 matched;
 	struct flow_lease lease;
@@ -52,12 +80,25 @@ struct flow {
 	struct codel codel;
 	__u64 stamped_ns; /* the last departure time that it was given under HTB */
 	__u32 inside, nat_tries;
-};
+} __attribute__((aligned(64)));
 
 struct address_key {
 	__u64 address[2];
 	__u32 grouping; /* its id */
 	__u8 family, per, pad[2];
+};
+
+struct address_entry {
+	struct entry entry;
+	__u64 seen_ns;
+	struct address_key key;
+	struct address address;
+};
+
+/* Stands in for the entries that the tables could not give to a rule's newcomers. */
+struct spare {
+	struct flow flow;
+	struct address address, sharing; /* under `per`, and under share-by */
 };
 
 /* Where the packets with one flow hash have lately come in. */
@@ -84,13 +125,7 @@ struct common {
 		paid_at; /* of the last round over the shares, and over the deferred rules */
 	struct clock control;
 	__u64 drops_are_hidden; /* from local TCP sockets, as the last one to have a drop showed */
-	/* Stand in for entries that a table could not give, so that their packets are limited too.
-	 */
-	struct flow spare_flow;
-	struct address spare_address;
-	/* Stay zero: new entries are copied from them. */
-	struct flow blank_flow;
-	struct address blank_address;
+	__u64 table_full_ns;    /* when a newcomer last found no entry that it could have */
 	__u64 flow_seeds[FLOW_SEEDS]; /* kept here by Go, for the next program over these flows */
 	__u64 fragments[FRAGMENT_SLOTS];
 	struct newcomers newcomers[1 << NEWCOMER_BITS];

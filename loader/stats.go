@@ -42,6 +42,8 @@ type Table struct {
 	Used, Size uint32
 	// Evicted counts the flows that were pushed out to make room.
 	Evicted uint64
+	// IsFull is set if, within maps.FullFor, a new flow or address got no entry and had to share a bucket.
+	IsFull bool
 }
 
 // Stats reads a limit's counters. The qdisc's part in them is as of when Status listed the limit.
@@ -137,7 +139,11 @@ func (l *Loader) Table(limit Status) (table Table, err error) {
 
 func readTable(set *maps.Set, flowsCreated uint64) (Table, error) {
 	used, size, err := set.TableUse()
-	return Table{Used: used, Size: size, Evicted: flowsCreated - min(uint64(used), flowsCreated)}, err
+	if err != nil {
+		return Table{}, err
+	}
+	isFull, err := set.IsTableFull()
+	return Table{Used: used, Size: size, Evicted: flowsCreated - min(uint64(used), flowsCreated), IsFull: isFull}, err
 }
 
 func (l *Loader) withMaps(limit Status, read func(*maps.Set, *record.Revision, maps.Config) error) error {

@@ -12,12 +12,7 @@ import (
 	"github.com/nettb/nettb/policy"
 )
 
-const (
-	ethernetHeader = 14
-
-	// An LRU table hands its entries to the CPUs in batches, and evicts early if they run short.
-	flowsPerCPU = 256
-)
+const ethernetHeader = 14
 
 // Config is all that the maps of a limit are filled from.
 type Config struct {
@@ -131,6 +126,7 @@ func (c Config) setup() bpf.NettbSetup {
 	setup := bpf.NettbSetup{
 		Generation:    generationOf(c.Serial),
 		JiffyNs:       jiffyNs(),
+		TableEntries: c.tableEntries(),
 		Simulates:     bit(c.simulates),
 		DeferredRules: uint32(len(c.deferredRules())),
 		Observes:      bit(c.Resolved.Observe),

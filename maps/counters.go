@@ -114,7 +114,7 @@ func (s *Set) totals(name string, key uint32, shared *bpf.NettbSharedBucket) (To
 	if err := s.maps[name].Lookup(key, &perCPU); err != nil {
 		return Totals{}, fmt.Errorf("read counters: %w", err)
 	}
-	totals := Totals{Debt: debtOf(&shared.Clock), ShareBacklog: time.Duration(max(shared.Share.Owed, 0) >> tickBits), offered: shared.Share.Offered}
+	totals := Totals{Debt: debtAt(&shared.Clock, Now()), ShareBacklog: time.Duration(max(shared.Share.Owed, 0) >> tickBits), offered: shared.Share.Offered}
 	totals.HandedBack = decodeCount(shared.HandedBack)
 	for i := range perCPU {
 		totals.Counters = totals.Plus(decodeCounters(&perCPU[i].Counters))
@@ -123,10 +123,10 @@ func (s *Set) totals(name string, key uint32, shared *bpf.NettbSharedBucket) (To
 	return totals, nil
 }
 
-// debtOf reads a clock as the program does. One that has been idle for over 417 days seems to be
+// debtAt reads a clock as the program does. One that has been idle for over 417 days seems to be
 // far ahead, and owes nothing.
-func debtOf(clock *bpf.NettbClock) time.Duration {
-	debt := clock.EmptyAt - uint64(Now())<<tickBits
+func debtAt(clock *bpf.NettbClock, now time.Duration) time.Duration {
+	debt := clock.EmptyAt - uint64(now)<<tickBits
 	if clock.Unit == 0 || debt > 1<<bpf.NettbScaleDEBT_BITS {
 		return 0
 	}

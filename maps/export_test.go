@@ -1,11 +1,15 @@
 package maps
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"math/bits"
+	"net/netip"
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
+	"golang.org/x/sys/unix"
 
 	"github.com/nettb/nettb/bpf"
 	"github.com/nettb/nettb/maps/internal/prune"
@@ -20,43 +24,51 @@ func (s *Set) Reset(config Config) error {
 	return errors.Join(
 		s.maps[bpf.NettbMapCommon].Put(uint32(0), &bpf.NettbCommon{FlowSeeds: *seeds}),
 		s.maps[bpf.NettbMapTotals].Put(uint32(0), make([]bpf.NettbCpuTotals, ebpf.MustPossibleCPU())),
-		emptyTable[uint64, bpf.NettbFlow](s.maps[bpf.NettbMapFlows]),
-		emptyTable[bpf.NettbAddressKey, bpf.NettbAddress](s.maps[bpf.NettbMapAddresses]),
+		emptyTable[bpf.NettbFlow](s, bpf.NettbMapFlows),
+		emptyTable[bpf.NettbAddressEntry](s, bpf.NettbMapAddresses),
+		fillArray(s.maps[bpf.NettbMapSpares], make([]bpf.NettbSpare, s.maps[bpf.NettbMapSpares].MaxEntries())),
 		s.prepareRules(config),
 		s.Publish(config),
 	)
 }
 
-func emptyTable[K, V any](table *ebpf.Map) error {
-	return eachBatch(table, func(keys []K, _ []V) error {
-		_, err := table.BatchDelete(keys, nil)
-		return err
+func emptyTable[E tableEntry](s *Set, name string) error {
+	return withTable(s, name, unix.PROT_READ|unix.PROT_WRITE, func(t table[E]) error {
+		t.empty()
+		return nil
 	})
 }
 
 // PassedOnLeases is what the fast path has passed.
 func (s *Set) PassedOnLeases() (passed Count, err error) {
-	err = s.eachFlow(func(flows []bpf.NettbFlow) error {
-		for i := range flows {
-			passed = passed.Plus(passedOnLeases(&flows[i].Lease))
-		}
-		return nil
-	})
+	err = s.eachFlow(func(flow *bpf.NettbFlow) { passed = passed.Plus(passedOnLeases(&flow.Lease)) })
 	return passed, err
 }
 
 // WindOdometers adds to what every flow has passed on the fast path.
 func (s *Set) WindOdometers(by Count) error {
-	table := s.maps[bpf.NettbMapFlows]
-	return eachBatch(table, func(ids []uint64, flows []bpf.NettbFlow) error {
+	return withArray(s.maps[bpf.NettbMapFlows], unix.PROT_READ|unix.PROT_WRITE, func(flows []bpf.NettbFlow) error {
 		for i := range flows {
-			lease, step := &flows[i].Lease, by.Packets<<odometerByteBits+by.Bytes
-			lease.Odometer, lease.Until = lease.Odometer+step, lease.Until+step
-			lease.Passed.Packets, lease.Passed.Bytes = lease.Passed.Packets+by.Packets, lease.Passed.Bytes+by.Bytes
+			if lease, step := &flows[i].Lease, by.Packets<<odometerByteBits+by.Bytes; flows[i].Entry.Id != 0 {
+				lease.Odometer, lease.Until = lease.Odometer+step, lease.Until+step
+				lease.Passed.Packets, lease.Passed.Bytes = lease.Passed.Packets+by.Packets, lease.Passed.Bytes+by.Bytes
+			}
 		}
-		_, err := table.BatchUpdate(ids, flows, nil)
-		return err
+		return nil
 	})
+}
+
+// SetsOf returns a function that gives an IPv4 flow's two sets, under the secret seeds.
+func (s *Set) SetsOf() (func(FlowKey) [2]uint32, error) {
+	seeds, err := seedsAfter(s)
+	word := func(address netip.Addr) [2]uint64 { return [2]uint64{uint64(binary.NativeEndian.Uint32(address.AsSlice()))} }
+	return func(key FlowKey) [2]uint32 {
+		starts, _ := placesOf(seeds.flowID(&bpf.NettbFlowKey{
+			Src: word(key.Src), Dst: word(key.Dst), Sport: bits.ReverseBytes16(key.Sport), Dport: bits.ReverseBytes16(key.Dport),
+			Family: uint8(bpf.NettbFamilyFAMILY_IPV4), Proto: uint8(key.Proto), HasPorts: 1,
+		}), s.maps[bpf.NettbMapFlows].MaxEntries())
+		return [2]uint32{starts[0] / tableWays, starts[1] / tableWays}
+	}, err
 }
 
 // Memory returns the bytes that the pinned maps take, by the kernel's own account.

@@ -170,6 +170,7 @@ func TestAFlowOnTheFastPathOutlastsAFlood(t *testing.T) {
 	require.NoError(t, err)
 	packets := 5 * int(size) / strangersForEach
 	for i := range packets {
+		r.now += time.Millisecond
 		r.offer(frameOf(udp4), length)
 		for stranger := range strangersForEach {
 			r.offer(frameOf(withPorts(udp6, i, stranger)), length)

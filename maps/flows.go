@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/nettb/nettb/bpf"
 	"github.com/nettb/nettb/policy"
 )
@@ -83,17 +85,13 @@ func (s *Set) AppendFlows(flows []Flow, config Config) ([]Flow, error) {
 	}
 	table := s.maps[bpf.NettbMapFlows]
 	flows = slices.Grow(flows, int(min(total.FlowsCreated, uint64(table.MaxEntries()))))
-	err = s.eachFlow(func(values []bpf.NettbFlow) error {
-		for i := range values {
-			flow := decodeFlow(&values[i])
-			slot := uint32(values[i].Matched) & (1<<bpf.NettbScaleSLOT_BITS - 1)
-			generation := uint32(values[i].Matched) >> bpf.NettbScaleSLOT_BITS
-			if rule, ok := ruleIn[slot]; ok && generation >= generationOf(config.Rules[rule].Since) {
-				flow.Rule = config.Resolved.Rules[rule].Name
-			}
-			flows = append(flows, flow)
+	err = s.eachFlow(func(raw *bpf.NettbFlow) {
+		flow := decodeFlow(raw)
+		generation := uint32(raw.Matched) >> bpf.NettbScaleSLOT_BITS
+		if rule, ok := ruleIn[slotOf(raw)]; ok && generation >= generationOf(config.Rules[rule].Since) {
+			flow.Rule = config.Resolved.Rules[rule].Name
 		}
-		return nil
+		flows = append(flows, flow)
 	})
 	if err != nil {
 		return nil, fmt.Errorf("read flows: %w", err)
@@ -103,13 +101,37 @@ func (s *Set) AppendFlows(flows []Flow, config Config) ([]Flow, error) {
 
 // TableUse returns how many entries of the flow table are in use, and how many it has.
 func (s *Set) TableUse() (used, size uint32, err error) {
-	table := s.maps[bpf.NettbMapFlows]
-	err = s.eachFlow(func(flows []bpf.NettbFlow) error {
-		used += uint32(len(flows))
-		return nil
-	})
-	return used, table.MaxEntries(), err
+	if s.hasHashTables() {
+		err = s.eachFlow(func(*bpf.NettbFlow) { used++ })
+	} else {
+		err = withArray(s.maps[bpf.NettbMapFlowSets], unix.PROT_READ, func(sets []bpf.NettbTableSet) error {
+			used = usedIn(sets...)
+			return nil
+		})
+	}
+	return used, s.maps[bpf.NettbMapFlows].MaxEntries(), err
 }
+
+// FullFor is how long a table counts as full after it has had no entry for a flow or an address.
+const FullFor = time.Minute
+
+// TableFullAt returns when a new flow or address last had to share a bucket for want of an entry, or 0.
+func (s *Set) TableFullAt() (time.Duration, error) {
+	common, err := s.common()
+	if err != nil {
+		return 0, fmt.Errorf("read map %s: %w", bpf.NettbMapCommon, err)
+	}
+	return time.Duration(common.TableFullNs), nil
+}
+
+// IsTableFull reports whether that was within FullFor.
+func (s *Set) IsTableFull() (bool, error) {
+	at, err := s.TableFullAt()
+	return at != 0 && Now()-at < FullFor, err
+}
+
+// slotOf returns the slot of the rule that a flow last matched.
+func slotOf(flow *bpf.NettbFlow) uint32 { return uint32(flow.Matched) % (1 << bpf.NettbScaleSLOT_BITS) }
 
 func decodeFlow(raw *bpf.NettbFlow) Flow {
 	counters := decodeCounters(&raw.Counters)

@@ -70,8 +70,9 @@ func (s *Set) carryOver(spec *ebpf.CollectionSpec, config Config, previous *Set,
 		inUse bool
 		carry func() error
 	}{
-		{bpf.NettbMapFlows, setup.KeepsFlows != 0, func() error { return s.carryFlows(previous, seeds) }},
-		{bpf.NettbMapAddresses, setup.HasAddresses|setup.HasShareBy != 0, func() error { return s.carryAddresses(previous) }},
+		{bpf.NettbMapSpares, true, func() error { return s.carrySpares(previous) }},
+		{bpf.NettbMapFlows, setup.KeepsFlows != 0, func() error { return s.carryFlows(previous, seeds, setup) }},
+		{bpf.NettbMapAddresses, setup.HasAddresses|setup.HasShareBy != 0, func() error { return s.carryAddresses(previous, seeds) }},
 		{bpf.NettbMapRulePools, setup.HasRules != 0, func() error { return s.carryRuleBuckets(config, previous) }},
 		{bpf.NettbMapCommon, true, func() error { return s.carryCommon(previous, seeds) }},
 	} {
@@ -91,24 +92,6 @@ func (s *Set) CatchUp() error {
 		return nil
 	}
 	return s.carryAgain()
-}
-
-func (s *Set) carryFlows(previous *Set, seeds *flowSeeds) error {
-	return previous.eachFlow(func(flows []bpf.NettbFlow) error {
-		ids := make([]uint64, len(flows))
-		for i := range flows {
-			ids[i] = seeds.id(&flows[i].Key)
-		}
-		_, err := s.maps[bpf.NettbMapFlows].BatchUpdate(ids, flows, nil)
-		return err
-	})
-}
-
-func (s *Set) carryAddresses(previous *Set) error {
-	return previous.eachAddress(func(keys []bpf.NettbAddressKey, values []bpf.NettbAddress) error {
-		_, err := s.maps[bpf.NettbMapAddresses].BatchUpdate(keys, values, nil)
-		return err
-	})
 }
 
 func (s *Set) carryRuleBuckets(config Config, previous *Set) error {

@@ -18,11 +18,17 @@ var layouts = map[string]int{
 	bpf.NettbMapPolicy:     3,
 	bpf.NettbMapCommon:     3,
 	bpf.NettbMapFlows:      3,
-	bpf.NettbMapAddresses:  2,
+	bpf.NettbMapFlowSets:   3,
+	bpf.NettbMapAddresses:  3,
+	bpf.NettbMapAddressSets:  3,
+	bpf.NettbMapSpares:  3,
 	bpf.NettbMapRulePools:  3,
 	bpf.NettbMapTotals:     1,
 	bpf.NettbMapRuleTotals: 1,
 }
+
+// tableParts are the maps that come with the flows from their layout 3 on.
+var tableParts = []string{bpf.NettbMapFlowSets, bpf.NettbMapAddressSets, bpf.NettbMapSpares}
 
 // pinName is the file in which a map is pinned: "flows-2", or for layout 1 just "flows".
 func pinName(name string, layout int) string {

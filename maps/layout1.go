@@ -76,7 +76,8 @@ func (k *flowKey1) today() bpf.NettbFlowKey {
 	return bpf.NettbFlowKey{Src: k.Src, Dst: k.Dst, Sport: k.Sport, Dport: k.Dport, Family: k.Family, Proto: k.Proto, HasPorts: k.HasPorts}
 }
 
-func (f *flow1) today() (flow bpf.NettbFlow) {
+func (f *flow1) withKey(key *flowKey1) (flow bpf.NettbFlow) {
+	flow.Key = key.today()
 	flow.Clock, flow.Counters, flow.Matched = f.Clock.today(), f.Counters.today(), f.Matched
 	flow.SeenNs, flow.LimitedNs = f.SeenNs, f.LimitedNs
 	flow.LimitedBy, flow.WasDropped = f.LimitedBy, f.WasDropped
@@ -89,9 +90,15 @@ func (k *addressKey1) today() bpf.NettbAddressKey {
 	return bpf.NettbAddressKey{Address: k.Address, Grouping: k.Slot, Family: k.Family, Per: k.Per}
 }
 
-func (a *address1) today() (address bpf.NettbAddress) {
-	address.Clock = a.Clock.today()
-	return address
+func (a *address1) withKey(key *addressKey1) (own bpf.NettbAddressEntry) {
+	own.Key, own.SeenNs, own.Address.Clock = key.today(), lastUsed(a.Clock.UsedAt), a.Clock.today()
+	return own
+}
+
+// lastUsed turns the time at which a clock was last used into nanoseconds. Ticks wrap, so it goes by the difference.
+func lastUsed(ticks uint64) uint64 {
+	now := uint64(Now())
+	return now - min((now<<tickBits-ticks)>>tickBits, now)
 }
 
 func (p *sharedBucket1) today() (shared bpf.NettbSharedBucket) {

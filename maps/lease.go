@@ -101,7 +101,7 @@ func tokensIn(ticks, unit uint64) uint64 {
 // passedOnLeases reads a flow's odometer, as bpf/odometer.h describes.
 func passedOnLeases(lease *bpf.NettbFlowLease) Count {
 	full := lease.Passed
-	difference := int64(lease.Odometer - full.Packets<<odometerByteBits - full.Bytes)
+	difference := int64(lease.Odometer - lease.Start - full.Packets<<odometerByteBits - full.Bytes)
 	bytes := difference << (64 - odometerByteBits) >> (64 - odometerByteBits)
 	return Count{Packets: full.Packets + uint64((difference-bytes)>>odometerByteBits), Bytes: full.Bytes + uint64(bytes)}
 }

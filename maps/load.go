@@ -127,7 +127,10 @@ func (o object) specFor(config Config, matchers matchers) *ebpf.CollectionSpec {
 	}
 	spec.Maps[bpf.NettbMapPolicy].InnerMap.MaxEntries = config.policyLength()
 	size(bpf.NettbMapFlows, setup.KeepsFlows, flows)
+	size(bpf.NettbMapFlowSets, setup.KeepsFlows, flows/tableWays)
 	size(bpf.NettbMapAddresses, setup.HasAddresses|setup.HasShareBy, flows)
+	size(bpf.NettbMapAddressSets, setup.HasAddresses|setup.HasShareBy, flows/tableWays)
+	size(bpf.NettbMapSpares, setup.HasFlowBuckets|setup.HasAddresses|setup.HasShareBy, config.slots())
 	size(bpf.NettbMapRulePools, setup.HasRules, MaxSlot)
 	size(bpf.NettbMapRuleTotals, setup.HasRules, MaxSlot)
 	size(bpf.NettbMapEdges, setup.HasRules, uint32(len(matchers.edges)))

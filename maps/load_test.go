@@ -53,6 +53,7 @@ func TestVerifierStaysUnderItsCeiling(t *testing.T) {
 			rules: [{name: site, site: a, rate: 1mbit, flow-rate: 1mbit, per: flow, weight: 3}]`, nil},
 		{"plain", "rate: 1mbit", nil},
 		{"rules", "rate: 1mbit, rules: [{name: r, dport: 1}]", nil},
+		{"with leases", "rate: 100gbit, flow-rate: 10gbit, rules: [{name: r, dport: 1, per: src}]", []option{withLeases}},
 		{"no flows", everything, []option{func(c *maps.Config) { c.MaxFlows = 0 }}},
 		{"observing without Ethernet", "observe: true, " + everything, []option{withoutEthernet}},
 	}

@@ -7,36 +7,24 @@ import (
 	"os"
 	"unsafe"
 
-	"github.com/cilium/ebpf"
-
 	"github.com/nettb/nettb/bpf"
 )
-
-// The kernel keeps a header with each entry of a table, and a power of two of hash buckets.
-const entryHeaderBytes, hashBucketBytes = 48, 16
 
 // Tables up to this size are made without asking how much memory there is.
 const smallTableBytes = 16 << 20
 
-func tableBytes(keySize, valueSize uintptr, entries uint32) uint64 {
-	words := func(size uintptr) uint64 { return uint64(size+7) &^ 7 }
-	return uint64(entries)*(entryHeaderBytes+words(keySize)+words(valueSize)) + hashBucketBytes<<bits.Len32(entries-1)
-}
-
-// tableEntries sizes the tables of flows and of addresses.
-func (c Config) tableEntries() uint32 {
-	cpus, _ := ebpf.PossibleCPU() // without it, no per-CPU map can be used either
-	return max(c.MaxFlows, uint32(cpus)*flowsPerCPU)
+func tableBytes[E tableEntry](entries uint32) uint64 {
+	return uint64(entries)*uint64(unsafe.Sizeof(*new(E))) + uint64(entries/tableWays)*uint64(unsafe.Sizeof(bpf.NettbTableSet{}))
 }
 
 // TableBytes is the kernel memory that the tables of flows and of addresses take from the start.
 func (c Config) TableBytes() (bytes uint64) {
 	setup := c.setup()
 	if setup.KeepsFlows != 0 {
-		bytes += tableBytes(unsafe.Sizeof(uint64(0)), unsafe.Sizeof(bpf.NettbFlow{}), c.tableEntries())
+		bytes += tableBytes[bpf.NettbFlow](c.tableEntries())
 	}
 	if setup.HasAddresses|setup.HasShareBy != 0 {
-		bytes += tableBytes(unsafe.Sizeof(bpf.NettbAddressKey{}), unsafe.Sizeof(bpf.NettbAddress{}), c.tableEntries())
+		bytes += tableBytes[bpf.NettbAddressEntry](c.tableEntries())
 	}
 	return bytes
 }

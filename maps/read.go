@@ -1,7 +1,7 @@
 package maps
 
 import (
-	"slices"
+	"time"
 
 	"github.com/cilium/ebpf"
 
@@ -35,48 +35,44 @@ func lookUpConverted[V, Old any](table *ebpf.Map, key uint32, convert func(*Old)
 	return convert(&old), err
 }
 
-// eachFlow leaves out an entry whose first packet has not been counted yet, as it has no key or time.
-func (s *Set) eachFlow(visit func([]bpf.NettbFlow) error) error {
-	visitCounted := func(flows []bpf.NettbFlow) error {
-		flows = slices.DeleteFunc(flows, func(flow bpf.NettbFlow) bool {
-			return flow.Counters.Passed.Packets == 0 && flow.Counters.Dropped.Packets == 0
-		})
-		if len(flows) == 0 {
-			return nil
+// eachFlow visits a copy of each flow. It leaves out an entry whose first packet has not been counted yet.
+func (s *Set) eachFlow(visit func(*bpf.NettbFlow)) error {
+	visitCounted := func(flow *bpf.NettbFlow) {
+		if flow.Counters.Passed.Packets != 0 || flow.Counters.Dropped.Packets != 0 {
+			visit(flow)
 		}
-		return visit(flows)
 	}
-	table := s.maps[bpf.NettbMapFlows]
-	if s.layouts[bpf.NettbMapFlows] == 1 {
-		return eachConverted(table, (*flowKey1).today, (*flow1).today, func(keys []bpf.NettbFlowKey, flows []bpf.NettbFlow) error {
-			for i := range flows {
-				flows[i].Key = keys[i]
-			}
-			return visitCounted(flows)
-		})
+	switch table := s.maps[bpf.NettbMapFlows]; s.layouts[bpf.NettbMapFlows] {
+	case 1:
+		return eachConverted(table, (*flow1).withKey, visitCounted)
+	case 2:
+		return eachConverted(table, (*flow2).withKey, visitCounted)
+	default:
+		return eachEntry(s, bpf.NettbMapFlows, visitCounted)
 	}
-	if s.layouts[bpf.NettbMapFlows] == 2 {
-		sameID := func(id *uint64) uint64 { return *id }
-		return eachConverted(table, sameID, (*flow2).today, func(_ []uint64, flows []bpf.NettbFlow) error { return visitCounted(flows) })
-	}
-	return eachBatch(table, func(_ []uint64, flows []bpf.NettbFlow) error { return visitCounted(flows) })
 }
 
-func (s *Set) eachAddress(visit func([]bpf.NettbAddressKey, []bpf.NettbAddress) error) error {
-	if s.layouts[bpf.NettbMapAddresses] == 1 {
-		return eachConverted(s.maps[bpf.NettbMapAddresses], (*addressKey1).today, (*address1).today, visit)
+func (s *Set) eachAddress(visit func(*bpf.NettbAddressEntry)) error {
+	switch table := s.maps[bpf.NettbMapAddresses]; s.layouts[bpf.NettbMapAddresses] {
+	case 1:
+		return eachConverted(table, (*address1).withKey, visit)
+	case 2:
+		return eachConverted(table, (*address2).withKey, visit)
+	default:
+		return eachEntry(s, bpf.NettbMapAddresses, visit)
 	}
-	return eachBatch(s.maps[bpf.NettbMapAddresses], visit)
 }
 
-func eachConverted[K, V, K1, V1 any](table *ebpf.Map, key func(*K1) K, value func(*V1) V, visit func([]K, []V) error) error {
-	var keys []K
-	var values []V
-	return eachBatch(table, func(oldKeys []K1, oldValues []V1) error {
-		keys, values = keys[:0], values[:0]
-		for i := range oldKeys {
-			keys, values = append(keys, key(&oldKeys[i])), append(values, value(&oldValues[i]))
+// eachConverted reads one of the hash tables of an earlier layout. They do not say since when a key has
+// been active, so each gets the longest grace.
+func eachConverted[E tableEntry, K, V any](table *ebpf.Map, convert func(*V, *K) E, visit func(*E)) error {
+	entry, born := new(E), tableTime(Now()-time.Hour)
+	return eachBatch(table, func(keys []K, values []V) error {
+		for i := range keys {
+			*entry = convert(&values[i], &keys[i])
+			headOf(entry).Born = born
+			visit(entry)
 		}
-		return visit(keys, values)
+		return nil
 	})
 }

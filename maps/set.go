@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 
 	"github.com/cilium/ebpf"
+
+	"github.com/nettb/nettb/bpf"
 )
 
 // Set is the pinned maps of one limit. They may be of an older layout, which reads like today's.
@@ -35,6 +37,11 @@ func Open(dir string) (*Set, error) {
 			return nil, err
 		}
 	}
+	if set.hasHashTables() {
+		for _, name := range tableParts {
+			delete(set.layouts, name)
+		}
+	}
 	for name, layout := range set.layouts {
 		m, err := ebpf.LoadPinnedMap(filepath.Join(dir, pinName(name, layout)), nil)
 		if err != nil {
@@ -44,6 +51,9 @@ func Open(dir string) (*Set, error) {
 	}
 	return set, nil
 }
+
+// hasHashTables reports whether the flows and addresses are in the kernel's hash tables, as in earlier releases.
+func (s *Set) hasHashTables() bool { return s.layouts[bpf.NettbMapFlows] < 3 }
 
 // Pin makes the maps last in dir, a folder on a bpffs, in place of anything there.
 func (s *Set) Pin(dir string) error {

@@ -54,11 +54,9 @@ groups:
         annotations:
           summary: "{{ $labels.target }} {{ $labels.direction }}{{ with $labels.rule }} rule {{ . }}{{ end }} has used {{ $value | humanizePercentage }} of its quota"
 
-      # A full table is normal, since idle flows stay until their entry is needed. One that is
-      # replaced within seconds also loses active flows, which then start with a full bucket.
-      - alert: NettbFlowTableChurning
-        expr: rate(nettb_flows_created_total[5m]) * 10 > nettb_flow_table_capacity
+      - alert: NettbFlowTableFull
+        expr: nettb_flow_table_full == 1
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "The flow table of {{ $labels.target }} {{ $labels.direction }} is replaced every few seconds; raise --max-flows"
+          summary: "New flows on {{ $labels.target }} {{ $labels.direction }} share one bucket, as its flow table is full; raise --max-flows"

@@ -42,6 +42,7 @@ type flowTableUse struct {
 	Used    uint32 `json:"used_flows"`
 	Size    uint32 `json:"max_flows"`
 	Evicted uint64 `json:"evicted_flows"`
+	IsFull bool `json:"full,omitzero"`
 }
 
 func (a *app) statsCommand() *cobra.Command {
@@ -52,7 +53,7 @@ func (a *app) statsCommand() *cobra.Command {
 
 What passed includes what was delayed, and a target includes its rules. "Handed back" is what a
 local TCP sender kept for later. "Dropped later" is what a qdisc or a container's guard dropped after
-it had passed. Flows are evicted when the table is full.`,
+it had passed. Idle flows are evicted to make room for new ones.`,
 		Example: `  nettb stats
   nettb stats eth0 --json`,
 		Args:              targetArgs(0),

@@ -54,14 +54,13 @@ func TestStatusJSONHoldsWhatIsSetAndNoMore(t *testing.T) {
 	assert.Equal(t, nettb.Must("status"), nettb.Must(), "the bare command is status")
 }
 
-// Before Linux 6.4 the kernel's account leaves out its own headers, which are up to a quarter.
 func TestStatusShowsTheMemoryOfAFlowTable(t *testing.T) {
 	t.Parallel()
-	const flows, bytesPerFlow = 65536, 432 // as docs/performance.md has it
+	const flows, bytesPerFlow = 65536, 386 // as docs/performance.md has it
 	nettb, _ := onPair(t)
 	nettb.Must(words("set eth0 --mode police --rate 1mbit --max-flows 65536")...)
 	memory := onlyStatus(t, nettb, "eth0").Memory
-	assert.Greater(t, memory, flows*bytesPerFlow*3/4)
+	assert.Greater(t, memory, flows*bytesPerFlow)
 	assert.Less(t, memory, flows*bytesPerFlow+150_000)
 }
 

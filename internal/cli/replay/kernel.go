@@ -79,24 +79,30 @@ func (k *kernel) offer(packet maps.Packet, hasEthernet bool) (verdict maps.Verdi
 	return k.ip.Offer(packet)
 }
 
-// read fills in the report's counters, and returns how many flows the table has lost.
-func (k *kernel) read(report *Report) (evicted int, err error) {
+type tableUse struct {
+	evicted int
+	wasFull bool
+}
+
+// read fills in the report's counters, and says how the flow table has coped.
+func (k *kernel) read(report *Report) (table tableUse, err error) {
 	total, err := k.ethernet.Total()
 	if err != nil {
-		return 0, err
+		return table, err
 	}
 	report.Counters, report.Rules = total.Counters, []RuleReport{}
 	for i, rule := range k.config.Resolved.Rules {
 		totals, err := k.ethernet.Rule(k.config.Rules[i].Slot)
 		if err != nil {
-			return 0, err
+			return table, err
 		}
 		report.Rules = append(report.Rules, RuleReport{rule.Name, totals.Counters})
 	}
 	if report.Flows, err = k.ethernet.Flows(k.config); err == nil {
 		err = k.subscribers.read(report)
 	}
-	return int(total.FlowsCreated) - len(report.Flows), err
+	fullAt, fullErr := k.ethernet.TableFullAt()
+	return tableUse{evicted: int(total.FlowsCreated) - len(report.Flows), wasFull: fullAt != 0}, errors.Join(err, fullErr)
 }
 
 func (k *kernel) close() (err error) {

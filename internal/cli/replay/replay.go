@@ -94,7 +94,7 @@ func Run(ctx context.Context, file io.Reader, options Options) (report Report, e
 	if r.unknown > 0 && r.unknown == r.records {
 		return report, unknownLinkError(r.unknownLinks[0])
 	}
-	r.evicted, err = r.kernel.read(&r.report)
+	r.tableUse, err = r.kernel.read(&r.report)
 	r.report.Warnings = append(ruleWarnings(options.Resolved), r.warnings(options)...)
 	return r.report, err
 }

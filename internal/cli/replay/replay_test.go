@@ -198,7 +198,7 @@ func TestWhatACaptureLacksIsNamed(t *testing.T) {
 
 func TestTotalsOutliveTheFlowTable(t *testing.T) {
 	options, records := optionsOf(t, "rules: [{name: r, proto: udp}]"), []record{}
-	for port := range 4 * max(1024, 256*runtime.NumCPU()) {
+	for port := range 4 * 1024 {
 		records = append(records, asRaw.record(0, ipHeaders(unix.IPPROTO_UDP, fmt.Sprintf("10.0.0.%d:%d", port>>16, uint16(port)), "10.1.0.1:9"), 100))
 	}
 	report, _ := run(t, options, pcap(t, records...))

@@ -29,7 +29,7 @@ type oddities struct {
 	device               int // of the last packet
 	hasSeveralDevices    bool
 	disorder             time.Duration
-	evicted              int
+	tableUse
 	end                  error // why there were no more records
 }
 
@@ -84,8 +84,9 @@ func (o *oddities) warnings(options Options) (warnings []string) {
 		display.Plural(o.offloaded, "offloaded packet"), options.MTU)
 	warn(o.cutShort > 0, "the snap length cuts into the headers of %s, so flows and rules may be wrong; capture with `tcpdump -s 128` or more",
 		display.Plural(o.cutShort, "packet"))
-	warn(o.evicted > 0, "the flow table lost %s; the totals count every packet, but a flow that returns starts afresh; raise --max-flows",
+	warn(o.evicted > 0, "the flow table lost %s; the totals count every packet, but not the list of flows; raise --max-flows",
 		display.Plural(o.evicted, "flow"))
+	warn(o.wasFull, "the flow table was full, so new flows and addresses shared one bucket; raise --max-flows")
 	return warnings
 }
 

@@ -43,7 +43,7 @@ func isAtIngress(rev *record.Revision) bool {
 }
 
 // defaultFlows sizes the flow table. A host has few interfaces, but may have hundreds of
-// sandboxes. Theirs is small, unless it holds buckets: an evicted flow gets a new burst.
+// sandboxes. Theirs is small, unless it holds buckets: flows that find it full share one.
 func defaultFlows(rev *record.Revision, resolved policy.Resolved) uint32 {
 	const interfaceFlows, limitedSandboxFlows, sandboxFlows = 16384, 4096, 512
 	if rev.Sandbox.ID == "" {

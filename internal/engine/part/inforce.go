@@ -29,7 +29,7 @@ func (l *Limit) hasSwitched(current, next *record.Part) (bool, error) {
 		return true, nil
 	}
 	if current != nil && current.Program.ID == next.Program.ID {
-		id, err := policyID(l.Pins, next)
+		id, _, err := readProgram(l.Pins, next)
 		if errors.Is(err, os.ErrNotExist) {
 			return false, nil
 		} else if err != nil {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/cilium/ebpf"
 
@@ -107,16 +108,20 @@ func examineProgram(l *Limit, what string, part *record.Part, found *Findings) e
 		found.IsGone = true
 		found.Fail(target.WhyGone(l.Target, missing[0]))
 	}
-	switch id, err := policyID(l.Pins, part); {
+	switch id, isFull, err := readProgram(l.Pins, part); {
 	case errors.Is(err, os.ErrNotExist):
 		found.Fail("the pins of its maps are gone" + RepairAdvice)
 	case err != nil:
 		return fmt.Errorf("its maps cannot be read: %w; %s", err, retryAdvice)
 	case id != part.Program.Policy:
 		found.Fail("the policy in the kernel is not the recorded one" + RepairAdvice)
+	case isFull && !slices.Contains(found.Notes, fullTableNote):
+		found.Notes = append(found.Notes, fullTableNote)
 	}
 	return nil
 }
+
+const fullTableNote = "the flow table has been full in the last minute, so new flows and addresses share one bucket; raise max-flows"
 
 // openMaps fails with os.ErrNotExist if there is no such part, or its pins are gone.
 func openMaps(pins string, part *record.Part) (*maps.Set, error) {
@@ -126,13 +131,17 @@ func openMaps(pins string, part *record.Part) (*maps.Set, error) {
 	return maps.Open(filepath.Join(pins, part.Program.Folder))
 }
 
-func policyID(pins string, part *record.Part) (uint32, error) {
+// readProgram returns the id of its policy, and whether its table is full.
+func readProgram(pins string, part *record.Part) (policy uint32, isFull bool, err error) {
 	set, err := openMaps(pins, part)
 	if err != nil {
-		return 0, err
+		return 0, false, err
 	}
 	defer set.Close()
-	return set.PolicyID()
+	if policy, err = set.PolicyID(); err == nil {
+		isFull, err = set.IsTableFull()
+	}
+	return policy, isFull, err
 }
 
 // IsOutdated reports whether a revision runs a program of another build.

@@ -83,6 +83,7 @@ func (c *collector) counters(s series, limit loader.Status, rest *remainder) err
 	s.put(flowsMade, float64(stats.FlowsCreated))
 	s.put(tableUsed, float64(table.Used))
 	s.put(tableSize, float64(table.Size))
+	s.put(tableFull, oneIf(table.IsFull))
 	return nil
 }
 

@@ -43,5 +43,6 @@ var (
 
 	tableUsed = gauge("flow_table_entries", "Flows in the flow table, idle ones included.")
 	tableSize = gauge("flow_table_capacity", "Flows that the flow table can hold.")
+	tableFull = gauge("flow_table_full", "1 if new flows or addresses have had to share a bucket in the last minute, for want of entries.")
 	flowsMade = counter("flows_created_total", "Entries ever made in the flow table.")
 )

@@ -23,10 +23,8 @@ tests:
       - {series: 'nettb_bytes_total{target="eth1", direction="egress", rule="", verdict="passed"}', values: 0+5400x70}
       - {series: 'nettb_queue_delay_seconds{target="eth0", direction="egress"}', values: 0.25x70}
       - {series: 'nettb_queue_delay_seconds{target="eth1", direction="egress"}', values: 0.15x70}
-      - {series: 'nettb_flow_table_capacity{target="eth0", direction="egress"}', values: 1000x70}
-      - {series: 'nettb_flows_created_total{target="eth0", direction="egress"}', values: 0+9000x70}
-      - {series: 'nettb_flow_table_capacity{target="eth1", direction="egress"}', values: 1000x70}
-      - {series: 'nettb_flows_created_total{target="eth1", direction="egress"}', values: 0+3000x70}
+      - {series: 'nettb_flow_table_full{target="eth0", direction="egress"}', values: 1x70}
+      - {series: 'nettb_flow_table_full{target="eth1", direction="egress"}', values: 0x65 1x4}
       - {series: 'nettb_quota_bytes{target="eth0", direction="egress", rule=""}', values: 1000x70}
       - {series: 'nettb_quota_used_bytes{target="eth0", direction="egress", rule=""}', values: 800x70}
       - {series: 'nettb_quota_bytes{target="eth1", direction="egress", rule=""}', values: 1000x70}
@@ -43,7 +41,7 @@ tests:
           - {value: 1, labels: 'ALERTS{alertname="NettbDroppingPackets", alertstate="firing", severity="warning", target="eth0", direction="egress"}'}
           - {value: 1, labels: 'ALERTS{alertname="NettbRateReached", alertstate="firing", severity="info", target="eth0", direction="egress"}'}
           - {value: 1, labels: 'ALERTS{alertname="NettbQueueLong", alertstate="firing", severity="warning", target="eth0", direction="egress"}'}
-          - {value: 1, labels: 'ALERTS{alertname="NettbFlowTableChurning", alertstate="firing", severity="warning", target="eth0", direction="egress"}'}
+          - {value: 1, labels: 'ALERTS{alertname="NettbFlowTableFull", alertstate="firing", severity="warning", target="eth0", direction="egress"}'}
           - {value: 1, labels: 'ALERTS{alertname="NettbQuotaNearlyUsed", alertstate="firing", severity="warning", target="eth0", direction="egress"}'}
           - {value: 1, labels: 'ALERTS{alertname="NettbQuotaNearlyUsed", alertstate="firing", severity="warning", target="eth0", direction="egress", rule="web"}'}
     alert_rule_test:
