@@ -28,6 +28,9 @@ func (r *localRequest) revisePatterns() (patterns []record.Pattern) {
 	if base != nil && r.wanted.Undo == nil {
 		patterns = slices.Clone(cmp.Or(base.Stays(), new(record.Wanted)).Patterns)
 	}
+	if i := patternIndex(patterns, policy.Default); i >= 0 && r.leavesDefault {
+		patterns = slices.Delete(patterns, i, i+1)
+	}
 	for _, named := range r.patterns {
 		pattern := record.Pattern{Interface: named.text, Limit: startOf(base, named.text).Clone(), Rank: int64(named.index)}
 		if i := patternIndex(patterns, named.text); i >= 0 {

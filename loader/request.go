@@ -49,6 +49,9 @@ type Request struct {
 	Reread bool
 	// NamedBy, if set, is the pattern by which the caller has chosen Target. The edit then holds for that pattern too.
 	NamedBy policy.Target
+
+	// leavesDefault has an interface forget that the target default has named it.
+	leavesDefault bool
 }
 
 func (r Request) check() error {

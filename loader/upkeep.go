@@ -47,7 +47,8 @@ func (l *Loader) KeepsCounts() bool { return l.store.Usage().IsInUse() }
 // LastChange returns when a limit or a trial of subscribers was last set, changed or removed. It reads none of them.
 func (l *Loader) LastChange() time.Time { return l.store.LastChange() }
 
-// NeedsUpkeep reports whether the limit needs time to pass: it has a trial to undo, counts to save, or a line to watch.
+// NeedsUpkeep reports whether the limit needs time to pass: it has a trial to undo, counts to save, or a line,
+// a route or the time zone to watch.
 func (s *Status) NeedsUpkeep() bool {
-	return !s.Until.IsZero() || s.State != Pending && (s.Limit.KeepsHistory() || s.Limit.MeasuresLatency())
+	return !s.Until.IsZero() || s.FollowsDefault() || s.State != Pending && (s.Limit.HasSchedule() || s.Limit.KeepsHistory() || s.Limit.MeasuresLatency())
 }

@@ -102,8 +102,13 @@ func isFileName(name string) bool {
 	return isWord(name) && name != "." && name != ".." && !strings.Contains(name, "/")
 }
 
-// IsPattern reports whether Interface is a pattern for [path.Match].
-func (t Target) IsPattern() bool { return strings.ContainsAny(t.Interface, "*?[") }
+// Default, as an interface's name, stands for the interfaces of the default routes, unless one has that name.
+const Default = "default"
+
+// IsPattern reports whether Interface may stand for several: it is a pattern for [path.Match], or Default.
+func (t Target) IsPattern() bool {
+	return strings.ContainsAny(t.Interface, "*?[") || t.Interface == Default
+}
 
 func (k TargetKind) String() string { return nameOf(k, targetKindNames) }
 

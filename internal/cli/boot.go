@@ -56,8 +56,8 @@ func withoutUsage(limit policy.Limit) policy.Limit {
 	return limit
 }
 
-// saveCommand is also what a program without the database calls, such as the CNI plugin.
-func (a *app) saveCommand() *cobra.Command {
+// saveUsageCommand is also what a program without the database calls, such as the CNI plugin.
+func (a *app) saveUsageCommand() *cobra.Command {
 	var looksAfter bool
 	cmd := &cobra.Command{
 		Use: "save-usage", Hidden: true, Args: cobra.NoArgs,

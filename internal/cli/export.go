@@ -23,7 +23,7 @@ func (a *app) exportCommand() *cobra.Command {
 		Long: `Print the limits that stay as a config file that nettb apply and nettb serve read. A trial with --for
 is left out, and interfaces that were named by a pattern are written as that pattern.
 A limit that waits for its target, or has lost it, is marked optional.`,
-		Example: `  nettb export >/etc/nettb/nettb.yaml`,
+		Example: `  nettb export >limits.yaml`,
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			limits, err := a.loader().Status(cmd.Context())
@@ -104,7 +104,8 @@ func patternsOf(limits []loader.Status) (entries []config.Entry) {
 // isAsPatternAsks reports whether the first pattern that matches a limit's interface gives it that very limit.
 func isAsPatternAsks(limit loader.Status, patterns []config.Entry) bool {
 	i := slices.IndexFunc(patterns, func(e config.Entry) bool {
-		return e.Direction == limit.Direction && (e.Target == limit.Target || limit.State != loader.Pending && target.Covers(e.Target, limit.Target))
+		isNamed := target.Covers(e.Target, limit.Target) || target.CoversAsDefault(e.Target, limit.Target, limit.Stays().Patterns)
+		return e.Direction == limit.Direction && (e.Target == limit.Target || limit.Attach != "" && isNamed)
 	})
 	return i >= 0 && patterns[i].Limit.Equal(limit.Stays().Limit)
 }

@@ -50,7 +50,7 @@ func Run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 func Command() *cobra.Command { return new(app).rootCommand() }
 
 // commandsOnLimits first catch up with what a killed nettb left undone.
-var commandsOnLimits = []string{"set", "clear", "run", "status", "stats", "flows", "top", "serve", "apply", "export", "upgrade"}
+var commandsOnLimits = []string{"set", "clear", "run", "status", "stats", "flows", "top", "serve", "apply", "export", "save", "upgrade"}
 
 func (a *app) rootCommand() *cobra.Command {
 	root := &cobra.Command{
@@ -93,12 +93,13 @@ With no command, nettb shows their status.
 		a.replayCommand(),
 		a.applyCommand(),
 		a.exportCommand(),
+		a.saveCommand(),
 		a.doctorCommand(),
 		a.upgradeCommand(),
 		a.demoCommand(),
 		a.versionCommand(),
 		a.earlyCommand(),
-		a.saveCommand(),
+		a.saveUsageCommand(),
 	)
 	root.PersistentPreRun = func(cmd *cobra.Command, _ []string) {
 		if cmd == root || slices.Contains(commandsOnLimits, cmd.Name()) {

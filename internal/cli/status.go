@@ -9,6 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/nettb/nettb/internal/cli/display"
+	"github.com/nettb/nettb/internal/cli/run"
+	"github.com/nettb/nettb/internal/engine/state"
 	"github.com/nettb/nettb/loader"
 )
 
@@ -58,12 +60,17 @@ func (a *app) status(ctx context.Context, args []string) error {
 		err = unread
 	}
 	a.noteUnattended(limits)
+	var runs []run.Summary
+	if len(args) == 0 {
+		runs = run.Active(state.Dir(a.loader().StateDir()))
+	}
 	switch {
 	case a.json:
-		return errors.Join(err, a.printJSON(statusJSON{Targets: a.encodeStatuses(limits)}), brokenError(limits))
-	case err == nil && len(limits) == 0:
+		return errors.Join(err, a.printJSON(statusJSON{Targets: a.encodeStatuses(limits), Runs: encodeRuns(runs)}), brokenError(limits))
+	case err == nil && len(limits)+len(runs) == 0:
 		a.notef(noLimits)
 	}
+	a.printRuns(runs)
 	return errors.Join(err, a.printStatuses(ctx, limits), brokenError(limits))
 }
 
@@ -122,6 +129,9 @@ func particulars(limit loader.Status) string {
 		parts = append(parts, "from set, over "+limit.Source.String())
 	case limit.Source.Origin != loader.FromSet:
 		parts = append(parts, "from "+limit.Source.String())
+	}
+	if limit.FollowsDefault() && limit.State != loader.Pending {
+		parts = append(parts, "as default")
 	}
 	if limit.Guarded {
 		parts = append(parts, "guarded")

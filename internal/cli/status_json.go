@@ -9,6 +9,7 @@ import (
 
 type statusJSON struct {
 	Targets []limitJSON  `json:"targets"`
+	Runs    []runJSON    `json:"runs,omitzero"`
 	Drift   []changeJSON `json:"drift,omitzero"` // nil without a file
 }
 

@@ -12,6 +12,7 @@ import (
 
 const targetHelp = `A TARGET is one of:
   eth0                 an interface, or a pattern such as 'wg*'
+  default              the interfaces of the default routes, as those move
   netns:NAME/eth0      an interface in a named network namespace
   pid:1234/eth0        an interface in the network namespace of a process that has its own
   container:web        a Docker or Podman container

@@ -25,7 +25,8 @@ func (a *app) topCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "top [TARGET]",
 		Short: "Watch traffic, limits and flows live",
-		Long: `Watch each target's and rule's rate against its limit, and below them the flows. Press ? for the keys.
+		Long: `Watch each target's and rule's rate against its limit, and below them the flows. Press l to limit the
+selected one for a while, u to undo that, and ? for the other keys.
 A TARGET needs no limit: it is watched in both directions. With none, the live view has every
 limit, and the interfaces of the default routes.
 Without a terminal, or with --count or --json, print a snapshot at the end of each interval.`,
@@ -53,6 +54,7 @@ func (a *app) top(cmd *cobra.Command, args []string, choice flowChoice, count in
 	defer cancel()
 	options := choice.topOptions()
 	options.Loader, options.Color = a.loader(), display.ColorFor(a.stdout)
+	options.Shell = ownShell{a.stateDir, a.dataDir}
 	if options.Targets, err = parseTargets(args); err != nil {
 		return err
 	}

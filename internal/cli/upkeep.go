@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -16,7 +17,8 @@ import (
 // lookAfter follows a command that has changed limits, and starts a service if they need upkeep.
 func lookAfter(ctx context.Context, l *loader.Loader) error {
 	next, err := l.CatchUp(ctx)
-	if lines, _ := l.Lines(); err == nil && next.IsZero() && !l.KeepsCounts() && lines == nil {
+	followed, unread := l.Followed()
+	if lines, _ := l.Lines(); errors.Join(err, unread) == nil && !followed.Clock && !followed.Routes && next.IsZero() && !l.KeepsCounts() && lines == nil {
 		return nil
 	}
 	done, err := serve.LookAfter(l)
@@ -40,6 +42,10 @@ func (a *app) noteUnattended(limits []loader.Status) {
 			lapse = "its rate stays at " + limits[i].Resolved.Shared.Rate.String() + " and does not follow the line"
 		case limit.Latency && !limit.KeepsHistory():
 			lapse = "the line's delay is not known, and round trips may include nettb's own queue"
+		case limits[i].FollowsDefault():
+			lapse = "it does not follow the default route"
+		case limit.HasSchedule() && !limit.KeepsHistory():
+			lapse = "its times would not follow a new time zone"
 		}
 		if limits[i].NeedsUpkeep() {
 			limits[i].Notes = append(limits[i].Notes, "nobody is looking after it, so "+lapse+"; start the service, or `nettb serve`")

@@ -143,6 +143,9 @@ func (r *reader) serveTheWeb() string {
 
 func (r *reader) follow(step labtest.Step) {
 	local := strings.NewReplacer("backup.slice", filepath.Base(r.slice), "/etc/nettb/", r.dir+"/")
+	if step.Line == "nettb save" {
+		step.Line += " -f /etc/nettb/nettb.yaml"
+	}
 	step.Line, step.Input = local.Replace(step.Line), local.Replace(step.Input)
 	if strings.HasPrefix(step.Line, "nettb top") {
 		step.Line += " --count 1 --interval 100ms"

@@ -40,6 +40,12 @@ type Place struct {
 	limit *loader.Status
 }
 
+// Asked returns the limit's settings.
+func (p *Place) Asked() policy.Limit { return p.limit.Limit }
+
+// IsOnHost reports whether the limit is on an interface of the caller's own namespace.
+func (p *Place) IsOnHost() bool { return p.limit.Target.Kind == policy.Interface }
+
 // Rows makes a row of each flow, most bytes first.
 func Rows(flows []maps.Flow) []Row {
 	rows := make([]Row, len(flows))

@@ -16,19 +16,26 @@ import (
 	"github.com/nettb/nettb/internal/kernel/cgroup"
 )
 
-// A family is the command and all its descendants. This process is their subreaper, so they stay
-// below it when their parents end.
+// A family is the command and all its descendants. If this process has started the command, it is their
+// subreaper, so they stay below it when their parents end.
 type family struct {
-	command int
+	// isAdopted is set if the command was running before.
+	isAdopted bool
+	command   int
 	// inherited are the children that this process had before, from the shell that became it.
 	inherited []int
 }
 
-func newFamily() (*family, error) {
+// newFamily is for a running process or, given this one, for a command that it will start.
+func newFamily(pid int) (*family, error) {
+	f := &family{command: pid, isAdopted: pid != os.Getpid()}
 	if _, err := os.Stat("/proc/thread-self/children"); err != nil {
-		return new(family), errors.New("this kernel does not list a process's children (CONFIG_PROC_CHILDREN)")
+		return f, errors.New("this kernel does not list a process's children (CONFIG_PROC_CHILDREN)")
+	} else if f.isAdopted {
+		return f, nil
 	}
-	return &family{inherited: childrenOf(os.Getpid())}, unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+	f.inherited = childrenOf(pid)
+	return f, unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 }
 
 // pidsIn reads a list of process ids. One that cannot be read belongs to something that has just ended.
@@ -50,19 +57,27 @@ func childrenOf(pid int) (children []int) {
 	return children
 }
 
-// members also reaps the orphans that have ended. The command itself is left to whoever waits for it.
+// members leaves out this process, which an adopted shell may have started.
 func (f *family) members() []int {
-	pids := slices.DeleteFunc(childrenOf(os.Getpid()), func(pid int) bool {
+	pids := []int{f.command}
+	if !f.isAdopted {
+		pids = f.reapedChildren()
+	}
+	for i := 0; i < len(pids); i++ {
+		pids = append(pids, slices.DeleteFunc(childrenOf(pids[i]), func(pid int) bool { return pid == os.Getpid() })...)
+	}
+	return pids
+}
+
+// reapedChildren reaps the orphans that have ended. The command itself is left to whoever waits for it.
+func (f *family) reapedChildren() []int {
+	return slices.DeleteFunc(childrenOf(os.Getpid()), func(pid int) bool {
 		if pid == f.command {
 			return false
 		}
 		ended, _ := unix.Wait4(pid, nil, unix.WNOHANG, nil)
 		return ended == pid || slices.Contains(f.inherited, pid)
 	})
-	for i := 0; i < len(pids); i++ {
-		pids = append(pids, childrenOf(pids[i])...)
-	}
-	return pids
 }
 
 // isStranger reports whether a process runs, and is not of the family. One of another PID namespace has id 0.
@@ -74,7 +89,9 @@ func (f *family) isStranger(pid int) bool {
 			return !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, unix.ESRCH)
 		case err != nil:
 			above, retries = pid, retries+1 // an ancestor has ended, so the process has new ones
-		case stat.PPID == os.Getpid():
+		case f.isAdopted && above == os.Getpid():
+			return true
+		case f.isAdopted && above == f.command, !f.isAdopted && stat.PPID == os.Getpid():
 			return false
 		default:
 			above = stat.PPID

@@ -16,6 +16,7 @@ import (
 
 	"github.com/nettb/nettb/internal/engine/state"
 	"github.com/nettb/nettb/internal/kernel/cgroup"
+	"github.com/nettb/nettb/policy"
 )
 
 const (
@@ -25,8 +26,27 @@ const (
 
 // record is written before the cgroup is made, so that it is found if this process is killed.
 type record struct {
-	Version int    `json:"version"`
-	Cgroup  string `json:"cgroup"`
+	Version int      `json:"version"`
+	Cgroup  string   `json:"cgroup"`
+	Summary *Summary `json:"summary,omitempty"`
+}
+
+// A Summary says what a run limits. It has the command's name and not its arguments, which may be secret.
+type Summary struct {
+	Command     string      `json:"command"`
+	Rate        policy.Rate `json:"rate,omitzero"`
+	IngressRate policy.Rate `json:"ingress_rate,omitzero"`
+}
+
+// Active lists the runs that are under way, as far as the caller may read them.
+func Active(dir state.Dir) (runs []Summary) {
+	names, _ := shelfOf(dir).IDs()
+	for _, name := range names {
+		if found, err := shelfOf(dir).Read(name); err == nil && found.Summary != nil && dir.IsHeld(name) {
+			runs = append(runs, *found.Summary)
+		}
+	}
+	return runs
 }
 
 func shelfOf(dir state.Dir) state.Shelf[record] { return state.ShelfIn[record](dir, "runs") }
@@ -39,13 +59,13 @@ type group struct {
 	release func()
 }
 
-func newGroup(ctx context.Context, dir state.Dir, parent string) (*group, error) {
+func newGroup(ctx context.Context, dir state.Dir, parent string, summary *Summary) (*group, error) {
 	root, err := cgroup.Root()
 	if err != nil {
 		return nil, err
 	}
 	name := namePrefix + strings.ToLower(rand.Text()[:12])
-	g := &group{record: record{recordVersion, path.Join(parent, name)}, dir: dir}
+	g := &group{record: record{recordVersion, path.Join(parent, name), summary}, dir: dir}
 	if g.release, err = dir.Hold(name); err != nil {
 		return nil, err
 	}

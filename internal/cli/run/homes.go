@@ -59,9 +59,9 @@ func (k *keeper) adopt(path string) (*home, error) {
 	return h, nil
 }
 
-// build makes a home below a cgroup.
-func (k *keeper) build(ctx context.Context, parent string) (*home, error) {
-	made, err := newGroup(ctx, k.dir, parent)
+// build makes a home below a cgroup. Only the first has a summary.
+func (k *keeper) build(ctx context.Context, parent string, summary *Summary) (*home, error) {
+	made, err := newGroup(ctx, k.dir, parent, summary)
 	if err != nil {
 		return nil, err
 	}
@@ -113,12 +113,13 @@ func (k *keeper) house(ctx context.Context, pid int, at string) (err error) {
 	var below *home
 	if i := slices.IndexFunc(k.homes, func(h *home) bool { return h.group != nil && path.Dir(h.path) == at }); i >= 0 {
 		below = k.homes[i]
-	} else if below, err = k.build(ctx, at); err != nil {
+	} else if below, err = k.build(ctx, at, nil); err != nil {
 		return err
 	}
 	if now, _ := cgroupOf(pid); now != at {
 		return nil // it has moved on, which has rung the bell
 	}
+	k.old.isBehind = true
 	err = os.WriteFile(path.Join(below.group.folder.Name(), "cgroup.procs"), fmt.Append(nil, pid), 0)
 	if errors.Is(err, unix.ESRCH) {
 		return nil

@@ -27,6 +27,10 @@ type keeper struct {
 	dir    state.Dir
 	bell   *bell
 	family *family
+	old    oldSockets
+	tally  *tally // nil if what the command receives is limited
+	// others is the company as it last was.
+	others []string
 
 	homes []*home
 	// spare is a gate that is loaded ahead, as a process that has moved is unlimited until it has one.
@@ -83,7 +87,7 @@ func (k *keeper) keep(ctx context.Context, links <-chan netlink.LinkUpdate) {
 		case <-ctx.Done():
 			return
 		case <-rung:
-			err = errors.Join(k.followFamily(ctx), k.followGates())
+			err = k.follow(ctx)
 		case update := <-links:
 			err = k.followLink(ctx, update)
 		}
@@ -94,6 +98,16 @@ func (k *keeper) keep(ctx context.Context, links <-chan netlink.LinkUpdate) {
 			k.say(err.Error())
 		}
 	}
+}
+
+// follow looks at all that the bell may have rung for.
+func (k *keeper) follow(ctx context.Context) error {
+	k.noteDownload()
+	// The process of a run that was killed may live on, and its rules are in the limits that this one keeps.
+	others := k.company()
+	k.isStale = k.isStale || slices.ContainsFunc(k.others, func(name string) bool { return !slices.Contains(others, name) })
+	k.others = others
+	return errors.Join(k.followFamily(ctx), k.followSockets(), k.followGates())
 }
 
 // followGates takes up the interfaces at which packets wait.
@@ -193,7 +207,7 @@ func (k *keeper) settle(changes []loader.Change) (err error) {
 	return err
 }
 
-func (k *keeper) requests(edit func(*policy.Limit, policy.Rate)) (requests []loader.Request) {
+func (k *keeper) requests(edit func(*policy.Limit, policy.Direction)) (requests []loader.Request) {
 	targets := k.Interfaces
 	if !k.isChosen() {
 		for _, name := range slices.Compact(slices.Sorted(maps.Values(k.interfaces))) {
@@ -205,7 +219,7 @@ func (k *keeper) requests(edit func(*policy.Limit, policy.Rate)) (requests []loa
 	for _, target := range targets {
 		for _, direction := range slices.Sorted(maps.Keys(k.Rates)) {
 			requests = append(requests, loader.Request{Target: target, Direction: direction, Edit: func(limit *policy.Limit) error {
-				edit(limit, k.Rates[direction])
+				edit(limit, direction)
 				return nil
 			}})
 		}
@@ -215,21 +229,24 @@ func (k *keeper) requests(edit func(*policy.Limit, policy.Rate)) (requests []loa
 
 func (k *keeper) ruleName() string { return k.homes[0].group.name() }
 
-// enter gives a limit one rule for each home. All spend the bucket of the first.
-func (k *keeper) enter(limit *policy.Limit, rate policy.Rate) {
+// enter gives a limit one rule for each home, and those of the old sockets. All spend the bucket of the first.
+func (k *keeper) enter(limit *policy.Limit, direction policy.Direction) {
 	rules := []policy.Rule{{Name: k.ruleName(), Match: policy.Match{Cgroup: k.homes[0].path}}}
-	rules[0].Shared.Rate = rate
+	rules[0].Shared.Rate = k.Rates[direction]
 	for _, h := range k.homes[1:] {
 		rules = append(rules, policy.Rule{Name: fmt.Sprint(k.ruleName(), ".", h.id), Match: policy.Match{Cgroup: h.path}, Joins: k.ruleName()})
 	}
-	k.leave(limit, rate)
+	for i, sockets := range k.old.matches {
+		rules = append(rules, policy.Rule{Name: fmt.Sprint(k.ruleName(), ".open", i), Match: sockets.at(direction), Joins: k.ruleName()})
+	}
+	k.leave(limit, direction)
 	// In the order of their names, rules that stay the same leave the limit unchanged.
 	limit.Rules = append(limit.Rules, rules...)
 	slices.SortFunc(limit.Rules, func(a, b policy.Rule) int { return strings.Compare(a.Name, b.Name) })
 }
 
 // leave removes the command's rules, and those of killed runs.
-func (k *keeper) leave(limit *policy.Limit, _ policy.Rate) {
+func (k *keeper) leave(limit *policy.Limit, _ policy.Direction) {
 	limit.Rules = slices.DeleteFunc(limit.Rules, func(rule policy.Rule) bool {
 		run := cmp.Or(rule.Joins, rule.Name)
 		return run == k.ruleName() || !k.dir.IsHeld(run)

@@ -44,7 +44,7 @@ func Run(ctx context.Context, command Command, options Options) (ended *os.Proce
 	signals := catchSignals()
 	defer signal.Stop(signals)
 
-	k, end, err := newKeeper(ctx, options)
+	k, end, err := newKeeper(ctx, options, os.Getpid(), path.Base(command.Args[0]))
 	if err != nil {
 		return nil, err
 	}
@@ -70,8 +70,8 @@ func Run(ctx context.Context, command Command, options Options) (ended *os.Proce
 	})
 }
 
-// newKeeper makes the command's first home. Its end removes all that the keeper has made.
-func newKeeper(ctx context.Context, options Options) (k *keeper, end func() error, err error) {
+// newKeeper makes the command's first home, below the cgroup of a process. Its end removes all that the keeper has made.
+func newKeeper(ctx context.Context, options Options, pid int, name string) (k *keeper, end func() error, err error) {
 	if err := cmp.Or(enforce.NeedAdmin(), enforce.NeedLoading()); err != nil {
 		return nil, nil, err
 	}
@@ -79,14 +79,15 @@ func newKeeper(ctx context.Context, options Options) (k *keeper, end func() erro
 		return nil, nil, errors.New("nettb run needs cgroup v2, which is not mounted here; " +
 			"`ip netns exec` hides it, and `nsenter --net=/run/netns/NAME` does not")
 	}
-	parent, err := cgroupOf(os.Getpid())
+	parent, err := cgroupOf(pid)
 	if err != nil {
 		return nil, nil, err
 	}
 	k = &keeper{Options: options, dir: state.Dir(options.Loader.StateDir()), interfaces: map[int]string{}, said: map[string]bool{}}
-	if k.family, err = newFamily(); err != nil {
+	if k.family, err = newFamily(pid); err != nil {
 		k.say("a process that moves to another cgroup is not limited there: " + err.Error())
 	}
+	k.old.isBehind = k.family.isAdopted
 	// Only one rule of a limit applies to a packet, so a run inside another needs a second limit.
 	var endLimits func() error
 	if k.limits, endLimits, err = options.Loader.Temporary(fmt.Sprint("run ", strings.Count(parent, namePrefix))); err != nil {
@@ -95,15 +96,18 @@ func newKeeper(ctx context.Context, options Options) (k *keeper, end func() erro
 	if k.bell, err = newBell(); err != nil {
 		return nil, nil, errors.Join(err, endLimits())
 	}
-	if _, err = k.build(ctx, parent); err != nil {
+	if _, err = k.build(ctx, parent, &Summary{name, options.Rates[policy.Egress], options.Rates[policy.Ingress]}); err != nil {
 		return nil, nil, errors.Join(err, endLimits(), k.bell.close())
 	}
+	if _, isLimited := options.Rates[policy.Ingress]; !isLimited {
+		k.tally, _ = newTally(k.homes[0].group.folder) // it only gives advice
+	}
 	return k, func() error {
-		if k.hasCompany() {
+		if k.noteDownload(); len(k.company()) > 0 {
 			// An interface may be gone by now. A rule that stays goes with the next change.
 			_, _ = k.limits.Apply(context.Background(), k.requests(k.leave), loader.ApplyOptions{KeepGoing: true})
 		}
-		err := errors.Join(endLimits(), k.bell.close())
+		err := errors.Join(endLimits(), k.bell.close(), k.tally.close())
 		for _, h := range k.homes {
 			err = errors.Join(err, h.close())
 		}
@@ -114,10 +118,10 @@ func newKeeper(ctx context.Context, options Options) (k *keeper, end func() erro
 	}, nil
 }
 
-// hasCompany reports whether another command is running under a limit.
-func (k *keeper) hasCompany() bool {
+// company names the cgroups of the other commands that are running under a limit.
+func (k *keeper) company() []string {
 	names, _ := shelfOf(k.dir).IDs()
-	return slices.ContainsFunc(names, func(name string) bool {
-		return k.dir.IsHeld(name) && !slices.ContainsFunc(k.homes, func(h *home) bool { return path.Base(h.path) == name })
+	return slices.DeleteFunc(names, func(name string) bool {
+		return !k.dir.IsHeld(name) || slices.ContainsFunc(k.homes, func(h *home) bool { return path.Base(h.path) == name })
 	})
 }

@@ -18,19 +18,35 @@ func (s *screen) draw() string {
 	if s.width <= 0 || s.height <= 0 {
 		s.width, s.height = 80, 24 // a serial line reports no size
 	}
-	lines := []string{s.title()}
+	lines, outcome := []string{s.title()}, s.drawOutcome()
 	if s.showsHelp {
 		lines = append(lines, strings.Split(help, "\n")...)
 	} else {
 		lines = slices.Concat(lines, s.drawMeters(max(2, (s.height-3)/2)), s.drawQuotas(s.height/6), []string{""})
-		lines = append(lines, s.drawFlows(s.height-len(lines)-1)...)
+		lines = append(lines, s.drawFlows(s.height-len(lines)-len(outcome)-1)...)
 	}
 	lines = append(lines, make([]string, max(0, s.height-len(lines)))...)
-	lines = append(lines[:s.height-1], s.footer())
+	lines = slices.Concat(lines[:s.height-len(outcome)-1], outcome, []string{s.footer()})
 	for i, line := range lines {
 		lines[i] = ansi.Truncate(line, s.width, "…")
 	}
 	return strings.Join(lines, "\n")
+}
+
+// drawOutcome shows the command that a key has run, and why it has failed.
+func (s *screen) drawOutcome() (lines []string) {
+	add := func(style display.Style, text string) {
+		for _, line := range display.Wrap(display.Clean(text), s.width, 2) {
+			lines = append(lines, s.Color.Paint(style, line))
+		}
+	}
+	if s.outcome.command != "" && !s.showsHelp {
+		add(display.Cyan, map[bool]string{true: "running: ", false: "ran: "}[s.isActing]+s.outcome.command)
+	}
+	if s.outcome.err != nil && !s.showsHelp {
+		add(display.Red, s.outcome.err.Error())
+	}
+	return lines[:min(len(lines), s.height/4)]
 }
 
 func (s *screen) title() string {

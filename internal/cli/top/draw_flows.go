@@ -57,20 +57,29 @@ func textIf(condition bool, text string) string {
 }
 
 func (s *screen) drawFlows(height int) []string {
-	s.scroll = max(0, min(s.scroll, len(s.listed)-max(1, s.page)))
 	s.page = max(0, height-1)
+	if s.page > 1 && slices.ContainsFunc(s.listed, func(row flows.Row) bool { return row.IsHandedBack() }) {
+		s.page--
+	}
+	if s.cursor >= 0 {
+		s.scroll = max(min(s.scroll, s.cursor), s.cursor-s.page+1)
+	}
+	s.scroll = max(0, min(s.scroll, len(s.listed)-max(1, s.page)))
 	rows := s.listed[s.scroll:min(len(s.listed), s.scroll+s.page)]
 	if s.Grouping == "" && s.search == "" {
 		s.processes.Find(rows)
 	}
 	fields := s.layOutFlows(rows)
-	lines := []string{s.heading(join(fields, func(f field) string { return f.title }))}
+	lines := []string{s.heading(" " + join(fields, func(f field) string { return f.title }))}
 	for i := range rows {
-		lines = append(lines, join(fields, func(f field) string { return s.cell(f, &rows[i]) }))
+		mark := " "
+		if s.scroll+i == s.cursor {
+			mark = s.Color.Paint(display.Bold, ">")
+		}
+		lines = append(lines, mark+join(fields, func(f field) string { return s.cell(f, &rows[i]) }))
 	}
-	if s.page > 1 && slices.ContainsFunc(rows, func(row flows.Row) bool { return row.IsHandedBack() }) {
-		s.page--
-		lines = append(lines[:min(len(lines), height-1)], s.Color.Paint(display.Faint, flows.HandedBackNote))
+	if s.page < height-1 {
+		lines = append(lines, s.Color.Paint(display.Faint, flows.HandedBackNote))
 	}
 	return lines
 }
@@ -92,7 +101,7 @@ func (s *screen) layOutFlows(rows []flows.Row) (fitted []field) {
 			widths[i] = max(width, len(f.title))
 		}
 	}
-	for i, width := range s.Order.Fit(titles, widths, s.width) {
+	for i, width := range s.Order.Fit(titles, widths, s.width-1) {
 		if fields[i].width = width; width > 0 {
 			fitted = append(fitted, fields[i])
 		}

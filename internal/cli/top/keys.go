@@ -18,16 +18,18 @@ var (
 	groupings = []flows.Grouping{"", flows.BySrc, flows.ByDst, flows.ByProcess, flows.BySubscriber}
 )
 
-const keyHints = "s sort  g group  / filter  t throttled  tab target  p pause  ? help  q quit"
+const keyHints = "l limit  u undo  s sort  g group  / filter  t throttled  ? help  q quit"
 
 const help = `
+ l          halve the selected flow, address or program's rate for 10 minutes
+ u          undo the last of those
  s          sort by rate, drops, queue delay or bytes
  g          group by source, destination, process or subscriber, or not at all
  /          filter by words: an address, port, protocol, rule, process, subscriber
  t          show only the flows that are held back
  tab        show one limit at a time, or all
  p, space   pause and resume
- ↑ ↓ j k    scroll; also page up, page down, home and end
+ ↑ ↓ j k    select; also page up, page down, home and end
  esc        clear the filters
  q          quit
 
@@ -57,10 +59,16 @@ func (s *screen) press(key tea.KeyPressMsg) tea.Cmd {
 		s.isPaused = !s.isPaused
 	case name == "/":
 		s.isTyping = true
+	case name == "l" && !s.isActing:
+		return s.limitSelected()
+	case name == "u" && !s.isActing:
+		return s.undoLast()
 	default:
-		s.scroll += map[string]int{
+		if rows := map[string]int{
 			"up": -1, "k": -1, "down": 1, "j": 1, "pgup": -s.page, "pgdown": s.page, "home": -len(s.listed), "end": len(s.listed),
-		}[name]
+		}[name]; rows != 0 {
+			s.moveCursor(rows)
+		}
 		s.choose(name)
 	}
 	return nil
@@ -85,7 +93,7 @@ func (s *screen) choose(key string) {
 		}
 		s.only = after(s.only, slices.Compact(names))
 	case "esc":
-		s.search, s.only, s.Filter.Throttled = "", "", false
+		s.search, s.only, s.Filter.Throttled, s.outcome = "", "", false, acted{}
 	default:
 		return
 	}
@@ -110,7 +118,7 @@ func (s *screen) typeKey(key tea.KeyPressMsg) {
 
 // setSearch also starts the list afresh, from its top.
 func (s *screen) setSearch(text string) {
-	s.search, s.scroll, s.widths = text[:min(len(text), longestSearch)], 0, nil
+	s.search, s.scroll, s.widths, s.isSelecting = text[:min(len(text), longestSearch)], 0, nil, false
 	s.relist()
 }
 

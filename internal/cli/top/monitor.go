@@ -33,6 +33,8 @@ type Options struct {
 	// Flows bounds the number of flows; 0 is all.
 	Flows int
 	Color display.Color
+	// Shell runs the commands of the live view's keys.
+	Shell Shell
 	// Uplinks are the interfaces of the default routes.
 	Uplinks map[string]bool
 }

@@ -61,6 +61,15 @@ type screen struct {
 	// only is the one limit on show, by the name in its meter, or empty for all.
 	only string
 
+	// cursor is the selected row's place in the list. It stays at the top until the user selects a subject.
+	cursor      int
+	selected    subject
+	isSelecting bool
+	// outcome is that of the last action, which may still be under way.
+	outcome  acted
+	actions  []action
+	isActing bool
+
 	isPaused, isTyping, showsHelp bool
 	frame                         string
 }
@@ -76,6 +85,8 @@ func (s *screen) Update(message tea.Msg) (tea.Model, tea.Cmd) {
 			s.shown = message.snapshot
 			s.relist()
 		}
+	case acted:
+		s.outcome, s.actions, s.isActing = message, message.actions, false
 	case tea.WindowSizeMsg:
 		s.width, s.height, s.widths = message.Width, message.Height, nil
 	case tea.KeyPressMsg:
@@ -106,4 +117,16 @@ func (s *screen) relist() {
 		})
 	}
 	s.listed = s.Order.First(s.Grouping.Group(rows), s.Flows)
+	// A selection that has left the list selects nothing, or a key would limit what has taken its place.
+	if s.cursor = 0; s.isSelecting {
+		s.cursor = slices.IndexFunc(s.listed, func(row flows.Row) bool { return s.subjectOf(&row) == s.selected })
+	}
+}
+
+// moveCursor selects the row that is so many further down.
+func (s *screen) moveCursor(rows int) {
+	if len(s.listed) > 0 {
+		s.cursor = max(0, min(s.cursor+rows, len(s.listed)-1))
+		s.selected, s.isSelecting = s.subjectOf(&s.listed[s.cursor]), true
+	}
 }

@@ -29,6 +29,8 @@ func (interfaces) locate(l *Locator, target policy.Target, direction policy.Dire
 		return nil, &policy.InvalidError{Key: "target", Err: fmt.Errorf(
 			"%s is the %s that every program here uses, as process %s has no network namespace of its own; "+
 				"name %[2]s to limit them all, or start the program with `nettb run` to limit it alone", target, target.Interface, target.Owner)}
+	case target.Interface == policy.Default && l.IsPattern(target):
+		return routedInterfaces(ns, target, direction)
 	case l.IsPattern(target):
 		return matchInterfaces(ns, target, direction)
 	}
@@ -98,6 +100,17 @@ func matchInterfaces(ns *netdev.Namespace, pattern policy.Target, direction poli
 		return nil, fmt.Errorf("an interface like %s %w; `ip link` lists them", pattern, ErrAbsent)
 	}
 	return found, nil
+}
+
+func routedInterfaces(ns *netdev.Namespace, target policy.Target, direction policy.Direction) (found []Location, err error) {
+	devices, err := ns.DefaultDevices()
+	for _, device := range devices {
+		found = append(found, atInterface(target, device, direction))
+	}
+	if found == nil && err == nil {
+		err = fmt.Errorf("a default route %w; name an interface, which `ip link` lists", ErrAbsent)
+	}
+	return found, err
 }
 
 func (interfaces) entrances(_ *Locator, sender policy.Sender, ns *netdev.Namespace) (sides []Side, err error) {

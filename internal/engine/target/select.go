@@ -19,7 +19,7 @@ func (l *Locator) Select(targets []policy.Target) ([]record.ID, error) {
 	for _, target := range targets {
 		before, isExact := len(ids), l.isExactName(target, records)
 		for _, rec := range records {
-			if name := l.NameOf(rec); (name == target || !isExact && Covers(target, name)) && !l.IsForeign(rec, name) {
+			if name := l.NameOf(rec); (name == target || !isExact && (Covers(target, name) || hasNamed(target, name, rec))) && !l.IsForeign(rec, name) {
 				ids = append(ids, rec.ID)
 			}
 		}
@@ -34,6 +34,17 @@ func (l *Locator) Select(targets []policy.Target) ([]record.ID, error) {
 	}
 	slices.Sort(ids)
 	return slices.Compact(ids), nil
+}
+
+// hasNamed reports whether the target is default, and once named a limit that the route may since have left.
+func hasNamed(target, name policy.Target, rec record.Record) bool {
+	return rec.Latest() != nil && CoversAsDefault(target, name, rec.Latest().Patterns)
+}
+
+// CoversAsDefault reports whether a target is default, and is among the patterns that have named another.
+func CoversAsDefault(target, other policy.Target, patterns []record.Pattern) bool {
+	return target.Interface == policy.Default && target.Kind == other.Kind && target.Owner == other.Owner &&
+		slices.ContainsFunc(patterns, func(pattern record.Pattern) bool { return pattern.Interface == policy.Default })
 }
 
 // isExactName reports whether what looks like a pattern is the name of an interface, or of one that

@@ -35,11 +35,8 @@ func scanDescriptors() map[uint64]*Process {
 	procs, _ := procfs.AllProcs()
 	for _, proc := range procs {
 		owner := &Process{PID: proc.PID}
-		targets, _ := proc.FileDescriptorTargets()
-		for _, target := range targets {
-			number, isSocket := strings.CutPrefix(target, "socket:[")
-			inode, _ := strconv.ParseUint(strings.TrimSuffix(number, "]"), 10, 64)
-			if rival := owners[inode]; !isSocket || rival != nil && rival.PID < proc.PID {
+		for inode := range SocketInodes(proc.PID) {
+			if rival := owners[inode]; rival != nil && rival.PID < proc.PID {
 				continue
 			}
 			if owners[inode] = owner; owner.Name == "" {
@@ -48,6 +45,25 @@ func scanDescriptors() map[uint64]*Process {
 		}
 	}
 	return owners
+}
+
+// SocketInodes returns the sockets that some processes hold.
+func SocketInodes(pids ...int) map[uint64]bool {
+	inodes := map[uint64]bool{}
+	for _, pid := range pids {
+		proc, err := procfs.NewProc(pid)
+		if err != nil {
+			continue // it has ended
+		}
+		targets, _ := proc.FileDescriptorTargets()
+		for _, target := range targets {
+			if number, isSocket := strings.CutPrefix(target, "socket:["); isSocket {
+				inode, _ := strconv.ParseUint(strings.TrimSuffix(number, "]"), 10, 64)
+				inodes[inode] = true
+			}
+		}
+	}
+	return inodes
 }
 
 // freshness keeps a reading until taking it again would cost a small share of a core, however

@@ -49,18 +49,48 @@ func inNamespace(target policy.Target, path string, work func() error) error {
 	return ns.Do(work)
 }
 
-func (s *Sockets) read() error {
+// A Socket is one of TCP or UDP. It has no Remote if it listens or is not connected.
+type Socket struct {
+	Proto         policy.Proto
+	Local, Remote netip.AddrPort
+	Inode         uint64
+}
+
+// AllSockets lists the sockets that processes hold in the calling thread's namespace.
+func AllSockets() (all []Socket, err error) {
 	fs, err := procfs.NewFS("/proc/thread-self")
+	if err != nil {
+		return nil, err
+	}
+	// A kernel without IPv6 lacks two of the tables.
+	tcp4, err := fs.NetTCP() //nolint:staticcheck // its successor, sock_diag, needs modules that a kernel may lack
+	tcp6, _ := fs.NetTCP6()  //nolint:staticcheck // the same
+	udp4, _ := fs.NetUDP()
+	udp6, _ := fs.NetUDP6()
+	for proto, lines := range map[policy.Proto]procfs.NetIPSocket{
+		unix.IPPROTO_TCP: procfs.NetIPSocket(append(tcp4, tcp6...)), unix.IPPROTO_UDP: procfs.NetIPSocket(append(udp4, udp6...)),
+	} {
+		for _, line := range lines {
+			found := Socket{Proto: proto, Local: netip.AddrPortFrom(addrOf(line.LocalAddr), uint16(line.LocalPort)), Inode: line.Inode}
+			if line.RemPort != 0 {
+				found.Remote = netip.AddrPortFrom(addrOf(line.RemAddr), uint16(line.RemPort))
+			}
+			if line.Inode != 0 {
+				all = append(all, found)
+			}
+		}
+	}
+	return all, err
+}
+
+func (s *Sockets) read() error {
+	all, err := AllSockets()
 	if err != nil {
 		return err
 	}
-	// A kernel without IPv6 lacks two of the tables.
-	tcp4, _ := fs.NetTCP()  //nolint:staticcheck // its successor, sock_diag, needs modules that a kernel may lack
-	tcp6, _ := fs.NetTCP6() //nolint:staticcheck // the same
-	udp4, _ := fs.NetUDP()
-	udp6, _ := fs.NetUDP6()
-	s.add(unix.IPPROTO_TCP, procfs.NetIPSocket(append(tcp4, tcp6...)))
-	s.add(unix.IPPROTO_UDP, procfs.NetIPSocket(append(udp4, udp6...)))
+	for _, found := range all {
+		s.inodes[socket{found.Local, found.Remote, found.Proto}] = found.Inode
+	}
 	addresses, err := net.InterfaceAddrs()
 	for _, address := range addresses {
 		if prefix, ok := address.(*net.IPNet); ok {
@@ -68,18 +98,6 @@ func (s *Sockets) read() error {
 		}
 	}
 	return err
-}
-
-func (s *Sockets) add(proto policy.Proto, lines procfs.NetIPSocket) {
-	for _, line := range lines {
-		key := socket{local: netip.AddrPortFrom(addrOf(line.LocalAddr), uint16(line.LocalPort)), proto: proto}
-		if line.RemPort != 0 {
-			key.remote = netip.AddrPortFrom(addrOf(line.RemAddr), uint16(line.RemPort))
-		}
-		if line.Inode != 0 {
-			s.inodes[key] = line.Inode
-		}
-	}
 }
 
 func addrOf(ip net.IP) netip.Addr {

@@ -119,6 +119,7 @@ func (s *service) work(ctx context.Context) error {
 	close(s.started)
 	// The first save shows at once if the data folder cannot be written.
 	u := &upkeep{loader: s.Loader, faults: journal{log: s.Log}}
+	u.machine.fileMoved = s.urgent.ring
 	u.save(ctx)
 	var beside sync.WaitGroup
 	defer beside.Wait()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/nettb/nettb/internal/engine/state"
 	"github.com/nettb/nettb/loader"
 )
 
@@ -20,11 +21,13 @@ const (
 	fileTimeGrain = 100 * time.Millisecond
 )
 
-// upkeep is all that needs time to pass: undoing trials, saving counts, and following lines. The service does it
+// upkeep is all that needs time to pass: undoing trials, saving counts, and following lines and the machine. The service does it
 // beside its passes, so that a long one delays nothing, and the background service does nothing else.
 type upkeep struct {
-	loader *loader.Loader
-	faults journal
+	loader     *loader.Loader
+	faults     journal
+	machine    machineWatch
+	isChanging bool
 
 	// nextUndo is zero if no trial was left at lookedAt.
 	nextUndo, lookedAt time.Time
@@ -41,6 +44,7 @@ func (u *upkeep) run(ctx context.Context, isDone func() bool) {
 	for u.savedAt = time.Now(); ; {
 		u.undoWhatIsDue(ctx)
 		keepers.keep(ctx, u.loader, u.faults.log, u.lines)
+		u.machine.follow(ctx, u.loader, &u.faults)
 		if time.Since(u.savedAt) >= saveEvery || !time.Now().Before(u.nextSave()) || u.loader.IsSaveDue() && time.Since(u.savedAt) >= upkeepPoll {
 			u.save(ctx)
 		}
@@ -65,6 +69,10 @@ func (u *upkeep) run(ctx context.Context, isDone func() bool) {
 func (u *upkeep) undoWhatIsDue(ctx context.Context) {
 	now := time.Now().Round(0)
 	hasChanged := u.loader.LastChange().After(u.lookedAt.Add(-fileTimeGrain)) || now.Before(u.lookedAt)
+	// A command that holds this name may be killed and leave a temporary limit, which changes no file.
+	wasChanging := u.isChanging
+	u.isChanging = state.Dir(u.loader.StateDir()).IsHeld(changePresence)
+	hasChanged = hasChanged || wasChanging || u.isChanging
 	isDue := !u.nextUndo.IsZero() && !now.Before(u.nextUndo) && (u.nextUndo.After(u.lookedAt) || now.Sub(u.lookedAt) >= undoRetry)
 	if !hasChanged && !isDue {
 		return
@@ -80,7 +88,7 @@ func (u *upkeep) undoWhatIsDue(ctx context.Context) {
 func (u *upkeep) nextSave() time.Time { return u.savedAt.Truncate(saveEvery).Add(saveEvery) }
 
 func (u *upkeep) hasWork() bool {
-	return !u.nextUndo.IsZero() || u.loader.KeepsCounts() || u.lines != nil
+	return !u.nextUndo.IsZero() || u.loader.KeepsCounts() || u.lines != nil || u.machine.hasWork(u.loader)
 }
 
 func (u *upkeep) save(ctx context.Context) {
