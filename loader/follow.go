@@ -24,13 +24,17 @@ type Followed struct {
 	Clock bool
 	// Routes is for a limit that was set on default, and FileRoutes for one that a file has put there.
 	Routes, FileRoutes bool
+	// Holders is for temporary limits, whose processes may be killed.
+	Holders bool
 }
 
 // Followed reads the limits' records, and not the kernel.
 func (l *Loader) Followed() (followed Followed, err error) {
-	records, err := l.store.All()
+	records, err := l.store.Everything()
 	for _, rec := range records {
-		if rev := rec.Latest(); rev != nil {
+		if rev := rec.Latest(); rec.ID.Holder() != "" {
+			followed.Holders = true
+		} else if rev != nil {
 			_, isOnDefault := askedOfDefault(rec.Target, rev.Asked())
 			followed.Clock = followed.Clock || rev.Clock != ""
 			followed.Routes = followed.Routes || isOnDefault && rev.Source.Origin == FromSet

@@ -111,12 +111,10 @@ func (a *app) attach(ctx context.Context, flags runFlags, options run.Options) e
 		defer stop()
 		end = "for " + flags.duration
 	}
-	done := func() {}
-	defer func() { done() }()
 	err := run.Attach(ctx, flags.pid, options, func(name string) {
 		// The process outlives a kill of this one, so a service stands by to remove the limit then.
-		if release, err := serve.LookAfter(options.Loader); err == nil {
-			done = release
+		if done, err := serve.LookAfter(options.Loader); err == nil {
+			done()
 		} else {
 			a.warnf("if nettb is killed, the limit stays until its next command: %s", err)
 		}

@@ -35,17 +35,25 @@ func (w *machineWatch) read(l *loader.Loader) (err error) {
 }
 
 func (w *machineWatch) hasWork(l *loader.Loader) bool {
-	return w.read(l) != nil || w.followed.Clock || w.followed.Routes
+	return w.read(l) != nil || w.followed.Clock || w.followed.Routes || w.followed.Holders
 }
 
 func (w *machineWatch) follow(ctx context.Context, l *loader.Loader, log *journal) {
 	if time.Now().Before(w.restTo) {
 		return
 	}
-	if err := errors.Join(w.read(l), w.followClock(ctx, l, log), w.followRoutes(ctx, l, log)); err != nil && ctx.Err() == nil {
+	if err := errors.Join(w.read(l), w.followHolders(ctx, l), w.followClock(ctx, l, log), w.followRoutes(ctx, l, log)); err != nil && ctx.Err() == nil {
 		log.report(err)
 		w.restTo = time.Now().Add(undoRetry)
 	}
+}
+
+// followHolders removes the temporary limit of a process that was killed.
+func (w *machineWatch) followHolders(ctx context.Context, l *loader.Loader) (err error) {
+	if w.followed.Holders {
+		_, err = l.CatchUp(ctx)
+	}
+	return err
 }
 
 func (w *machineWatch) followClock(ctx context.Context, l *loader.Loader, log *journal) error {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/nettb/nettb/internal/engine/state"
 	"github.com/nettb/nettb/loader"
 )
 
@@ -24,10 +23,9 @@ const (
 // upkeep is all that needs time to pass: undoing trials, saving counts, and following lines and the machine. The service does it
 // beside its passes, so that a long one delays nothing, and the background service does nothing else.
 type upkeep struct {
-	loader     *loader.Loader
-	faults     journal
-	machine    machineWatch
-	isChanging bool
+	loader  *loader.Loader
+	faults  journal
+	machine machineWatch
 
 	// nextUndo is zero if no trial was left at lookedAt.
 	nextUndo, lookedAt time.Time
@@ -69,10 +67,6 @@ func (u *upkeep) run(ctx context.Context, isDone func() bool) {
 func (u *upkeep) undoWhatIsDue(ctx context.Context) {
 	now := time.Now().Round(0)
 	hasChanged := u.loader.LastChange().After(u.lookedAt.Add(-fileTimeGrain)) || now.Before(u.lookedAt)
-	// A command that holds this name may be killed and leave a temporary limit, which changes no file.
-	wasChanging := u.isChanging
-	u.isChanging = state.Dir(u.loader.StateDir()).IsHeld(changePresence)
-	hasChanged = hasChanged || wasChanging || u.isChanging
 	isDue := !u.nextUndo.IsZero() && !now.Before(u.nextUndo) && (u.nextUndo.After(u.lookedAt) || now.Sub(u.lookedAt) >= undoRetry)
 	if !hasChanged && !isDue {
 		return
