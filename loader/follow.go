@@ -13,11 +13,16 @@ import (
 
 // What limits follow on the machine: its clock, and its default routes.
 
-// LocalTime is now, in the zone by which schedules and quotas go.
-func (l *Loader) LocalTime() time.Time { return time.Now().In(l.store.Usage().Zone()) }
+// LocalTime is now, in the zone by which schedules go. It reads the limits' records.
+func (l *Loader) LocalTime() time.Time {
+	followed, _ := l.Followed() // a record that cannot be read has no schedule to show
+	return time.Now().In(part.Zone(l.store, followed.clockDir))
+}
 
 // ClockID changes when limits with a schedule need setting again, as it does with the time zone.
-func (l *Loader) ClockID() string { return part.LocalClock(l.store).ID() }
+func (l *Loader) ClockID(followed Followed) string {
+	return part.LocalClock(l.store, followed.clockDir).ID()
+}
 
 // Followed says what a service must watch for the limits that there are.
 type Followed struct {
@@ -26,6 +31,8 @@ type Followed struct {
 	Routes, FileRoutes bool
 	// Holders is for temporary limits, whose processes may be killed.
 	Holders bool
+
+	clockDir string
 }
 
 // Followed reads the limits' records, and not the kernel.
@@ -36,7 +43,7 @@ func (l *Loader) Followed() (followed Followed, err error) {
 			followed.Holders = true
 		} else if rev != nil {
 			_, isOnDefault := askedOfDefault(rec.Target, rev.Asked())
-			followed.Clock = followed.Clock || rev.Clock != ""
+			followed.Clock, followed.clockDir = followed.Clock || rev.Clock != "", cmp.Or(followed.clockDir, rev.ClockDir)
 			followed.Routes = followed.Routes || isOnDefault && rev.Source.Origin == FromSet
 			followed.FileRoutes = followed.FileRoutes || isOnDefault && rev.Source.Origin == FromFile
 		}

@@ -51,7 +51,7 @@ func (a *app) printResolved(resolved policy.Resolved, states []loader.RuleStatus
 	if resolved.Flow.IsOn() {
 		table.add(level{traffic: each(resolved.Per), bucket: resolved.Flow})
 	}
-	table.addRules(states, now, a.loader().LocalTime())
+	table.addRules(states, now, a.localTime())
 	err := table.Write(a.stdout)
 	a.printShareBy(resolved)
 	return err

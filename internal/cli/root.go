@@ -8,6 +8,7 @@ import (
 	"os/signal"
 	"slices"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -24,6 +25,9 @@ type app struct {
 	stateDir string
 	dataDir  string
 	yes      bool
+
+	// clock is read once, as that reads every limit.
+	clock time.Time
 
 	stdin          io.Reader
 	stdout, stderr io.Writer

@@ -42,7 +42,7 @@ type flowTableUse struct {
 	Used    uint32 `json:"used_flows"`
 	Size    uint32 `json:"max_flows"`
 	Evicted uint64 `json:"evicted_flows"`
-	IsFull bool `json:"full,omitzero"`
+	IsFull  bool   `json:"full,omitzero"`
 }
 
 func (a *app) statsCommand() *cobra.Command {

@@ -84,7 +84,7 @@ type flowBucketJSON struct {
 }
 
 func (a *app) encodeStatuses(limits []loader.Status) []limitJSON {
-	encoded, now := []limitJSON{}, a.loader().LocalTime()
+	encoded, now := []limitJSON{}, a.localTime()
 	for _, limit := range limits {
 		encoded = append(encoded, encodeStatus(limit, now))
 	}

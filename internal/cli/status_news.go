@@ -16,7 +16,7 @@ import (
 func (a *app) printNews(limits []loader.Status, measured map[string]paces) {
 	var usages []loader.Usage
 	var full, scheduled []string
-	now := a.loader().LocalTime()
+	now := a.localTime()
 	for _, limit := range limits {
 		usages = append(usages, limit.Usage...)
 		full = append(full, fullLevels(limit, measured[limit.ID])...)

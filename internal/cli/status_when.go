@@ -7,6 +7,13 @@ import (
 	"github.com/nettb/nettb/policy"
 )
 
+func (a *app) localTime() time.Time {
+	if a.clock.IsZero() {
+		a.clock = a.loader().LocalTime()
+	}
+	return a.clock
+}
+
 // A phase says whether a rule's times hold now, and until when.
 type phase struct {
 	isOn bool

@@ -100,15 +100,15 @@ func TestAScheduleFollowsTheTimeZone(t *testing.T) {
 	skipIfEmulated(t)
 	t.Parallel()
 	nettb, n := onPair(t)
-	nettb.Must(words("usage --time-zone Asia/Tokyo")...)
-	now := time.Now().UTC()
+	nettb.Must(words("usage --time-zone UTC")...)
+	now := time.Now().In(time.FixedZone("Tokyo", 9*3600))
 	nettb.Must("set", "eth0", "--rule", "now", "--when", spanOf(now.Add(-time.Hour), now.Add(time.Hour)))
 	isMatched := func() bool {
 		sendDatagrams(t, n.Sender, lab.UDP{Count: 1, SourcePort: 4000}, n.Receiver.IPv4, 9)
 		return matched(t, nettb, 0) > 0
 	}
 	assert.False(t, isMatched())
-	nettb.Must(words("usage --time-zone UTC")...)
+	nettb.Must(words("usage --time-zone Asia/Tokyo")...)
 	servetest.Await(t, "the rule to match", isMatched)
 	assert.Contains(t, nettb.Must("status").Stdout, "On schedule: rule now until "+now.Add(time.Hour).Format("15:04"))
 }

@@ -35,6 +35,9 @@ var promises = map[string]func(*reader){
 	"Give WireGuard peers a plan each":           (*reader).peersKeepToTheirPlans,
 	"Name the devices of a home":                 (*reader).devicesHaveNamesAndEqualParts,
 	"Suspend a customer who has not paid":        (*reader).onlyThePortalIsReached,
+	"A bedtime for the children's devices":       (*reader).theTabletIsSlowAtNight,
+	"Free night hours":                           (*reader).nightsAreFreeAndPlansHold,
+	"Limit a site by its name":                   (*reader).onlyTheNamedSiteIsSlow,
 	"Sell a speed boost":                         (*reader).aBoostEnds,
 	"Run a small ISP":                            (*reader).bakeryKeepsItsMinimum,
 }

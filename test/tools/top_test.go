@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -62,6 +63,11 @@ func TestTopInATerminal(t *testing.T) {
 	require.NoError(t, n.Sender.AddAddress(netip.PrefixFrom(long, 128)))
 	nettb.Must(strings.Fields("set eth0 --mode police --rate 10mbit")...)
 	nettb.Must(strings.Fields("set eth0 --rule backup --dport 873 --rate 500kbit --burst 5000")...)
+	for _, at := range []netip.AddrPort{netip.AddrPortFrom(n.Receiver.IPv6, 873), netip.AddrPortFrom(n.Receiver.IPv4, 53)} {
+		sink, err := n.Receiver.Listen(at.Addr(), at.Port()) // or it would answer with errors, which are flows too
+		require.NoError(t, err)
+		t.Cleanup(sink.Close)
+	}
 	go lab.UDP{Rate: 2e6, Source: long, SourcePort: 54321}.Send(t.Context(), n.Sender, netip.AddrPortFrom(n.Receiver.IPv6, 873)) //nolint:errcheck // ends with its interface
 	go lab.UDP{Rate: 1e6, SourcePort: 4000}.Send(t.Context(), n.Sender, netip.AddrPortFrom(n.Receiver.IPv4, 53))                 //nolint:errcheck // the same
 
@@ -77,7 +83,7 @@ func TestTopInATerminal(t *testing.T) {
 	assert.NotContains(t, top.press("t", "1 flow by drop rate, throttled"), ":4000")
 	assert.NotContains(t, top.press("t / 10.0.1.0/24 Enter", `(?s)1 flow by drop rate, /10.0.1.0/24.*:4000.*q quit`), ":54321")
 	top.press("Escape", "2 flows")
-	top.press("g g g", `(?s)1 group by drop rate, per process.*\n\S+/\d+ +2 `)
+	top.press("g g g", `(?s)1 group by drop rate, per process.*\n>up +\S+/\d+ +2 `)
 	top.press("g ?", "Press any key")
 	top.press("x p", "PAUSED")
 	top.tmux("resize-window", "-x", "160", "-y", "12")
@@ -91,4 +97,40 @@ func TestTopInATerminal(t *testing.T) {
 	nettb.Must("clear", "--all")
 	top.press("", "No limits are set")
 	top.press("q", "status 0")
+}
+
+func TestKeysInTopLimitAndUndo(t *testing.T) {
+	t.Parallel()
+	n := labtest.Pair(t, labtest.Silent)
+	nettb := labtest.Nettb(t, n.Sender.Namespace)
+	nettb.Must(strings.Fields("set eth0 --ingress --rule all --proto tcp --rate 8mbit")...)
+	script, err := lab.TCP{}.NewScript(t.Context(), n.Receiver, true)
+	require.NoError(t, err)
+	download := exec.Command(script.Args[0], script.Args[1:]...)
+	download.Stdout = script
+	require.NoError(t, n.Sender.Start(download))
+	t.Cleanup(func() { _ = download.Wait() })
+	awaitRate := func(least, most float64) {
+		t.Helper()
+		servetest.Await(t, "the rate to change", func() bool {
+			rate := script.Rate(time.Now().Add(-time.Second), time.Now())
+			return least < rate && rate < most
+		})
+	}
+
+	top := startTopInTmux(t, nettb, "yes")
+	for _, c := range []struct{ keys, row, did, undid string }{
+		{"", `(tcp +)?10.0.1.2:\d+ +10.0.1.1:\d+`, `set eth0 --ingress --rule top-\w+ --src 10.0.1.2 --dst 10.0.1.1\s+--proto`, "nettb clear eth0 --ingress --rule top-"},
+		{"g g", `10.0.1.1 +1`, `set eth0 --ingress --rule top-\w+ --dst 10.0.1.1 --rate`, "nettb clear"},
+		{"g", `\w+/\d+ +1`, `run --pid \d+ --ingress-rate \S+ --for 10m`, `kill \d+`},
+	} {
+		top.press(c.keys, `(?s)eth0 upload.*eth0 download.*\n>down +`+c.row+` +[6-8]\.\d+M`)
+		top.press("l", "ran: nettb "+c.did)
+		awaitRate(2e6, 5e6)
+		top.press("u", "ran: "+c.undid)
+		awaitRate(6e6, 9e6)
+	}
+	top.press("u", "nothing to undo")
+	top.press("q", "status 0")
+	assert.NotContains(t, nettb.Must("status").Stdout, "top-")
 }

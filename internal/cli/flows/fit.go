@@ -17,8 +17,8 @@ const wholeAddresses = ""
 
 // byUse lists the columns that a narrow line may leave out, the most useful first.
 var byUse = []string{
-	"HELD-BY", "SUBSCRIBER", "PROCESS", "DROP%", "DROP", "RTT", "TARGET", "LIMIT", "PROTO", wholeAddresses,
-	"RULE", "QUEUE", "PASSED", "DIRECTION", "DIR", "DROPPED", "DELAYED", "RESENT", "HANDED-BACK", "MARKED",
+	"HELD-BY", "SUBSCRIBER", "PROCESS", "DIR", "DROP%", "DROP", "RTT", "TARGET", "LIMIT", "PROTO", wholeAddresses,
+	"RULE", "QUEUE", "PASSED", "DIRECTION", "DROPPED", "DELAYED", "RESENT", "HANDED-BACK", "MARKED",
 }
 
 // Fit narrows the widths of titled columns to a line, with one space between them. It leaves out

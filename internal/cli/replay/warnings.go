@@ -30,7 +30,7 @@ type oddities struct {
 	hasSeveralDevices    bool
 	disorder             time.Duration
 	tableUse
-	end                  error // why there were no more records
+	end error // why there were no more records
 }
 
 func (o *oddities) note(f frame, h headers, segments int) {

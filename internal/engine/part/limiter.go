@@ -47,7 +47,7 @@ func (p *limiter) Build(c *Change) error {
 		return err
 	}
 	if c.Next.Clock != "" {
-		config.Clock = LocalClock(c.Locator.Store)
+		config.Clock = LocalClock(c.Locator.Store, c.Next.ClockDir)
 	}
 	closeCgroups, err := openCgroups(config)
 	defer closeCgroups()

@@ -1,12 +1,15 @@
 package part
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os/exec"
 	"os/user"
+	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/nettb/nettb/internal/engine/record"
 	"github.com/nettb/nettb/maps"
@@ -15,15 +18,26 @@ import (
 
 // What rules take from the machine: its users and its clock.
 
+// Zone returns the time zone of schedules, given the ClockDir of a revision that has one.
+func Zone(store record.Store, clockDir string) *time.Location {
+	store.DataDir = cmp.Or(store.DataDir, clockDir)
+	return store.Usage().Zone()
+}
+
 // LocalClock returns the clock that schedules should go by now.
-func LocalClock(store record.Store) maps.LocalClock {
-	return maps.NewLocalClock(store.Usage().Zone(), maps.ThisMoment().WallOffset)
+func LocalClock(store record.Store, clockDir string) maps.LocalClock {
+	return maps.NewLocalClock(Zone(store, clockDir), maps.ThisMoment().WallOffset)
 }
 
 // planLocal notes in the next revision what its rules' users and times stand for.
 func planLocal(c *Change, isOutside bool) (err error) {
 	if c.Next.Limit.HasSchedule() {
-		c.Next.Clock = LocalClock(c.Locator.Store).ID()
+		store := c.Locator.Store
+		store.DataDir = cmp.Or(store.DataDir, cmp.Or(c.Previous, c.Next).ClockDir)
+		if c.Next.ClockDir, err = filepath.Abs(store.Usage().Dir()); err != nil {
+			return err
+		}
+		c.Next.Clock = LocalClock(store, c.Next.ClockDir).ID()
 	}
 	for i, rule := range c.Next.Limit.Rules {
 		if len(rule.User) > 0 && isOutside {
@@ -68,7 +82,7 @@ func lookUp(name policy.User) string {
 
 // examineLocal finds the rules whose users or times no longer stand for the same.
 func examineLocal(l *Limit, rev *record.Revision, found *Findings) {
-	isClockOld := rev.Clock != "" && rev.Clock != LocalClock(l.Locator.Store).ID()
+	isClockOld := rev.Clock != "" && rev.Clock != LocalClock(l.Locator.Store, rev.ClockDir).ID()
 	for i, rule := range rev.Limit.Rules {
 		if isClockOld && len(rule.When) > 0 {
 			found.failRule(i, RuleFinding{Reason: "the time zone or the kernel's count of leap seconds has changed since its times were set" + RepairAdvice})

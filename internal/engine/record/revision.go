@@ -33,6 +33,8 @@ type Revision struct {
 	Line        Line        `json:"line,omitzero"`
 	// Clock identifies the local clock that the rules' times go by, if they have any.
 	Clock string `json:"clock,omitempty"`
+	// ClockDir is the data folder that may set its zone, for a process that names none.
+	ClockDir string `json:"clock_dir,omitempty"`
 }
 
 // Subscribers says how a limit meets the subscribers of its file. They are kept elsewhere.

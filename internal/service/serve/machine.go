@@ -60,7 +60,7 @@ func (w *machineWatch) followClock(ctx context.Context, l *loader.Loader, log *j
 	if !w.followed.Clock {
 		return nil
 	}
-	clock := l.ClockID()
+	clock := l.ClockID(w.followed)
 	if clock == w.clock {
 		return nil
 	}
