@@ -14,7 +14,8 @@ static __always_inline void address_key_of(struct address_key *key, const struct
 	const __u64 *mask = flow->family == FAMILY_IPV6 ? by->ipv6_mask : by->ipv4_mask;
 
 	*key = (struct address_key){.grouping = by->id, .per = by->per};
-	if (setup.subscriber_side && by->per == PER_SUBSCRIBER) {
+	if (setup.subscriber_side && by->by_subscriber && packet->subscriber) {
+		key->per = PER_SUBSCRIBER;
 		key->address[0] = packet->subscriber;
 		return;
 	}
@@ -60,7 +61,8 @@ __noinline int address_inherit(struct address_entry *own, __u64 id)
 }
 
 /* Returns the index of the address's entry, or NOWHERE. */
-static __always_inline __u32 address_make(const struct packet *packet, const struct grouping *by, __u64 id)
+static __always_inline __u32 address_make(const struct packet *packet, const struct grouping *by,
+					  __u64 id)
 {
 	__s64 taken = table_take(TABLE_ADDRESSES, id, packet->now_ns);
 	struct address_entry *own;
@@ -97,8 +99,8 @@ __noinline int address_look_up(struct packet *packet, const struct grouping *by)
 	return 0;
 }
 
-/* Finds or makes the packet's entry under a grouping. That takes more stack than a gate has left, so
- * it is done on the way to the gate. */
+/* Finds or makes the packet's entry under a grouping. That takes more stack than a gate has left,
+ * so it is done on the way to the gate. */
 static __always_inline void address_prepare(struct packet *packet, const struct grouping *by)
 {
 	if (by->per != PER_FLOW && packet->grouping != ~by->id)

@@ -97,6 +97,8 @@ __noinline int admit(struct packet *packet, const struct params *params, struct 
 		sparse_note(packet, backlog);
 		if (!flow->seen_ns)
 			admit_newcomer(packet, flow, 1);
+	} else if (setup.has_site_tree || setup.has_group) {
+		packet->is_sparse = packet->bytes <= SMALL_BYTES;
 	}
 	chain_walk(&walk, TO_EXAMINE, packet, params, flow);
 	if (!setup.qdisc && walk.all.full_at) {

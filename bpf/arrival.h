@@ -67,25 +67,22 @@ static __always_inline void arrival_note(struct __sk_buff *skb)
 		bpf_map_update_elem(&arrivals, &hash, &now, BPF_ANY);
 }
 
-/* A reply can have the same hash as the packet that was noted, but goes to its sender. */
-__noinline int arrival_look_up(struct __sk_buff *skb, struct packet *packet)
+/* Returns the packet's tag, given its destination as arrival.sender would have it. A reply can have
+ * the same hash as the packet that was noted, but goes to its sender. */
+__noinline __u32 arrival_look_up(struct __sk_buff *skb, __u64 destination)
 {
-	if (!setup.has_tags || !packet)
-		return 0;
-
-	__u32 hash = skb->hash;
+	__u32 hash = setup.has_tags ? skb->hash : 0;
 	const struct arrival *note = hash ? bpf_map_lookup_elem(&arrivals, &hash) : NULL;
 
-	packet->tag = arrival_tag_of(skb->ingress_ifindex);
-	if (note && note->sender != (packet->key.dst[0] ^ packet->key.dst[1]) &&
+	if (note && note->sender != destination &&
 	    (__s64)(bpf_ktime_get_coarse_ns() - note->noted_ns) < (__s64)ARRIVAL_KEPT_NS)
-		packet->tag = note->tag;
-	return 0;
+		return note->tag;
+	return arrival_tag_of(skb->ingress_ifindex);
 }
 
 /* Gives a parsed packet its tag. */
 static __always_inline void arrival_find(struct __sk_buff *skb, struct packet *packet)
 {
 	if (setup.has_tags)
-		arrival_look_up(skb, packet);
+		packet->tag = arrival_look_up(skb, packet->key.dst[0] ^ packet->key.dst[1]);
 }

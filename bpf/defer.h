@@ -51,9 +51,8 @@ __noinline int defer_pay(__u32 slot, __u64 last, __u64 now)
 	due = proportion(MIN(due, now - last), params->target.unit, params->rule.unit);
 	clock_charge(&state->target.clock, params->target.burst, due, last);
 	if (setup.shares)
-		__sync_fetch_and_add(params->share.is_own ? &shared->share.owed
-							  : &state->target.share.owed,
-				     due);
+		__sync_fetch_and_add(
+			params->share.slot ? &shared->share.owed : &state->target.share.owed, due);
 	return params->next_deferred;
 }
 

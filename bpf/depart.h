@@ -58,6 +58,9 @@ __noinline int depart_by_htb(struct packet *packet, const struct params *params,
 	if (!packet || !params || !backlog)
 		return 0;
 
+	if (setup.rule_levels > 1 && packet->classes_from)
+		params = params_at(packet->classes_from) ?: params;
+
 	struct verdict *verdict = &packet->verdict;
 	__u64 now_ns = packet->now_ns, doubt_ns = 2 * verdict->wait_ns;
 	__u8 proto = packet->key.proto;

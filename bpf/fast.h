@@ -36,8 +36,8 @@ static __always_inline void fast_spend(struct cpu_totals *totals, __s64 left, __
 }
 
 /* Spends the flow's lease and counts the packet, with one swap. That fails if the entry has become
- * another flow's since the odometer was read, so the id is checked after that. arm64 keeps two loads
- * in order only if the address of the second depends on the first. */
+ * another flow's since the odometer was read, so the id is checked after that. arm64 keeps two
+ * loads in order only if the address of the second depends on the first. */
 static __always_inline int fast_spend_flow(struct __sk_buff *skb, struct flow *flow, __u64 id,
 					   const struct params *params, __u64 length, __u64 bytes)
 {
@@ -103,8 +103,8 @@ static __always_inline int fast_pass(struct __sk_buff *skb)
 
 	if (rule)
 		rule_left = fast_left(&rule->lease, &params->rule, bytes);
-	if ((left | rule_left) < 0 ||
-	    (flow ? !fast_spend_flow(skb, flow, id, params, length, bytes) : !params->flow.flow_lease))
+	if ((left | rule_left) < 0 || (flow ? !fast_spend_flow(skb, flow, id, params, length, bytes)
+					    : !params->flow.flow_lease))
 		return 0;
 	fast_spend(total, left, length);
 	if (rule)

@@ -8,6 +8,7 @@
 
 #include "address.h"
 #include "depart.h"
+#include "parent.h"
 #include "share.h"
 #include "sparse.h"
 #include "subscriber.h"
@@ -15,19 +16,19 @@
 /* HTB keeps its own time, so a packet may leave a little before the time that was estimated. */
 #define HTB_EARLY_NS (2 * NS_PER_MS)
 
-/* From the inside out. */
-enum gate_kind {
-	GATE_FLOW,
-	GATE_ADDRESS,
-	GATE_RULE,
-	GATE_TARGET
-};
+/* A group's guard has this many times its queue for a burst, as packets that have waited elsewhere
+ * may leave together. */
+#define GUARD_QUEUES 3
+/* The ids of the groupings by which subscribers divide sites start here, above those of slots. */
+#define SITE_GROUPINGS (1 << 20)
 
 /* A gate of the packet's chain, and what the packet finds there. */
 struct outcome {
 	__u64 wait;
+	__u32 node;  /* the slot of a rule, or the row of a site or a group */
 	__u16 found; /* a set of enum finding */
 	__u8 kind;   /* an enum gate_kind */
+	__u8 step;   /* as for gate_bit */
 	__u8 level;  /* as verdict.limited_by */
 };
 
@@ -41,26 +42,56 @@ struct gate {
 	};
 	struct clock *peak;      /* NULL but for a rule and the target */
 	struct lease *lease;     /* NULL but for a target that polices */
-	struct share *share;     /* NULL but for a target that is divided */
+	struct share *share;     /* NULL but for the outermost rate that is divided */
 	struct address *address; /* NULL but under share-by */
-	struct ration *ration;   /* NULL but for a rule and the target */
+	struct ration *ration;   /* NULL for a flow's and an address's bucket */
+	__u32 above;             /* the node of its parent */
+	__u32 is_branch;         /* its packets wait in shares, so it only holds its rate */
 };
-
-static __always_inline enum level gate_level(enum gate_kind kind)
-{
-	return kind == GATE_TARGET ? LEVEL_TARGET : kind == GATE_RULE ? LEVEL_RULE : LEVEL_FLOW;
-}
 
 /* Whether HTB holds the gate's rate, where there is a tree. Any other takes a departure time. */
 static __always_inline int gate_has_class(enum gate_kind kind)
 {
-	return kind >= GATE_RULE;
+	return kind == GATE_RULE || kind == GATE_TARGET;
 }
 
-/* Each gate of a chain has its own. */
-static __always_inline __u32 gate_bit(const struct outcome *at)
+static __always_inline int gate_is_outside(enum gate_kind kind)
 {
-	return 1 << at->kind;
+	return (kind == GATE_SITE && setup.has_site_tree) ||
+	       (kind == GATE_GROUP && setup.has_group);
+}
+
+/* Whether the gate keeps account of a queue. A site or a group does so even where packets cannot
+ * wait, as other limits share it. That is a phantom queue, which only chooses whom to drop. */
+static __always_inline int gate_has_queue(enum gate_kind kind)
+{
+	return setup.qdisc || (gate_is_outside(kind) && !setup.is_guard);
+}
+
+static __always_inline int gate_is_phantom(enum gate_kind kind)
+{
+	return gate_is_outside(kind) && !setup.stamps;
+}
+
+static __always_inline struct address *gate_address(const struct packet *packet,
+						    const struct grouping *by, struct common *state)
+{
+	return setup.has_share_by ? address_find(packet, by, state) : NULL;
+}
+
+/* The packets of a rate that is divided wait in the queues of their shares. */
+static __always_inline int gate_use_share(struct gate *gate, const struct packet *packet,
+					  const struct params *params, struct common *state)
+{
+	struct shared_bucket *shared = share_owner(params->share.slot);
+
+	if (!shared)
+		return 0;
+	gate->share = &shared->share;
+	gate->queue = &shared->share.queue;
+	gate->ration = &shared->share.ration;
+	gate->address = gate_address(packet, &params->target_by, state);
+	return 1;
 }
 
 static __always_inline int gate_find_target(struct gate *gate, const struct packet *packet,
@@ -77,27 +108,108 @@ static __always_inline int gate_find_target(struct gate *gate, const struct pack
 	if (setup.has_leases && params->target.lease && !params->target.fair_wait &&
 	    (total = map_at(&totals, 0)))
 		gate->lease = &total->lease;
-	if (setup.has_share_by)
-		gate->address = address_find(packet, &params->target_by, state);
-	if (!setup.shares)
-		return 1;
-	if (params->share.is_own && !(shared = map_at(&rule_pools, packet->slot)))
-		return 0;
-	gate->share = &shared->share;
-	gate->queue = &shared->share.queue;
-	gate->ration = &shared->share.ration;
+	if (setup.shares && params->divisions && !params->divided[0])
+		return gate_use_share(gate, packet, params, state);
+	gate->address = gate_address(packet, &params->target_by, state);
 	return 1;
 }
 
+static __always_inline int gate_find_rule(struct gate *gate, const struct outcome *at,
+					  const struct packet *packet, const struct params *params,
+					  struct flow *flow, struct common *state)
+{
+	struct shared_bucket *shared = map_at(&rule_pools, at->node);
+	const struct params *own = params;
+	__u64 *finish = &flow->backlog.finish[IN_RULE];
+	__u64 above = at->step - 1;
+
+	if (above < MOST_LEVELS - 1 && setup.rule_levels > 1) {
+		own = params_at(at->node +
+				(packet->slowed & gate_bit(GATE_RULE, at->step) ? setup.slots : 0));
+		finish = &flow->parent_finish[above];
+	}
+	if (!shared || !own)
+		return 0;
+	*gate = (struct gate){&own->rule,          &shared->clock,
+			      &shared->queue,      {finish},
+			      &shared->peak,       .ration = &shared->ration,
+			      .above = own->parent};
+	if (setup.rule_levels > 1 && setup.shares) {
+		if (params->divisions && params->divided[0] == at->node)
+			return gate_use_share(gate, packet, params, state);
+		if ((gate->is_branch = own->branch.weight))
+			return 1;
+	}
+	if (own->rule.unit)
+		gate->address = gate_address(packet, &own->rule_by, state);
+	return 1;
+}
+
+static __always_inline struct grouping gate_site_grouping(__u32 row)
+{
+	return (struct grouping){
+		.per = PER_SUBSCRIBER, .by_subscriber = 1, .id = SITE_GROUPINGS + row};
+}
+
+static __always_inline int gate_find_outside(struct gate *gate, const struct outcome *at,
+					     const struct packet *packet, struct flow *flow,
+					     struct common *state)
+{
+	struct parent *parent = parent_at(at->node);
+	__u64 step = at->step;
+
+	if (!parent || step >= MOST_LEVELS)
+		return 0;
+	*gate = (struct gate){&parent->bucket,
+			      &parent->clock,
+			      &parent->queue,
+			      {&flow->site_finish[step]},
+			      .ration = &parent->ration,
+			      .above = parent->above};
+	if (at->kind == GATE_GROUP && setup.has_group) {
+		if (packet->slowed & gate_bit(GATE_GROUP, 0))
+			gate->bucket = &parent->slowed;
+		if (setup.is_guard)
+			gate->clock = &parent->guard;
+		gate->finish = &flow->group_finish;
+		gate->address = &state->in_group;
+	} else if (setup.has_site_tree) {
+		struct grouping by = gate_site_grouping(at->node);
+
+		gate->address = address_find(packet, &by, state);
+	}
+	return 1;
+}
+
+/* Does address_prepare for a site or a rule. */
+__noinline int gate_prepare(const struct outcome *at, struct packet *packet,
+			    const struct params *params)
+{
+	if (!at || !packet || !params)
+		return 0;
+	if (at->kind == GATE_SITE && setup.has_site_tree) {
+		struct grouping by = gate_site_grouping(at->node);
+
+		address_prepare(packet, &by);
+	} else if (setup.rule_levels == 1) {
+		address_prepare(packet, &params->rule_by);
+	} else if (params->divisions && params->divided[0] == at->node) {
+		address_prepare(packet, &params->target_by);
+	} else if ((params = params_at(at->node)) && !params->branch.weight) {
+		address_prepare(packet, &params->rule_by);
+	}
+	return 0;
+}
+
 /* Returns whether the gate's state is there. */
-static __always_inline int gate_find(struct gate *gate, enum gate_kind kind,
+static __always_inline int gate_find(struct gate *gate, const struct outcome *at,
 				     const struct packet *packet, const struct params *params,
 				     struct flow *flow)
 {
 	struct common *state = map_at(&common, 0);
+	enum gate_kind kind = at->kind;
 	struct subscriber *subscriber;
 	struct address *own;
-	struct shared_bucket *shared;
 
 	if (!state)
 		return 0;
@@ -118,13 +230,9 @@ static __always_inline int gate_find(struct gate *gate, enum gate_kind kind,
 				      &own->queue,
 				      {&flow->backlog.finish[IN_ADDRESS]}};
 	} else if (setup.has_rules && kind == GATE_RULE) {
-		if (!(shared = map_at(&rule_pools, packet->slot)))
-			return 0;
-		*gate = (struct gate){&params->rule,  &shared->clock,
-				      &shared->queue, {&flow->backlog.finish[IN_RULE]},
-				      &shared->peak,  .ration = &shared->ration};
-		if (setup.has_share_by)
-			gate->address = address_find(packet, &params->rule_by, state);
+		return gate_find_rule(gate, at, packet, params, flow, state);
+	} else if (gate_is_outside(kind)) {
+		return gate_find_outside(gate, at, packet, flow, state);
 	} else {
 		return gate_find_target(gate, packet, params, flow, state);
 	}
@@ -171,9 +279,36 @@ static __always_inline __u64 gate_room(const struct gate *gate, const struct bac
 	return MAX(gate->bucket->queue, gate->clock->gso_room);
 }
 
-/* Finds how long the packet would wait at the gate, and whether it may. It charges no bucket. */
-__noinline int gate_examine(struct outcome *outcome, const struct packet *packet,
-			    const struct params *params, struct flow *flow)
+/* Finds the packet's place in the gate's queue, given its turn at the whole bucket. */
+static __always_inline void gate_place(struct gate *gate, struct outcome *outcome,
+				       struct turn *turn, const struct packet *packet,
+				       const struct params *params, struct flow *flow)
+{
+	const struct bucket *bucket = gate->bucket;
+
+	if (setup.shares && gate->share) {
+		const struct division *division = &packet->division;
+
+		if (setup.rule_levels > 1 && division->held_at)
+			outcome->level = gate_level(GATE_RULE, params->level - division->held_at);
+		if (division->debt)
+			outcome->found |= HAS_DEBT;
+		if (share_take_turn(&params->share, gate->share, turn, bucket, division) ||
+		    turn->wait > gate_room(gate, &flow->backlog, packet))
+			outcome->found |= IS_FULL;
+	}
+	/* An earlier place is another packet's too, and the two would queue in the modem behind a
+	 * subscriber's plan. An HTB leaf without fq has no earlier place to give. */
+	outcome->found |= queue_place(bucket, gate->queue, gate->address, gate->finish, turn,
+				      !setup.stamps || outcome->kind == GATE_ADDRESS);
+	outcome->found |= sparse_examine(bucket, gate->queue, packet, outcome->found);
+	outcome->wait = turn->wait;
+}
+
+/* Finds how long the packet would wait at the gate, and whether it may. It charges no bucket.
+ * Returns the node of the gate's parent. */
+__noinline __u32 gate_examine(struct outcome *outcome, const struct packet *packet,
+			      const struct params *params, struct flow *flow)
 {
 	struct gate gate;
 
@@ -181,38 +316,30 @@ __noinline int gate_examine(struct outcome *outcome, const struct packet *packet
 		return 0;
 	outcome->found = IS_FULL;
 	outcome->wait = 0;
-	if (!gate_find(&gate, outcome->kind, packet, params, flow))
+	if (!gate_find(&gate, outcome, packet, params, flow))
 		return 0;
 
 	const struct bucket *bucket = gate.bucket;
-	__u64 debt = gate_debt(bucket, gate.clock, gate.lease, packet);
+	__u64 debt = bucket->unit ? gate_debt(bucket, gate.clock, gate.lease, packet) : 0;
+	__u64 room = gate_room(&gate, &flow->backlog, packet);
 
-	if (debt <= gate_room(&gate, &flow->backlog, packet)) {
+	if (debt <= (setup.is_guard ? GUARD_QUEUES * room : room)) {
 		outcome->found = 0;
 	} else if (!bucket->fair_wait && bucket->sparse_burst &&
 		   sparse_passes_policer(bucket, gate.queue, gate.allowance_empty_at, packet)) {
 		outcome->found = 0;
-		return 0;
+		return gate.above;
 	}
-	if (!setup.qdisc)
-		return 0;
+	if (!gate_has_queue(outcome->kind) || !bucket->unit || gate.is_branch)
+		return gate.above;
 
 	struct turn turn = {debt, debt, packet_cost(packet, bucket, bucket->unit),
 			    MAX(bucket->queue, gate.clock->gso_room)};
 
 	if (debt)
 		outcome->found |= HAS_DEBT;
-	if (setup.shares && gate.share &&
-	    (share_take_turn(&params->share, gate.share, &turn, bucket) ||
-	     turn.wait > gate_room(&gate, &flow->backlog, packet)))
-		outcome->found |= IS_FULL;
-	/* An earlier place is another packet's too, and the two would queue in the modem behind a
-	 * subscriber's plan. An HTB leaf without fq has no earlier place to give. */
-	outcome->found |= queue_place(bucket, gate.queue, gate.address, gate.finish, &turn,
-				      !setup.stamps || outcome->kind == GATE_ADDRESS);
-	outcome->found |= sparse_examine(bucket, gate.queue, packet, outcome->found);
-	outcome->wait = turn.wait;
-	return 0;
+	gate_place(&gate, outcome, &turn, packet, params, flow);
+	return gate.above;
 }
 
 __noinline int gate_charge(const struct bucket *bucket, struct clock *clock, struct lease *lease,
@@ -262,33 +389,79 @@ __noinline int gate_peak(const struct bucket *bucket, const struct clock *clock,
 	return 0;
 }
 
-/* Charges the bucket for a packet that passes, and books its place in the queue. */
-__noinline int gate_pass(const struct outcome *outcome, struct packet *packet,
-			 const struct params *params, struct flow *flow)
+/* Charges the bucket for a packet that passes, and books its place in the queue. Returns the node
+ * of the gate's parent. */
+__noinline __u32 gate_pass(const struct outcome *outcome, struct packet *packet,
+			   const struct params *params, struct flow *flow)
 {
 	struct gate gate;
 
 	if (!outcome || !packet || !params || !flow ||
-	    !gate_find(&gate, outcome->kind, packet, params, flow))
+	    !gate_find(&gate, outcome, packet, params, flow))
 		return 0;
 
 	const struct bucket *bucket = gate.bucket;
 
+	if (!bucket->unit)
+		return gate.above;
 	if (setup.has_peaks && bucket->peak_unit)
 		gate_peak(bucket, gate.clock, gate.peak, packet, outcome->level);
 	gate_charge(bucket, gate.clock, gate.lease, packet);
-	if (!setup.qdisc || !bucket->fair_wait)
-		return 0;
+	if (!gate_has_queue(outcome->kind) || !bucket->fair_wait || gate.is_branch)
+		return gate.above;
 
 	__u64 cost = packet_cost(packet, bucket, bucket->unit);
 
 	queue_join(gate.queue, gate.address, gate.finish, cost, packet);
-	if (setup.qdisc == QDISC_HTB && setup.has_share_by)
+	if (setup.qdisc == QDISC_HTB && setup.has_share_by && gate_has_class(outcome->kind))
 		depart_pick_lane(packet, gate.queue, gate.address);
 	if (setup.shares && gate.share)
-		cost = share_charge(&params->share, gate.share, cost);
-	if (outcome->found & HAS_QUEUE && packet->verdict.skipped)
+		cost = share_charge(params, gate.share, cost);
+	if (outcome->found & HAS_QUEUE &&
+	    (packet->verdict.skipped || gate_is_phantom(outcome->kind)))
 		sparse_spend(bucket, gate.queue, SPARSE_DIVISOR * cost,
 			     packet->now_ns << TICK_BITS);
-	return 0;
+	return gate.above;
+}
+
+static __always_inline const struct bucket *gate_outside_bucket(const struct outcome *at,
+								const struct packet *packet,
+								const struct parent *parent)
+{
+	return packet->slowed & gate_bit(at->kind, at->step) && setup.has_group ? &parent->slowed
+										: &parent->bucket;
+}
+
+/* A site or a group with credit has no queue, and most of them have credit. If this one has, the
+ * packet needs no place there, and the outcome moves on to the node of its parent. */
+__noinline int gate_has_credit(struct outcome *at, const struct packet *packet)
+{
+	struct parent *parent = at ? parent_at(at->node) : NULL;
+
+	if (!parent || !packet)
+		return 0;
+
+	const struct bucket *bucket = gate_outside_bucket(at, packet, parent);
+
+	if (bucket->unit && gate_debt(bucket, &parent->clock, NULL, packet)) {
+		parent->full_ns = packet->now_ns;
+		return 0;
+	}
+	at->node = parent->above;
+	return 1;
+}
+
+/* Is gate_pass for such a gate. */
+__noinline __u32 gate_pass_on_credit(const struct outcome *at, const struct packet *packet)
+{
+	struct parent *parent = at ? parent_at(at->node) : NULL;
+
+	if (!parent || !packet)
+		return 0;
+
+	const struct bucket *bucket = gate_outside_bucket(at, packet, parent);
+
+	if (bucket->unit)
+		gate_charge(bucket, &parent->clock, NULL, packet);
+	return parent->above;
 }

@@ -55,7 +55,7 @@ __noinline int handback_judge(struct __sk_buff *skb, const struct packet *packet
 }
 
 /* Call it once the packet is counted as dropped, so that a reader never finds more handed back. */
-static __always_inline void handback_count(struct __sk_buff *skb, const struct packet *packet,
+static __always_inline void handback_count(struct __sk_buff *skb, struct packet *packet,
 					   struct flow *flow, __u32 slot)
 {
 	struct shared_bucket *rule;
@@ -64,6 +64,7 @@ static __always_inline void handback_count(struct __sk_buff *skb, const struct p
 	if (!(packet->verdict.dropped | flow->was_refused) || !(state = map_at(&common, 0)) ||
 	    !handback_judge(skb, packet, flow, &state->drops_are_hidden))
 		return;
+	packet->verdict.handed_back = 1;
 	count_packet(&flow->handed_back, packet, 1);
 	count_packet(&state->target.handed_back, packet, 1);
 	if (setup.has_rules && slot && (rule = map_at(&rule_pools, slot)))

@@ -6,7 +6,7 @@
 #include <bpf/bpf_endian.h>
 #include <bpf/bpf_helpers.h>
 
-#include "types_subscriber.h"
+#include "types_parent.h"
 
 #define NS_PER_MS 1000000ULL
 
@@ -110,6 +110,28 @@ struct {
 } subscriber_boosts SEC(".maps");
 /* The parameters of the subscriber's packet that a CPU is working on. */
 MAP(own_params, PERCPU_ARRAY, 0, __u32, struct params);
+
+/* All limits with sites or a group share these two. */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__uint(max_entries, MOST_PARENTS);
+	__type(key, __u64);
+	__type(value, struct parent_entry);
+} parent_rows SEC(".maps");
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+	__uint(max_entries, MOST_PARENTS / PAGE_ROWS);
+	__type(key, __u32);
+	__array(
+		values, struct {
+			__uint(type, BPF_MAP_TYPE_ARRAY);
+			__uint(map_flags, BPF_F_MMAPABLE);
+			__uint(max_entries, PAGE_ROWS);
+			__uint(key_size, sizeof(__u32));
+			__uint(value_size, sizeof(struct parent));
+		});
+} parent_pages SEC(".maps");
 
 static __always_inline void *map_at(void *map, __u32 index)
 {

@@ -13,6 +13,7 @@
 #include "match.h"
 #include "nat.h"
 #include "note.h"
+#include "parent.h"
 #include "parse.h"
 #include "plan.h"
 #include "quota.h"
@@ -30,6 +31,7 @@ struct {
 	enum scale scale;
 	enum table_scale table_scale;
 	enum level level;
+	enum per per;
 	enum family family;
 	enum field field;
 	enum over over;
@@ -37,6 +39,8 @@ struct {
 	struct subscriber subscriber;
 	enum plan_flag plan_flag;
 	enum subscriber_scale subscriber_scale;
+	struct parent parent;
+	enum parent_scale parent_scale;
 } exported;
 
 static __always_inline void decide(struct packet *packet, const struct params *params,
@@ -44,6 +48,8 @@ static __always_inline void decide(struct packet *packet, const struct params *p
 {
 	struct common *state;
 
+	if (setup.has_parents)
+		parent_find(packet, params);
 	if (unlikely(packet->control) && (state = map_at(&common, 0)) &&
 	    admit_control(packet, &state->control)) {
 		packet->verdict.dropped = 0;
@@ -57,17 +63,21 @@ static __always_inline void decide(struct packet *packet, const struct params *p
 
 	const struct params *left = setup.has_quotas ? quota_params(params, packet) : params;
 
+	if (setup.has_parents && !parent_check_quotas(packet, left))
+		left = NULL;
 	if (left && setup.subscriber_side)
 		left = plan_params(left, packet);
-	if (left && setup.shares && (state = map_at(&common, 0)))
-		share_divide(left, state, packet->now_ns << TICK_BITS);
+	if (left && setup.shares)
+		share_descend(packet, left);
 	if (left)
 		admit(packet, left, flow);
 	if (setup.subscriber_side)
 		plan_settle(packet, params);
 	/* What arrives has crossed the line, even if it is dropped here. */
-	if (setup.has_quotas && !params->is_free &&
-	    (!packet->verdict.dropped || setup.observes || setup.is_download)) {
+	if ((setup.has_quotas || setup.has_group) && !params->is_free)
+		packet->spends_quotas =
+			!packet->verdict.dropped || setup.observes || setup.is_download;
+	if (setup.has_quotas && packet->spends_quotas) {
 		quota_spend(&params->rule_quota, packet, setup.prepays_rules);
 		quota_spend(&params->target_quota, packet, setup.prepays_target);
 	}
@@ -88,6 +98,8 @@ __noinline int settle(struct __sk_buff *skb, struct packet *packet, const struct
 		count_flow(flow, packet);
 	if (setup.hands_back)
 		handback_count(skb, packet, flow, slot);
+	if (setup.has_parents)
+		parent_settle(packet, params);
 	if (params && setup.has_leases)
 		renew(packet, params, flow, slot, rule_total, total);
 	if (!flow_is_spare(flow))
@@ -123,27 +135,30 @@ static __always_inline void limit(struct __sk_buff *skb, struct packet *packet)
 /* A simulation, which is never attached, takes the time in tstamp and gives the wait back there. */
 static __always_inline int general_path(struct __sk_buff *skb)
 {
-	struct packet packet = {.now_ns = setup.simulates ? skb->tstamp : bpf_ktime_get_ns()};
+	struct packet *packet = map_at(&own_packet, 0);
 
-	parse(skb, &packet);
+	if (!packet)
+		return DROP;
+	*packet = (struct packet){.now_ns = setup.simulates ? skb->tstamp : bpf_ktime_get_ns()};
+	parse(skb, packet);
 
-	__u32 stray = setup.link_header ? 0 : packet.stray, length = packet_length(skb) - stray;
+	__u32 stray = setup.link_header ? 0 : packet->stray, length = packet_length(skb) - stray;
 
-	packet_measure(&packet, skb, length, setup.simulates || stray ? 0 : skb->wire_len);
-	packet_add_overhead(&packet, skb, length);
-	packet_read_macs(&packet, skb);
-	arrival_find(skb, &packet);
+	packet_measure(packet, skb, length, setup.simulates || stray ? 0 : skb->wire_len);
+	packet_add_overhead(packet, skb, length);
+	packet_read_macs(packet, skb);
+	arrival_find(skb, packet);
 	if (setup.qdisc && setup.at_ingress)
-		packet.cannot_wait = note_says(skb, NOTE_NO_QUEUE);
-	limit(skb, &packet);
+		packet->cannot_wait = note_says(skb, NOTE_NO_QUEUE);
+	limit(skb, packet);
 	if (setup.simulates)
-		skb->tstamp = setup.observes ? 0 : packet.verdict.wait_ns;
-	if (packet.verdict.dropped && !setup.observes)
+		skb->tstamp = setup.observes ? 0 : packet->verdict.wait_ns;
+	if (packet->verdict.dropped && !setup.observes)
 		return DROP;
 	if (setup.meets_decrypted)
-		ipsec_earn(skb, &packet);
+		ipsec_earn(skb, packet);
 	if (!setup.simulates && !setup.observes)
-		depart(skb, &packet);
+		depart(skb, packet);
 	return PASS;
 }
 

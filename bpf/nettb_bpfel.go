@@ -115,7 +115,6 @@ type NettbClock struct {
 type NettbCommon struct {
 	_              structs.HostLayout
 	Target         NettbSharedBucket
-	DividedAt      uint64
 	PaidAt         uint64
 	Control        NettbClock
 	DropsAreHidden uint64
@@ -133,6 +132,7 @@ type NettbCommon struct {
 			SpacingNs   uint32
 		}
 	}
+	InGroup NettbAddress
 }
 
 type NettbCondition struct {
@@ -248,9 +248,13 @@ type NettbFlow struct {
 		Count       uint32
 		SpacingNs   uint32
 	}
-	StampedNs uint64
-	Inside    uint32
-	NatTries  uint32
+	StampedNs    uint64
+	Inside       uint32
+	NatTries     uint32
+	SiteFinish   [6]uint64
+	ParentFinish [5]uint64
+	GroupFinish  uint64
+	_            [32]byte
 }
 
 type NettbFlowKey struct {
@@ -286,11 +290,12 @@ const (
 )
 
 type NettbGrouping struct {
-	_        structs.HostLayout
-	Ipv4Mask [2]uint64
-	Ipv6Mask [2]uint64
-	Per      NettbPer
-	Id       uint32
+	_            structs.HostLayout
+	Ipv4Mask     [2]uint64
+	Ipv6Mask     [2]uint64
+	Per          uint16
+	BySubscriber uint16
+	Id           uint32
 }
 
 type NettbLevel uint32
@@ -301,6 +306,8 @@ const (
 	NettbLevelLEVEL_RULE       NettbLevel = 2
 	NettbLevelLEVEL_TARGET     NettbLevel = 3
 	NettbLevelLEVEL_SUBSCRIBER NettbLevel = 4
+	NettbLevelLEVEL_SITE       NettbLevel = 5
+	NettbLevelLEVEL_GROUP      NettbLevel = 6
 )
 
 type NettbMeter struct {
@@ -325,6 +332,61 @@ const (
 	NettbOverOVER_BLOCKS       NettbOver = 4
 )
 
+type NettbPacket struct {
+	_               structs.HostLayout
+	Key             NettbFlowKey
+	NowNs           uint64
+	InForceNs       uint64
+	SrcMac          uint64
+	DstMac          uint64
+	Bytes           uint32
+	Segments        uint32
+	LineBytes       uint32
+	Link            uint16
+	Headers         uint16
+	Stray           uint8
+	Control         uint8
+	Ecn             uint8
+	Dscp            uint8
+	IsSparse        uint8
+	SpendsQuotas    uint8
+	CannotWait      uint8
+	IsCall          uint8
+	MayPace         uint8
+	IsWithinMinimum uint8
+	_               [2]byte
+	Tag             uint32
+	Slot            uint32
+	Subscriber      uint32
+	Inside          uint32
+	Address         uint32
+	Grouping        uint32
+	Site            uint32
+	Group           uint32
+	Slowed          uint16
+	ClassesFrom     uint16
+	Verdict         struct {
+		_          structs.HostLayout
+		WaitNs     uint64
+		HeldNs     uint64
+		Class      uint16
+		Lane       uint8
+		Dropped    uint8
+		HandedBack uint8
+		Marked     uint8
+		Skipped    uint8
+		LimitedBy  uint8
+	}
+	Division struct {
+		_       structs.HostLayout
+		Debt    uint64
+		Offered uint64
+		Slot    uint16
+		HeldAt  uint16
+		_       [4]byte
+	}
+}
+
 type NettbParams struct {
 	_            structs.HostLayout
 	Flow         NettbBucket
@@ -335,6 +397,15 @@ type NettbParams struct {
 	RuleBy       NettbGrouping
 	TargetBy     NettbGrouping
 	Share        NettbShareParams
+	Branch       NettbShareParams
+	Divided      [6]uint16
+	Divisions    uint16
+	FirstShare   uint16
+	Parent       uint16
+	Level        uint16
+	Pad          uint32
+	Sites        uint64
+	Group        uint64
 	RuleQuota    NettbQuota
 	TargetQuota  NettbQuota
 	InForceNs    uint64
@@ -348,6 +419,53 @@ type NettbParams struct {
 	IsFree       uint16
 	HasRuleFlow  uint32
 }
+
+type NettbParent struct {
+	_        structs.HostLayout
+	Above    uint64
+	Bucket   NettbBucket
+	Clock    NettbClock
+	Counters NettbCounters
+	FullNs   uint64
+	Queue    struct {
+		_            structs.HostLayout
+		Served       uint64
+		Tail         uint64
+		Owed         uint64
+		CrowdedUntil uint64
+		Sparse       NettbClock
+		NextLane     uint64
+	}
+	Ration struct {
+		_          structs.HostLayout
+		Level      uint64
+		RaisedAt   uint64
+		Risen      uint64
+		Pacer      uint64
+		PacedUntil uint64
+	}
+	HandedBack NettbCount
+	Slowed     NettbBucket
+	Quota      NettbQuota
+	Guard      NettbClock
+}
+
+type NettbParentEntry struct {
+	_         structs.HostLayout
+	Row       uint32
+	Pad       uint32
+	Tree      uint64
+	PerSecond uint64
+	BeganNs   uint64
+	Name      [208]uint8
+}
+
+type NettbParentScale uint32
+
+const (
+	NettbParentScaleMOST_PARENTS      NettbParentScale = 131072
+	NettbParentScalePARENT_NAME_BYTES NettbParentScale = 208
+)
 
 type NettbPer uint32
 
@@ -378,8 +496,8 @@ const (
 
 type NettbQuota struct {
 	_         structs.HostLayout
-	Meter     uint64
 	Amount    uint64
+	Meter     uint64
 	PerPacket uint32
 	Over      uint32
 }
@@ -420,6 +538,8 @@ const (
 	NettbScaleTARGET_DIVISOR     NettbScale = 3
 	NettbScaleSHARE_LEAD_MS      NettbScale = 10
 	NettbScaleWHOLE_RATE         NettbScale = 1073741824
+	NettbScaleMOST_LEVELS        NettbScale = 6
+	NettbScaleLEVEL_BITS         NettbScale = 4
 	NettbScaleSLOT_BITS          NettbScale = 12
 	NettbScaleGENERATION_BITS    NettbScale = 20
 )
@@ -430,6 +550,7 @@ type NettbSetup struct {
 	JiffyNs       uint32
 	Qdisc         uint32
 	Shares        uint32
+	RuleLevels    uint32
 	DeferredRules uint32
 	Slots         uint32
 	TableEntries  uint32
@@ -476,11 +597,15 @@ type NettbSetup struct {
 	HasQuotas         uint8
 	PrepaysRules      uint8
 	PrepaysTarget     uint8
+	PrepaysGroup      uint8
 	IsGuard           uint8
 	IsDownload        uint8
 	SubscriberSide    uint8
 	ShapesSubscribers uint8
 	HasSites          uint8
+	HasSiteTree       uint8
+	HasGroup          uint8
+	HasParents        uint8
 	Stamps            uint8
 	_                 [3]byte
 }
@@ -492,9 +617,8 @@ type NettbShareParams struct {
 	Guarantee    uint32
 	Trickle      uint32
 	Weight       uint32
-	NextSlot     uint32
-	Pad          uint32
-	IsOwn        uint32
+	Slot         uint16
+	Next         uint16
 }
 
 type NettbSharedBucket struct {
@@ -542,6 +666,29 @@ type NettbSharedBucket struct {
 	}
 	Unpaid     uint64
 	HandedBack NettbCount
+	Branch     struct {
+		_     structs.HostLayout
+		Queue struct {
+			_            structs.HostLayout
+			Served       uint64
+			Tail         uint64
+			Owed         uint64
+			CrowdedUntil uint64
+			Sparse       NettbClock
+			NextLane     uint64
+		}
+		Ration struct {
+			_          structs.HostLayout
+			Level      uint64
+			RaisedAt   uint64
+			Risen      uint64
+			Pacer      uint64
+			PacedUntil uint64
+		}
+		Owed    int64
+		Offered uint64
+	}
+	DividedAt uint64
 }
 
 type NettbSpare struct {
@@ -664,7 +811,10 @@ const (
 	NettbMapFlowSets         = "flow_sets"
 	NettbMapFlows            = "flows"
 	NettbMapMeters           = "meters"
+	NettbMapOwnPacket        = "own_packet"
 	NettbMapOwnParams        = "own_params"
+	NettbMapParentPages      = "parent_pages"
+	NettbMapParentRows       = "parent_rows"
 	NettbMapPolicy           = "policy"
 	NettbMapRulePools        = "rule_pools"
 	NettbMapRuleSets         = "rule_sets"
@@ -744,7 +894,10 @@ type NettbMapSpecs struct {
 	FlowSets         *ebpf.MapSpec `ebpf:"flow_sets"`
 	Flows            *ebpf.MapSpec `ebpf:"flows"`
 	Meters           *ebpf.MapSpec `ebpf:"meters"`
+	OwnPacket        *ebpf.MapSpec `ebpf:"own_packet"`
 	OwnParams        *ebpf.MapSpec `ebpf:"own_params"`
+	ParentPages      *ebpf.MapSpec `ebpf:"parent_pages"`
+	ParentRows       *ebpf.MapSpec `ebpf:"parent_rows"`
 	Policy           *ebpf.MapSpec `ebpf:"policy"`
 	RulePools        *ebpf.MapSpec `ebpf:"rule_pools"`
 	RuleSets         *ebpf.MapSpec `ebpf:"rule_sets"`
@@ -798,7 +951,10 @@ type NettbMaps struct {
 	FlowSets         *ebpf.Map `ebpf:"flow_sets"`
 	Flows            *ebpf.Map `ebpf:"flows"`
 	Meters           *ebpf.Map `ebpf:"meters"`
+	OwnPacket        *ebpf.Map `ebpf:"own_packet"`
 	OwnParams        *ebpf.Map `ebpf:"own_params"`
+	ParentPages      *ebpf.Map `ebpf:"parent_pages"`
+	ParentRows       *ebpf.Map `ebpf:"parent_rows"`
 	Policy           *ebpf.Map `ebpf:"policy"`
 	RulePools        *ebpf.Map `ebpf:"rule_pools"`
 	RuleSets         *ebpf.Map `ebpf:"rule_sets"`
@@ -824,7 +980,10 @@ func (m *NettbMaps) Close() error {
 		m.FlowSets,
 		m.Flows,
 		m.Meters,
+		m.OwnPacket,
 		m.OwnParams,
+		m.ParentPages,
+		m.ParentRows,
 		m.Policy,
 		m.RulePools,
 		m.RuleSets,

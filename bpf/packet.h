@@ -9,8 +9,16 @@ struct verdict {
 	__u64 held_ns; /* the part of that for which a departure time holds it */
 	__u16 class;   /* of HTB; 0 goes by none */
 	__u8 lane;     /* which of the LANES leaves its address has, from 1; or 0 */
-	__u8 dropped, marked, skipped;
+	__u8 dropped, handed_back, marked, skipped;
 	__u8 limited_by;
+};
+
+/* A rate that shares divide, as a packet finds it. Its times are of the outermost rate. */
+struct division {
+	__u64 debt;
+	__u64 offered; /* as a share's */
+	__u16 slot;
+	__u16 held_at; /* the level of the rule whose own rate has made the debt, or 0 */
 };
 
 struct packet {
@@ -24,7 +32,7 @@ struct packet {
 	__u8 stray;       /* the bytes at its start that the device does not carry */
 	__u8 control;     /* ARP, neighbour discovery, or another of the link's own messages */
 	__u8 ecn, dscp;
-	__u8 is_sparse;
+	__u8 is_sparse, spends_quotas;
 	__u8 cannot_wait;       /* it arrives, and its detour is out of order */
 	__u8 is_call;           /* it is sparse, not full, and of a steady flow */
 	__u8 may_pace;          /* its subscriber has a minimum, and is not held back by its plan */
@@ -35,8 +43,15 @@ struct packet {
 	__u32 inside;           /* its IPv4 address behind NAT, or 0 */
 	__u32 address;          /* its index in the table of addresses, */
 	__u32 grouping;         /* under the grouping whose id is the complement of this */
+	__u32 site, group;      /* their rows, or 0 */
+	__u16 slowed;           /* the parents that are beyond a quota, as a set of gate_bit */
+	__u16 classes_from;     /* the parameters that have its HTB classes, if not its own */
 	struct verdict verdict;
+	struct division division; /* that has its share */
 };
+
+/* The packet that a CPU's general path is working on. It would take too much of the stack. */
+MAP(own_packet, PERCPU_ARRAY, 0, __u32, struct packet);
 
 /* A simulated packet may be cut short, and has its full length in cb[0]. */
 static __always_inline __u32 packet_length(const struct __sk_buff *skb)

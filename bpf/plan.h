@@ -46,10 +46,6 @@ __noinline int plan_fill_params(struct params *own, const struct params *usual, 
 		((volatile __u64 *)own)[i] = ((const volatile __u64 *)usual)[i];
 	if (!usual->has_rule_flow)
 		own->flow.unit = 0;
-	if (usual->rule_by.per != PER_FLOW)
-		own->rule_by.per = PER_SUBSCRIBER;
-	if (usual->target_by.per != PER_FLOW)
-		own->target_by.per = PER_SUBSCRIBER;
 	plan_fill_bucket(&own->address, unit);
 	own->rates = (usual->rates + (unit * GOLDEN_64 >> 32)) | 1;
 	return 0;

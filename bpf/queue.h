@@ -102,7 +102,7 @@ static __always_inline int queue_place(const struct bucket *bucket, struct queue
 
 	if (setup.subscriber_side && free < turn->room / RESERVED_DIVISOR)
 		found = IS_RESERVED;
-	if (setup.has_share_by && address) {
+	if ((setup.has_share_by || setup.has_group) && address) {
 		found |= queue_take_turn(queue, address->finish, turn);
 		address_owed = turn->owed;
 		inner = &address->queue;
@@ -138,7 +138,7 @@ __noinline int queue_join(struct queue *queue, struct address *address, __u64 *f
 	if (!queue || !finish || !packet)
 		return 0;
 	queue->owed += cost;
-	if (setup.has_share_by && address) {
+	if ((setup.has_share_by || setup.has_group) && address) {
 		if (!packet->is_within_minimum && setup.subscriber_side)
 			address->ration_mark += cost;
 		queue_append(queue, &address->finish, cost);

@@ -48,8 +48,8 @@ __noinline int ration_examine(struct outcome *outcome, const struct packet *pack
 		outcome->found &= ~(IS_LONG | IS_TOO_LONG | IS_OVER_PART);
 	else if (outcome->found & IS_RESERVED)
 		outcome->found |= IS_FULL;
-	if (!gate_find(&gate, outcome->kind, packet, params, flow) || !gate.address ||
-	    !gate.ration || !gate.bucket->fair_wait)
+	if (!gate_find(&gate, outcome, packet, params, flow) || !gate.address || !gate.ration ||
+	    !gate.bucket->fair_wait)
 		return 0;
 
 	const struct bucket *bucket = gate.bucket;

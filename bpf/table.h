@@ -384,5 +384,5 @@ static __always_inline struct spare *table_spare(__u32 slot)
 /* Zeroes the words of a struct from one of its members on. */
 #define wipe_from(pointer, member)                                                                 \
 	_Pragma("unroll") for (__u32 at = offsetof(typeof(*(pointer)), member);                    \
-			       at < sizeof(*(pointer)); at += sizeof(__u64))                       \
-		*(volatile __u64 *)((void *)(pointer) + at) = 0
+			       at < sizeof(*(pointer)); at += sizeof(__u64)) *                     \
+		(volatile __u64 *)((void *)(pointer) + at) = 0

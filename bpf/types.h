@@ -30,6 +30,11 @@ enum scale {
 	SHARE_LEAD_MS = 10,
 	/* A fraction of a rate is in parts of this. */
 	WHOLE_RATE = 1 << 30,
+	/* Rules may nest so deep, and so may sites. */
+	MOST_LEVELS = 6,
+	/* limited_by has an enum level in these low bits, and above them how many parents up it is.
+	 */
+	LEVEL_BITS = 4,
 	/* How flow.matched is packed, from its low end; the top half varies with mark and cgroup.
 	 */
 	SLOT_BITS = 12,
@@ -47,7 +52,9 @@ enum level {
 	LEVEL_FLOW,
 	LEVEL_RULE,
 	LEVEL_TARGET,
-	LEVEL_SUBSCRIBER
+	LEVEL_SUBSCRIBER,
+	LEVEL_SITE,
+	LEVEL_GROUP
 };
 enum per {
 	PER_FLOW,
@@ -112,7 +119,8 @@ struct setup {
 	__u32 generation;
 	__u32 jiffy_ns;
 	enum qdisc qdisc;
-	__u32 shares;         /* how many divide the target's rate, if any */
+	__u32 shares;         /* the most that divide any one rate */
+	__u32 rule_levels;    /* how deep the rules nest */
 	__u32 deferred_rules; /* how many rules pay the target as their packets leave */
 	__u32 slots;          /* of the policy, if it has a quota */
 	__u32 table_entries;  /* of flows, and of addresses */
@@ -139,13 +147,16 @@ struct setup {
 	__u8 has_share_by;
 	__u8 has_leases;
 	__u8 has_quotas;
-	__u8 prepays_rules, prepays_target; /* a guard meets these quotas after this program */
+	/* A guard meets these quotas after this program. */
+	__u8 prepays_rules, prepays_target, prepays_group;
 	__u8 is_guard;
 	__u8 is_download; /* the limit is on what arrives at its target, wherever it is attached */
 	__u8 subscriber_side; /* PER_SRC or PER_DST, if it has subscribers */
 	__u8 shapes_subscribers;
 	__u8 has_sites;
-	__u8 stamps; /* the qdisc is fq, or has fq in its leaves */
+	__u8 has_site_tree, has_group;
+	__u8 has_parents; /* either of those, or nested rules */
+	__u8 stamps;      /* the qdisc is fq, or has fq in its leaves */
 };
 
 /* A bucket's state: when its credit is, or was, zero, and the parameters on which that was

@@ -80,6 +80,8 @@ struct flow {
 	struct codel codel;
 	__u64 stamped_ns; /* the last departure time that it was given under HTB */
 	__u32 inside, nat_tries;
+	/* As backlog.finish, in each site and each parent of its rule. */
+	__u64 site_finish[MOST_LEVELS], parent_finish[MOST_LEVELS - 1], group_finish;
 } __attribute__((aligned(64)));
 
 struct address_key {
@@ -121,12 +123,12 @@ struct newcomers {
 
 struct common {
 	struct shared_bucket target;
-	__u64 divided_at,
-		paid_at; /* of the last round over the shares, and over the deferred rules */
+	__u64 paid_at; /* of the last round over the deferred rules */
 	struct clock control;
 	__u64 drops_are_hidden; /* from local TCP sockets, as the last one to have a drop showed */
 	__u64 table_full_ns;    /* when a newcomer last found no entry that it could have */
 	__u64 flow_seeds[FLOW_SEEDS]; /* kept here by Go, for the next program over these flows */
 	__u64 fragments[FRAGMENT_SLOTS];
 	struct newcomers newcomers[1 << NEWCOMER_BITS];
+	struct address in_group; /* the limit's place among its group's members */
 };

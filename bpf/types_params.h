@@ -24,20 +24,20 @@ struct bucket {
 /* Which packets count as one address. */
 struct grouping {
 	__u64 ipv4_mask[2], ipv6_mask[2];
-	enum per per;
+	__u16 per;           /* an enum per */
+	__u16 by_subscriber; /* whether a subscriber counts as one, whatever its addresses */
 	__u32 id; /* keeps its entries in the table apart from those of other groupings */
 };
 
-/* A share's settings. */
+/* A share's settings. Parts and times are of the outermost rate that is divided. */
 struct share_params {
 	__u64 memory;        /* over how many ticks its rate is averaged */
 	__u64 least_offered; /* of that time, what it gets when every share is busy */
 	__u32 guarantee;     /* in parts of WHOLE_RATE */
 	__u32 trickle; /* the guarantee of all shares below the first priority, if it is one */
 	__u32 weight;
-	__u32 next_slot; /* of the next share; the list starts at slot 0 */
-	__u32 pad;
-	__u32 is_own; /* whether it is the rule's, and not that of all other traffic */
+	__u16 slot; /* of the rule that has its state, or 0 for the target */
+	__u16 next; /* the next share of the same rate: twice its slot, and 1 more for a branch */
 };
 
 /* All that applies to one rule's packets, or in slot 0 to those of no rule. */
@@ -45,7 +45,17 @@ struct params {
 	struct bucket flow, address, rule, target;
 	struct grouping per;                /* for the address bucket */
 	struct grouping rule_by, target_by; /* for share-by */
-	struct share_params share;
+	/* The share that its packets wait in, and, if shares of its own divide the rule, what the
+	 * rule is as a whole. That is a branch. */
+	struct share_params share, branch;
+	/* The slots of the rates that are divided on the way to that share, from the outermost. */
+	__u16 divided[MOST_LEVELS], divisions;
+	__u16 first_share; /* of those that divide this slot's rate, as share_params.next */
+	__u16 parent;      /* the slot of the rule's parent, or 0 */
+	__u16 level;       /* of the rule, from 1 */
+	__u32 pad;
+	/* What the keys of its sites start from, and the key of its group. 0 is none. */
+	__u64 sites, group;
 	struct quota rule_quota, target_quota;
 	__u64 in_force_ns; /* by when this policy is taken to have come into force */
 	__u32 rates;       /* a digest of the buckets, never 0 */
@@ -95,6 +105,8 @@ struct shared_bucket {
 	struct share share;
 	__u64 unpaid; /* of a deferred rule's debt, what the target has not been charged for */
 	struct count handed_back; /* of what its totals count as dropped */
+	struct share branch;
+	__u64 divided_at; /* of the last round over its shares */
 };
 
 /* The state of an address: its bucket under `per`, or its place under share-by. */

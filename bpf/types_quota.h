@@ -19,8 +19,8 @@ enum over {
 
 /* The quota of a rule or of the target. One with no amount is off. */
 struct quota {
-	__u64 meter; /* the key of its entry in `meters` */
 	__u64 amount;
+	__u64 meter; /* the key of its entry in `meters` */
 	__u32 per_packet;
 	__u32 over; /* an enum over, or 0 if it only counts */
 };

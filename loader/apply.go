@@ -17,7 +17,7 @@ import (
 
 // Set gives one target a limit, in place of any that it has in that direction.
 func (l *Loader) Set(ctx context.Context, target policy.Target, direction policy.Direction, limit policy.Limit) error {
-	_, err := l.Apply(ctx, []Request{{Target: target, Direction: direction, Edit: Replace(limit), Reread: true}}, ApplyOptions{})
+	_, err := l.Apply(ctx, []Request{{Target: target, Direction: direction, Edit: Replace(limit), Reread: true, RereadSites: true}}, ApplyOptions{})
 	return err
 }
 
@@ -66,7 +66,7 @@ func apply(s *enforce.Session, requests []Request, options ApplyOptions) ([]Chan
 	notes := newTableNotes(s.Store)
 	for _, step := range steps {
 		if c := step.change; c != nil && step.err == nil && !options.DryRun {
-			c.Warnings = append(c.Warnings, notes.of(step.id, c.Next.Limit)...)
+			c.Warnings = slices.Concat(c.Warnings, notes.of(step.id, c.Next.Limit), groupWarnings(s.Store, c))
 		}
 	}
 	changes, err := report(steps, options.KeepGoing)

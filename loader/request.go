@@ -44,9 +44,9 @@ type Request struct {
 	// For, if set, has the change undone after so long, by CatchUp or by any method that writes.
 	// A later request without it makes the limit stay, unless that has KeepEdits.
 	For time.Duration
-	// Reread reads the subscribers' file anew. A request that is not
-	// FromSet does so in any case, unless it has KeepEdits.
-	Reread bool
+	// Reread reads the subscribers' file anew, and RereadSites that of the sites. A request that is not
+	// FromSet does both in any case, unless it has KeepEdits.
+	Reread, RereadSites bool
 	// NamedBy, if set, is the pattern by which the caller has chosen Target. The edit then holds for that pattern too.
 	NamedBy policy.Target
 

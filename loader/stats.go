@@ -30,9 +30,9 @@ type Stats struct {
 	Rules        []RuleStats
 }
 
-// RuleStats are the counters of one rule.
+// RuleStats are the counters of one rule, with those of the rules below it.
 type RuleStats struct {
-	Name string
+	Name, Parent string
 	maps.Counters
 	QueueDelay time.Duration
 }
@@ -48,6 +48,9 @@ type Table struct {
 
 // Stats reads a limit's counters. The qdisc's part in them is as of when Status listed the limit.
 func (l *Loader) Stats(limit Status) (stats Stats, err error) {
+	if limit.Target.Kind == policy.Group {
+		return l.groupStats(limit)
+	}
 	err = l.withMaps(limit, func(set *maps.Set, rev *record.Revision, config maps.Config) error {
 		stats, err = l.readStats(limit, set, rev, config)
 		return err
@@ -57,6 +60,10 @@ func (l *Loader) Stats(limit Status) (stats Stats, err error) {
 
 // StatsAndTable is Stats and Table in one, which opens the limit's maps only once.
 func (l *Loader) StatsAndTable(limit Status) (stats Stats, table Table, err error) {
+	if limit.Target.Kind == policy.Group {
+		stats, err = l.groupStats(limit)
+		return stats, table, err
+	}
 	err = l.withMaps(limit, func(set *maps.Set, rev *record.Revision, config maps.Config) error {
 		if stats, err = l.readStats(limit, set, rev, config); err == nil {
 			table, err = readTable(set, stats.FlowsCreated)
@@ -75,36 +82,51 @@ func (l *Loader) readStats(limit Status, set *maps.Set, rev *record.Revision, co
 	if slices.ContainsFunc(limit.Usage, Usage.slows) {
 		config.Resolved, known = limit.slowed(config.Resolved), nil // the qdisc reckons at the usual rates
 	}
-	stats := Stats{
-		Counters: total.Counters, DroppedLater: limit.report.DroppedLater(l.store, rev),
-		QueueDelay: queueDelay(config.Resolved, config.Resolved.ResolvedBuckets, 0, total, total, known), FlowsCreated: total.FlowsCreated,
-	}
-	for i, rule := range config.Resolved.Rules {
-		slot := config.Rules[i].Slot
-		totals, err := set.Rule(slot)
-		if err != nil {
+	levels := map[int]maps.Totals{policy.Top: total}
+	for i, rule := range config.Rules {
+		if levels[i], err = set.Rule(rule.Slot); err != nil {
 			return Stats{}, err
 		}
-		own := queueDelay(config.Resolved, rule.ResolvedBuckets, slot, totals, total, known)
-		stats.Rules = append(stats.Rules, RuleStats{rule.Name, totals.Counters, own})
+	}
+	delays := queueDelays{config, config.Resolved.Nesting(), levels, known}
+	stats := Stats{
+		Counters: total.Counters, DroppedLater: limit.report.DroppedLater(l.store, rev), QueueDelay: delays.at(policy.Top), FlowsCreated: total.FlowsCreated,
+	}
+	for i, rule := range config.Resolved.Rules {
+		stats.Rules = append(stats.Rules, RuleStats{rule.Name, rule.Parent, levels[i].Counters, delays.at(i)})
 	}
 	return stats, nil
 }
 
-// queueDelay is that of the target, in slot 0, or of a rule. Where the qdisc knows it, that counts.
-func queueDelay(resolved policy.Resolved, own policy.ResolvedBuckets, slot uint32, totals, total maps.Totals, known map[uint32]time.Duration) time.Duration {
-	delay, isKnown := known[slot]
+// queueDelays has the totals of the target and each rule by their index, and by slot the delays that the qdisc knows.
+type queueDelays struct {
+	maps.Config
+	nesting policy.Nesting
+	levels  map[int]maps.Totals
+	known   map[uint32]time.Duration
+}
+
+// at returns the delay of a rule, or of the target for policy.Top. Where the qdisc knows it, that counts.
+func (q queueDelays) at(level int) time.Duration {
+	own, totals, outermost := q.Resolved.BucketsAt(level), q.levels[level], q.Resolved.Outermost(q.nesting, level)
+	delay, isKnown := q.known[q.SlotAt(level)]
 	switch {
-	case resolved.Observe || !own.Shared.Waits() && own.Share.IsZero():
+	case q.Resolved.Observe || !own.Shared.Waits() && own.Share.IsZero():
 		return 0
 	case own.Share.IsZero() && isKnown:
 		return delay
 	case own.Share.IsZero():
 		return totals.Debt
+	case !isKnown && (level == policy.Top || q.nesting[level] == outermost):
+		delay = min(totals.ShareBacklog, q.levels[outermost].Debt)
 	case !isKnown:
-		delay = min(totals.ShareBacklog, total.Debt)
+		// Deeper down, any of the rates above may have made the backlog.
+		for above := range q.nesting.Above(level) {
+			delay = max(delay, q.levels[above].Debt)
+		}
+		delay = min(totals.ShareBacklog, max(delay, q.levels[outermost].Debt))
 	}
-	if delay = totals.ShareDelay(delay, resolved); slot != 0 && own.Shared.Waits() {
+	if delay = totals.ShareDelay(delay, q.Resolved.BucketsAt(outermost).Shared, q.Resolved.Qdisc); level != policy.Top && own.Shared.Waits() {
 		return max(delay, totals.Debt)
 	}
 	return delay
@@ -119,13 +141,17 @@ func (l *Loader) AppendFlows(to []maps.Flow, limit Status) (flows []maps.Flow, e
 		if flows, err = set.AppendFlows(to, config); err != nil {
 			return err
 		}
-		return cmp.Or(l.addPaths(limit, rev, flows[len(to):]), l.nameSubscribers(limit, flows[len(to):]))
+		added := flows[len(to):]
+		return cmp.Or(l.addPaths(limit, rev, added), l.nameSubscribers(limit, added), l.nameHolders(limit, added))
 	})
 	return flows, err
 }
 
 // Table measures a limit's flow table, which takes a pass over all of it.
 func (l *Loader) Table(limit Status) (table Table, err error) {
+	if limit.Target.Kind == policy.Group {
+		return table, nil // each member has its own
+	}
 	err = l.withMaps(limit, func(set *maps.Set, _ *record.Revision, _ maps.Config) error {
 		total, err := set.Total()
 		if err != nil {

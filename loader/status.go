@@ -24,7 +24,7 @@ const (
 	Enforced  State = "enforced"
 	Observing State = "observing" // counts what it would do, and lets all through
 	Counting  State = "counting"  // has no rate
-	Pending   State = "pending"   // its target, or a rule's cgroup, does not exist yet
+	Pending   State = "pending"   // its target, its group or a rule's cgroup does not exist yet
 	Broken    State = "broken"    // the kernel does not hold all of it
 )
 
@@ -60,6 +60,9 @@ type Status struct {
 	IFB string
 	// Subscribers counts those that have a plan, and SubscriberEdits those whose plan is not their file's.
 	Subscribers, SubscriberEdits int
+	// Group is the limit of the group that it is or belongs to, if that has one. Members are a group's.
+	Group   *maps.ParentState
+	Members []policy.Target
 	// Guarded is set if a policer outside the sandbox holds it to its rate.
 	Guarded bool
 	// Outdated is set if Upgrade would replace the program.
@@ -69,7 +72,8 @@ type Status struct {
 	// Notes say what the limit does not guarantee.
 	Notes []string
 
-	report *enforce.Report
+	report  *enforce.Report
+	members []record.ID
 }
 
 // IsGone reports whether the limit is broken because the interfaces that it was on are no longer there.
@@ -144,6 +148,7 @@ func (l *Loader) statusOf(ctx context.Context, list func(*enforce.Session) ([]re
 	notes := newTableNotes(l.store)
 	for i := range all {
 		all[i].Notes = append(all[i].Notes, notes.of(record.ID(all[i].ID), all[i].Limit)...)
+		all[i].findMembers(notes.records)
 	}
 	slices.SortStableFunc(all, func(a, b Status) int {
 		return cmp.Or(cmp.Compare(a.Target.Kind, b.Target.Kind), cmp.Compare(a.Target.String(), b.Target.String()),
@@ -166,7 +171,7 @@ func statusFrom(report *enforce.Report, name policy.Target) Status {
 	status.Until = rev.Until()
 	status.Subscribers, status.SubscriberEdits = int(report.Subscribers.Subscribers), int(report.Subscribers.Edits)
 	status.Resolved, _ = part.Resolve(rev) // the report has its error
-	if !rev.IsPending() {
+	if status.Group = report.Group; len(rev.Hooks) > 0 {
 		status.Attach = string(rev.Hooks[0].Method)
 	}
 	switch {
@@ -175,7 +180,9 @@ func statusFrom(report *enforce.Report, name policy.Target) Status {
 	case report.Fault != "":
 	case rev.Limit.Observe:
 		status.State = Observing
-	case part.LimitsAnything(status.Resolved):
+	case rev.Limit.Group != "" && status.Group == nil:
+		status.State, status.Reason = Pending, noGroup(rev.Limit.Group, status.Direction)
+	case part.LimitsAnything(status.Resolved) || status.Group != nil && status.Group.Holds:
 		status.State = Enforced
 	default:
 		status.State = Counting

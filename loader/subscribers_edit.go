@@ -12,6 +12,7 @@ import (
 	"github.com/nettb/nettb/internal/engine/enforce"
 	"github.com/nettb/nettb/internal/engine/part"
 	"github.com/nettb/nettb/internal/engine/record"
+	"github.com/nettb/nettb/internal/subscriber"
 	"github.com/nettb/nettb/internal/subscriber/table"
 	"github.com/nettb/nettb/policy"
 )
@@ -90,6 +91,7 @@ func withSubscribers(s *enforce.Session, target policy.Target) (limits []*record
 
 func (r SubscriberRequest) apply(store record.Store, limits []*record.Revision) (outcome SubscriberOutcome, err error) {
 	var traits table.Traits
+	var site string
 	edit := table.Edit{Name: r.Name, Reverts: r.Reverts}
 	if r.For > 0 {
 		edit.Until = time.Now().Add(r.For).Round(0)
@@ -97,6 +99,7 @@ func (r SubscriberRequest) apply(store record.Store, limits []*record.Revision) 
 	if r.Edit != nil {
 		edit.Change = func(s *Subscriber) error {
 			err := r.Edit(s)
+			site = s.Site
 			if traits.Add(s); err == nil {
 				err = part.CheckTraits(traits, limits...)
 			}
@@ -119,6 +122,9 @@ func (r SubscriberRequest) apply(store record.Store, limits []*record.Revision) 
 		if made.Unsaved != "" {
 			outcome.Warnings = append(outcome.Warnings, "the change is in force, but would not outlast a reboot: "+made.Unsaved)
 		}
+	}
+	if lacksSite(store, limits[0], site) {
+		outcome.Warnings = append(outcome.Warnings, subscriber.MissingSites(policy.Quote(site)))
 	}
 	if traits.HasQuotas {
 		outcome.Warnings = append(outcome.Warnings, newTableNotes(store).halfQuotas(limits[0].Limit.Subscribers.File)...)

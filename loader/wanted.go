@@ -132,7 +132,8 @@ func (p *planner) want(r *localRequest) (err error) {
 	r.wanted.Undo = r.undo(r.base, p.KeepEdits)
 	r.wanted.Patterns = r.revisePatterns()
 	r.wanted.FallsBack = p.KeepGoing
-	r.wanted.Rereads = r.Reread || r.Source.Origin != FromSet && !p.KeepEdits
+	rereadsAll := r.Source.Origin != FromSet && !p.KeepEdits
+	r.wanted.Rereads, r.wanted.RereadsSites = r.Reread || rereadsAll, r.RereadSites || rereadsAll
 	// A follower becomes a limit of its own if it is edited, or outlasts the trial that made it.
 	if r.base != nil && r.Source.Origin == FromSet && r.wanted.Limit.Equal(r.base.Limit) && r.wanted.Undo == r.base.Undo {
 		r.wanted.Follows = r.base.Follows
@@ -179,7 +180,7 @@ func (r *localRequest) revise(base *record.Revision, keepEdits bool) (wanted rec
 	if err := r.Edit(&wanted.Limit); err != nil {
 		return wanted, nil, err
 	}
-	if err := cmp.Or(resolveFiles(&wanted.Limit), wanted.Limit.Validate(r.Direction)); err != nil {
+	if err := cmp.Or(resolveFiles(&wanted.Limit), wanted.Limit.ValidateFor(r.Target, r.Direction)); err != nil {
 		return wanted, nil, err
 	}
 	if base == nil || base.Source.Origin == r.Source.Origin && r.Source.File != "-" {
@@ -198,10 +199,12 @@ func (r *localRequest) revise(base *record.Revision, keepEdits bool) (wanted rec
 
 // resolveFiles makes the limit's paths absolute, as another process may read them.
 func resolveFiles(limit *policy.Limit) (err error) {
-	if file := &limit.Subscribers.File; *file != "" {
-		*file, err = filepath.Abs(*file)
+	for _, file := range limit.Files() {
+		if *file, err = filepath.Abs(*file); err != nil {
+			return err
+		}
 	}
-	return err
+	return nil
 }
 
 // undo says when the request is undone. One that only keeps a limit in force leaves its time running.

@@ -26,9 +26,9 @@ func TestThePlainProgramStaysWithinItsBudget(t *testing.T) {
 	}{
 		{"policer", "mode: police, rate: 10mbit", policy.NoQdisc, 512, 2250},
 		{"policer with the fast path", "mode: police, rate: 100gbit, flow-rate: 100gbit", policy.NoQdisc, 512, 3100},
-		{"shaper with fq", "mode: shape, rate: 10mbit", policy.FQ, 512, 3100},
-		{"shaper with HTB", "mode: shape, rate: 10mbit", policy.HTB, 512, 3100},
-		{"guard", "mode: police, rate: 10mbit", policy.NoQdisc, 0, 1400},
+		{"shaper with fq", "mode: shape, rate: 10mbit", policy.FQ, 512, 3150},
+		{"shaper with HTB", "mode: shape, rate: 10mbit", policy.HTB, 512, 3150},
+		{"guard", "mode: police, rate: 10mbit", policy.NoQdisc, 0, 1450},
 	} {
 		t.Run(plain.name, func(t *testing.T) {
 			t.Parallel()

@@ -42,6 +42,8 @@ type Config struct {
 	Guarding Guarding
 	// Subscribers is for a limit that has some.
 	Subscribers SubscriberConfig
+	// Parents is for a limit with sites or a group.
+	Parents ParentConfig
 	// Arrivals is for rules with From. Without it they match only the last interface that a packet came in by.
 	Arrivals *Arrivals
 	// Clock is for rules with When. Without it they go by no true time.
@@ -100,13 +102,13 @@ func (c Config) Variant() string {
 	setup := c.setup()
 	setup.Generation = 0
 	fmt.Fprintln(digest, bpf.Build(), setup, c.hasLeases(), c.goesByInside(), c.MaxFlows, c.AtIngress, c.policyLength(), c.Subscribers.TableID)
-	fmt.Fprintln(digest, c.Clock)
+	fmt.Fprintln(digest, c.Clock, c.Parents.TableID)
 	if c.Arrivals != nil {
 		fmt.Fprintln(digest, c.Arrivals.ID)
 	}
 	for i, rule := range c.Resolved.Rules {
 		// Unquoted, the one site "a b" would print as the two sites a and b do.
-		fmt.Fprintf(digest, "%q %q", rule.Match.Matchers(), rule.Joins)
+		fmt.Fprintf(digest, "%q %q %q", rule.Match.Matchers(), rule.Joins, rule.Parent)
 		fmt.Fprintln(digest, c.Rules[i].Slot, c.Rules[i].Since, c.Rules[i].CgroupID, c.Rules[i].Tags, c.Rules[i].Users)
 	}
 	return hex.EncodeToString(digest.Sum(nil)[:12])
@@ -126,9 +128,10 @@ func (c Config) setup() bpf.NettbSetup {
 	setup := bpf.NettbSetup{
 		Generation:    generationOf(c.Serial),
 		JiffyNs:       jiffyNs(),
-		TableEntries: c.tableEntries(),
+		TableEntries:  c.tableEntries(),
 		Simulates:     bit(c.simulates),
 		DeferredRules: uint32(len(c.deferredRules())),
+		Shares:        mostShares(c.Resolved),
 		Observes:      bit(c.Resolved.Observe),
 		KeepsFlows:    bit(c.MaxFlows > 0),
 		HasRules:      bit(len(c.Resolved.Rules) > 0),
@@ -146,13 +149,13 @@ func (c Config) setup() bpf.NettbSetup {
 		setup.HasPeaks |= bit(!buckets.Shared.Peak.IsZero())
 		setup.HasShareBy |= bit(!buckets.ShareBy.IsZero())
 		setup.HasMacs |= bit(buckets.ShareBy.IsMAC() || hasAddresses(buckets) && buckets.Per.IsMAC())
-		setup.Shares += uint32(bit(!buckets.Share.IsZero()))
 	}
 	if c.Resolved.HasQuota() {
 		setup.HasQuotas, setup.Slots, setup.IsDownload = 1, c.slots(), bit(c.UsageName.Direction == policy.Ingress)
 		setup.PrepaysRules, setup.PrepaysTarget, setup.IsGuard = bit(c.Guarding.PrepaysRules), bit(c.Guarding.PrepaysTarget), bit(c.Guarding.IsGuard)
 	}
 	c.setUpSubscribers(&setup)
+	c.setUpParents(&setup)
 	setup.Line.Framing = uint32(framings[c.Resolved.Line.Framing])
 	setup.Line.Overhead, setup.Line.Mpu = int16(c.Resolved.Line.Bytes), uint16(c.Resolved.Line.MPU)
 	setup.MeetsDecrypted = bit(c.AtIngress && !c.InsideIPsec)

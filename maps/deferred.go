@@ -17,12 +17,13 @@ func (c Config) deferredRules() (slots []uint32) {
 		return nil
 	}
 	spare := map[uint32]float64{0: float64(target.Rate.PerSecond) / 2}
-	for _, portion := range c.Division() {
-		spare[portion.Slot] = portion.Least * float64(target.Rate.PerSecond) / 2
+	for _, portion := range Divide(c.Resolved)[policy.Top] {
+		spare[c.SlotAt(portion.Rule)] = portion.Least * float64(target.Rate.PerSecond) / 2
 	}
 	var shaped []int
+	nesting := c.Resolved.Nesting()
 	for i, rule := range c.Resolved.Rules {
-		if rule.Shared.Mode == policy.Shape && rule.Shared.Rate.Packets == target.Rate.Packets {
+		if rule.Shared.Mode == policy.Shape && rule.Shared.Rate.Packets == target.Rate.Packets && rule.Parent == "" && !nesting.HasChildren(i) {
 			shaped = append(shaped, i)
 		}
 	}

@@ -61,7 +61,9 @@ func (s *Set) WindOdometers(by Count) error {
 // SetsOf returns a function that gives an IPv4 flow's two sets, under the secret seeds.
 func (s *Set) SetsOf() (func(FlowKey) [2]uint32, error) {
 	seeds, err := seedsAfter(s)
-	word := func(address netip.Addr) [2]uint64 { return [2]uint64{uint64(binary.NativeEndian.Uint32(address.AsSlice()))} }
+	word := func(address netip.Addr) [2]uint64 {
+		return [2]uint64{uint64(binary.NativeEndian.Uint32(address.AsSlice()))}
+	}
 	return func(key FlowKey) [2]uint32 {
 		starts, _ := placesOf(seeds.flowID(&bpf.NettbFlowKey{
 			Src: word(key.Src), Dst: word(key.Dst), Sport: bits.ReverseBytes16(key.Sport), Dport: bits.ReverseBytes16(key.Dport),

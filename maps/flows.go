@@ -24,11 +24,13 @@ const (
 	LevelSubscriber Level = "subscriber"
 	LevelRule       Level = "rule"
 	LevelTarget     Level = "target"
+	LevelSite       Level = "site"
+	LevelGroup      Level = "group"
 )
 
 var levels = [...]Level{
 	bpf.NettbLevelLEVEL_FLOW: LevelFlow, bpf.NettbLevelLEVEL_RULE: LevelRule, bpf.NettbLevelLEVEL_TARGET: LevelTarget,
-	bpf.NettbLevelLEVEL_SUBSCRIBER: LevelSubscriber,
+	bpf.NettbLevelLEVEL_SUBSCRIBER: LevelSubscriber, bpf.NettbLevelLEVEL_SITE: LevelSite, bpf.NettbLevelLEVEL_GROUP: LevelGroup,
 }
 
 // FlowKey identifies a flow. Traffic that is not IP, or not readable as such, has only an EtherType.
@@ -60,14 +62,18 @@ type Flow struct {
 	Rule      string        // that its last packet matched, if the rule is still there
 	LimitedBy Level         // the bucket that last dropped or delayed one of its packets; a recent drop wins
 	LimitedAt time.Duration // and when
-	SeenAt    time.Duration
-	DepartsAt time.Duration // of its last packet that had to wait
+	// Holder names the rule, the site or the group that LimitedBy stands for, if it is still there.
+	Holder     string
+	HolderRate policy.Rate
+	SeenAt     time.Duration
+	DepartsAt  time.Duration // of its last packet that had to wait
 	// Path is zero unless the limit measures round trips. Package loader fills it in.
 	Path Path
 	// Subscriber is the one that has its address now, if any. Package loader fills it in.
 	Subscriber *FlowSubscriber
 
 	lastRow Row // of the subscriber that its last packet met
+	steps   int // from its own rule or site up to the Holder
 }
 
 // Flows reads the flow table, in no order. It takes the rules' names from config.
@@ -75,9 +81,9 @@ func (s *Set) Flows(config Config) ([]Flow, error) { return s.AppendFlows(nil, c
 
 // AppendFlows is Flows for a caller that has memory ready.
 func (s *Set) AppendFlows(flows []Flow, config Config) ([]Flow, error) {
-	ruleIn := make(map[uint32]int, len(config.Rules))
-	for i, rule := range config.Rules {
-		ruleIn[rule.Slot] = i
+	ruleIn, parents := make(map[uint32]int, len(config.Rules)), map[string]Parent{}
+	for i, rule := range config.Resolved.Rules {
+		ruleIn[config.Rules[i].Slot], parents[rule.Name] = i, Parent{Above: rule.Parent, Bucket: policy.Bucket{Rate: rule.Shared.Rate}}
 	}
 	total, err := s.Total()
 	if err != nil {
@@ -91,12 +97,39 @@ func (s *Set) AppendFlows(flows []Flow, config Config) ([]Flow, error) {
 		if rule, ok := ruleIn[slotOf(raw)]; ok && generation >= generationOf(config.Rules[rule].Since) {
 			flow.Rule = config.Resolved.Rules[rule].Name
 		}
+		switch flow.LimitedBy {
+		case LevelRule:
+			flow.climb(flow.Rule, parents)
+		case LevelGroup:
+			flow.Holder = config.Resolved.Group.Name
+		}
 		flows = append(flows, flow)
 	})
 	if err != nil {
 		return nil, fmt.Errorf("read flows: %w", err)
 	}
 	return flows, nil
+}
+
+// climb finds the Holder from the flow's own rule or site, among all of them.
+func (f *Flow) climb(from string, parents map[string]Parent) {
+	for range f.steps {
+		from = parents[from].Above
+	}
+	f.Holder, f.HolderRate = from, parents[from].Bucket.Rate
+}
+
+// NameSites gives a Holder to each flow that a site holds back. Call it once they have their subscribers.
+func NameSites(flows []Flow, sites []ParentState) {
+	parents := make(map[string]Parent, len(sites))
+	for i := range sites {
+		parents[sites[i].Name] = sites[i].Parent
+	}
+	for i := range flows {
+		if flow := &flows[i]; flow.LimitedBy == LevelSite && flow.Subscriber != nil {
+			flow.climb(flow.Subscriber.Site, parents)
+		}
+	}
 }
 
 // TableUse returns how many entries of the flow table are in use, and how many it has.
@@ -141,7 +174,8 @@ func decodeFlow(raw *bpf.NettbFlow) Flow {
 		FlowKey:   decodeKey(&raw.Key),
 		lastRow:   Row(raw.Subscriber % (1 << entryRowBits)),
 		Counters:  counters,
-		LimitedBy: levels[int(raw.LimitedBy)%len(levels)],
+		LimitedBy: levels[int(raw.LimitedBy)%(1<<bpf.NettbScaleLEVEL_BITS)%len(levels)],
+		steps:     int(raw.LimitedBy >> bpf.NettbScaleLEVEL_BITS),
 		LimitedAt: time.Duration(raw.LimitedNs),
 		SeenAt:    time.Duration(raw.SeenNs),
 		DepartsAt: time.Duration(raw.Backlog.DepartsNs),

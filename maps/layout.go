@@ -15,16 +15,16 @@ import (
 // The two maps of totals have never changed. An upgrade shares them between the old program and
 // the new, which is what keeps the totals exact under load.
 var layouts = map[string]int{
-	bpf.NettbMapPolicy:     3,
-	bpf.NettbMapCommon:     3,
-	bpf.NettbMapFlows:      3,
-	bpf.NettbMapFlowSets:   3,
-	bpf.NettbMapAddresses:  3,
-	bpf.NettbMapAddressSets:  3,
-	bpf.NettbMapSpares:  3,
-	bpf.NettbMapRulePools:  3,
-	bpf.NettbMapTotals:     1,
-	bpf.NettbMapRuleTotals: 1,
+	bpf.NettbMapPolicy:      3,
+	bpf.NettbMapCommon:      3,
+	bpf.NettbMapFlows:       3,
+	bpf.NettbMapFlowSets:    3,
+	bpf.NettbMapAddresses:   3,
+	bpf.NettbMapAddressSets: 3,
+	bpf.NettbMapSpares:      3,
+	bpf.NettbMapRulePools:   3,
+	bpf.NettbMapTotals:      1,
+	bpf.NettbMapRuleTotals:  1,
 }
 
 // tableParts are the maps that come with the flows from their layout 3 on.

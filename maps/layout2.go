@@ -70,7 +70,7 @@ func (p *sharedBucket2) today() bpf.NettbSharedBucket { return grown[bpf.NettbSh
 
 func (c *common2) today() bpf.NettbCommon {
 	return bpf.NettbCommon{
-		Target: c.Target.today(), DividedAt: c.DividedAt, PaidAt: c.PaidAt, Control: c.Control,
+		Target: c.Target.today(), PaidAt: c.PaidAt, Control: c.Control,
 		FlowSeeds: c.FlowSeeds, Fragments: c.Fragments,
 	}
 }

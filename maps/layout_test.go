@@ -23,14 +23,14 @@ var fingerprints = map[string]string{
 	"flows-2":           "7fc4e22535d4",
 	"addresses-2":       "57007651cd06",
 	"rule_pools-2":      "4836532ed9d2",
-	"policy-3":          "a73e6689e180",
-	"common-3":          "f51a982b866a",
-	"flows-3":           "a635cd1daa4c",
-	"rule_pools-3":      "75229e453aef",
+	"policy-3":          "eb63d2b34c1d",
+	"common-3":          "52e24f06e980",
+	"flows-3":           "e62acff2d4ef",
+	"rule_pools-3":      "9cb59f9a448a",
 	"flow_sets-3":       "a2b90c885b2e",
 	"addresses-3":       "51c52d46c836",
 	"address_sets-3":    "a2b90c885b2e",
-	"spares-3":          "6adbb17b9f75",
+	"spares-3":          "87bf85b51d78",
 	"meters":            "609715708e22",
 	"calendar":          "149f71500e30",
 	"subscriber_head":   "78c257cbc9ca",
@@ -38,6 +38,8 @@ var fingerprints = map[string]string{
 	"subscriber_pages":  "e8173043dd16",
 	"subscriber_boosts": "1f68cc27bc2f",
 	"arrivals":          "32518188be59",
+	"parent_rows":       "e98270413cda",
+	"parent_pages":      "770df57fa011",
 	"totals":            "ae064c1c53c0",
 	"rule_totals":       "f99dd85933fc",
 }
@@ -49,11 +51,12 @@ func TestPinnedStructsChangeOnlyWithTheirLayout(t *testing.T) {
 	maps.Copy(all, arrivalsLayouts)
 	maps.Copy(all, quotaLayouts)
 	maps.Copy(all, subscriberLayouts)
+	maps.Copy(all, parentLayouts)
 	all[bpf.NettbMapSubscriberBoosts] = boostsLayout
 	for name, layout := range all {
 		m := spec.Maps[name]
 		value := m.Value
-		if inner := map[string]string{bpf.NettbMapPolicy: "params", bpf.NettbMapSubscriberPages: "subscriber"}[name]; inner != "" {
+		if inner := map[string]string{bpf.NettbMapPolicy: "params", bpf.NettbMapSubscriberPages: "subscriber", bpf.NettbMapParentPages: "parent"}[name]; inner != "" {
 			value, err = spec.Types.AnyTypeByName(inner)
 			require.NoError(t, err)
 		}

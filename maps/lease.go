@@ -49,7 +49,7 @@ func grantLeases(params *bpf.NettbParams, cpus uint64) {
 		return bucket.Unit == 0 || leaseTicks(bucket, holders) > 0
 	}
 	hasQuota := params.RuleQuota.Amount|params.TargetQuota.Amount != 0 // which has to see every packet
-	if hasQuota || params.HasPlans != 0 || params.Address.Unit != 0 || target.Unit != 0 && target.Lease == 0 || !canLend(rule, cpus) || !canLend(flow, 1) {
+	if hasQuota || params.Parent != 0 || params.Group != 0 || params.HasPlans != 0 || params.Address.Unit != 0 || target.Unit != 0 && target.Lease == 0 || !canLend(rule, cpus) || !canLend(flow, 1) {
 		return
 	}
 	lend(rule, leaseTicks(rule, cpus), cpus)

@@ -91,6 +91,9 @@ func (s *Set) load(config Config, previous *Set) (*ebpf.Program, error) {
 	if err == nil {
 		used, err = withSubscribers(used, spec, config)
 	}
+	if err == nil {
+		used, err = withParents(used, spec, config)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -34,8 +34,10 @@ type span struct {
 }
 
 func compileMatchers(config Config) matchers {
+	hasRules := len(config.Rules) > 0
+	config = config.inMatchOrder()
 	m := matchers{rules: config.Rules, setIndex: map[bpf.NettbRuleSet]uint32{}}
-	if len(config.Rules) == 0 {
+	if !hasRules {
 		return m
 	}
 	for field := range bpf.NettbFieldFIELDS {
@@ -62,6 +64,16 @@ func compileMatchers(config Config) matchers {
 	return m
 }
 
+// inMatchOrder leaves only the rules that have matchers, in the order in which they are tried.
+func (c Config) inMatchOrder() Config {
+	all, order := c, c.Resolved.MatchOrder()
+	c.Rules, c.Resolved.Rules = make([]RuleConfig, len(order)), make([]policy.ResolvedRule, len(order))
+	for i, rule := range order {
+		c.Rules[i], c.Resolved.Rules[i] = all.Rules[rule], all.Resolved.Rules[rule]
+	}
+	return c
+}
+
 // event is where a span starts (+1) or has just ended (-1).
 type event struct {
 	at         value
@@ -71,7 +83,7 @@ type event struct {
 // addTable sweeps over the spans of one family. A rule with no spans at all accepts every value.
 func (m *matchers) addTable(table uint32, family bpf.NettbFamily, spans [][]span) {
 	var set bpf.NettbRuleSet
-	covering := make([]int, len(spans))
+	covering := make([]int, len(spans)+1)
 	events := eventsOf(family, spans)
 	for i, e := range events {
 		covering[e.rule] += e.step

@@ -29,19 +29,23 @@ func encodeParams(config Config) []bpf.NettbParams {
 	bare := bpf.NettbParams{InForceNs: uint64(Now() + publishDelay)}
 	target := bare
 	target.HasPlans = uint16(bit(config.hasSubscribers()))
-	target.Target, target.Share = encodeBucket(resolved.Shared), shares[0]
-	target.TargetBy = encodeGrouping(config.amongOthers(resolved.ShareBy), dividesItsShare)
+	target.Target, target.Sites, target.Group = encodeBucket(resolved.Shared), uint64(config.SiteTree()), uint64(config.groupTree())
+	target.TargetBy = config.encodeShareBy(resolved.ShareBy, dividesItsShare)
+	shares.enter(&target, policy.Top, 0)
 	setFlowBucket(&target, resolved.ResolvedBuckets, 0)
 	setRoute(&target, config.Routes, 0)
+	target.Rates = digestRates(&target)
 
-	all := slices.Repeat([]bpf.NettbParams{target}, int(config.slots()))
-	for i, rule := range resolved.Rules {
-		slot, params := config.Rules[i].Slot, target
+	all, nesting := slices.Repeat([]bpf.NettbParams{target}, int(config.slots())), resolved.Nesting()
+	for _, i := range nesting.ParentsFirst() {
+		rule, slot, parent := resolved.Rules[i], config.Rules[i].Slot, config.SlotAt(nesting[i])
+		params := all[parent]
+		params.Parent, params.Level, params.RuleBy = uint16(parent), params.Level+1, bpf.NettbGrouping{}
 		if params.Rule = encodeBucket(rule.Shared); rule.Shared.Waits() {
-			params.RuleBy = encodeGrouping(config.amongOthers(rule.ShareBy), slot|dividesItsRate)
+			params.RuleBy = config.encodeShareBy(rule.ShareBy, slot|dividesItsRate)
 		}
-		if share, isShare := shares[slot]; isShare {
-			params.Share, params.TargetBy = share, encodeGrouping(config.amongOthers(rule.ShareBy), slot|dividesItsShare)
+		if shares.enter(&params, i, slot) {
+			params.TargetBy = config.encodeShareBy(rule.ShareBy, slot|dividesItsShare)
 		}
 		if rule.Flow.IsOn() {
 			setFlowBucket(&params, rule.ResolvedBuckets, slot)
@@ -52,10 +56,8 @@ func encodeParams(config Config) []bpf.NettbParams {
 		if rule.Exempt {
 			params = bare
 		}
+		params.Rates = digestRates(&params)
 		all[slot] = params
-	}
-	for i := range all {
-		all[i].Rates = digestRates(&all[i])
 	}
 	linkDeferredRules(all, config.deferredRules())
 	return withQuotas(config, all)
@@ -70,7 +72,7 @@ func setFlowBucket(params *bpf.NettbParams, buckets policy.ResolvedBuckets, slot
 }
 
 func encodeGrouping(per policy.Per, id uint32) bpf.NettbGrouping {
-	return bpf.NettbGrouping{Ipv4Mask: maskWords(per.Bits4), Ipv6Mask: maskWords(per.Bits6), Per: perKeys[per.Key], Id: id}
+	return bpf.NettbGrouping{Ipv4Mask: maskWords(per.Bits4), Ipv6Mask: maskWords(per.Bits6), Per: uint16(perKeys[per.Key]), Id: id}
 }
 
 func maskWords(bits uint8) [2]uint64 {
@@ -85,9 +87,10 @@ func setRoute(params *bpf.NettbParams, routes []Route, index int) {
 	}
 }
 
-// digestRates changes with whatever may shorten a packet's wait.
+// digestRates changes with whatever may shorten a packet's wait. It goes on from the parent's.
 func digestRates(params *bpf.NettbParams) uint32 {
 	digest := fnv.New32a()
+	fmt.Fprintln(digest, params.Rates)
 	for _, bucket := range []bpf.NettbBucket{params.Flow, params.Address, params.Rule, params.Target} {
 		fmt.Fprintln(digest, bucket.Unit, bucket.Queue, bucket.PeakUnit)
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/nettb/nettb/maps"
+	"github.com/nettb/nettb/policy"
 )
 
 func TestWhatOneFlowBucketCovers(t *testing.T) {
@@ -58,10 +59,14 @@ func TestLimitedByNamesTheBucket(t *testing.T) {
 	}{{1, 4, "r", maps.LevelFlow}, {9, 4, "", maps.LevelFlow}, {1, 2, "r", maps.LevelRule}, {9, 0, "", maps.LevelTarget}} {
 		key := withPorts(udp4, sport, want.dport)
 		assert.Equal(t, want.passed, r.drain(frameOf(key), 100), "a dropped packet spends nothing")
-		assert.Equal(t, maps.Flow{
+		flow := maps.Flow{
 			FlowKey: key, Counters: maps.Counters{Passed: countOf(want.passed, 100), Dropped: countOf(1, 100)},
 			Rule: want.rule, LimitedBy: want.by, LimitedAt: r.now, SeenAt: r.now,
-		}, r.flows()[key])
+		}
+		if want.by == maps.LevelRule {
+			flow.Holder, flow.HolderRate = "r", policy.Rate{PerSecond: 1, Packets: true}
+		}
+		assert.Equal(t, flow, r.flows()[key])
 	}
 	assert.Equal(t, maps.Counters{Passed: countOf(6, 100), Dropped: countOf(2, 100)}, r.rule("r").Counters)
 	assert.Equal(t, maps.Counters{Passed: countOf(10, 100), Dropped: countOf(4, 100)}, r.total().Counters)

@@ -56,7 +56,7 @@ type UsageName struct {
 
 // Guarding keeps two programs on a packet's path from both spending a quota on it. The first prepays
 // the quotas that the second has too, and the second spends only what was not prepaid.
-type Guarding struct{ PrepaysRules, PrepaysTarget, IsGuard bool }
+type Guarding struct{ PrepaysRules, PrepaysTarget, PrepaysGroup, IsGuard bool }
 
 // Quotas lists the config's quotas, the target's first.
 func (c Config) Quotas() (quotas []Quota) {
@@ -104,16 +104,18 @@ func (c Config) policyLength() uint32 {
 }
 
 func (c Config) encodeQuota(rule string, buckets policy.ResolvedBuckets, slows bpf.NettbOver) bpf.NettbQuota {
-	if buckets.Quota.Allowance.IsZero() {
+	return c.UsageName.quota(rule, buckets.Quota).encode(buckets.Slowed, slows)
+}
+
+func (q Quota) encode(slowed policy.ResolvedBucket, slows bpf.NettbOver) bpf.NettbQuota {
+	if q.Allowance.IsZero() {
 		return bpf.NettbQuota{}
 	}
-	amount := buckets.Quota.Allowance.Amount
-	quota := bpf.NettbQuota{
-		Meter: quotaKey(c.UsageName.quota(rule, buckets.Quota).Name), Amount: amount.Amount, PerPacket: uint32(bit(amount.Unit == policy.Packets)),
-	}
-	if buckets.Slowed.IsOn() {
+	amount := q.Allowance.Amount
+	quota := bpf.NettbQuota{Meter: quotaKey(q.Name), Amount: amount.Amount, PerPacket: uint32(bit(amount.Unit == policy.Packets))}
+	if slowed.IsOn() {
 		quota.Over = uint32(slows)
-	} else if buckets.Quota.Holds() {
+	} else if q.Holds() {
 		quota.Over = uint32(bpf.NettbOverOVER_BLOCKS)
 	}
 	return quota
@@ -180,7 +182,9 @@ func slowRoute(params *bpf.NettbParams, routes []Route, index int) {
 }
 
 // NeedsQuotaTable reports whether the config's program reads the calendar or a count.
-func (c Config) NeedsQuotaTable() bool { return c.Resolved.HasQuota() || c.hasSubscribers() }
+func (c Config) NeedsQuotaTable() bool {
+	return c.Resolved.HasQuota() || c.hasSubscribers() || c.hasGroup()
+}
 
 // withQuotaTable returns the maps over which the program loads. A limit with no quota does without the
 // quota table's, which its pruned program does not name.

@@ -63,15 +63,11 @@ func OpenQuotaTable(dir string) (*QuotaTable, error) {
 }
 
 func quotaTableOf(open func(name string) (*ebpf.Map, error)) (*QuotaTable, error) {
-	t := &QuotaTable{map[string]*ebpf.Map{}}
-	for name := range quotaLayouts {
-		m, err := open(name)
-		if err != nil {
-			return nil, errors.Join(fmt.Errorf("map %s: %w", name, err), t.Close())
-		}
-		t.maps[name] = m
+	opened, err := openEach(quotaLayouts, open)
+	if err != nil {
+		return nil, err
 	}
-	return t, nil
+	return &QuotaTable{opened}, nil
 }
 
 // Pin makes the quota table last in dir, a folder on a bpffs, in place of anything there.
@@ -83,14 +79,7 @@ func (t *QuotaTable) Pin(dir string) error {
 func (t *QuotaTable) Close() error { return (&Set{maps: t.maps}).Close() }
 
 // ID is the kernel's id of the table of counts.
-func (t *QuotaTable) ID() (uint32, error) {
-	info, err := t.maps[bpf.NettbMapMeters].Info()
-	if err != nil {
-		return 0, err
-	}
-	id, _ := info.ID()
-	return uint32(id), nil
-}
+func (t *QuotaTable) ID() (uint32, error) { return idOf(t.maps[bpf.NettbMapMeters]) }
 
 // Common is what a quota table holds beside its counts.
 type Common struct {

@@ -76,3 +76,25 @@ func (s *Set) Close() error {
 	}
 	return errors.Join(errs...)
 }
+
+// openEach opens or makes the maps of a table that limits share.
+func openEach(layouts map[string]int, open func(name string) (*ebpf.Map, error)) (map[string]*ebpf.Map, error) {
+	opened := &Set{maps: map[string]*ebpf.Map{}}
+	for name := range layouts {
+		m, err := open(name)
+		if err != nil {
+			return nil, errors.Join(fmt.Errorf("map %s: %w", name, err), opened.Close())
+		}
+		opened.maps[name] = m
+	}
+	return opened.maps, nil
+}
+
+func idOf(m *ebpf.Map) (uint32, error) {
+	info, err := m.Info()
+	if err != nil {
+		return 0, err
+	}
+	id, _ := info.ID()
+	return uint32(id), nil
+}

@@ -22,10 +22,10 @@ type claim struct {
 	Priority                      string
 }
 
-// fairParts divides 100% as docs/sharing.md promises, a crumb at a time, and with no trickle.
-func fairParts(claims []claim) []float64 {
+// fairParts divides some percent as docs/sharing.md promises, a crumb at a time, and with no trickle.
+func fairParts(left float64, claims []claim) []float64 {
 	const crumb = 0.01
-	parts, extra, left := make([]float64, len(claims)), make([]float64, len(claims)), 100.0
+	parts, extra := make([]float64, len(claims)), make([]float64, len(claims))
 	for i, c := range claims {
 		parts[i] = float64(min(c.Min, c.Offered))
 		left -= parts[i]
@@ -89,7 +89,7 @@ func TestSharesFollowTheModel(t *testing.T) {
 			got = append(got, rateOut(outcomes, 2*time.Second, 4*time.Second)/1e5)
 			total += got[len(got)-1]
 		}
-		want, wantTotal := fairParts(claims), 0.0
+		want, wantTotal := fairParts(100, claims), 0.0
 		for i, c := range claims {
 			wantTotal += want[i]
 			require.GreaterOrEqual(t, got[i], 0.95*float64(min(c.Min, c.Offered)), "the guarantee of share %d", i)
@@ -103,10 +103,10 @@ func TestSharesFollowTheModel(t *testing.T) {
 func TestBusyRatesAreWhatFloodsGet(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, limitOfClaims([]claim{{0, 100, 0, 1, "normal"}, {0, 10, 0, 1, "high"}, {60, 100, 0, 2, "normal"}, {0, 100, 0, 1, "low"}}))
-	rates := maps.Divide(r.config.Resolved).BusyRates(r.config.Resolved.Shared.Rate)
-	assert.Equal(t, policy.Rate{PerSecond: 1e6}, rates[1], "the ceiling")
+	division := maps.Divide(r.config.Resolved)[policy.Top]
+	assert.Equal(t, policy.Rate{PerSecond: 1e6}, division[1].Busy, "the ceiling")
 	for i, outcomes := range r.flood(12*time.Second, steady(toPort(0), 1514, 3e6), steady(toPort(1), 1514, 2e6), steady(toPort(2), 1514, 9e6), steady(toPort(3), 1514, 1e6)) {
-		assert.InEpsilon(t, rates[i].PerSecond, rateOut(outcomes, 4*time.Second, 12*time.Second), 0.1, "share %d", i)
+		assert.InEpsilon(t, division[i].Busy.PerSecond, rateOut(outcomes, 4*time.Second, 12*time.Second), 0.1, "share %d", i)
 	}
 }
 
@@ -138,7 +138,7 @@ func TestShareReportsItsDelay(t *testing.T) {
 		r := newRig(t, "rate: 4mbit, rules: [{name: r, dport: 1, "+keys+"}]")
 		outcomes := r.flood(6*time.Second, steady(toPort(0), 1514, 5e6), steady(toPort(1), 1514, 5.1e6))[1]
 		totals := r.rule("r")
-		assert.InDelta(t, 1.25, totals.ShareDelay(totals.ShareBacklog, r.config.Resolved).Seconds()/longestDelay(since(outcomes, 5*time.Second)).Seconds(), 0.75, keys)
+		assert.InDelta(t, 1.25, totals.ShareDelay(totals.ShareBacklog, r.config.Resolved.Shared, policy.FQ).Seconds()/longestDelay(since(outcomes, 5*time.Second)).Seconds(), 0.75, keys)
 	}
 }
 

@@ -33,15 +33,17 @@ func (c Config) setUpSubscribers(setup *bpf.NettbSetup) {
 	setup.HasSites = bit(slices.ContainsFunc(c.Resolved.Rules, func(rule policy.ResolvedRule) bool { return len(rule.Match.Site) > 0 }))
 }
 
-// amongOthers returns the grouping for the packets of no subscriber. Beside subscribers, each other
-// address on their side counts as one of them.
-func (c Config) amongOthers(shareBy policy.Per) policy.Per {
-	if shareBy.Key == policy.PerSubscriber {
+// encodeShareBy counts each other address on the subscribers' side as one of them.
+func (c Config) encodeShareBy(shareBy policy.Per, id uint32) bpf.NettbGrouping {
+	bySubscriber := shareBy.Key == policy.PerSubscriber
+	if bySubscriber {
 		if shareBy.Key = policy.PerDst; c.Subscribers.Side == policy.SubscriberSrc {
 			shareBy.Key = policy.PerSrc
 		}
 	}
-	return shareBy
+	grouping := encodeGrouping(shareBy, id)
+	grouping.BySubscriber = uint16(bit(bySubscriber))
+	return grouping
 }
 
 // withSubscribers adds the table's maps to those over which the program loads. A limit with no

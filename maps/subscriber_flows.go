@@ -9,7 +9,7 @@ import (
 
 // FlowSubscriber is a subscriber as its flows in one direction meet it.
 type FlowSubscriber struct {
-	Name, Label string
+	Name, Label, Site string
 	// Rate is its plan's, or the slower one that holds beyond its quota. It is zero for no limit.
 	Rate policy.Rate
 }
@@ -36,6 +36,14 @@ func (f *Flow) SubscriberName() string {
 		return ""
 	}
 	return f.Subscriber.Name
+}
+
+// Site is that of the flow's subscriber, if it has one.
+func (f *Flow) Site() string {
+	if f.Subscriber == nil {
+		return ""
+	}
+	return f.Subscriber.Site
 }
 
 // SubscriberTitle is SubscriberName with the label.
@@ -94,7 +102,7 @@ type NamedPlan struct {
 }
 
 func (t *SubscriberTable) asMet(s *NamedPlan, side policy.SubscriberSide, now Date) (FlowSubscriber, error) {
-	met := FlowSubscriber{s.Name, s.Label, s.Down.Rate}
+	met := FlowSubscriber{s.Name, s.Label, s.Site, s.Down.Rate}
 	if side == policy.SubscriberSrc {
 		met.Rate = s.Up.Rate
 	}

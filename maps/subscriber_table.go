@@ -6,13 +6,10 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
-	"slices"
 	"time"
 	"unsafe"
 
 	"github.com/cilium/ebpf"
-	"golang.org/x/sync/errgroup"
-	"golang.org/x/sys/unix"
 
 	"github.com/nettb/nettb/bpf"
 )
@@ -21,22 +18,20 @@ import (
 var subscriberLayouts = map[string]int{bpf.NettbMapSubscriberHead: 1, bpf.NettbMapSubscriberOwners: 1, bpf.NettbMapSubscriberPages: 1}
 
 const (
-	pageRows  = uint32(bpf.NettbSubscriberScalePAGE_ROWS)
 	mostPages = uint32(bpf.NettbSubscriberScaleMOST_PAGES)
 	rowBytes  = int(unsafe.Sizeof(bpf.NettbSubscriber{}))
 	// An address takes up to two nodes of the trie.
 	addressBytes = 2 * 72
 )
 
-// Row numbers a subscriber's row, from 1.
+// Row numbers a subscriber's row, or a parent's, from 1.
 type Row uint32
 
 // SubscriberTable is the kernel's side of one file of subscribers: a row for each, and the row of
 // each address. It knows no names, and is for one goroutine.
 type SubscriberTable struct {
-	maps  map[string]*ebpf.Map
-	dir   string // empty until it is pinned
-	pages [][]byte
+	maps map[string]*ebpf.Map
+	pages[bpf.NettbSubscriber]
 	// boosts is nil until it is needed, and copied has the pages that CopyCounts has opened.
 	boosts *ebpf.Map
 	copied map[uint32]*ebpf.Map
@@ -100,15 +95,12 @@ func OpenSubscriberTable(dir string) (*SubscriberTable, error) {
 }
 
 func subscriberTableOf(open func(name string) (*ebpf.Map, error)) (*SubscriberTable, error) {
-	t := &SubscriberTable{maps: map[string]*ebpf.Map{}, pages: make([][]byte, mostPages), copied: map[uint32]*ebpf.Map{}}
-	for name := range subscriberLayouts {
-		m, err := open(name)
-		if err != nil {
-			return nil, errors.Join(fmt.Errorf("map %s: %w", name, err), t.Close())
-		}
-		t.maps[name] = m
+	opened, err := openEach(subscriberLayouts, open)
+	if err != nil {
+		return nil, err
 	}
-	return t, nil
+	rows := pagesOf[bpf.NettbSubscriber](opened[bpf.NettbMapSubscriberPages], "subscribers")
+	return &SubscriberTable{maps: opened, pages: rows, copied: map[uint32]*ebpf.Map{}}, nil
 }
 
 // Pin makes a new table last in dir, a folder on a bpffs, in place of anything there.
@@ -123,24 +115,11 @@ func (t *SubscriberTable) Close() error {
 	for _, page := range t.copied {
 		err = errors.Join(err, page.Close())
 	}
-	for _, page := range t.pages {
-		if page != nil {
-			err = errors.Join(err, unix.Munmap(page))
-		}
-	}
-	clear(t.pages)
-	return err
+	return errors.Join(err, t.unmap())
 }
 
 // ID is the kernel's id of the table.
-func (t *SubscriberTable) ID() (uint32, error) {
-	info, err := t.maps[bpf.NettbMapSubscriberHead].Info()
-	if err != nil {
-		return 0, err
-	}
-	id, _ := info.ID()
-	return uint32(id), nil
-}
+func (t *SubscriberTable) ID() (uint32, error) { return idOf(t.maps[bpf.NettbMapSubscriberHead]) }
 
 // Head reads what SetHead has written.
 func (t *SubscriberTable) Head() (TableHead, error) {
@@ -165,19 +144,12 @@ func (t *SubscriberTable) SetHead(head TableHead) error {
 	return nil
 }
 
-func (t *SubscriberTable) pagePin(page uint32) string {
-	return filepath.Join(t.dir, fmt.Sprint("page-", page))
-}
-
 // Grow makes the rows up to last, if there is memory for them and for so many more addresses.
 func (t *SubscriberTable) Grow(last Row, addresses int) error {
 	if uint32(last) >= mostPages*pageRows {
 		return fmt.Errorf("the table has had %d names, which is the most: clear its limits, and set them with a file of another name", mostPages*pageRows-1)
 	}
-	var missing []uint32
-	for page := int(uint32(last) / pageRows); page >= 0 && !t.hasPage(uint32(page)); page-- {
-		missing = append(missing, uint32(page))
-	}
+	missing := t.missingPages(last)
 	if needed := uint64(len(missing)*int(pageRows)*rowBytes + addresses*addressBytes); needed > smallTableBytes {
 		if available, err := availableMemory(); err != nil {
 			return fmt.Errorf("find out how much memory there is: %w", err)
@@ -185,68 +157,5 @@ func (t *SubscriberTable) Grow(last Row, addresses int) error {
 			return fmt.Errorf("the subscribers need %d MB of kernel memory, over half of the %d MB that is available", needed/1e6, available/1e6)
 		}
 	}
-	slices.Reverse(missing)
 	return t.addPages(missing)
-}
-
-func (t *SubscriberTable) hasPage(page uint32) bool {
-	if t.dir == "" {
-		return t.pages[page] != nil
-	}
-	_, err := os.Stat(t.pagePin(page))
-	return err == nil
-}
-
-// addPages enters the pages side by side, as the kernel makes each wait for all running programs.
-// It pins them last and in order, so a pin vouches for its page and for all below.
-func (t *SubscriberTable) addPages(numbers []uint32) error {
-	if len(numbers) == 0 {
-		return nil
-	}
-	spec := &ebpf.MapSpec{Name: "subscribers", Type: ebpf.Array, Flags: unix.BPF_F_MMAPABLE, KeySize: 4, ValueSize: uint32(rowBytes), MaxEntries: pageRows}
-	pages := make([]*ebpf.Map, len(numbers))
-	var group errgroup.Group
-	group.SetLimit(64)
-	for i, number := range numbers {
-		group.Go(func() (err error) {
-			if pages[i], err = ebpf.NewMap(spec); err != nil {
-				return err
-			}
-			return errors.Join(t.mapPage(number, pages[i]), t.maps[bpf.NettbMapSubscriberPages].Put(number, pages[i]))
-		})
-	}
-	err := group.Wait()
-	for i, page := range pages {
-		if err == nil && t.dir != "" {
-			err = page.Pin(t.pagePin(numbers[i]))
-		}
-		_ = page.Close()
-	}
-	if err != nil {
-		return fmt.Errorf("make room for subscribers: %w", err)
-	}
-	return nil
-}
-
-func (t *SubscriberTable) mapPage(number uint32, page *ebpf.Map) (err error) {
-	t.pages[number], err = unix.Mmap(page.FD(), 0, int(pageRows)*rowBytes, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
-	return err
-}
-
-// row returns the kernel's very memory, which is valid until Close.
-func (t *SubscriberTable) row(row Row) (*bpf.NettbSubscriber, error) {
-	number := uint32(row) / pageRows
-	if number >= mostPages {
-		return nil, fmt.Errorf("the subscribers' table has no row %d", row)
-	}
-	if t.pages[number] == nil {
-		page, err := ebpf.LoadPinnedMap(t.pagePin(number), nil)
-		if err == nil {
-			err = errors.Join(t.mapPage(number, page), page.Close())
-		}
-		if err != nil {
-			return nil, fmt.Errorf("open a page of subscribers: %w", err)
-		}
-	}
-	return (*bpf.NettbSubscriber)(unsafe.Pointer(&t.pages[number][int(uint32(row)%pageRows)*rowBytes])), nil
 }

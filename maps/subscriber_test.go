@@ -27,6 +27,7 @@ func newSubscriberTable(t *testing.T) *maps.SubscriberTable {
 type planRig struct {
 	*rig
 	table *maps.SubscriberTable
+	sites *maps.ParentTable
 	start maps.Date
 }
 
@@ -41,6 +42,10 @@ func newPlanRigAt(t *testing.T, queueing policy.Queueing, limit string, subscrib
 	var err error
 	r.config.Resolved, err = limitOf(t, "subscribers: unread.csv, "+limit).Resolve(queueing)
 	require.NoError(t, err)
+	if r.config.NeedsParentTable() {
+		r.sites = newParentTable(t)
+		r.config.Parents.Table = r.sites
+	}
 	r.Simulator, err = maps.NewSimulator(r.config, nil)
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, r.Close()) })

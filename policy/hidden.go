@@ -15,18 +15,23 @@ func (l Limit) Hidden() (warnings []string) {
 	if len(l.Rules) < 2 || len(l.Rules) > MaxRules {
 		return nil
 	}
-	kinds, search := packetKinds(l.Rules), coverSearch{steps: firstSteps}
+	order, nesting := l.MatchOrder(), l.Nesting()
+	tried := make([]Rule, len(order))
+	for i, rule := range order {
+		tried[i] = l.Rules[rule]
+	}
+	kinds, search := packetKinds(tried), coverSearch{steps: firstSteps}
 	var earlier ruleSet
-	for i, rule := range l.Rules {
+	for i, rule := range tried {
 		search.steps += stepsPerRule
 		var names []string
 		takers := search.takersOf(i, earlier, kinds)
 		for j := range i {
 			if takers.has(j) {
-				names = append(names, Quote(l.Rules[j].Name))
+				names = append(names, Quote(tried[j].Name))
 			}
 		}
-		if len(names) > 0 {
+		if len(names) > 0 && !nesting.HasChildren(order[i]) {
 			warnings = append(warnings, fmt.Sprintf("rule %s never matches: %s, or remove it", Quote(rule.Name), blame(names)))
 		}
 		earlier.put(i, true)

@@ -42,7 +42,9 @@ type Limit struct {
 	Probes  Probes `json:"probe,omitzero"`
 	// Subscribers take the place of Flow for their addresses.
 	Subscribers Subscribers `json:"subscribers,omitzero"`
-	// Rules are tried in order, and the first match wins.
+	// Group names the group whose limit the traffic spends too.
+	Group string `json:"group,omitzero"`
+	// Rules are tried in order, a child before its parent, and the first match wins.
 	Rules []Rule `json:"rules,omitempty"`
 }
 
@@ -54,6 +56,8 @@ type Rule struct {
 	Match
 	Buckets
 	Exempt bool `json:"exempt,omitzero"`
+	// Parent names a rule that takes the target's place in all that, and counts this rule's traffic too.
+	Parent string `json:"parent,omitzero"`
 	// Joins names an earlier rule, whose buckets and counters this rule's traffic uses as its own.
 	// It is for programs: no flag or config file sets it.
 	Joins string `json:"joins,omitzero"`
@@ -74,6 +78,11 @@ func (r Rule) Equal(other Rule) bool {
 func (l Limit) KeepsHistory() bool {
 	hasQuota := func(rule Rule) bool { return !rule.Quota.Allowance.IsZero() }
 	return l.History || !l.Quota.IsZero() || !l.Subscribers.IsZero() || slices.ContainsFunc(l.Rules, hasQuota)
+}
+
+// Files returns where the limit keeps the paths of the files that it names.
+func (l *Limit) Files() []*string {
+	return slices.DeleteFunc([]*string{&l.Subscribers.File, &l.Subscribers.Sites}, func(path *string) bool { return *path == "" })
 }
 
 // Clone returns a copy that shares no memory with l.

@@ -19,7 +19,7 @@ var autoRate = Rate{PerSecond: 100_000_000_000, Least: 256_000}
 
 var (
 	lineRateType = typeOf[Rate]{Type{
-		Examples: rateType.Examples, Words: []string{auto}, Pattern: auto + `|` + rateType.Pattern + `(\s*\.\.\s*` + rateType.Pattern + `)?`,
+		Examples: rateType.Examples, Words: []string{auto}, Pattern: auto + `|` + rateOrPercentType.Pattern + `(\s*\.\.\s*` + rateType.Pattern + `)?`,
 	}, parseLineRate}
 	probeType = Type{Examples: []string{"192.0.2.1", "2001:db8::1"}, Words: []string{auto}, Pattern: auto + `|[0-9a-fA-F.:,\s]+`}
 )
@@ -43,14 +43,14 @@ func (r Rate) boundsText() string {
 	return Rate{PerSecond: r.Least}.String() + ".." + Rate{PerSecond: r.PerSecond}.String()
 }
 
-// parseLineRate reads what ParseRate does, and also auto and LOW..HIGH.
+// parseLineRate reads what ParseRate does, and also a percentage, auto and LOW..HIGH.
 func parseLineRate(text string) (Rate, error) {
 	if strings.EqualFold(strings.TrimSpace(text), auto) {
 		return autoRate, nil
 	}
 	lowText, highText, isRange := strings.Cut(text, "..")
 	if !isRange {
-		return ParseRate(text)
+		return parseRateOrPercent(text)
 	}
 	const advice = "write two rates in bits or bytes, the lower first, as in 5mbit..100mbit"
 	if strings.TrimSpace(lowText) == "" || strings.TrimSpace(highText) == "" {
@@ -126,8 +126,10 @@ func (l Limit) at(bitsPerSecond uint64) Limit {
 	rate := l.Shared.Rate.Bound(bitsPerSecond)
 	l.Shared.Rate, l.Rules = Rate{PerSecond: rate}, slices.Clone(l.Rules)
 	guarantees, sum := []*Rate{&l.Share.MinRate}, l.Share.MinRate.PerSecond
-	for i := range l.Rules {
-		guarantees, sum = append(guarantees, &l.Rules[i].Share.MinRate), sum+l.Rules[i].Share.MinRate.PerSecond
+	for i, share := range l.shares(l.Nesting()) {
+		if guarantees = append(guarantees, &l.Rules[i].Share.MinRate); l.Rules[i].Parent == "" {
+			sum += share.MinRate.PerSecond
+		}
 	}
 	for _, guarantee := range guarantees {
 		if sum > rate {

@@ -33,6 +33,9 @@ type Match struct {
 	When []When `json:"when,omitempty"`
 }
 
+// IsZero reports whether no matcher is set. Such a rule is met only as a parent.
+func (m Match) IsZero() bool { return m.equal(Match{}) }
+
 func (m Match) equal(other Match) bool {
 	return equal(matchKeys, holder{match: &m}, holder{match: &other})
 }

@@ -145,7 +145,7 @@ func (l Limit) checkOverhead() *InvalidError {
 	countsBits := func(b Buckets) bool {
 		return slices.ContainsFunc([]Rate{b.Shared.Rate, b.Flow.Rate, b.Quota.Over.Rate()}, func(r Rate) bool { return !r.IsZero() && !r.Packets })
 	}
-	if l.Overhead == "" || l.Subscribers.File != "" || countsBits(l.Buckets) ||
+	if l.Overhead == "" || l.Subscribers.File != "" || l.Group != "" || countsBits(l.Buckets) ||
 		slices.ContainsFunc(l.Rules, func(r Rule) bool { return countsBits(r.Buckets) }) {
 		return nil
 	}

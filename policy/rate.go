@@ -13,6 +13,8 @@ type Rate struct {
 	Packets   bool
 	// Least is set if the rate follows the line. PerSecond is then its upper bound.
 	Least uint64
+	// Part takes the place of both in a rule's rate or a min-rate: hundredths of a percent of the rate above.
+	Part uint16
 }
 
 const (
@@ -84,7 +86,11 @@ func (r Rate) checkRange(typed string) error {
 }
 
 // IsZero reports whether the rate is not set.
-func (r Rate) IsZero() bool { return r.PerSecond == 0 }
+func (r Rate) IsZero() bool { return r.PerSecond == 0 && r.Part == 0 }
+
+func (r Rate) plus(other Rate) Rate {
+	return Rate{PerSecond: r.PerSecond + other.PerSecond, Packets: r.Packets || other.Packets}
+}
 
 // String prints the rate exactly, in the largest unit that fits: "1.5gbit".
 func (r Rate) String() string {
@@ -92,6 +98,8 @@ func (r Rate) String() string {
 		return none
 	} else if r.Follows() {
 		return r.boundsText()
+	} else if r.Part != 0 {
+		return r.percent()
 	}
 	units := []string{"bit", "kbit", "mbit", "gbit", "tbit"}
 	if r.Packets {
@@ -108,7 +116,7 @@ func (r Rate) String() string {
 // MarshalText implements encoding.TextMarshaler.
 func (r Rate) MarshalText() ([]byte, error) { return []byte(r.String()), nil }
 
-// UnmarshalText reads what ParseRate reads, "none", "auto" or LOW..HIGH.
+// UnmarshalText reads what ParseRate reads, a percentage, "none", "auto" or LOW..HIGH.
 func (r *Rate) UnmarshalText(text []byte) error {
 	return assignOptional(r, string(text), parseLineRate)
 }

@@ -42,6 +42,7 @@ type Resolved struct {
 	Rules    []ResolvedRule
 
 	Subscribers ResolvedSubscribers
+	Group       ResolvedGroup
 }
 
 // ResolvedBuckets are the buckets of a target or of a rule.
@@ -57,13 +58,17 @@ type ResolvedBuckets struct {
 	Slowed ResolvedBucket
 }
 
-// ResolvedRule is a rule of a Resolved. With neither a flow bucket nor Exempt, its flows use the target's.
+// ResolvedRule is a rule of a Resolved. With neither a flow bucket nor Exempt, its flows use
+// its parent's or the target's.
 type ResolvedRule struct {
 	ResolvedBuckets
 	Name   string
 	Match  Match
 	Exempt bool
 	Joins  string
+	Parent string
+	// IsDivided says that shares below the rule divide its rate, or its share.
+	IsDivided bool
 }
 
 // ResolvedBucket is a bucket of a Resolved. One with no rate is off.
@@ -99,21 +104,25 @@ func (b ResolvedBucket) LongestWait() time.Duration {
 // Resolve works out how a valid limit is enforced where packets can wait like that. It refuses an explicit mode, a queue,
 // a peak or a division of the rate that cannot be honoured there.
 func (l Limit) Resolve(queueing Queueing) (Resolved, error) {
-	resolving := resolver{queueing: queueing, mode: l.Mode}
-	resolved := Resolved{Observe: l.Observe, Line: l.Overhead.Line(), ResolvedBuckets: resolving.buckets("", l.Buckets, Per{Key: PerFlow})}
-	for _, rule := range l.Rules {
-		buckets := rule.Buckets
+	l = l.WithoutPercentages()
+	resolving, nesting, perFlow := resolver{queueing: queueing, mode: l.Mode}, l.Nesting(), Per{Key: PerFlow}
+	resolved := Resolved{Observe: l.Observe, Line: l.Overhead.Line(), ResolvedBuckets: resolving.buckets("", l.Buckets, perFlow)}
+	for i, rule := range l.Rules {
+		buckets, above := rule.Buckets, l.above(nesting, i)
 		if buckets.Flow.Rate.IsZero() && buckets.Per.Key != 0 {
-			buckets.Flow = l.Flow
+			buckets.Flow = above.Flow
 		}
-		own := resolving.buckets(rule.Name, buckets, resolved.Per)
+		own := resolving.buckets(rule.Name, buckets, cmp.Or(above.Per, perFlow))
 		if (rule.Cgroup != "" || len(rule.User) > 0) && rule.Shared.Burst.IsZero() {
 			own.Shared = suitLocalSockets(own.Shared)
 		}
-		resolved.Rules = append(resolved.Rules, ResolvedRule{ResolvedBuckets: own, Name: rule.Name, Match: rule.Match, Exempt: rule.Exempt, Joins: rule.Joins})
+		resolved.Rules = append(resolved.Rules, ResolvedRule{
+			ResolvedBuckets: own, Name: rule.Name, Match: rule.Match, Exempt: rule.Exempt, Joins: rule.Joins, Parent: rule.Parent,
+		})
 	}
 	resolving.divide(&resolved, l)
 	resolving.subscribers(&resolved, l)
+	resolving.group(&resolved, l)
 	if resolving.waits {
 		resolved.Qdisc, resolved.HasTree = queueing.Qdisc, queueing.AllowsTree && resolved.suitsTree()
 		resolved.IsSmooth = resolved.HasTree && l.Shared.Burst.IsZero() && l.Shared.Peak.IsZero()

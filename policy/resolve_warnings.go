@@ -4,14 +4,21 @@ import "fmt"
 
 // Warnings names the buckets whose settings are allowed but likely to disappoint.
 func (p Resolved) Warnings() []string {
-	warnings := p.warnings("")
-	for _, rule := range p.Rules {
+	warnings, nesting := p.warnings(""), p.Nesting()
+	for i, rule := range p.Rules {
 		prefix := "rule " + rule.Name + ": "
 		warnings = append(warnings, rule.warnings(prefix)...)
-		if rule.Quota.Free && p.Quota.IsZero() && p.Subscribers.IsZero() {
+		if rule.Quota.Free && p.Quota.IsZero() && p.Subscribers.IsZero() && rule.Parent+p.Group.Name == "" {
 			warnings = append(warnings, prefix+"free has no effect until the target has a quota or subscribers")
 		} else if rule.Quota.Spares() && !rule.Quota.Free && p.Quota.IsZero() {
 			warnings = append(warnings, fmt.Sprintf("rule %s: over-quota %s has no effect until the target or the rule has a quota", rule.Name, rule.Quota.Over))
+		}
+		for above := range nesting.Above(i) {
+			if parent := p.Rules[above]; isLower(parent.Shared.Rate, rule.Shared.Rate) {
+				warnings = append(warnings, fmt.Sprintf("%srate %s is never reached, as rule %s above it has %s; raise that, or lower this one",
+					prefix, rule.Shared.Rate, parent.Name, parent.Shared.Rate))
+				break
+			}
 		}
 		if warning := p.outOfReach(rule); warning != "" {
 			warnings = append(warnings, prefix+warning)

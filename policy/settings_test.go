@@ -33,10 +33,10 @@ func limitFrom(t require.TestingT, text string) policy.Limit {
 }
 
 const everySetting = "rate=100mbit burst=50ms queue=1MB peak=1gbit flow-rate=200pps flow-burst=10p flow-queue=0 " +
-	"quota=1TB/month window=fixed reset-day=5 over-quota=1mbit quota-both=true subscribers=/a.csv subscriber-side=src " +
+	"quota=1TB/month window=fixed reset-day=5 over-quota=1mbit quota-both=true subscribers=/a.csv subscriber-side=src sites=/s.json group=acme " +
 	"per=src/24,64 min-rate=1mbit weight=3 priority=low share-by=dst-mac overhead=44,atm mode=shape observe=yes history=yes max-flows=4096 latency=yes probe=192.0.2.1;" +
 	"a src=10.0.0.0/8 dst=192.0.2.1,::/0 proto=tcp,udp sport=1-9 dport=80 mark=1/3 cgroup=x exempt=true " +
-	"site=a,b dscp=ef,5 src-mac=02-00-00-00-00-0A dst-mac=0200.0000.000b from=lan0,container:web,pod:shop/*; b mark=1 rate=1mbit"
+	"site=a,b dscp=ef,5 src-mac=02-00-00-00-00-0A dst-mac=0200.0000.000b from=lan0,container:web,pod:shop/*; b mark=1 rate=12.5% parent=a"
 
 func TestStoredForm(t *testing.T) {
 	limit := limitFrom(t, everySetting)
@@ -47,15 +47,15 @@ func TestStoredForm(t *testing.T) {
 		"flow": {"rate": "200pps", "burst": "10p", "queue": "0B"},
 		"share": {"min-rate": "1mbit", "weight": 3, "priority": "low"}, "share-by": "dst-mac",
 		"quota": {"allowance": "1TB/month", "window": "fixed", "reset-day": 5, "over": "1mbit", "both": true},
-		"per": "src/24,64", "overhead": "44,atm", "mode": "shape", "observe": true, "history": true, "max-flows": 4096,
+		"per": "src/24,64", "overhead": "44,atm", "mode": "shape", "observe": true, "group": "acme", "history": true, "max-flows": 4096,
 		"latency": true, "probe": {"hosts": ["192.0.2.1"]},
-		"subscribers": {"file": "/a.csv", "side": "src"},
+		"subscribers": {"file": "/a.csv", "side": "src", "sites": "/s.json"},
 		"rules": [
 			{"name": "a", "src": ["10.0.0.0/8"], "dst": ["192.0.2.1/32", "::/0"], "proto": ["tcp", "udp"],
 			 "sport": ["1-9"], "dport": ["80"], "mark": "0x1/0x3", "cgroup": "/x", "exempt": true,
 			 "dscp": ["ef", "5"], "src-mac": ["02:00:00:00:00:0a"], "dst-mac": ["02:00:00:00:00:0b"],
 			 "from": ["lan0", "container:web", "pod:shop/*"], "site": ["a", "b"]},
-			{"name": "b", "mark": "0x1", "shared": {"rate": "1mbit"}}
+			{"name": "b", "mark": "0x1", "shared": {"rate": "12.5%"}, "parent": "a"}
 		]}`, string(stored))
 	var back policy.Limit
 	require.NoError(t, json.Unmarshal(stored, &back))

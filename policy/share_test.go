@@ -15,7 +15,7 @@ func TestSharesThatWouldBeIgnoredOrBrokenAreRefused(t *testing.T) {
 		"rate=1mbit mode=police; r dport=1 priority=low":                                "rule r: priority low has no effect in mode police",
 		"rate=1mbit mode=leaky share-by=src":                                            "share-by src has no effect in mode leaky",
 		"rate=1mbit weight=2":                                                           "weight 2 has no other share to compete with",
-		"rate=1mbit; r dport=1 min-rate=10pps":                                          "rule r: min-rate 10pps and the target's rate 1mbit count different things",
+		"rate=1mbit; r dport=1 min-rate=10pps":                                          "rule r: min-rate 10pps and the rate above it, 1mbit, count different things",
 		"rate=9mbit; r dport=1 min-rate=2mbit rate=1mbit":                               "rule r: min-rate 2mbit is above rate 1mbit",
 		"rate=9mbit min-rate=1mbit; a dport=1 min-rate=5mbit; b dport=2 min-rate=4mbit": "rule b: min-rate 4mbit brings the guarantees to 10mbit",
 		"rate=1mbit; r dport=1 exempt=true weight=2":                                    "rule r: weight 2 has no effect on an exempt rule",

@@ -11,6 +11,8 @@ type Subscribers struct {
 	// File is the path of a CSV file. Limits that name the same one share its subscribers.
 	File string         `json:"file,omitzero"`
 	Side SubscriberSide `json:"side,omitzero"`
+	// Sites is the path of a file of nested sites. Limits that name the same one share their rates.
+	Sites string `json:"sites,omitzero"`
 }
 
 // A SubscriberSide says which of a packet's addresses is the subscriber's.
@@ -82,6 +84,8 @@ func (l Limit) checkSubscribers() *InvalidError {
 	switch {
 	case !hasFile && l.Subscribers.Side != 0:
 		return invalid("subscriber-side", "%s has no subscribers to go with: add a file of them, or set subscriber-side to none", l.Subscribers.Side)
+	case !hasFile && l.Subscribers.Sites != "":
+		return invalid("sites", "%s has no subscribers to hold: add a file of them, or set sites to none", Quote(l.Subscribers.Sites))
 	case hasFile && l.Mode == Leaky:
 		return invalid("subscribers", "cannot have their plans in mode leaky: use mode shape")
 	}

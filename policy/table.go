@@ -6,7 +6,7 @@ import "net/netip"
 // keys, labels, the schema, completion, an export and the hash of a policy all come from it.
 var table = []Key{
 	value(Key{Name: "rate", Of: OfEither, OnlyLimits: true, Synonyms: []string{"bandwidth", "ceil"},
-		Help: "`RATE` that all traffic shares, such as 100mbit, 12MB/s, 200pps or auto"},
+		Help: "`RATE` that all traffic shares, such as 100mbit, 12MB/s, 200pps or auto, or for a rule 25%"},
 		lineRateType, func(in holder) *Rate { return &in.Shared.Rate }).removing(func(in holder) { in.Shared = Bucket{} }),
 	value(Key{Name: "burst", Of: OfEither,
 		Help: "`SIZE` that may pass at once after a pause, such as 64KiB, 50ms or 10p"},
@@ -31,8 +31,8 @@ var table = []Key{
 		perType, func(in holder) *Per { return &in.Per }),
 
 	value(Key{Name: "min-rate", Of: OfEither, Synonyms: []string{"guarantee"},
-		Help: "`RATE` that a rule, or all other traffic, is sure to get of the target's"},
-		rateType, func(in holder) *Rate { return &in.Share.MinRate }),
+		Help: "`RATE` that a rule, or all other traffic, is sure to get of the rate above it"},
+		rateOrPercentType, func(in holder) *Rate { return &in.Share.MinRate }),
 	value(Key{Name: "weight", Of: OfEither,
 		Help: "`NUMBER` from 1 (default) to 1000: the part of what the guarantees leave over"},
 		numberType(parseWeight, 1, MaxWeight), func(in holder) *uint16 { return &in.Share.Weight }),
@@ -64,11 +64,17 @@ var table = []Key{
 
 	value(Key{Name: "subscribers", Of: OfTarget,
 		Help: "give each subscriber in the CSV `FILE` a plan of their own; see nettb subscribers"},
-		fileType("csv", "tsv", "txt"), func(in holder) *string { return &in.limit.Subscribers.File }).
+		fileType("subscribers.csv", "csv", "tsv", "txt"), func(in holder) *string { return &in.limit.Subscribers.File }).
 		removing(func(in holder) { in.limit.Subscribers = Subscribers{} }),
 	value(Key{Name: "subscriber-side", Of: OfTarget,
 		Help: "`SIDE` that has a subscriber's address: dst (the default at egress) or src"},
 		choiceType(parseSide, "src", "dst"), func(in holder) *SubscriberSide { return &in.limit.Subscribers.Side }),
+	value(Key{Name: "sites", Of: OfTarget,
+		Help: "hold the subscribers to the nested sites in `FILE`: LibreQoS's network.json, or a CSV"},
+		fileType("network.json", "json", "csv", "tsv", "txt"), func(in holder) *string { return &in.limit.Subscribers.Sites }),
+	value(Key{Name: "group", Of: OfTarget, InReplay: "is shared with other limits, so it is left out",
+		Help: "also spend the rate and the quota of the target group:`NAME`"},
+		nameType(parseGroupName, "acme"), func(in holder) *string { return &in.limit.Group }),
 	value(Key{Name: "overhead", Of: OfTarget,
 		Help: "what the `LINE` adds to each packet: docsis, pppoe-ptm, or bytes as in 44,atm"},
 		overheadType, func(in holder) *Overhead { return &in.limit.Overhead }),
@@ -130,6 +136,9 @@ var table = []Key{
 		Help: "match `TIMES` such as 22:00-07:00 or mon-fri 09:00-17:00"},
 		textType(parseWhen, "22:00-07:00", "mon-fri 09:00-17:00", "sat"), func(in holder) *[]When { return &in.match.When })),
 
+	value(Key{Name: "parent", Of: OfRule,
+		Help: "also spend the rate and the quota of the rule `NAME`, and be a share of it"},
+		nameType(parseRuleName, "kids"), func(in holder) *string { return &in.rule.Parent }),
 	value(Key{Name: "exempt", Of: OfRule,
 		Help: "let the rule's traffic through, spending nothing"},
 		switchType, func(in holder) *bool { return &in.rule.Exempt }),

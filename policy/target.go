@@ -17,13 +17,14 @@ const (
 	Pid                         // pid:1234/eth0
 	Container                   // container:NAME
 	Pod                         // pod:NAMESPACE/NAME, or pod:NAMESPACE/NAME/net1
+	Group                       // group:NAME, which has no interface of its own
 )
 
 // A Target names what a limit applies to.
 type Target struct {
 	Kind TargetKind
 	// Owner is the namespace's name, the process id, the container's name or
-	// id, or the pod's NAMESPACE/NAME. It is empty for an Interface.
+	// id, the pod's NAMESPACE/NAME, or the group's name. It is empty for an Interface.
 	Owner string
 	// Interface is a name or a pattern. It is empty for a Container, and for a
 	// pod's first interface.
@@ -31,7 +32,7 @@ type Target struct {
 }
 
 var (
-	targetKindNames = []string{Interface: "interface", Netns: "netns", Pid: "pid", Container: "container", Pod: "pod"}
+	targetKindNames = []string{Interface: "interface", Netns: "netns", Pid: "pid", Container: "container", Pod: "pod", Group: "group"}
 	// objectName is the form of a container's, a pod's or its namespace's name.
 	objectName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]*$`)
 )
@@ -39,8 +40,8 @@ var (
 // The length is not in the pattern, which would then take milliseconds to compile at every start.
 func isObjectName(name string) bool { return len(name) <= 253 && objectName.MatchString(name) }
 
-// ParseTarget reads eth0, netns:NAME/eth0, pid:1234/eth0, container:NAME or
-// pod:NAMESPACE/NAME. An interface may be a pattern.
+// ParseTarget reads eth0, netns:NAME/eth0, pid:1234/eth0, container:NAME,
+// pod:NAMESPACE/NAME or group:NAME. An interface may be a pattern.
 func ParseTarget(text string) (Target, error) {
 	text = strings.TrimSpace(text)
 	kind, rest, qualified := strings.Cut(text, ":")
@@ -67,8 +68,13 @@ func ParseTarget(text string) (Target, error) {
 		return Target{Kind: Container, Owner: rest}, nil
 	case kind == Pod.String():
 		return parsePod(text, owner, name)
+	case kind == Group.String():
+		if name, err := parseGroupName(rest); err != nil || name != rest {
+			return Target{}, refuse(text, "does not name a group: write group:NAME, with ASCII letters, digits, dots, dashes or underscores")
+		}
+		return GroupTarget(rest), nil
 	}
-	return Target{}, refuse(text, "is not a target: write eth0, netns:NAME/eth0, pid:1234/eth0, container:NAME or pod:NAMESPACE/NAME")
+	return Target{}, refuse(text, "is not a target: write eth0, netns:NAME/eth0, pid:1234/eth0, container:NAME, pod:NAMESPACE/NAME or group:NAME")
 }
 
 func parsePod(text, namespace, rest string) (Target, error) {

@@ -41,6 +41,8 @@ var (
 	portType      = typeOf[PortRange]{Type{Examples: []string{"443", "8000-8100"}, Pattern: `[0-9A-Za-z:,\s-]+`, Most: 1<<16 - 1}, ParsePortRange}
 	macType       = typeOf[MAC]{Type{Examples: []string{"02:00:5e:10:00:01"}, Pattern: `[0-9a-fA-F.:,\s-]+`}, parseMAC}
 
+	rateOrPercentType = typeOf[Rate]{Type{Examples: rateType.Examples, Pattern: numberPattern + `([A-Za-z/]+|%)`}, parseRateOrPercent}
+
 	overQuotaType = typeOf[OverQuota]{Type{
 		Examples: []string{"1mbit", "count"}, Words: []string{"block", "count"}, Pattern: `block|count|` + rateType.Pattern,
 	}, ParseOverQuota}
@@ -74,8 +76,8 @@ func nameType[T any](parse func(string) (T, error), examples ...string) typeOf[T
 	return typeOf[T]{Type{Examples: examples, IsName: true, Most: 1 << 53}, parse}
 }
 
-func fileType(extensions ...string) typeOf[string] {
-	return typeOf[string]{Type{Examples: []string{"subscribers." + extensions[0]}, Extensions: extensions}, parseFileName}
+func fileType(example string, extensions ...string) typeOf[string] {
+	return typeOf[string]{Type{Examples: []string{example}, Extensions: extensions}, parseFileName}
 }
 
 const fewestFlows, mostFlows = 256, 1 << 24

@@ -55,7 +55,11 @@ func (l Limit) check(direction Direction) *InvalidError {
 	if err := l.checkCounts(); err != nil {
 		return err
 	}
-	if err := checkValues(l.Settings(), new(Limit).Set); err != nil {
+	if err := cmp.Or(l.checkValues(), l.checkNames(), l.checkParents()); err != nil {
+		return err
+	}
+	l = l.WithoutPercentages()
+	if err := l.checkPercentages(); err != nil {
 		return err
 	}
 	if err := l.checkBuckets(l.Mode); err != nil {
@@ -76,21 +80,30 @@ func (l Limit) check(direction Direction) *InvalidError {
 	if err := l.checkShareBy(l.ShareBy, !l.Shared.Rate.IsZero() || slices.ContainsFunc(l.Rules, Rule.inheritsShareBy)); err != nil {
 		return err
 	}
-	seen := make(map[string]bool, len(l.Rules))
-	for _, rule := range l.Rules {
-		if seen[rule.Name] {
-			return &InvalidError{Rule: rule.Name, Key: "name", Err: errors.New("is used twice: give each rule its own")}
-		}
-		if rule.Joins != "" && (!seen[rule.Joins] || rule.Exempt || rule.Buckets != (Buckets{})) {
-			return &InvalidError{Rule: rule.Name, Err: fmt.Errorf("joins %s: put it after that rule, and give it only matchers", Quote(rule.Joins))}
-		}
-		seen[rule.Name] = true
-		if err := l.checkRule(rule, direction); err != nil {
+	nesting := l.Nesting()
+	for i, rule := range l.Rules {
+		if err := l.checkRule(nesting, i, direction); err != nil {
 			err.Rule = rule.Name
 			return err
 		}
 	}
-	return cmp.Or(l.checkShares(), l.checkQuotas())
+	return cmp.Or(l.checkShares(nesting), l.checkQuotas())
+}
+
+func (l Limit) checkNames() *InvalidError {
+	seen := make(map[string]bool, len(l.Rules))
+	for _, rule := range l.Rules {
+		switch {
+		case !ruleNamePattern.MatchString(rule.Name):
+			return &InvalidError{Rule: rule.Name, Key: "name", Err: errors.New("is not allowed: write 1 to 64 ASCII letters, digits, dots, dashes or underscores")}
+		case seen[rule.Name]:
+			return &InvalidError{Rule: rule.Name, Key: "name", Err: errors.New("is used twice: give each rule its own")}
+		case rule.Joins != "" && (!seen[rule.Joins] || rule.Exempt || rule.Buckets != (Buckets{})):
+			return &InvalidError{Rule: rule.Name, Err: fmt.Errorf("joins %s: put it after that rule, and give it only matchers", Quote(rule.Joins))}
+		}
+		seen[rule.Name] = true
+	}
+	return nil
 }
 
 func (l Limit) checkCounts() *InvalidError {
@@ -115,10 +128,18 @@ func (l Limit) checkCounts() *InvalidError {
 
 // checkValues holds values that were built in Go to the parsers' ranges, so
 // that a valid limit can always be stored and read back.
-func checkValues(all []Setting, set func(string, ...string) error) *InvalidError {
+func (l Limit) checkValues() *InvalidError {
+	err := checkValues("", l.Settings(), new(Limit).Set)
+	for _, rule := range l.Rules {
+		err = cmp.Or(err, checkValues(rule.Name, rule.Settings(), new(Rule).Set))
+	}
+	return err
+}
+
+func checkValues(rule string, all []Setting, set func(string, ...string) error) *InvalidError {
 	for _, setting := range all {
 		if err := set(setting.Key, setting.Values...); err != nil {
-			return &InvalidError{Key: setting.Key, Err: err}
+			return &InvalidError{Rule: rule, Key: setting.Key, Err: err}
 		}
 	}
 	return nil

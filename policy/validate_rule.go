@@ -8,12 +8,11 @@ import (
 
 var ruleNamePattern = regexp.MustCompile(`^[A-Za-z0-9._-]{1,64}$`)
 
-func (l Limit) checkRule(rule Rule, direction Direction) *InvalidError {
-	if !ruleNamePattern.MatchString(rule.Name) {
-		return invalid("name", "is not allowed: write 1 to 64 ASCII letters, digits, dots, dashes or underscores")
-	}
-	if err := checkValues(rule.Settings(), new(Rule).Set); err != nil {
-		return err
+func (l Limit) checkRule(nesting Nesting, index int, direction Direction) *InvalidError {
+	rule, above := l.Rules[index], l.above(nesting, index)
+	if rule.Match.IsZero() && (rule.Exempt || rule.Joins != "") {
+		all := names(matchKeys)
+		return invalid("", "has no matcher and would take all traffic: add %s or %s", strings.Join(all[:len(all)-1], ", "), all[len(all)-1])
 	}
 	if err := rule.checkMatch(direction); err != nil {
 		return err
@@ -29,17 +28,14 @@ func (l Limit) checkRule(rule Rule, direction Direction) *InvalidError {
 	if err := rule.checkBuckets(l.Mode); err != nil {
 		return err
 	}
-	if !rule.Per.IsZero() && rule.Flow.Rate.IsZero() && l.Flow.Rate.IsZero() {
+	if !rule.Per.IsZero() && rule.Flow.Rate.IsZero() && above.Flow.Rate.IsZero() && !nesting.HasChildren(index) {
 		return perWithoutRate(rule.Per)
 	}
-	return cmp.Or(l.checkShare(rule.Buckets), l.checkShareBy(rule.ShareBy, !rule.Shared.Rate.IsZero() || rule.isShare()), l.checkNesting(rule))
+	isDivided := !rule.Shared.Rate.IsZero() || rule.isShare()
+	return cmp.Or(l.checkShare(rule.Buckets, above.Shared.Rate), l.checkShareBy(rule.ShareBy, isDivided), l.checkNesting(rule))
 }
 
 func (m Match) checkMatch(direction Direction) *InvalidError {
-	if m.equal(Match{}) {
-		all := names(matchKeys)
-		return invalid("", "has no matcher and would take all traffic: add %s or %s", strings.Join(all[:len(all)-1], ", "), all[len(all)-1])
-	}
 	if len(m.From) > 0 && direction == Ingress {
 		return invalid("from", "%s cannot match at ingress, where a packet has not been forwarded yet: match by src or src-mac", m.From[0])
 	}

@@ -52,7 +52,7 @@ func TestInvalidLimits(t *testing.T) {
 		"per=src; r dport=1 flow-rate=1mbit per=dst":  "per src has no flow-rate",
 		"; r dport=1 per=dst":                         "rule r: per dst has no flow-rate",
 		"flow-rate=1mbit; r dport=1 flow-burst=1s":    "rule r: flow-burst 1s has no flow-rate",
-		"; r rate=1mbit":                              "rule r has no matcher",
+		"; r exempt=true":                             "rule r has no matcher",
 		"; r dport=1; r dport=2":                      "rule r: name is used twice",
 		"; a/b dport=1":                               "rule a/b: name is not allowed",
 		"; r dport=1 exempt=true flow-rate=1mbit":     "rule r: flow-rate 1mbit has no effect on an exempt rule",

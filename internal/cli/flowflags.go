@@ -32,7 +32,7 @@ func (c *flowChoice) register(cmd *cobra.Command, limitHelp, intervalHelp string
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	addOneOf(cmd, &c.order, "sort", "put the largest first, by", flows.ByBytes, flows.ByDrops, flows.ByDelay, flows.ByRate)
-	addOneOf(cmd, &c.grouping, "by", "add up the flows of each", flows.BySrc, flows.ByDst, flows.ByProcess, flows.BySubscriber)
+	addOneOf(cmd, &c.grouping, "by", "add up the flows of each", flows.BySrc, flows.ByDst, flows.ByProcess, flows.BySubscriber, flows.BySite)
 	flags.IntVar(&c.count, "limit", c.count, limitHelp)
 	flags.DurationVar(&c.interval, "interval", c.interval, intervalHelp)
 	flags.BoolVar(&c.filter.Throttled, "throttled", false, "only flows that a bucket has delayed or dropped lately")

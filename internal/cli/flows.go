@@ -64,6 +64,9 @@ func (a *app) listFlows(ctx context.Context, args []string, options flowsOptions
 		return err
 	}
 	limits, err := chosenLimits(ctx, sampler.Loader, targets, options.flowChoice)
+	if err == nil {
+		limits, err = sampler.Loader.WithMembers(ctx, limits)
+	}
 	if err != nil {
 		return err
 	}

@@ -13,7 +13,7 @@ import (
 	"github.com/nettb/nettb/policy"
 )
 
-// levelTable lists a limit's levels as a tree: the target, and below it the rules in the order in which they are tried.
+// levelTable lists a limit's levels as a tree: the target, and below it the rules, each with its children.
 type levelTable struct {
 	display.Table
 	resolved policy.Resolved
@@ -30,7 +30,7 @@ type level struct {
 
 // printResolved shows how each bucket is enforced. The rules' states and the paces may be nil.
 func (a *app) printResolved(resolved policy.Resolved, states []loader.RuleStatus, now paces) error {
-	if !resolved.Shared.IsOn() && !resolved.Flow.IsOn() && len(resolved.Rules) == 0 && resolved.Subscribers.IsZero() {
+	if !resolved.Shared.IsOn() && !resolved.Flow.IsOn() && len(resolved.Rules) == 0 && resolved.Subscribers.IsZero() && resolved.Group.Name == "" {
 		return nil
 	}
 	table := levelTable{resolved: resolved}
@@ -41,6 +41,9 @@ func (a *app) printResolved(resolved policy.Resolved, states []loader.RuleStatus
 	}
 	for i := 2; i < len(table.Columns); i++ {
 		table.Columns[i].Optional = true
+	}
+	if group := resolved.Group; group.Name != "" {
+		table.add(level{traffic: policy.GroupTarget(group.Name).String(), rate: "shared", bucket: policy.ResolvedBucket{Mode: group.Mode}})
 	}
 	if resolved.Shared.IsOn() || len(resolved.Rules) > 0 {
 		table.add(level{traffic: "all", bucket: resolved.Shared, rate: "-"})
@@ -58,21 +61,28 @@ func (a *app) printResolved(resolved policy.Resolved, states []loader.RuleStatus
 }
 
 func (t *levelTable) addRules(states []loader.RuleStatus, now paces, clock time.Time) {
-	portions, isDivided := portionsOf(t.resolved), t.resolved.IsDivided()
+	levels := flows.Levels(t.resolved)
+	depths := make([]int, len(levels))
+	for i, level := range levels {
+		depths[i] = level.Depth
+	}
+	branches, trunks := display.Branches(depths)
 	passing := func(pace flows.Pace, own policy.Rate) string {
 		if now == nil {
 			return ""
 		}
 		return flows.Rate(pace.In(cmp.Or(own, t.resolved.Shared.Rate)))
 	}
-	for i, rule := range t.resolved.Rules {
-		branch, trunk := "├─ ", "│    "
-		if i == len(t.resolved.Rules)-1 && !isDivided {
-			branch, trunk = "└─ ", "     "
+	for n, at := range levels {
+		if at.IsOthers {
+			others := flows.PaceOfOthers(t.resolved, at.Rule, func(rule string) flows.Pace { return now[rule] })
+			t.add(level{traffic: branches[n] + "all other", rate: "-", now: passing(others, policy.Rate{}), portion: portionOf(t.resolved, at)})
+			continue
 		}
+		i, rule := at.Rule, t.resolved.Rules[at.Rule]
 		row := level{
-			traffic: branch + rule.Name, bucket: rule.Shared, rate: "-", now: passing(now[rule.Name], rule.Shared.Rate),
-			match: describe(rule.Match.Matchers(), joinSome), portion: portions[rule.Name],
+			traffic: branches[n] + rule.Name, bucket: rule.Shared, rate: "-", now: passing(now[rule.Name], rule.Shared.Rate),
+			match: describe(rule.Match.Matchers(), joinSome), portion: portionOf(t.resolved, at),
 		}
 		if rule.Exempt {
 			row.rate = "exempt"
@@ -87,12 +97,8 @@ func (t *levelTable) addRules(states []loader.RuleStatus, now paces, clock time.
 			row.now = string(states[i].State)
 		}
 		if t.add(row); rule.Flow.IsOn() {
-			t.add(level{traffic: trunk + each(rule.Per), bucket: rule.Flow})
+			t.add(level{traffic: trunks[n] + "  " + each(rule.Per), bucket: rule.Flow})
 		}
-	}
-	if isDivided {
-		others := flows.PaceOfOthers(t.resolved, now[""], func(rule string) flows.Pace { return now[rule] })
-		t.add(level{traffic: "└─ all other", rate: "-", now: passing(others, policy.Rate{}), portion: portions[""]})
 	}
 }
 
@@ -153,7 +159,7 @@ func whyPoliced(resolved policy.Resolved) (reasons []string) {
 		lead = "mode police would drop the excess: "
 	}
 	for buckets := range resolved.AllBuckets() {
-		for _, reason := range []string{buckets.Shared.Reason, buckets.Flow.Reason, buckets.Slowed.Reason, resolved.Subscribers.Reason} {
+		for _, reason := range []string{buckets.Shared.Reason, buckets.Flow.Reason, buckets.Slowed.Reason, resolved.Subscribers.Reason, resolved.Group.Reason} {
 			if reason != "" && !slices.Contains(reasons, lead+reason) {
 				reasons = append(reasons, lead+reason)
 			}
@@ -173,10 +179,10 @@ func qdiscOf(resolved policy.Resolved) policy.Qdisc {
 // resolvedOf is the limit as it is in force. A limit that waits for its target has no modes or defaults yet, and
 // is given as it was typed.
 func resolvedOf(status loader.Status) policy.Resolved {
-	if status.Attach != "" {
+	if status.Attach != "" || status.Target.Kind == policy.Group {
 		return status.Resolved
 	}
-	limit := status.Limit
+	limit := status.Limit.WithoutPercentages()
 	typed := func(b policy.Bucket) policy.ResolvedBucket {
 		return policy.ResolvedBucket{Rate: b.Rate, Peak: b.Peak, Mode: limit.Mode, Burst: b.Burst, Queue: b.Queue}
 	}
@@ -184,12 +190,13 @@ func resolvedOf(status loader.Status) policy.Resolved {
 		return policy.ResolvedBuckets{Shared: typed(b.Shared), Flow: typed(b.Flow), Per: cmp.Or(b.Per, status.Resolved.Per)}
 	}
 	resolved := policy.Resolved{ResolvedBuckets: buckets(limit.Buckets), Observe: limit.Observe}
+	resolved.Group = policy.ResolvedGroup{Name: limit.Group, Mode: limit.Mode}
 	if !limit.Subscribers.IsZero() {
 		resolved.Subscribers = policy.ResolvedSubscribers{Subscribers: limit.Subscribers, Mode: limit.Mode}
 	}
 	for _, rule := range limit.Rules {
 		resolved.Rules = append(resolved.Rules, policy.ResolvedRule{
-			ResolvedBuckets: buckets(rule.Buckets), Name: rule.Name, Match: rule.Match, Exempt: rule.Exempt,
+			ResolvedBuckets: buckets(rule.Buckets), Name: rule.Name, Match: rule.Match, Exempt: rule.Exempt, Parent: rule.Parent,
 		})
 	}
 	return withShares(resolved, limit)

@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"github.com/nettb/nettb/internal/cli/flows"
-	"github.com/nettb/nettb/maps"
 	"github.com/nettb/nettb/policy"
 )
 
@@ -24,21 +23,14 @@ func (a *app) printShareBy(resolved policy.Resolved) {
 // portion is a level's share of the rate above it, and what that gives it if all are busy.
 type portion struct{ share, busy string }
 
-// portionsOf returns the portion of each rule, and under "" that of all other traffic, if the rate is divided.
-func portionsOf(resolved policy.Resolved) map[string]portion {
-	if !resolved.IsDivided() {
-		return nil
+// portionOf is empty where the rate above is not divided.
+func portionOf(resolved policy.Resolved, level flows.Level) portion {
+	if !level.Portion.Share.IsZero() {
+		return portion{describeShare(level.Portion.Share), flows.Rate(level.Portion.Busy)}
+	} else if rule := resolved.Rules[level.Rule]; resolved.IsDivided() && !rule.Exempt && rule.Parent == "" {
+		return portion{share: "as other"}
 	}
-	portions, division := map[string]portion{}, maps.Divide(resolved)
-	for _, rule := range resolved.Rules {
-		if !rule.Exempt {
-			portions[rule.Name] = portion{share: "as other"}
-		}
-	}
-	for i, busy := range division.BusyRates(resolved.Shared.Rate) {
-		portions[division[i].Rule] = portion{describeShare(division[i].Share), flows.Rate(busy)}
-	}
-	return portions
+	return portion{}
 }
 
 // describeShare leaves out the defaults: "min 12mbit, high".
@@ -61,7 +53,7 @@ func withShares(resolved policy.Resolved, limit policy.Limit) policy.Resolved {
 	if shaped, err := limit.Resolve(policy.Queueing{Qdisc: policy.FQ}); err == nil {
 		resolved.Share, resolved.ShareBy = shaped.Share, shaped.ShareBy
 		for i, rule := range shaped.Rules {
-			resolved.Rules[i].Share, resolved.Rules[i].ShareBy = rule.Share, rule.ShareBy
+			resolved.Rules[i].Share, resolved.Rules[i].ShareBy, resolved.Rules[i].IsDivided = rule.Share, rule.ShareBy, rule.IsDivided
 		}
 	}
 	return resolved

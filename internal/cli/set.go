@@ -55,6 +55,7 @@ and its traffic also spends the target's --rate.
 			return err
 		}
 		request := loader.Request{Target: targets[0], Direction: directions.chosen(), Reread: cmd.Flags().Changed("subscribers")}
+		request.RereadSites = cmd.Flags().Changed("sites")
 		if request.Edit, err = flags.editor(request.Direction); err != nil {
 			return err
 		}
@@ -123,10 +124,15 @@ func (a *app) printOutcome(change loader.Change, rules []string) error {
 		return nil // the other direction's limit has gone with the quota that it followed
 	}
 	resolved := change.Resolved
+	isParent := map[string]bool{}
+	for _, rule := range resolved.Rules {
+		isParent[rule.Parent] = true
+	}
 	resolved.Rules = slices.DeleteFunc(slices.Clone(resolved.Rules), func(rule policy.ResolvedRule) bool {
-		return rule.Share.IsZero() && !slices.Contains(rules, rule.Name)
+		return rule.Share.IsZero() && rule.Parent == "" && !isParent[rule.Name] && !slices.Contains(rules, rule.Name)
 	})
-	if len(change.After.Rules) == 0 && !resolved.Shared.IsOn() && !resolved.Flow.IsOn() && resolved.Quota.IsZero() && resolved.Subscribers.IsZero() {
+	if len(change.After.Rules) == 0 && !resolved.Shared.IsOn() && !resolved.Flow.IsOn() && resolved.Quota.IsZero() && resolved.Subscribers.IsZero() &&
+		resolved.Group.Name == "" {
 		if change.After.History {
 			a.printf("  It has no rate, and keeps a history: see `nettb usage %s --by day`.", change.Target)
 			return nil
@@ -136,6 +142,11 @@ func (a *app) printOutcome(change loader.Change, rules []string) error {
 	}
 	if change.Action != loader.Unchanged {
 		a.printf("")
+	}
+	if change.Target.Kind == policy.Group {
+		a.printQuotas(resolved)
+		a.printf("  Give a target `--group %s` to have it spend this limit.", change.Target.Owner)
+		return nil
 	}
 	err := a.printResolved(resolved, nil, nil)
 	a.printQuotas(resolved)

@@ -1,8 +1,8 @@
 package cli
 
 import (
-	"cmp"
 	"errors"
+	gomaps "maps"
 	"slices"
 	"time"
 
@@ -27,14 +27,17 @@ type limitStats struct {
 }
 
 type ruleStats struct {
-	Name string `json:"name"`
+	Name   string `json:"name"`
+	Parent string `json:"parent,omitzero"`
 	maps.Counters
 	QueueDelay time.Duration `json:"queue_delay_ns"`
 	pathJSON
 }
 
+// siteStats has only a name and round trips for a site that is in no file of sites.
 type siteStats struct {
 	Name string `json:"name"`
+	*siteFactsJSON
 	pathJSON
 }
 
@@ -51,7 +54,7 @@ func (a *app) statsCommand() *cobra.Command {
 		Short: "Count what passed, was delayed and was dropped",
 		Long: `Count the packets of each target and each rule since it was created, with their bytes on the wire.
 
-What passed includes what was delayed, and a target includes its rules. "Handed back" is what a
+What passed includes what was delayed, and a target or a parent includes those below it. "Handed back" is what a
 local TCP sender kept for later. "Dropped later" is what a qdisc or a container's guard dropped after
 it had passed. Idle flows are evicted to make room for new ones.`,
 		Example: `  nettb stats
@@ -86,8 +89,9 @@ func (a *app) readStats(l *loader.Loader, limits []loader.Status) (all []limitSt
 		a.notef(noLimits)
 	}
 	all = []limitStats{}
+	sites := newSiteReader(l)
 	for _, limit := range limits {
-		stats, err := statsOf(l, limit)
+		stats, err := statsOf(l, limit, sites.of(limit))
 		if err == nil {
 			all = append(all, stats)
 		} else if !errors.Is(err, loader.ErrNoCounters) {
@@ -101,7 +105,7 @@ func (a *app) readStats(l *loader.Loader, limits []loader.Status) (all []limitSt
 	return all, unread
 }
 
-func statsOf(l *loader.Loader, limit loader.Status) (limitStats, error) {
+func statsOf(l *loader.Loader, limit loader.Status, sites []loader.Site) (limitStats, error) {
 	stats, err := l.Stats(limit)
 	if err != nil {
 		return limitStats{}, err
@@ -113,11 +117,14 @@ func statsOf(l *loader.Loader, limit loader.Status) (limitStats, error) {
 		QueueDelay: stats.QueueDelay, FlowTable: flowTableUse(table), Rules: []ruleStats{}, pathJSON: encodePath(paths.All),
 	}
 	for _, rule := range stats.Rules {
-		found.Rules = append(found.Rules, ruleStats{rule.Name, rule.Counters, rule.QueueDelay, encodePath(paths.ByRule[rule.Name])})
+		found.Rules = append(found.Rules, ruleStats{rule.Name, rule.Parent, rule.Counters, rule.QueueDelay, encodePath(paths.ByRule[rule.Name])})
 	}
-	for name, path := range paths.BySite {
-		found.Sites = append(found.Sites, siteStats{name, encodePath(path)})
+	for _, site := range encodeSites(sites) {
+		found.Sites = append(found.Sites, siteStats{site.Name, &site.siteFactsJSON, encodePath(paths.BySite[site.Name])})
+		delete(paths.BySite, site.Name)
 	}
-	slices.SortFunc(found.Sites, func(a, b siteStats) int { return cmp.Compare(a.Name, b.Name) })
+	for _, name := range slices.Sorted(gomaps.Keys(paths.BySite)) {
+		found.Sites = append(found.Sites, siteStats{Name: name, pathJSON: encodePath(paths.BySite[name])})
+	}
 	return found, errors.Join(err, unread)
 }

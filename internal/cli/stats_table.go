@@ -20,11 +20,19 @@ func statsTable(all []limitStats) *display.Table {
 	}
 	for _, limit := range all {
 		flows := limit.FlowTable
+		use := display.Number(uint64(flows.Used)) + " of " + display.Number(uint64(flows.Size))
+		if flows.Size == 0 {
+			use = "" // a group has no table
+		}
 		table.Add(append(counterCells(limitName(limit.Target, limit.Direction), limit.Counters, limit.QueueDelay, limit.pathJSON),
-			numberIfAny(limit.DroppedLater.Packets),
-			display.Number(uint64(flows.Used))+" of "+display.Number(uint64(flows.Size)), numberIfAny(flows.Evicted))...)
+			numberIfAny(limit.DroppedLater.Packets), use, numberIfAny(flows.Evicted))...)
 		for _, rule := range limit.Rules {
 			table.Add(counterCells("  rule "+rule.Name, rule.Counters, rule.QueueDelay, rule.pathJSON)...)
+		}
+		for _, site := range limit.Sites {
+			if site.siteFactsJSON != nil {
+				table.Add(counterCells("  site "+site.Name, site.Counters, 0, site.pathJSON)...)
+			}
 		}
 	}
 	return table

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -12,6 +13,7 @@ import (
 	"github.com/nettb/nettb/internal/cli/run"
 	"github.com/nettb/nettb/internal/engine/state"
 	"github.com/nettb/nettb/loader"
+	"github.com/nettb/nettb/policy"
 )
 
 const noLimits = "no limits are set; try `nettb set eth0 --rate 100mbit`, or `nettb --help`"
@@ -91,10 +93,11 @@ func brokenError(limits []loader.Status) error {
 }
 
 func (a *app) printStatuses(ctx context.Context, limits []loader.Status) error {
-	measured := measurePaces(ctx, a.loader(), limits)
+	withMembers, _ := a.loader().WithMembers(ctx, slices.Clone(limits)) // one that cannot be read has no pace
+	measured, sites := measurePaces(ctx, a.loader(), withMembers)
 	shared, isShown := sharedNotesOf(limits), map[string]bool{}
 	defer a.printSharedNotes(shared)
-	a.printNews(limits, measured)
+	a.printNews(limits, measured, sites)
 	for i, limit := range limits {
 		if i > 0 {
 			a.printf("")
@@ -107,8 +110,11 @@ func (a *app) printStatuses(ctx context.Context, limits []loader.Status) error {
 		if limit.Reason != "" {
 			a.printf("  Reason: %s.", limit.Reason)
 		}
-		resolved := resolvedOf(limit)
-		if err := a.printResolved(resolved, limit.Rules, measured[limit.ID]); err != nil {
+		err := a.printMembers(limit, withMembers, measured)
+		if limit.Target.Kind != policy.Group {
+			err = a.printResolved(resolvedOf(limit), limit.Rules, measured[limit.ID])
+		}
+		if err = errors.Join(err, a.printSites(limit, sites[limit.ID], measured[limit.ID])); err != nil {
 			return err
 		}
 		a.printLine(limit)

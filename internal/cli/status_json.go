@@ -27,6 +27,7 @@ type limitJSON struct {
 	bucketsJSON
 	subscribersJSON
 	lineJSON
+	parentsJSON
 	Overhead policy.Overhead `json:"overhead,omitzero"`
 	MaxFlows uint32          `json:"max_flows,omitzero"`
 	Memory   uint64          `json:"memory_bytes,omitzero"`
@@ -44,6 +45,7 @@ type ruleJSON struct {
 	Name   string       `json:"name"`
 	State  loader.State `json:"state"`
 	Reason string       `json:"reason,omitzero"`
+	Parent string       `json:"parent,omitzero"`
 	policy.Match
 	Exempt bool `json:"exempt,omitzero"`
 	Free   bool `json:"free,omitzero"`
@@ -85,8 +87,10 @@ type flowBucketJSON struct {
 
 func (a *app) encodeStatuses(limits []loader.Status) []limitJSON {
 	encoded, now := []limitJSON{}, a.localTime()
-	for _, limit := range limits {
+	sites := newSiteReader(a.loader())
+	for i, limit := range limits {
 		encoded = append(encoded, encodeStatus(limit, now))
+		encoded[i].parentsJSON = encodeParents(limit, sites.of(limit))
 	}
 	return encoded
 }
@@ -100,6 +104,9 @@ func encodeStatus(limit loader.Status, now time.Time) limitJSON {
 		Overhead: limit.Limit.Overhead, Optional: limit.Optional, Until: unixMilli(limit.Until), Guarded: limit.Guarded, Outdated: limit.Outdated,
 		Notes: append([]string{}, limit.Notes...), Rules: []ruleJSON{}, Usage: quotas.Rows(limit.Usage),
 	}
+	if limit.Target.Kind == policy.Group { // each member has a mode and a qdisc of its own
+		encoded.Qdisc, encoded.bucketJSON.Mode = policy.NoQdisc, ""
+	}
 	encoded.Memory, _ = limit.Memory() // left out for a caller who may not measure it
 	encoded.subscribersJSON, encoded.lineJSON = encodeSubscribers(limit), encodeLine(limit)
 	if limit.Edited {
@@ -108,7 +115,7 @@ func encodeStatus(limit loader.Status, now time.Time) limitJSON {
 	for i, rule := range resolved.Rules {
 		encoded.Rules = append(encoded.Rules, ruleJSON{
 			Name: rule.Name, State: limit.Rules[i].State, Reason: limit.Rules[i].Reason,
-			Match: rule.Match, Exempt: rule.Exempt, Free: rule.Quota.Free, phaseJSON: encodePhase(rule.Match, now), bucketsJSON: encodeBuckets(rule.ResolvedBuckets),
+			Parent: rule.Parent, Match: rule.Match, Exempt: rule.Exempt, Free: rule.Quota.Free, phaseJSON: encodePhase(rule.Match, now), bucketsJSON: encodeBuckets(rule.ResolvedBuckets),
 		})
 	}
 	return encoded

@@ -13,13 +13,13 @@ import (
 )
 
 // printNews leads a status with what holds traffic back now.
-func (a *app) printNews(limits []loader.Status, measured map[string]paces) {
+func (a *app) printNews(limits []loader.Status, measured map[string]paces, sites map[string][]loader.Site) {
 	var usages []loader.Usage
 	var full, scheduled []string
 	now := a.localTime()
 	for _, limit := range limits {
 		usages = append(usages, limit.Usage...)
-		full = append(full, fullLevels(limit, measured[limit.ID])...)
+		full = append(full, fullLevels(limit, measured[limit.ID], sites[limit.ID])...)
 		for _, name := range scheduledNow(limit, now) {
 			if !slices.Contains(scheduled, name) {
 				scheduled = append(scheduled, name)
@@ -43,8 +43,8 @@ func (a *app) printHeadline(style display.Style, title, text string) {
 	writeWrapped(a.stdout, display.ColorFor(a.stdout).Paint(style, title+":")+" "+display.Clean(text)+".", 2)
 }
 
-// fullLevels names the target and the rules that run at their rate.
-func fullLevels(limit loader.Status, now paces) (names []string) {
+// fullLevels names the target, the rules and the sites that run at their rate.
+func fullLevels(limit loader.Status, now paces, sites []loader.Site) (names []string) {
 	if limit.State == loader.Broken || limit.Resolved.Observe {
 		return nil
 	}
@@ -55,6 +55,11 @@ func fullLevels(limit loader.Status, now paces) (names []string) {
 	for _, rule := range resolved.Rules {
 		if isFull(now[rule.Name], rule.Shared.Rate) {
 			names = append(names, name+" rule "+rule.Name)
+		}
+	}
+	for _, site := range sites {
+		if site.IsFull {
+			names = append(names, name+" site "+site.Name)
 		}
 	}
 	return names

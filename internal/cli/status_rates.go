@@ -10,20 +10,24 @@ import (
 	"github.com/nettb/nettb/policy"
 )
 
-// paces is the traffic of one limit: the target's under "", and each rule's under its name.
+// paces is the traffic of one limit: the target's under "", each rule's under its name, and each
+// site's under sitesPrefix and its name.
 type paces map[string]flows.Pace
 
-// measurePaces watches the limits' counters, and returns the paces by limit. It is quick unless
+// measurePaces watches the limits' counters, and returns the paces and the sites by limit. It is quick unless
 // there is traffic, which needs a second to even out. A limit with no counters is left out.
-func measurePaces(ctx context.Context, l *loader.Loader, limits []loader.Status) map[string]paces {
+func measurePaces(ctx context.Context, l *loader.Loader, limits []loader.Status) (map[string]paces, map[string][]loader.Site) {
 	type reading struct {
 		loader.Stats
-		at time.Time
+		sites []loader.Site
+		at    time.Time
 	}
 	first, measured := map[string]reading{}, map[string]paces{}
+	sites, reader := map[string][]loader.Site{}, newSiteReader(l)
 	for _, limit := range limits {
+		sites[limit.ID] = reader.of(limit)
 		if stats, err := l.Stats(limit); err == nil {
-			first[limit.ID], measured[limit.ID] = reading{stats, time.Now()}, paces{}
+			first[limit.ID], measured[limit.ID] = reading{stats, sites[limit.ID], time.Now()}, paces{}
 		}
 	}
 	isBusy := false
@@ -38,18 +42,28 @@ func measurePaces(ctx context.Context, l *loader.Loader, limits []loader.Status)
 		select {
 		case <-time.After(wait):
 		case <-ctx.Done():
-			return nil
+			return nil, sites
 		}
-		isBusy = false
+		isBusy, reader = false, newSiteReader(l)
 		for _, limit := range limits {
 			before, isKnown := first[limit.ID]
+			sites[limit.ID] = reader.of(limit)
 			if after, err := l.Stats(limit); isKnown && err == nil {
 				measured[limit.ID] = pacesBetween(before.Stats, after, time.Since(before.at))
+				measured[limit.ID].addSites(before.sites, sites[limit.ID], time.Since(before.at))
 				isBusy = isBusy || measured[limit.ID][""].Offered > 0
 			}
 		}
 	}
-	return measured
+	return measured, sites
+}
+
+func (p paces) addSites(before, after []loader.Site, elapsed time.Duration) {
+	for i := range after {
+		if i < len(before) && before[i].Name == after[i].Name {
+			p[sitesPrefix+after[i].Name] = flows.PaceBetween(&before[i].Counters, &after[i].Counters, elapsed)
+		}
+	}
 }
 
 func pacesBetween(before, after loader.Stats, elapsed time.Duration) paces {

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/nettb/nettb/internal/cli/display"
@@ -59,8 +60,15 @@ func checkSubscriberFiles(file *config.File, changes []loader.Change) (err error
 			}
 			changes[i].Warnings = append(changes[i].Warnings, read[path].Warnings...)
 		}
+		var sites []subscriber.Site
+		var warnings []string
+		if path := entry.Limit.Subscribers.Sites; path != "" {
+			if sites, warnings, err = subscriber.ReadSites(path); err != nil {
+				return fmt.Errorf("%s:%d: %w", file.Name, entry.Line, err)
+			}
+		}
 		minimums := subscriber.NewMinimums(entry.Limit.Subscribers.SideAt(entry.Direction), read[path].Subscribers...)
-		changes[i].Warnings = append(changes[i].Warnings, minimums.Warnings(entry.Limit)...)
+		changes[i].Warnings = slices.Concat(changes[i].Warnings, warnings, minimums.Warnings(entry.Limit, sites))
 	}
 	return nil
 }

@@ -78,7 +78,7 @@ func Parse(name string, data []byte) (*File, error) {
 		}
 	}
 	for i := range entries {
-		if file := &entries[i].Limit.Subscribers.File; *file != "" {
+		for _, file := range entries[i].Limit.Files() {
 			if !filepath.IsAbs(*file) {
 				*file = filepath.Join(filepath.Dir(path), *file)
 			}

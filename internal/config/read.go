@@ -131,7 +131,7 @@ func (e *Entry) readRules(m *mapping) error {
 		places[rule.Name] = place
 		e.Limit.Rules = append(e.Limit.Rules, rule)
 	}
-	err := e.Limit.Validate(e.Direction)
+	err := e.Limit.ValidateFor(e.Target, e.Direction)
 	if invalid, ok := errors.AsType[*policy.InvalidError](err); ok {
 		return errorAt(places[invalid.Rule].place(invalid.Key), "%s: %w", e.Target, err)
 	}

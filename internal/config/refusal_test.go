@@ -104,7 +104,7 @@ func TestRefusedValues(t *testing.T) {
 		entryStart + "- target: eth0":         "f:4: eth0 already has an egress entry on line 3",
 		entryStart + "  per: src\n  burst: 1": "f:5: eth0: burst 1B has no rate",
 		ruleStart + "    mark: 010":           "f:6: mark 010 is not a mark",
-		ruleStart + "    rate: 1mbit":         "f:5: eth0: rule web has no matcher",
+		ruleStart + "    exempt: true":        "f:5: eth0: rule web has no matcher",
 		ruleStart + "  - name: web":           "f:6: rule web is already on line 5",
 
 		ruleStart + "    dport: 1\n    dst: []":                      `f:7: dst "" is empty`,

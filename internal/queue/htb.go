@@ -221,11 +221,8 @@ func (t *htb) delays(device netdev.Device, root qdisc.Qdisc) (map[uint32]time.Du
 			return nil, err
 		}
 		for _, rule := range t.rules {
-			bytes, rate := classes.waiting(rule.Bulk, rule.Lanes), rule.Bucket.Rate
-			if rule.isShare {
-				rate = t.target.Rate
-			}
-			delays[rule.slot], rest = timeAt(rate, bytes), rest-min(bytes, rest)
+			bytes := classes.waiting(rule.Bulk, rule.Lanes)
+			delays[rule.slot], rest = timeAt(rule.rate, bytes), rest-min(bytes, rest)
 		}
 	}
 	delays[0] = timeAt(t.target.Rate, rest)

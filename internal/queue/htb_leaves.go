@@ -1,8 +1,6 @@
 package queue
 
 import (
-	"cmp"
-
 	"github.com/nettb/nettb/bpf"
 	"github.com/nettb/nettb/maps"
 	"github.com/nettb/nettb/policy"
@@ -25,16 +23,28 @@ type Leaves struct {
 func LeavesOf(c maps.Config) (target Leaves, rules []Leaves) {
 	target = leavesOf(c.Resolved.Shared, 0, !c.Resolved.ShareBy.IsZero())
 	target.Parent = classID(0)
-	for i, rule := range c.Resolved.Rules {
+	rules = make([]Leaves, len(c.Rules))
+	nesting := c.Resolved.Nesting()
+	for _, i := range nesting.ParentsFirst() {
+		rule := c.Resolved.Rules[i]
 		bucket := rule.Shared
 		if !rule.Share.IsZero() && !bucket.Waits() {
-			bucket = c.Resolved.Shared
+			bucket = leavesAround(nesting[i], nesting, target, rules).Bucket
 			bucket.Peak = policy.Rate{}
 		}
-		leaves := leavesOf(bucket, c.Rules[i].Slot, !rule.ShareBy.IsZero())
-		rules = append(rules, leaves)
+		rules[i] = leavesOf(bucket, c.Rules[i].Slot, !rule.ShareBy.IsZero())
 	}
 	return target, rules
+}
+
+// leavesAround returns those of a rule, or else of its nearest parent that has any, or else the target's.
+func leavesAround(rule int, nesting policy.Nesting, target Leaves, rules []Leaves) Leaves {
+	for ; rule != policy.Top; rule = nesting[rule] {
+		if rules[rule].Lanes > 0 {
+			return rules[rule]
+		}
+	}
+	return target
 }
 
 // Routes returns the config's Routes. Only HTB needs any.
@@ -43,9 +53,9 @@ func Routes(config maps.Config) (routes []maps.Route) {
 		return nil
 	}
 	target, rules := LeavesOf(config)
-	slowed := slowedLeavesOf(config)
-	for i, own := range append([]Leaves{target}, rules...) {
-		leaves := cmp.Or(own, target)
+	slowed, nesting := slowedLeavesOf(config), config.Resolved.Nesting()
+	for i := range slowed {
+		leaves := leavesAround(i-1, nesting, target, rules)
 		routes = append(routes, maps.Route{
 			Sparse: leaves.Sparse, Bulk: leaves.Bulk, HasLanes: leaves.Lanes > 1, SlowedSparse: slowed[i].Sparse, SlowedBulk: slowed[i].Bulk,
 		})
@@ -70,3 +80,13 @@ func leavesOf(bucket policy.ResolvedBucket, slot uint32, hasLanes bool) Leaves {
 	}
 	return leaves
 }
+
+// othersID is the class of a level's other traffic, if it has shares. The next is that of their trickle.
+func othersID(slot uint32) uint32 {
+	if slot == 0 {
+		return classID(maps.MaxSlot + 1)
+	}
+	return slowedID(maps.MaxSlot+1) + 2*slot
+}
+
+func slowedID(slot uint32) uint32 { return classID(maps.MaxSlot+2) + 3*slot }

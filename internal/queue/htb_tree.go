@@ -1,14 +1,12 @@
 package queue
 
 import (
-	"cmp"
 	"math"
 	"time"
 
 	"github.com/vishvananda/netlink"
 
 	"github.com/nettb/nettb/bpf"
-	"github.com/nettb/nettb/maps"
 	"github.com/nettb/nettb/policy"
 )
 
@@ -53,10 +51,11 @@ const (
 //	                                                       └─ rule (rate) ─┬─ sparse leaf
 //	                                                                       └─ bulk leaf (peak)
 //
-// A target with no shares holds the last three itself. A share's own rate is what it gets while
-// all are busy, and it borrows the rest by priority and weight. Sparse leaves have a rate of their
-// own, so that they need not wait for a parent that is paying off a large packet, yet are charged
-// to it. The shares below the first priority have one more class above them, for their trickle.
+// A target with no shares holds the last three itself, and a parent holds its rules as the target
+// does. A share's own rate is what it gets while all are busy, and it borrows the rest by priority
+// and weight. Sparse leaves have a rate of their own, so that they need not wait for a parent that is
+// paying off a large packet, yet are charged to it. The shares below the first priority have one
+// more class above them, for their trickle.
 type htb struct {
 	classes  []class
 	target   policy.ResolvedBucket
@@ -70,8 +69,9 @@ type htb struct {
 // ruleLeaves are those of a rule that is a share, or has a rate to wait for, or both.
 type ruleLeaves struct {
 	Leaves
-	slot    uint32
-	isShare bool
+	slot uint32
+	// rate is the rule's own, or for a share the outermost.
+	rate policy.Rate
 }
 
 // standing is how a bulk leaf competes for what its parents lend.
@@ -104,98 +104,6 @@ func allowanceOf(rate policy.Rate, burst time.Duration) allowance {
 func rateOf(b policy.ResolvedBucket) allowance { return allowanceOf(b.Rate, b.Burst.Duration(b.Rate)) }
 
 func peakOf(b policy.ResolvedBucket) allowance { return allowanceOf(b.Peak, 0) }
-
-func layOutHTB(config maps.Config) *htb {
-	target, rules := LeavesOf(config)
-	tree := &htb{target: target.Bucket}
-	root, least := target.Parent, leastRates(config)
-	peak := peakOf(target.Bucket)
-	if config.Resolved.IsSmooth {
-		peak = allowance{uint64(catchUp * float64(rateOf(target.Bucket).bytesPerSecond)), timerSlack}
-	}
-	tree.add(root, netlink.HANDLE_ROOT, rateOf(target.Bucket), peak)
-	if config.Resolved.HasTree {
-		tree.fq, tree.maySplit = new(sizeFQ(config)), maySplit(config)
-	}
-	above := tree.addTrickle(config, root)
-	if config.Resolved.IsDivided() {
-		target.Parent = classID(maps.MaxSlot + 1)
-		tree.add(target.Parent, above[0], least[0], noCeiling)
-	}
-	others := standingOf(config.Resolved, config.Resolved.Share, target)
-	tree.addLeaves(target, noCeiling, 0, others)
-	// A rule loses the time that it spends waiting for its turn. So rules go first, as long as
-	// together they cannot take more than half of the target's rate.
-	spare := rateOf(target.Bucket).bytesPerSecond / 2
-	for i, leaves := range rules {
-		if leaves.Lanes == 0 {
-			continue
-		}
-		rule, slot, ceiling := config.Resolved.Rules[i], config.Rules[i].Slot, noCeiling
-		tree.rules = append(tree.rules, ruleLeaves{leaves, slot, !rule.Share.IsZero()})
-		if rule.Shared.Waits() {
-			ceiling = rateOf(rule.Shared)
-		}
-		standing := standingOf(config.Resolved, cmp.Or(rule.Share, config.Resolved.Share), leaves)
-		if !rule.Share.IsZero() {
-			tree.add(leaves.Parent, above[slot], least[slot], ceiling)
-		} else {
-			tree.add(leaves.Parent, target.Parent, borrowsAll, ceiling)
-			if ceiling.bytesPerSecond <= spare {
-				standing.prio, spare = standing.prio-1, spare-ceiling.bytesPerSecond
-			}
-		}
-		tree.addLeaves(leaves, peakOf(leaves.Bucket), roomOf(target.Bucket), standing)
-	}
-	tree.addSlowed(config, root, target.Parent)
-	return tree
-}
-
-// leastRates returns each share's own rate, by slot. What is sent at it passes the target's peak
-// by, so under a peak it has no burst.
-func leastRates(config maps.Config) map[uint32]allowance {
-	whole, rates := rateOf(config.Resolved.Shared), map[uint32]allowance{}
-	burst := min(whole.burst, shareBurst)
-	if !config.Resolved.Shared.Peak.IsZero() {
-		burst = timerSlack
-	}
-	division := config.Division()
-	for i, rate := range division.BusyRates(config.Resolved.Shared.Rate) {
-		rates[division[i].Slot] = allowance{max(rate.PerSecond/8, noRate), burst}
-	}
-	return rates
-}
-
-// addTrickle adds the class that lends the trickle to whichever shares below the first priority
-// are busy. It returns each share's parent, by slot.
-func (t *htb) addTrickle(config maps.Config, root uint32) map[uint32]uint32 {
-	id, parents, isAdded := classID(maps.MaxSlot+1)+1, map[uint32]uint32{}, false
-	for _, portion := range config.Division() {
-		if parents[portion.Slot] = root; portion.Trickle == 0 {
-			continue
-		}
-		if !isAdded {
-			rate := uint64(portion.Trickle * float64(rateOf(t.target).bytesPerSecond))
-			t.add(id, root, allowance{max(rate, noRate), timerSlack}, noCeiling)
-		}
-		parents[portion.Slot], isAdded = id, true
-	}
-	return parents
-}
-
-// standingOf leaves a prio free above each priority's, for its modest rules.
-func standingOf(resolved policy.Resolved, share policy.Share, leaves Leaves) standing {
-	if share.IsZero() {
-		return standing{2, quantumAt(leaves.Bucket)}
-	}
-	lightest := share.Weight
-	for other := range resolved.AllBuckets() {
-		if other.Share.Priority == share.Priority {
-			lightest = min(lightest, other.Share.Weight)
-		}
-	}
-	return standing{2 * uint32(share.Priority), quantumAt(resolved.Shared) * uint32(share.Weight) / uint32(lightest)}
-}
 
 func quantumAt(bucket policy.ResolvedBucket) uint32 {
 	return uint32(min(max(rateOf(bucket).bytesPerSecond/uint64(time.Second/turn), leastQuantum), mostQuantum))

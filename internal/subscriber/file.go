@@ -49,7 +49,7 @@ type lineError struct {
 // ReadFile reads nettb's own format or LibreQoS's. Its error is a [*policy.InvalidError] around [Faults].
 func ReadFile(path string) (*File, error) {
 	r := reading{plans: map[planTexts]Plan{}}
-	text, err := readText(path)
+	text, err := readText(path, maxBytes)
 	if err == nil {
 		err = r.parse(text)
 	}
@@ -59,30 +59,34 @@ func ReadFile(path string) (*File, error) {
 	if r.faults == nil {
 		return &File{r.Subscribers, r.Warnings}, nil
 	}
-	name := policy.Quote(path)
-	if !strings.ContainsFunc(path, func(r rune) bool { return r <= ' ' || r > '~' }) {
-		name = path // in full, however long
-	}
 	for i, err := range r.faults {
-		place := name
-		if located, isLocated := errors.AsType[*lineError](err); isLocated {
-			place = fmt.Sprintf("%s:%d", name, located.line)
-		} else if unread, isUnread := errors.AsType[*os.PathError](err); isUnread {
-			err = unread.Err
-		}
-		r.faults[i] = fmt.Errorf("%s: %w", place, err)
+		r.faults[i] = inFile(path, err)
 	}
 	return nil, &policy.InvalidError{Key: "subscribers", Err: r.faults}
 }
 
-func readText(path string) ([]byte, error) {
+// inFile puts a fault's file, and its line if it has one, in front of it.
+func inFile(path string, err error) error {
+	place := policy.Quote(path)
+	if !strings.ContainsFunc(path, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		place = path // in full, however long
+	}
+	if located, isLocated := errors.AsType[*lineError](err); isLocated {
+		place = fmt.Sprintf("%s:%d", place, located.line)
+	} else if unread, isUnread := errors.AsType[*os.PathError](err); isUnread {
+		err = unread.Err
+	}
+	return fmt.Errorf("%s: %w", place, err)
+}
+
+func readText(path string, mostBytes int64) ([]byte, error) {
 	switch info, err := os.Stat(path); {
 	case err != nil:
 		return nil, err
 	case !info.Mode().IsRegular():
 		return nil, errors.New("it is not a plain file, which nettb needs as it reads it again later")
-	case info.Size() > maxBytes:
-		return nil, fmt.Errorf("it is larger than %d MiB: split it between interfaces", maxBytes>>20)
+	case info.Size() > mostBytes:
+		return nil, fmt.Errorf("it is larger than %d MiB: split it between interfaces", mostBytes>>20)
 	}
 	data, err := os.ReadFile(path)
 	if err != nil {

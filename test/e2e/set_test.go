@@ -91,7 +91,7 @@ func TestSetRefusesBadInputAndChangesNothing(t *testing.T) {
 		"eth0 --burst 10p":                             "--burst 10p counts packets",
 		"eth0 --mode police --queue 1s":                "--queue 1s has no effect in mode police",
 		"eth0 --mode leaky --flow-rate 1mbit":          "may not nest",
-		"eth0 --rule typo --rate 1mbit":                "--rule typo has no matcher",
+		"eth0 --rule typo --exempt":                    "--rule typo has no matcher",
 		"eth0 --rule= --rate 1mbit":                    `--rule "" is not allowed`,
 		"eth0 --dport 80 --rate 1mbit":                 "--dport belongs to a rule",
 		"eth0 --before a":                              "--before places a rule",

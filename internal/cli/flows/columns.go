@@ -22,7 +22,7 @@ type Column struct {
 func (c Column) Text(row *Row) string { return string(c.Append(nil, row)) }
 
 var tableColumns = []Column{
-	TargetColumn, directionColumn, SubscriberColumn, RuleColumn, ProtoColumn, SrcColumn, DstColumn, MembersColumn, RateColumn, LimitColumn,
+	TargetColumn, directionColumn, SiteColumn, SubscriberColumn, RuleColumn, ProtoColumn, SrcColumn, DstColumn, MembersColumn, RateColumn, LimitColumn,
 	passedColumn, delayedColumn, droppedColumn, dropShareColumn, handedBackColumn, markedColumn, QueueColumn, RTTColumn, resentColumn,
 	HeldByColumn, ProcessColumn,
 }
@@ -33,6 +33,7 @@ var (
 	directionColumn  = live("DIRECTION", false, func(to []byte, r *Row) []byte { return append(to, r.Direction.String()...) })
 	RuleColumn       = Column{"RULE", false, func(to []byte, r *Row) []byte { return appendName(to, r.Rule) }}
 	SubscriberColumn = Column{"SUBSCRIBER", false, func(to []byte, r *Row) []byte { return appendName(to, r.SubscriberTitle()) }}
+	SiteColumn       = Column{"SITE", false, func(to []byte, r *Row) []byte { return appendName(to, r.SiteName()) }}
 	ProtoColumn      = Column{"PROTO", false, appendProto}
 	SrcColumn        = Column{"SOURCE", false, func(to []byte, r *Row) []byte { return appendEnd(to, r, r.Src, r.Sport) }}
 	DstColumn        = Column{"DESTINATION", false, func(to []byte, r *Row) []byte { return appendEnd(to, r, r.Dst, r.Dport) }}
@@ -87,12 +88,16 @@ func appendProcess(to []byte, r *Row) []byte {
 	return strconv.AppendInt(append(appendName(to, r.Process.Name), '/'), int64(r.Process.PID), 10)
 }
 
-// appendHolder names a rule too, as a narrow line has no room for the column of rules.
+// appendHolder names a rule, a site or a group too.
 func appendHolder(to []byte, r *Row) []byte {
-	if to = append(to, r.LimitedBy...); r.LimitedBy == maps.LevelRule && r.Rule != "" {
-		return appendName(append(to, ' '), r.Rule)
+	if to = append(to, r.LimitedBy...); r.isHeldByName() {
+		return appendName(append(to, ' '), r.Holder)
 	}
 	return to
+}
+
+func (r *Row) isHeldByName() bool {
+	return r.Holder != "" && (r.LimitedBy == maps.LevelRule || r.LimitedBy == maps.LevelSite || r.LimitedBy == maps.LevelGroup)
 }
 
 func appendLimit(to []byte, r *Row) []byte {

@@ -17,7 +17,7 @@ const wholeAddresses = ""
 
 // byUse lists the columns that a narrow line may leave out, the most useful first.
 var byUse = []string{
-	"HELD-BY", "SUBSCRIBER", "PROCESS", "DIR", "DROP%", "DROP", "RTT", "TARGET", "LIMIT", "PROTO", wholeAddresses,
+	"HELD-BY", "SUBSCRIBER", "PROCESS", "DIR", "DROP%", "DROP", "RTT", "TARGET", "LIMIT", "SITE", "PROTO", wholeAddresses,
 	"RULE", "QUEUE", "PASSED", "DIRECTION", "DROPPED", "DELAYED", "RESENT", "HANDED-BACK", "MARKED",
 }
 

@@ -16,16 +16,17 @@ const (
 	ByDst        Grouping = "dst"
 	ByProcess    Grouping = "process"
 	BySubscriber Grouping = "subscriber"
+	BySite       Grouping = "site"
 )
 
 type groupKey struct {
-	place      *Place
-	src, dst   netip.Addr
-	pid        int
-	subscriber string
+	place            *Place
+	src, dst         netip.Addr
+	pid              int
+	subscriber, site string
 }
 
-// Group adds up the rows of each group. Flows that have no such address, process or subscriber make one group.
+// Group adds up the rows of each group. Flows that have no such address, process, subscriber or site make one group.
 func (g Grouping) Group(rows []Row) []Row {
 	if g == "" {
 		return rows
@@ -42,7 +43,7 @@ func (g Grouping) Group(rows []Row) []Row {
 			paths = append(paths, maps.PathSum{})
 			groups = append(groups, Row{
 				Flow:  &maps.Flow{FlowKey: maps.FlowKey{Src: key.src, Dst: key.dst}, Rule: row.Rule, Subscriber: row.Subscriber},
-				Place: row.Place, Process: row.Process,
+				Place: row.Place, Process: row.Process, site: key.site,
 			})
 		}
 		groups[at].absorb(row)
@@ -63,6 +64,8 @@ func (g Grouping) keyOf(row *Row) groupKey {
 		key.dst = row.Dst
 	case g == BySubscriber:
 		key.subscriber = row.SubscriberName()
+	case g == BySite:
+		key.site = row.Site()
 	case row.Process != nil:
 		key.pid = row.Process.PID
 	}
@@ -76,8 +79,8 @@ func (r *Row) absorb(member *Row) {
 	r.Counters, r.Recent = r.Plus(member.Counters), r.Recent.plus(member.Recent)
 	r.QueueDelay, r.SeenAt = max(r.QueueDelay, member.QueueDelay), max(r.SeenAt, member.SeenAt)
 	if member.LimitedBy != "" && member.LimitedAt >= r.LimitedAt {
-		r.LimitedBy, r.LimitedAt, r.Limit = member.LimitedBy, member.LimitedAt, member.Limit
-		if r.LimitedBy == maps.LevelFlow {
+		r.LimitedBy, r.LimitedAt, r.Limit, r.Holder = member.LimitedBy, member.LimitedAt, member.Limit, member.Holder
+		if r.LimitedBy == maps.LevelFlow || r.LimitedBy == maps.LevelSubscriber && r.site != "" {
 			r.Limit = policy.Rate{}
 		}
 	}

@@ -43,12 +43,15 @@ func (r *Row) appendJSON(to []byte) []byte {
 	if r.Subscriber != nil {
 		o = o.text(`"subscriber_label":`, r.Subscriber.Label)
 	}
-	o = o.text(`"rule":`, r.Rule)
+	o = o.text(`"site":`, r.SiteName()).text(`"rule":`, r.Rule)
 	if r.Members == 0 {
 		o = o.text(`"proto":`, r.Protocol())
 	}
 	o = o.endpoint(`"src":`, r.Src, `"sport":`, r.Sport, r.HasPorts).endpoint(`"dst":`, r.Dst, `"dport":`, r.Dport, r.HasPorts)
 	o = o.ifSet(`"flows":`, uint64(r.Members)).counters(&r.Counters).text(`"limited_by":`, string(r.LimitedBy))
+	if r.isHeldByName() {
+		o = o.text(`"limited_by_name":`, r.Holder)
+	}
 	if r.Place != nil {
 		o = o.live(r)
 	}

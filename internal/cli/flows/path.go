@@ -9,7 +9,7 @@ import (
 
 // path is the rates of the buckets that one rule's flows pass.
 type path struct {
-	flow, subscriber, rule, target policy.Rate
+	flow, subscriber, rule, parent, target policy.Rate
 	// meetsPlan is set unless the rule is exempt, and isRuleFlow if flow is the rule's own.
 	meetsPlan, isRuleFlow bool
 }
@@ -27,11 +27,12 @@ func (p path) of(flow *maps.Flow) path {
 // pathsOf returns the path of each rule by its name, and that of no rule by the empty name.
 func pathsOf(resolved policy.Resolved) map[string]path {
 	paths := map[string]path{"": {flow: resolved.Flow.Rate, target: resolved.Shared.Rate, meetsPlan: true}}
-	for _, rule := range resolved.Rules {
-		if !rule.Exempt {
-			paths[rule.Name] = path{
-				flow: cmp.Or(rule.Flow.Rate, resolved.Flow.Rate), rule: rule.Shared.Rate, target: resolved.Shared.Rate, meetsPlan: true, isRuleFlow: rule.Flow.IsOn(),
-			}
+	for _, i := range resolved.Nesting().ParentsFirst() {
+		if rule := resolved.Rules[i]; !rule.Exempt {
+			above := paths[rule.Parent]
+			above.flow, above.isRuleFlow = cmp.Or(rule.Flow.Rate, above.flow), above.isRuleFlow || rule.Flow.IsOn()
+			above.rule, above.parent = rule.Shared.Rate, cmp.Or(above.rule, above.parent)
+			paths[rule.Name] = above
 		}
 	}
 	return paths
@@ -41,10 +42,10 @@ func pathsOf(resolved policy.Resolved) map[string]path {
 // packet rate and a byte rate, the inner one stands.
 func (p path) limit(level maps.Level) policy.Rate {
 	var lowest policy.Rate
-	for i, rate := range [...]policy.Rate{p.flow, p.subscriber, p.rule, p.target} {
+	for i, rate := range [...]policy.Rate{p.flow, p.subscriber, p.rule, p.parent, p.target} {
 		switch {
 		case rate.IsZero():
-		case level == [...]maps.Level{maps.LevelFlow, maps.LevelSubscriber, maps.LevelRule, maps.LevelTarget}[i]:
+		case level == [...]maps.Level{maps.LevelFlow, maps.LevelSubscriber, maps.LevelRule, maps.LevelRule, maps.LevelTarget}[i]:
 			return rate
 		case lowest.IsZero(), rate.Packets == lowest.Packets && rate.PerSecond < lowest.PerSecond:
 			lowest = rate
@@ -72,8 +73,8 @@ func blameInnermost(rows []Row, paths map[string]path) {
 			row.LimitedBy, row.Limit = maps.LevelFlow, path.flow
 		} else if row.Recent.fills(path.subscriber) {
 			row.LimitedBy, row.Limit = maps.LevelSubscriber, path.subscriber
-		} else if row.LimitedBy == maps.LevelTarget && ofRule[row.Rule].fills(path.rule) {
-			row.LimitedBy, row.Limit = maps.LevelRule, path.rule
+		} else if row.LimitedBy != maps.LevelFlow && row.LimitedBy != maps.LevelSubscriber && ofRule[row.Rule].fills(path.rule) {
+			row.LimitedBy, row.Limit, row.Holder = maps.LevelRule, path.rule, row.Rule
 		}
 	}
 }

@@ -24,7 +24,12 @@ type Row struct {
 	Process    *process.Process
 	// Members counts the flows of a group. It is 0 for a single flow.
 	Members int
+
+	site string // of a group, which may have many subscribers
 }
+
+// SiteName is the site of a flow's subscriber, or that which a group was made by.
+func (r *Row) SiteName() string { return cmp.Or(r.site, r.Site()) }
 
 // HandedBackNote goes below counters that have some handed back.
 const HandedBackNote = "What is handed back to a local TCP sender is not lost: it sends that later."

@@ -151,6 +151,9 @@ func (s *Sampler) appendRows(rows []Row, limit *loader.Status, before, current *
 			flow.LimitedBy = ""
 		}
 		row := Row{Flow: flow, Place: place, Limit: paths[flow.Rule].of(flow).limit(flow.LimitedBy)}
+		if row.isHeldByName() && flow.Holder != flow.Rule {
+			row.Limit = flow.HolderRate
+		}
 		if before != nil && flow.SeenAt > before.at {
 			row.Recent = PaceBetween(earlier.counters(i, flow.FlowKey), &flow.Counters, current.at-before.at)
 		}

@@ -25,7 +25,7 @@ type kernel struct {
 
 func loadKernel(options Options) (*kernel, error) {
 	resolved := options.Resolved
-	resolved.Observe = false
+	resolved.Observe, resolved.Group = false, policy.ResolvedGroup{}
 	// The rules are older than the serial, so that a second load keeps their counters.
 	k := &kernel{config: maps.Config{Resolved: resolved, Serial: 1, MaxFlows: cmp.Or(options.MaxFlows, defaultMaxFlows), Exact: true}}
 	for i := range resolved.Rules {
@@ -33,9 +33,9 @@ func loadKernel(options Options) (*kernel, error) {
 	}
 	var err error
 	if k.subscribers.Side = resolved.Subscribers.SideAt(options.Direction); !resolved.Subscribers.IsZero() {
-		err = k.subscribers.load(resolved.Subscribers.File)
+		err = cmp.Or(k.subscribers.load(resolved.Subscribers.File), k.subscribers.loadSites(resolved.Subscribers.Sites))
 	}
-	if k.config.Subscribers = k.subscribers.SubscriberConfig; err == nil {
+	if k.config.Subscribers, k.config.Parents.Table = k.subscribers.SubscriberConfig, k.subscribers.sites; err == nil {
 		k.ethernet, err = maps.NewSimulator(k.config, nil)
 	}
 	if errors.Is(err, os.ErrPermission) && !errors.As(err, new(*policy.InvalidError)) {

@@ -1,6 +1,8 @@
 package replay
 
 import (
+	"errors"
+
 	"github.com/nettb/nettb/internal/subscriber"
 	"github.com/nettb/nettb/maps"
 )
@@ -17,6 +19,9 @@ type subscribers struct {
 	maps.SubscriberConfig
 	all   []subscriber.Subscriber
 	start maps.Date
+	// sites is nil if there are none, and otherwise has them as siteTree.
+	sites    *maps.ParentTable
+	siteTree maps.Tree
 }
 
 // load reads a file, and makes a table with room for it.
@@ -30,6 +35,21 @@ func (s *subscribers) load(path string) error {
 		return err
 	}
 	return s.Table.Grow(maps.Row(len(s.all)), 2*len(s.all))
+}
+
+func (s *subscribers) loadSites(path string) error {
+	if path == "" {
+		return nil
+	}
+	sites, _, err := subscriber.ReadSites(path)
+	if err != nil {
+		return err
+	}
+	if s.sites, err = maps.NewParentTable(); err != nil {
+		return err
+	}
+	s.siteTree = maps.SiteTrees(path)[s.Side]
+	return s.sites.Replace(s.siteTree, subscriber.ParentsOf(sites, s.Side))
 }
 
 // fill waits for the first packet, whose time starts the quotas.
@@ -60,7 +80,7 @@ func (s *subscribers) read(report *Report) error {
 			report.Subscribers = append(report.Subscribers, SubscriberReport{s.all[i].Name, s.all[i].Label, counters})
 		}
 	}
-	return s.Table.NameFlows(report.Flows, s.Side, end, func(plans map[maps.Row]*maps.NamedPlan) error {
+	err := s.Table.NameFlows(report.Flows, s.Side, end, func(plans map[maps.Row]*maps.NamedPlan) error {
 		for row := range plans {
 			if row != 0 {
 				plans[row] = s.all[row-1].Named(row)
@@ -68,11 +88,20 @@ func (s *subscribers) read(report *Report) error {
 		}
 		return nil
 	})
+	if err != nil || s.sites == nil {
+		return err
+	}
+	sites, err := s.sites.Read(s.siteTree)
+	maps.NameSites(report.Flows, sites)
+	return err
 }
 
-func (s *subscribers) close() error {
-	if s.Table == nil {
-		return nil
+func (s *subscribers) close() (err error) {
+	if s.sites != nil {
+		err = s.sites.Close()
 	}
-	return s.Table.Close()
+	if s.Table != nil {
+		err = errors.Join(err, s.Table.Close())
+	}
+	return err
 }

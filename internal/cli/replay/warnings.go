@@ -112,6 +112,9 @@ func describeEnd(end error) string {
 
 // ruleWarnings name what the rules need and a capture lacks.
 func ruleWarnings(resolved policy.Resolved) (warnings []string) {
+	if resolved.Group.Name != "" {
+		warnings = append(warnings, "group "+resolved.Group.Name+" "+policy.KeyNamed("group").InReplay)
+	}
 	for _, rule := range resolved.Rules {
 		for _, matcher := range rule.Match.Matchers() {
 			if lack := policy.KeyNamed(matcher.Key).InReplay; lack != "" {

@@ -130,6 +130,8 @@ func (s *screen) fields() []field {
 		return slices.Concat(fields, []field{ownerField, membersField}, figures, []field{heldField, ruleField})
 	case flows.BySubscriber:
 		return slices.Concat(fields, []field{subscriberField, membersField}, figures, []field{heldField, ruleField})
+	case flows.BySite:
+		return slices.Concat(fields, []field{fieldOf(flows.SiteColumn, display.Cyan), membersField}, figures, []field{heldField, ruleField})
 	default:
 		fields = append(fields, protoField, srcField, dstField)
 	}

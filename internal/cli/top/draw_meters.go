@@ -42,6 +42,7 @@ func (s *screen) drawMeters(height int) []string {
 		kept := busiest(meters, max(1, height-2))
 		meters, hidden = kept, len(meters)-len(kept)
 	}
+	drawBranches(meters)
 	layout := s.layOut(meters)
 	lines := []string{s.heading(layout.line("TARGET", "USE", "RATE", "LIMIT", "HISTORY", "DROP", "QUEUE"))}
 	spare := height - 1 - len(meters) - min(hidden, 1)
@@ -55,6 +56,24 @@ func (s *screen) drawMeters(height int) []string {
 		lines = append(lines, s.Color.Paint(display.Faint, fmt.Sprintf("and %d that are less busy; tab shows one limit at a time", hidden)))
 	}
 	return lines
+}
+
+// drawBranches gives the meters below each target their places in its tree.
+func drawBranches(meters []meter) {
+	for first := 0; first < len(meters); first++ {
+		var depths []int
+		for _, m := range meters[first:] {
+			if m.depth == 0 {
+				break
+			}
+			depths = append(depths, m.depth)
+		}
+		branches, _ := display.Branches(depths)
+		for _, branch := range branches {
+			meters[first].branch = branch
+			first++
+		}
+	}
 }
 
 func (s *screen) absence() string {
@@ -110,7 +129,7 @@ func (s *screen) layOut(meters []meter) meterLayout {
 
 func (m *meter) label() string {
 	if m.rule != "" {
-		return "  " + m.rule
+		return m.branch + display.Clean(m.rule)
 	}
 	label := display.Clean(m.target + " " + cmp.Or(m.way, m.direction.String()))
 	if m.state == loader.Observing {
@@ -125,14 +144,17 @@ func (s *screen) drawMeter(m *meter, l meterLayout) string {
 		return fit(name, l.name, lipgloss.Left) + " " + s.Color.Paint(display.Red, strings.TrimSuffix(string(m.state)+": "+m.reason, ": "))
 	}
 	rate := m.pace.In(m.ceiling)
-	return l.line(name, s.bar(rate, m.ceiling, l.bar), shortRate(rate), m.limitText(shortRate),
+	return l.line(name, s.bar(rate, m.ceiling, l.bar, m.isFull), shortRate(rate), m.limitText(shortRate),
 		s.Color.Paint(display.Cyan, graph(m.history, m.ceiling, l.graph)),
 		s.Color.Paint(styleIf(m.pace.DropShare() > 0, display.Red), flows.Percent(m.pace.DropShare())), shortDelay(m.queueDelay))
 }
 
-func (s *screen) bar(rate, ceiling policy.Rate, width int) string {
+func (s *screen) bar(rate, ceiling policy.Rate, width int, isFull bool) string {
+	const word = " full"
 	if ceiling.IsZero() {
 		return ""
+	} else if isFull && width > len(word) {
+		return s.Color.Paint(display.Yellow, strings.Repeat("■", width-len(word))+word)
 	}
 	share, style := float64(rate.PerSecond)/float64(ceiling.PerSecond), display.Green
 	if share >= nearlyFull {

@@ -15,7 +15,7 @@ const longestSearch = 200
 
 var (
 	orders    = []flows.Order{flows.ByRate, flows.ByDropRate, flows.ByDelay, flows.ByBytes}
-	groupings = []flows.Grouping{"", flows.BySrc, flows.ByDst, flows.ByProcess, flows.BySubscriber}
+	groupings = []flows.Grouping{"", flows.BySrc, flows.ByDst, flows.ByProcess, flows.BySubscriber, flows.BySite}
 )
 
 const keyHints = "l limit  u undo  s sort  g group  / filter  t throttled  ? help  q quit"
@@ -81,7 +81,8 @@ func (s *screen) choose(key string) {
 		s.Order = after(s.Order, orders)
 	case "g":
 		s.Grouping = after(s.Grouping, groupings)
-		if s.Grouping == flows.BySubscriber && !slices.ContainsFunc(s.shown.rows, func(row flows.Row) bool { return row.Subscriber != nil }) {
+		for s.Grouping == flows.BySubscriber && !slices.ContainsFunc(s.shown.rows, func(row flows.Row) bool { return row.Subscriber != nil }) ||
+			s.Grouping == flows.BySite && !slices.ContainsFunc(s.shown.rows, func(row flows.Row) bool { return row.Site() != "" }) {
 			s.Grouping = after(s.Grouping, groupings)
 		}
 	case "t":
@@ -129,7 +130,7 @@ func after[T comparable](current T, choices []T) T {
 
 var searched = []flows.Column{
 	flows.TargetColumn, flows.RuleColumn, flows.ProtoColumn, flows.SrcColumn, flows.DstColumn, srcColumn, dstColumn,
-	flows.ProcessColumn, flows.SubscriberColumn,
+	flows.ProcessColumn, flows.SubscriberColumn, flows.SiteColumn,
 }
 
 // searchFor matches the flows that have every word in their text or, for a whole address or a prefix, at one end.

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"strconv"
 	"time"
 
@@ -42,21 +43,26 @@ type Options struct {
 // snapshot is the limits and flows at one time.
 type snapshot struct {
 	at     time.Time
-	meters []meter // each target, followed by its rules
+	meters []meter // each target, followed by the trees of its rules and its sites
 	rows   []flows.Row
 	usage  []loader.Usage
 	// ways has each limit's way, by its name.
 	ways map[string]string
 }
 
-// meter is the traffic of a target or, if it has a rule's name, of that rule.
+// meter is the traffic of a target or, if it has a name in rule, of that rule or site.
 type meter struct {
-	target    string
-	direction policy.Direction
-	way       string // download, upload, or empty if that is not known
-	rule      string
-	state     loader.State
-	reason    string
+	target         string
+	direction      policy.Direction
+	way            string // download, upload, or empty if that is not known
+	rule, parent   string
+	isSite, isFull bool
+	// level is the index of a rule, and depth how far it is below the target.
+	level, depth int
+	// branch draws its place in the tree on the screen.
+	branch string
+	state  loader.State
+	reason string
 
 	buckets policy.ResolvedBuckets
 	exempt  bool
@@ -70,7 +76,10 @@ type meter struct {
 	line       linePlot
 }
 
-type meterKey struct{ limit, rule string }
+type meterKey struct {
+	limit, parent, rule string
+	isSite              bool
+}
 
 // monitor takes snapshots, each with the rates since the one before.
 type monitor struct {
@@ -91,9 +100,13 @@ func newMonitor(options Options) *monitor {
 
 func (m *monitor) snapshot(ctx context.Context) (snapshot, error) {
 	limits, err := m.sampler.Loader.Status(ctx, m.targets...)
+	if err == nil {
+		limits, err = m.sampler.Loader.WithMembers(ctx, limits)
+	}
 	if err != nil {
 		return snapshot{}, err
 	}
+	isShown := map[maps.Tree]bool{}
 	rows := flows.Keep(m.sampler.Sample(limits), m.filter.Matches)
 	taken, byKey := snapshot{at: time.Now(), rows: rows, ways: map[string]string{}}, map[meterKey]meter{}
 	for _, limit := range limits {
@@ -105,43 +118,64 @@ func (m *monitor) snapshot(ctx context.Context) (snapshot, error) {
 		first := len(taken.meters)
 		way := wayOf(limit, m.uplinks)
 		taken.ways[limitName(limit.Target.String(), limit.Direction)] = way
-		for _, each := range metersOf(limit, stats) {
+		var sites []loader.Site
+		if !isShown[limit.SiteTree()] {
+			sites, _ = m.sampler.Loader.Sites(limit) // the limit is then broken, and says why
+			isShown[limit.SiteTree()] = true
+		}
+		keyOf := func(of *meter) meterKey { return meterKey{limit.ID, of.parent, of.rule, of.isSite} }
+		for _, each := range metersOf(limit, stats, sites) {
 			each.way = way
-			key := meterKey{limit.ID, each.rule}
-			if before, known := m.meters[key]; known {
+			if before, known := m.meters[keyOf(&each)]; known && (each.isSite || each.rule != otherTraffic) {
 				each.follow(before, taken.at.Sub(m.at))
 			}
-			byKey[key], taken.meters = each, append(taken.meters, each)
+			taken.meters = append(taken.meters, each)
 		}
-		if key := (meterKey{limit.ID, otherTraffic}); limit.Resolved.IsDivided() && err == nil {
-			byKey[key] = meterOfOthers(limit.Resolved, taken.meters[first:], m.meters[key])
-			taken.meters = append(taken.meters, byKey[key])
+		followOthers(limit.Resolved, taken.meters[first:], func(of *meter) meter { return m.meters[keyOf(of)] })
+		for _, each := range taken.meters[first:] {
+			byKey[keyOf(&each)] = each
 		}
 	}
 	m.at, m.meters = taken.at, byKey
 	return taken, nil
 }
 
-func metersOf(limit loader.Status, stats loader.Stats) []meter {
+func metersOf(limit loader.Status, stats loader.Stats, sites []loader.Site) []meter {
 	target := meter{
 		target: limit.Target.String(), direction: limit.Direction, state: limit.State, reason: limit.Reason,
 		buckets: limit.Resolved.ResolvedBuckets, ceiling: limit.Resolved.Shared.Rate, counters: stats.Counters, queueDelay: stats.QueueDelay,
 		line: linePlotOf(limit),
 	}
-	meters := []meter{target}
-	for i, rule := range limit.Resolved.Rules {
-		if i >= len(stats.Rules) || stats.Rules[i].Name != rule.Name {
-			break // the limit has changed since it was listed
+	meters, ceilings := []meter{target}, map[string]policy.Rate{"": target.ceiling}
+	// The limit may have changed since it was listed.
+	if !slices.EqualFunc(limit.Resolved.Rules, stats.Rules, func(a policy.ResolvedRule, b loader.RuleStats) bool { return a.Name == b.Name }) {
+		return meters
+	}
+	for _, level := range flows.Levels(limit.Resolved) {
+		each := target
+		if each.level, each.depth, each.line = level.Rule, level.Depth, (linePlot{}); level.Rule != policy.Top {
+			rule, own := limit.Resolved.Rules[level.Rule], stats.Rules[level.Rule]
+			each.rule, each.parent, each.state, each.reason = rule.Name, rule.Parent, limit.Rules[level.Rule].State, limit.Rules[level.Rule].Reason
+			each.buckets, each.exempt, each.counters, each.queueDelay = rule.ResolvedBuckets, rule.Exempt, own.Counters, own.QueueDelay
+			if each.ceiling = rule.Shared.Rate; !rule.Exempt {
+				each.ceiling = cmp.Or(each.ceiling, ceilings[rule.Parent])
+			}
+			ceilings[rule.Name] = each.ceiling
 		}
-		each := meter{
-			target: target.target, direction: target.direction, rule: rule.Name, state: limit.Rules[i].State, reason: limit.Rules[i].Reason,
-			buckets: rule.ResolvedBuckets, exempt: rule.Exempt, ceiling: rule.Shared.Rate,
-			counters: stats.Rules[i].Counters, queueDelay: stats.Rules[i].QueueDelay,
-		}
-		if each.ceiling.IsZero() && !rule.Exempt {
-			each.ceiling = target.ceiling
+		if level.IsOthers {
+			each.rule, each.parent, each.buckets = otherTraffic, each.rule, policy.ResolvedBuckets{Share: level.Portion.Share}
 		}
 		meters = append(meters, each)
+	}
+	for i, depth := range flows.SiteDepths(sites) {
+		site, rate := &sites[i], sites[i].Bucket.Rate
+		meters = append(meters, meter{
+			target: target.target, direction: target.direction, rule: site.Name, parent: site.Above, isSite: true, isFull: site.IsFull, depth: depth,
+			state: limit.State, buckets: policy.ResolvedBuckets{Shared: policy.ResolvedBucket{Rate: rate}}, ceiling: rate, counters: site.Counters,
+		})
+		if limit.Resolved.Subscribers.Mode == policy.Shape && !limit.Resolved.Observe {
+			meters[len(meters)-1].queueDelay = site.Debt
+		}
 	}
 	return meters
 }
@@ -153,6 +187,7 @@ func (m *meter) follow(before meter, elapsed time.Duration) {
 
 func (m *meter) record(before meter, pace flows.Pace) {
 	m.pace = pace
+	m.isFull = m.isFull || !m.isSite && m.buckets.Shared.IsOn() && float64(pace.In(m.ceiling).PerSecond) >= nearlyFull*float64(m.ceiling.PerSecond)
 	m.history = before.history[max(0, len(before.history)+1-historyLength):]
 	m.history = append(m.history, m.pace)
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"time"
 
 	"github.com/nettb/nettb/internal/cli/display"
@@ -54,7 +55,10 @@ func writeText(w io.Writer, taken snapshot, order flows.Order) error {
 		{Title: "LINE-DELAY", Right: true, Optional: true}, {Title: "REASON", Optional: true},
 	}}
 	for _, m := range taken.meters {
-		table.Add(m.target, m.direction.String(), m.rule, string(m.state), flows.Rate(m.pace.In(m.ceiling)), m.limitText(flows.Rate),
+		if m.isSite {
+			m.rule = "site " + m.rule
+		}
+		table.Add(m.target, m.direction.String(), strings.Repeat("  ", max(m.depth-1, 0))+m.rule, string(m.state), flows.Rate(m.pace.In(m.ceiling)), m.limitText(flows.Rate),
 			flows.Percent(m.pace.DropShare()), display.Duration(m.queueDelay), m.line.delayText(display.Duration), m.reason)
 	}
 	line := func(text string) error {
@@ -84,12 +88,14 @@ type meterJSON struct {
 	LimitPackets      uint64         `json:"limit_packets_per_second,omitempty"`
 	MinBits           uint64         `json:"min_rate_bits_per_second,omitempty"`
 	MinPackets        uint64         `json:"min_rate_packets_per_second,omitempty"`
+	IsFull            bool           `json:"full,omitempty"`
 	QueueDelay        int64          `json:"queue_delay_ns"`
 	LineDelay         *time.Duration `json:"line_delay_ns,omitempty"`
 }
 
 type ruleJSON struct {
-	Name string `json:"name"`
+	Name   string `json:"name"`
+	Parent string `json:"parent,omitempty"`
 	meterJSON
 }
 
@@ -98,20 +104,24 @@ type targetJSON struct {
 	Direction policy.Direction `json:"direction"`
 	meterJSON
 	Rules  []ruleJSON `json:"rules,omitempty"`
+	Sites  []ruleJSON `json:"sites,omitempty"`
 	Others *meterJSON `json:"other_traffic,omitempty"`
 }
 
 func writeJSON(w io.Writer, taken snapshot, _ flows.Order) error {
 	targets := []targetJSON{}
 	for _, m := range taken.meters {
-		switch m.rule {
-		case "":
+		if m.rule == "" {
 			targets = append(targets, targetJSON{Target: m.target, Direction: m.direction, meterJSON: m.toJSON()})
-		case otherTraffic:
-			targets[len(targets)-1].Others = new(m.toJSON())
-		default:
-			last := &targets[len(targets)-1]
-			last.Rules = append(last.Rules, ruleJSON{m.rule, m.toJSON()})
+			continue
+		}
+		switch last := &targets[len(targets)-1]; {
+		case m.isSite:
+			last.Sites = append(last.Sites, ruleJSON{m.rule, m.parent, m.toJSON()})
+		case m.rule != otherTraffic:
+			last.Rules = append(last.Rules, ruleJSON{m.rule, m.parent, m.toJSON()})
+		case m.parent == "":
+			last.Others = new(m.toJSON())
 		}
 	}
 	encoded, err := json.Marshal(struct {
@@ -128,7 +138,7 @@ func writeJSON(w io.Writer, taken snapshot, _ flows.Order) error {
 
 func (m *meter) toJSON() meterJSON {
 	encoded := meterJSON{
-		State: m.state, Reason: m.reason, Bits: 8 * m.pace.Passed.Bytes, Packets: m.pace.Passed.Packets,
+		IsFull: m.isFull, State: m.state, Reason: m.reason, Bits: 8 * m.pace.Passed.Bytes, Packets: m.pace.Passed.Packets,
 		DroppedBits: 8 * m.pace.Dropped.Bytes, DroppedPackets: m.pace.Dropped.Packets, QueueDelay: m.queueDelay.Nanoseconds(),
 		HandedBackBits: 8 * m.pace.HandedBack.Bytes, HandedBackPackets: m.pace.HandedBack.Packets, LineDelay: m.line.delay(),
 	}

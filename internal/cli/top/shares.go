@@ -8,19 +8,19 @@ import (
 // otherTraffic stands in the place of a rule's name, which cannot look like it.
 const otherTraffic = "(other)"
 
-// meterOfOthers is the share of all other traffic. It is worked out from the meters of a divided
-// target and its rules, once those have their paces.
-func meterOfOthers(resolved policy.Resolved, meters []meter, before meter) meter {
+// followOthers works out the pace of each share of other traffic among a limit's meters, once the rest have theirs.
+func followOthers(resolved policy.Resolved, meters []meter, before func(*meter) meter) {
 	paces := map[string]flows.Pace{}
 	for _, m := range meters {
-		paces[m.rule] = m.pace
+		if !m.isSite {
+			paces[m.rule] = m.pace
+		}
 	}
-	others := meters[0]
-	others.rule, others.buckets, others.history = otherTraffic, policy.ResolvedBuckets{Share: resolved.Share}, nil
-	if len(meters[0].history) > 0 {
-		others.record(before, flows.PaceOfOthers(resolved, paces[""], func(rule string) flows.Pace { return paces[rule] }))
+	for i := range meters {
+		if m := &meters[i]; m.rule == otherTraffic && len(meters[0].history) > 0 {
+			m.record(before(m), flows.PaceOfOthers(resolved, m.level, func(rule string) flows.Pace { return paces[rule] }))
+		}
 	}
-	return others
 }
 
 // guarantee is zero for a target, whose own settings are those of all other traffic.

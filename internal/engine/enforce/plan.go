@@ -110,7 +110,7 @@ func (c *Change) compare() error {
 // planAgain plans to put a revision in force once more, where it is.
 func (s *Session) planAgain(rec record.Record, rev *record.Revision) (*Change, error) {
 	at, err := s.Relocate(rec, rev)
-	if err != nil || len(at.Sides) == 0 {
+	if err != nil || !at.IsThere() {
 		return nil, cmp.Or(err, netdev.ErrUnreachable)
 	}
 	return s.Plan(rec, at, rev, rev.Wanted)

@@ -16,9 +16,10 @@ import (
 // Session is one operation on a state folder, and the namespaces that it has open.
 type Session struct {
 	*target.Locator
-	claims   claims
-	loads    table.Loads
-	isWriter bool
+	claims    claims
+	loads     table.Loads
+	siteLoads part.SiteLoads
+	isWriter  bool
 	// parts returns those that a change takes through its steps.
 	parts func() []part.Part
 }
@@ -31,10 +32,11 @@ func Read(ctx context.Context, store record.Store, engine target.Engine, work fu
 	}
 	defer finder.Close()
 	return work(&Session{
-		Locator: &target.Locator{Finder: finder, Context: ctx, Store: store, Engine: engine},
-		claims:  claims{store: store},
-		parts:   part.List,
-		loads:   table.Loads{},
+		Locator:   &target.Locator{Finder: finder, Context: ctx, Store: store, Engine: engine},
+		claims:    claims{store: store},
+		parts:     part.List,
+		loads:     table.Loads{},
+		siteLoads: part.SiteLoads{},
 	})
 }
 
@@ -56,7 +58,7 @@ func Write(ctx context.Context, store record.Store, engine target.Engine, work f
 
 func (s *Session) limit(rec record.Record) *part.Limit {
 	return &part.Limit{
-		Record: rec, Pins: s.Store.PinsOf(rec.ID), Locator: s.Locator, IsWriter: s.isWriter, Loads: s.loads,
+		Record: rec, Pins: s.Store.PinsOf(rec.ID), Locator: s.Locator, IsWriter: s.isWriter, Loads: s.loads, SiteLoads: s.siteLoads,
 		IsTaken: func(claim record.Claim) bool { return s.claims.isTaken(rec.ID, claim) },
 	}
 }

@@ -16,7 +16,7 @@ func (s *Session) Sweep() error {
 			s.recoverOrNote(s.Store.Load(id))
 		}
 	}
-	return errors.Join(err, s.Store.ForgetPods(s.IsPodGone), s.Store.Tidy())
+	return errors.Join(err, s.Store.ForgetPods(s.IsPodGone), s.Store.SweepParents(), s.Store.Tidy())
 }
 
 // RecoverUnfinished is the part of Sweep that must come before new changes, which would take a

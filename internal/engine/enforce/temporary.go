@@ -53,7 +53,7 @@ func (s *Session) undo(rec record.Record, rev *record.Revision) error {
 	switch {
 	case err != nil:
 		return err
-	case len(at.Sides) > 0:
+	case at.IsThere():
 	case !rev.IsPending() && !s.IsGone(rec, rev):
 		return netdev.ErrUnreachable
 	default:

@@ -22,7 +22,7 @@ func Config(rev *record.Revision) (maps.Config, error) {
 	config := maps.Config{
 		Resolved: resolved, Serial: rev.Serial, MaxFlows: cmp.Or(rev.FittedFlows, rev.Limit.MaxFlows, defaultFlows(rev, resolved)),
 		NoEthernet: rev.NoEthernet, InsideIPsec: rev.InsideIPsec, AtIngress: isAtIngress(rev), MayNAT: rev.Sandbox.ID == "",
-		UsageName: usageNameOf(rev), Subscribers: maps.SubscriberConfig{Side: rev.Subscribers.Side},
+		Parents: maps.ParentConfig{Direction: rev.Parents.Direction}, UsageName: usageNameOf(rev), Subscribers: maps.SubscriberConfig{Side: rev.Subscribers.Side},
 	}
 	for _, slot := range rev.Slots {
 		config.Rules = append(config.Rules, maps.RuleConfig{Slot: slot.Number, Since: slot.Since, CgroupID: slot.CgroupID, Tags: slot.Tags, Users: slot.Users})

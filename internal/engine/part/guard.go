@@ -16,7 +16,7 @@ func (*guard) Plan(c *Change) error {
 		return nil
 	}
 	resolved, _ := Resolve(c.Next) // Build reports its error
-	if guarded := guardLimit(resolved); LimitsAnything(guarded) || guarded.HasQuota() {
+	if guarded := guardLimit(resolved); LimitsAnything(guarded) || guarded.HasQuota() || guarded.Group.Name != "" {
 		c.Next.Parts[record.GuardPart] = &record.Part{Hooks: c.Next.Outside}
 	}
 	return nil
@@ -32,6 +32,11 @@ func (g *guard) Build(c *Change) error {
 			return err
 		}
 		defer config.QuotaTable.Close()
+	}
+	closeParents, err := openParents(c, &config)
+	defer closeParents()
+	if err != nil {
+		return err
 	}
 	return g.build(c, record.GuardPart, config)
 }
@@ -55,7 +60,7 @@ func (*guard) Notes(_ *Limit, rev *record.Revision) []string {
 	}
 	const escape = "with NET_ADMIN or NET_RAW it can get around "
 	resolved, _ := Resolve(rev)
-	if inside == 0 || resolved.Observe || !LimitsAnything(resolved) {
+	if inside == 0 || resolved.Observe || !LimitsAnything(resolved) && resolved.Group.Name == "" {
 		return nil
 	} else if inside > len(rev.Outside) {
 		return []string{"an interface has no host-side veth to guard, so " + escape + "this limit"}
@@ -63,6 +68,9 @@ func (*guard) Notes(_ *Limit, rev *record.Revision) []string {
 	var notes []string
 	if resolved.Shared.IsOn() && slices.ContainsFunc(resolved.Rules, isExemptUnseen) {
 		notes = append(notes, "the guard outside cannot see a mark or a cgroup, so it holds traffic exempted by one to the rate")
+	}
+	if resolved.Group != guardLimit(resolved).Group {
+		notes = append(notes, "the guard outside cannot see a mark or a cgroup, so beside a rule that exempts by one, "+escape+"its group")
 	}
 	if !resolved.Subscribers.IsZero() {
 		notes = append(notes, "the guard outside holds no plan, so "+escape+"the subscribers' plans and the flow rates")

@@ -12,11 +12,16 @@ const mostGuardedFlows = 65536
 
 // guardConfig gives the guard a table of flows only if it has a flow rate to hold.
 func guardConfig(main maps.Config) maps.Config {
-	guard := maps.Config{Resolved: guardLimit(main.Resolved), Serial: main.Serial, UsageName: main.UsageName, Guarding: maps.Guarding{IsGuard: true}}
+	guard := maps.Config{
+		Resolved: guardLimit(main.Resolved), Serial: main.Serial, UsageName: main.UsageName, Guarding: maps.Guarding{IsGuard: true},
+		Parents: maps.ParentConfig{Direction: main.Parents.Direction},
+	}
+	configs := map[string]maps.RuleConfig{}
 	for i, rule := range main.Resolved.Rules {
-		if !isUnseen(rule) && len(guard.Rules) < len(guard.Resolved.Rules) {
-			guard.Rules = append(guard.Rules, main.Rules[i])
-		}
+		configs[rule.Name] = main.Rules[i]
+	}
+	for _, rule := range guard.Resolved.Rules {
+		guard.Rules = append(guard.Rules, configs[rule.Name])
 	}
 	for buckets := range guard.Resolved.AllBuckets() {
 		if buckets.Flow.IsOn() {
@@ -28,7 +33,9 @@ func guardConfig(main maps.Config) maps.Config {
 
 // prepaidFor says which quotas a limiter prepays for its guard. One that the guard lacks would pile up.
 func prepaidFor(guard policy.Resolved) maps.Guarding {
-	return maps.Guarding{PrepaysTarget: !guard.Quota.IsZero(), PrepaysRules: slices.ContainsFunc(guard.Rules, hasQuota)}
+	return maps.Guarding{
+		PrepaysTarget: !guard.Quota.IsZero(), PrepaysRules: slices.ContainsFunc(guard.Rules, hasQuota), PrepaysGroup: guard.Group.Name != "",
+	}
 }
 
 func hasQuota(rule policy.ResolvedRule) bool { return !rule.Quota.Allowance.IsZero() }
@@ -36,7 +43,8 @@ func hasQuota(rule policy.ResolvedRule) bool { return !rule.Quota.Allowance.IsZe
 // guardLimit polices each of a limit's rates and quotas that is sure to apply to a packet, as seen from outside
 // the sandbox. An honest sandbox loses nothing to it.
 func guardLimit(resolved policy.Resolved) policy.Resolved {
-	guard := policy.Resolved{ResolvedBuckets: guardBuckets(resolved, resolved.ResolvedBuckets, 1), Line: resolved.Line}
+	guard := policy.Resolved{ResolvedBuckets: guardBuckets(resolved, resolved.ResolvedBuckets, 1), Line: resolved.Line, Group: resolved.Group}
+	resolved.Rules = inMatchOrder(resolved)
 	// After a rule that it cannot see, any packet may be that rule's.
 	isSure, needed := true, 0
 	unseen := slices.IndexFunc(resolved.Rules, isUnseen)
@@ -46,6 +54,9 @@ func guardLimit(resolved policy.Resolved) policy.Resolved {
 		if isExemptUnseen(rule) || !isSure && rule.Flow.IsOn() {
 			guard.Flow = policy.ResolvedBucket{}
 		}
+		if isExemptUnseen(rule) {
+			guard.Group = policy.ResolvedGroup{}
+		}
 		// Nor can it tell the packets that the target's quota must not block.
 		if isExemptUnseen(rule) || isUnseen(rule) && rule.Quota.Spares() {
 			guard.Quota, guard.Slowed = policy.Quota{}, policy.ResolvedBucket{}
@@ -54,8 +65,8 @@ func guardLimit(resolved policy.Resolved) policy.Resolved {
 			continue
 		}
 		guarded := policy.ResolvedRule{Name: rule.Name, Match: rule.Match, Exempt: rule.Exempt}
-		if isSure {
-			guarded.ResolvedBuckets = guardBuckets(resolved, rule.ResolvedBuckets, 2)
+		if isSure || rule.Match.IsZero() {
+			guarded.ResolvedBuckets, guarded.Parent = guardBuckets(resolved, rule.ResolvedBuckets, 2), rule.Parent
 		}
 		if !holdsRuleQuotas {
 			guarded.Quota, guarded.Slowed = policy.Quota{}, policy.ResolvedBucket{}
@@ -63,12 +74,20 @@ func guardLimit(resolved policy.Resolved) policy.Resolved {
 		if rule.Quota.Spares() {
 			guarded.Quota = rule.Quota
 		}
-		if guard.Rules = append(guard.Rules, guarded); rule.Exempt || countOf(guarded.ResolvedBuckets) > 0 {
+		if guard.Rules = append(guard.Rules, guarded); rule.Exempt || countOf(guarded.ResolvedBuckets) > 0 || guarded.Parent != "" {
 			needed = len(guard.Rules)
 		}
 	}
 	guard.Rules = guard.Rules[:needed]
 	return guard
+}
+
+// inMatchOrder returns the rules as they are tried, and then those that have no matcher.
+func inMatchOrder(resolved policy.Resolved) (rules []policy.ResolvedRule) {
+	for _, i := range resolved.MatchOrder() {
+		rules = append(rules, resolved.Rules[i])
+	}
+	return append(rules, slices.DeleteFunc(slices.Clone(resolved.Rules), func(rule policy.ResolvedRule) bool { return !rule.Match.IsZero() })...)
 }
 
 // isUnseen reports whether a rule matches by something that the guard does not know of a packet.

@@ -38,7 +38,7 @@ func (history) Plan(c *Change) error {
 	// What the limit has counted so far belongs to no known time.
 	earlier := *c.Previous
 	earlier.Usage.History = c.Next.Usage.History
-	counters, err := countersOf(c.Pins, c.Direction, &earlier)
+	counters, err := countersOf(c.Locator.Store, c.Record, &earlier)
 	c.Next.Usage.History.Bases = map[string]maps.Count{}
 	for _, counter := range counters {
 		c.Next.Usage.History.Bases[counter.ID] = counter.Count
@@ -62,10 +62,10 @@ func (history) Prepare(c *Change) error {
 // Release hands over the counters that keep does not go on with. Neither a full state folder nor
 // pins that cannot be read may keep a limit in force.
 func (history) Release(l *Limit, keep *record.Revision) error {
-	kept, _ := countersOf(l.Pins, l.Direction, keep)
+	kept, _ := countersOf(l.Locator.Store, l.Record, keep)
 	var last []usage.Counter
 	for _, rev := range l.Revisions() {
-		counters, _ := countersOf(l.Pins, l.Direction, rev)
+		counters, _ := countersOf(l.Locator.Store, l.Record, rev)
 		last = append(last, slices.DeleteFunc(counters, func(counter usage.Counter) bool {
 			return slices.ContainsFunc(kept, func(other usage.Counter) bool { return other.ID == counter.ID })
 		})...)
@@ -99,11 +99,32 @@ func (history) Examine(l *Limit, rev *record.Revision, found *Findings) error {
 }
 
 // countersOf reads the counters of a revision's target and rules, if it keeps a history and has its maps.
-func countersOf(pins string, direction policy.Direction, rev *record.Revision) (counters []usage.Counter, err error) {
+func countersOf(store record.Store, rec record.Record, rev *record.Revision) (counters []usage.Counter, err error) {
 	if !keepsHistory(rev) {
 		return nil, nil
 	}
-	set, err := OpenMaps(pins, rev)
+	add := func(id string, rule policy.Rule, totals maps.Totals) {
+		counter := usage.Counter{
+			ID:       fmt.Sprintf("%d-%s", rev.Usage.History.Began, id),
+			Series:   usage.Series{Target: rev.Usage.Name, Direction: rec.Direction.String(), Rule: rule.Name},
+			ResetDay: cmp.Or(maps.WindowOf(rule.Quota).ResetDay, rev.Limit.Quota.ResetDay),
+			Count:    totals.Passed, Began: rev.Usage.History.Began, Read: maps.ThisMoment().SinceBoot,
+		}
+		// What arrives has crossed the line, even if it is dropped here.
+		if counter.Base = rev.Usage.History.Bases[counter.ID]; rec.Direction == policy.Ingress {
+			counter.Count = counter.Count.Plus(totals.Dropped)
+		}
+		counters = append(counters, counter)
+	}
+	if rev.IsGroup {
+		tree, _ := GroupOf(rec.Header, rev)
+		own, err := store.ReadGroup(tree)
+		if own != nil && err == nil {
+			add(fmt.Sprintf("group-%d-%d", tree, own.Began), policy.Rule{Buckets: rev.Limit.Buckets}, own.Totals)
+		}
+		return counters, err
+	}
+	set, err := OpenMaps(store.PinsOf(rec.ID), rev)
 	if errors.Is(err, os.ErrNotExist) {
 		return nil, nil
 	} else if err != nil {
@@ -116,17 +137,7 @@ func countersOf(pins string, direction policy.Direction, rev *record.Revision) (
 		if err != nil {
 			return nil, err
 		}
-		counter := usage.Counter{
-			ID:       fmt.Sprintf("%d-%d-%d-%d", rev.Usage.History.Began, id, slots[i].Number, slots[i].Since),
-			Series:   usage.Series{Target: rev.Usage.Name, Direction: direction.String(), Rule: rule.Name},
-			ResetDay: cmp.Or(maps.WindowOf(rule.Quota).ResetDay, rev.Limit.Quota.ResetDay),
-			Count:    totals.Passed, Began: rev.Usage.History.Began, Read: maps.ThisMoment().SinceBoot,
-		}
-		// What arrives has crossed the line, even if it is dropped here.
-		if counter.Base = rev.Usage.History.Bases[counter.ID]; direction == policy.Ingress {
-			counter.Count = counter.Count.Plus(totals.Dropped)
-		}
-		counters = append(counters, counter)
+		add(fmt.Sprintf("%d-%d-%d", id, slots[i].Number, slots[i].Since), rule, totals)
 	}
 	return counters, nil
 }

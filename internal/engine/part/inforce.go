@@ -54,7 +54,7 @@ func (l *Limit) hasSwitched(current, next *record.Part) (bool, error) {
 
 // IsGone reports whether all of a revision's interfaces are certainly gone.
 func (l *Limit) IsGone(rev *record.Revision) bool {
-	return !rev.IsPending() && !slices.ContainsFunc(slices.Concat(rev.Hooks, rev.Outside), func(at hook.Hook) bool {
+	return len(rev.Hooks) > 0 && !slices.ContainsFunc(slices.Concat(rev.Hooks, rev.Outside), func(at hook.Hook) bool {
 		_, err := l.Locator.Device(at.Address)
 		return !netdev.IsMissing(err) || errors.Is(err, netdev.ErrUnreachable) && !l.isReleased(rev, at)
 	})

@@ -18,6 +18,9 @@ type limiter struct{ program }
 func (*limiter) Plan(c *Change) (err error) {
 	isOutside := slices.ContainsFunc(c.Next.Hooks, func(at hook.Hook) bool { return at.Side != c.Direction })
 	for i, rule := range c.Next.Limit.Rules {
+		if c.Next.Limit.IsUnreached(i) {
+			c.Warnings = append(c.Warnings, "rule "+rule.Name+": "+unreached(rule))
+		}
 		if rule.Cgroup == "" {
 			continue
 		}
@@ -31,7 +34,7 @@ func (*limiter) Plan(c *Change) (err error) {
 			c.Warnings = append(c.Warnings, "rule "+rule.Name+": "+missingCgroup(rule))
 		}
 	}
-	if c.Next.IsPending() {
+	if len(c.Next.Hooks) == 0 {
 		return nil
 	}
 	if err := planLocal(c, isOutside); err != nil {
@@ -43,7 +46,7 @@ func (*limiter) Plan(c *Change) (err error) {
 
 func (p *limiter) Build(c *Change) error {
 	config, err := Config(c.Next)
-	if err != nil {
+	if err != nil || c.Next.IsGroup {
 		return err
 	}
 	if c.Next.Clock != "" {
@@ -62,6 +65,11 @@ func (p *limiter) Build(c *Change) error {
 	closeSubscribers, err := openSubscribers(c, &config)
 	defer closeSubscribers()
 	if err != nil {
+		return err
+	}
+	closeParents, err := openParents(c, &config)
+	defer closeParents()
+	if c.Next.Parents.Table = config.Parents.TableID; err != nil {
 		return err
 	}
 	if config.Arrivals, err = openArrivals(c); err != nil {
@@ -90,6 +98,9 @@ func openCgroups(config maps.Config) (closeAll func(), err error) {
 
 func (*limiter) Examine(l *Limit, rev *record.Revision, found *Findings) error {
 	for i, rule := range rev.Limit.Rules {
+		if rev.Limit.IsUnreached(i) {
+			found.failRule(i, RuleFinding{Reason: unreached(rule), IsPending: true})
+		}
 		if rule.Cgroup == "" {
 			continue
 		}
@@ -104,6 +115,10 @@ func (*limiter) Examine(l *Limit, rev *record.Revision, found *Findings) error {
 	}
 	examineLocal(l, rev, found)
 	return examineProgram(l, "its program", rev.Part(record.ProgramPart), found)
+}
+
+func unreached(rule policy.Rule) string {
+	return "it has no matcher, so it holds nothing until you give it one, or give another rule the parent " + rule.Name
 }
 
 func missingCgroup(rule policy.Rule) string {

@@ -22,7 +22,9 @@ func List() []Part {
 		&redirect{},
 		&tag{},
 		quotaCounts{},
+		sites{},
 		subscribers{},
+		group{},
 		history{},
 		&latency{},
 		&guard{},
@@ -68,8 +70,9 @@ type Limit struct {
 	IsTaken func(record.Claim) bool
 	// IsWriter is set if the caller holds the writers' lock.
 	IsWriter bool
-	// Loads are the files of subscribers that this operation has read.
-	Loads table.Loads
+	// Loads are the files of subscribers that this operation has read, and SiteLoads those of sites.
+	Loads     table.Loads
+	SiteLoads SiteLoads
 }
 
 // Change is a limit on its way from one revision to the next.
@@ -87,8 +90,9 @@ type Change struct {
 	FoundInUse bool
 	// ContentDiffers is set by a Plan that has work to do even if the settings stay as they are.
 	ContentDiffers bool
-	// Load is the subscribers' file, if the change reads it.
-	Load *table.Load
+	// Load is the subscribers' file, if the change reads it, and Sites likewise.
+	Load  *table.Load
+	Sites *SiteLoad
 	// Warnings are what a Plan has to tell the user.
 	Warnings []string
 }
@@ -120,6 +124,8 @@ type Findings struct {
 	Subscribers table.Summary
 	// Line is what the service has last made of the round trips.
 	Line maps.LineReport
+	// Group is the limit of the group that it is or belongs to, if that has one.
+	Group *maps.ParentState
 
 	qdiscDrops int64
 }

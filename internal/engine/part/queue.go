@@ -34,6 +34,10 @@ func egressDevices(l *Limit, rev *record.Revision) (devices []netdev.Device) {
 
 // Plan decides the revision's queueing, on which its modes and defaults depend.
 func (*rootQdisc) Plan(c *Change) (err error) {
+	if c.Next.IsGroup {
+		c.Next.Queueing.Qdisc = policy.FQ // as ResolveOutside has it; each member queues for itself
+		return nil
+	}
 	var roots []queue.Root
 	devices := egressDevices(c.Limit, c.Next)
 	if c.Rival != (policy.Target{}) {

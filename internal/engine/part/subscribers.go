@@ -68,13 +68,13 @@ func (subscribers) Plan(c *Change) (err error) {
 		c.Warnings = append(c.Warnings, "the subscribers' file is refused, and their last good plans hold: "+fault.Error())
 	}
 	if faults == nil {
-		c.Warnings = append(c.Warnings, subscriber.NewMinimums(c.Next.Subscribers.Side, load.Subscribers...).Warnings(c.Next.Limit)...)
+		c.Warnings = append(c.Warnings, minimumsWarnings(c, subscriber.NewMinimums(c.Next.Subscribers.Side, load.Subscribers...))...)
 	}
 	if c.Next.NoEthernet && load.HasMACs {
 		c.Warnings = append(c.Warnings, "the interface has no Ethernet header, so the subscribers' MAC addresses match nothing there")
 	}
 	if !c.Next.IsPending() {
-		c.Load, c.ContentDiffers = load, load.IsNeeded
+		c.Load, c.ContentDiffers = load, c.ContentDiffers || load.IsNeeded
 	}
 	return nil
 }
@@ -97,7 +97,7 @@ func warnOfNewSites(c *Change) {
 	isNew := func(rule policy.Rule) bool {
 		return len(rule.Site) > 0 && !slices.ContainsFunc(before.Rules, rule.Equal)
 	}
-	if limit.Shared.Rate == before.Shared.Rate && !slices.ContainsFunc(limit.Rules, isNew) {
+	if limit.Shared.Rate == before.Shared.Rate && !slices.ContainsFunc(limit.Rules, isNew) && c.Sites == nil {
 		return
 	}
 	minimums := subscriber.NewMinimums(c.Next.Subscribers.Side)
@@ -106,8 +106,18 @@ func warnOfNewSites(c *Change) {
 		return false
 	}
 	if c.Locator.Store.Subscribers().Of(limit.Subscribers.File).Each(add, nil) == nil {
-		c.Warnings = append(c.Warnings, minimums.Warnings(limit)...)
+		c.Warnings = append(c.Warnings, minimumsWarnings(c, minimums)...)
 	}
+}
+
+func minimumsWarnings(c *Change, minimums *subscriber.Minimums) []string {
+	var all []subscriber.Site
+	if file := c.Next.Limit.Subscribers.Sites; c.Sites != nil {
+		all = c.Sites.Sites
+	} else if file != "" {
+		all, _, _ = SitesInForce(c.Locator.Store, file) // Examine reports a table that cannot be read
+	}
+	return minimums.Warnings(c.Next.Limit, all)
 }
 
 // openSubscribers gives config the table of its subscribers, if it has any. Close it with the function

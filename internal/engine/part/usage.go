@@ -152,13 +152,13 @@ func SaveUsage(store record.Store, all bool, failure error) error {
 		for _, rev := range rec.Revisions() {
 			// The kernel's table knows the data folder, which the process that undoes a change may not.
 			for stage := range rev.Stages() {
-				limits.KeepsCalendar = limits.KeepsCalendar || stage.Limit.KeepsHistory() && (stage != rev.Asked() || !rev.IsPending())
+				limits.KeepsCalendar = limits.KeepsCalendar || (stage.Limit.KeepsHistory() || stage.Limit.Group != "") && (stage != rev.Asked() || !rev.IsPending())
 			}
 			for _, quota := range Quotas(rev) {
 				limits.Quotas = append(limits.Quotas, quota.Name)
 			}
 		}
-		counters, err := countersOf(store.PinsOf(rec.ID), rec.Direction, rec.Current)
+		counters, err := countersOf(store, rec, rec.Current)
 		limits.Counters, limits.Failure = append(limits.Counters, counters...), errors.Join(limits.Failure, err)
 		if link, hasOne := linkOf(store, rec.Header, rec.Current); hasOne && rec.Next == nil {
 			limits.Links = append(limits.Links, link)

@@ -41,6 +41,11 @@ func PodID(pod Pod, direction policy.Direction) ID { return idOf(podKey(pod), di
 
 func podKey(pod Pod) string { return "pod-" + digest(pod.ID, pod.Interface) }
 
+// GroupID is the id of a group's limit.
+func GroupID(name string, direction policy.Direction) ID {
+	return idOf("group-"+digest(name), direction)
+}
+
 // PendingID is the id of a limit that waits for its target, as named in the namespace own.
 func PendingID(own netdev.NamespaceID, target policy.Target, direction policy.Direction) ID {
 	scope := ""

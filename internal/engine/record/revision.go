@@ -34,7 +34,8 @@ type Revision struct {
 	// Clock identifies the local clock that the rules' times go by, if they have any.
 	Clock string `json:"clock,omitempty"`
 	// ClockDir is the data folder that may set its zone, for a process that names none.
-	ClockDir string `json:"clock_dir,omitempty"`
+	ClockDir string  `json:"clock_dir,omitempty"`
+	Parents  Parents `json:"parents,omitzero"`
 }
 
 // Subscribers says how a limit meets the subscribers of its file. They are kept elsewhere.
@@ -78,8 +79,8 @@ type Wanted struct {
 	Undo *Undo `json:"undo,omitempty"`
 	// Follows is set if the limit is there only for a quota that the other direction has for both.
 	Follows bool `json:"follows,omitempty"`
-	// Rereads asks one change to read the subscribers' file anew.
-	Rereads bool `json:"-"`
+	// Rereads asks one change to read the subscribers' file anew, and RereadsSites that of the sites.
+	Rereads, RereadsSites bool `json:"-"`
 	// FallsBack lets one change go on with the last good plans, if that file is refused.
 	FallsBack bool `json:"-"`
 	// Undoes tells one change that it ends a trial, and does not make that stay.
@@ -109,6 +110,8 @@ func (s Slot) equal(other Slot) bool {
 type Place struct {
 	// Hooks are where its traffic is limited.
 	Hooks []hook.Hook `json:"hooks,omitempty"`
+	// IsGroup is set for a group, which has none.
+	IsGroup bool `json:"is_group,omitempty"`
 	// NoEthernet is set if the packets there start at the IP header.
 	NoEthernet bool `json:"no_ethernet,omitempty"`
 	// InsideIPsec is set for an xfrm or a vti device, where packets arrive decrypted.
@@ -160,7 +163,7 @@ func QdiscClaim(at netdev.Address) Claim { return Claim("qdisc-" + at.Key()) }
 func RedirectClaim(at netdev.Address) Claim { return Claim("redirect-" + at.Key()) }
 
 // IsPending reports whether the target was absent.
-func (r *Revision) IsPending() bool { return len(r.Hooks) == 0 }
+func (r *Revision) IsPending() bool { return len(r.Hooks) == 0 && !r.IsGroup }
 
 // Part returns the named part, or nil if there is none. The revision may be nil too.
 func (r *Revision) Part(name PartName) *Part {
@@ -230,6 +233,6 @@ func (r *Revision) isWhole(direction policy.Direction) bool {
 		}
 	}
 	main := r.Part(ProgramPart)
-	isPlaced := main == nil && r.IsPending() || main != nil && len(main.Hooks) > 0 && !r.IsPending()
+	isPlaced := main == nil && len(r.Hooks) == 0 || main != nil && len(main.Hooks) > 0 && len(r.Hooks) > 0
 	return isPlaced && len(r.Slots) == len(r.Limit.Rules)
 }

@@ -25,18 +25,23 @@ type Location struct {
 	// Sides are where its traffic is limited. Absence is why there are none.
 	Sides   []Side
 	Absence error
+	// IsGroup is set for a group, which needs none.
+	IsGroup bool
 
 	Sandbox record.Sandbox
 	Inside  []netdev.Address
 	Outside []Side
 }
 
+// IsThere reports whether there is anything to limit.
+func (at Location) IsThere() bool { return len(at.Sides) > 0 || at.IsGroup }
+
 // Place works out how to attach at the location, given the hooks that the limit has already.
 func (at Location) Place(attached []hook.Hook) (record.Place, error) {
 	hooks, err := ChooseHooks(at.Sides, attached)
 	outside, errOutside := ChooseHooks(at.Outside, attached)
 	return record.Place{
-		Hooks: hooks, NoEthernet: len(at.Sides) > 0 && !at.Sides[0].IsEthernet(),
+		IsGroup: at.IsGroup, Hooks: hooks, NoEthernet: len(at.Sides) > 0 && !at.Sides[0].IsEthernet(),
 		InsideIPsec: len(at.Sides) > 0 && at.Sides[0].IsInsideIPsec(),
 		Sandbox:     at.Sandbox, Inside: at.Inside, Outside: outside,
 	}, errors.Join(err, errOutside)
@@ -64,6 +69,7 @@ func (l *Locator) Relocate(rec record.Record, rev *record.Revision) (Location, e
 	outside, errOutside := l.open(rev.Outside)
 	return Location{
 		ID: rec.ID, Target: l.NameOf(rec), Direction: rec.Direction, Sides: sides, Sandbox: rev.Sandbox, Inside: rev.Inside, Outside: outside,
+		IsGroup: rev.IsGroup,
 	}, errors.Join(err, errOutside)
 }
 

@@ -24,6 +24,7 @@ var kinds = map[policy.TargetKind]kind{
 	policy.Pid:       interfaces{},
 	policy.Container: container{},
 	policy.Pod:       pod{},
+	policy.Group:     group{},
 }
 
 // kind is what differs between the kinds of target. All but locate have a default in plain.

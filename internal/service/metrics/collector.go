@@ -28,7 +28,7 @@ type collector struct {
 	eachSubscriber bool
 
 	mutex      sync.Mutex
-	remainders map[string]*remainder // by limit
+	remainders map[string]remainders // by limit
 }
 
 // Describe names nothing, which makes this an unchecked collector.
@@ -45,7 +45,10 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 		out <- prometheus.NewInvalidMetric(enforced.desc, err)
 		return
 	}
-	remainders := map[string]*remainder{}
+	kept, firstWithSites := map[string]remainders{}, map[maps.Tree]string{}
+	for _, limit := range slices.Backward(limits) {
+		firstWithSites[limit.SiteTree()] = limit.ID
+	}
 	var group errgroup.Group
 	group.SetLimit(runtime.GOMAXPROCS(0))
 	for name, limit := range onePerName(limits) {
@@ -53,30 +56,42 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 			series{name, podLabels(limit.Target), out}.settings(limit)
 			continue
 		}
-		if remainders[limit.ID] = c.remainders[limit.ID]; remainders[limit.ID] == nil {
-			remainders[limit.ID] = &remainder{}
+		if kept[limit.ID] = c.remainders[limit.ID]; kept[limit.ID] == nil {
+			kept[limit.ID] = remainders{}
 		}
-		s, rest := series{name, podLabels(limit.Target), out}, remainders[limit.ID]
+		s, rest := series{name, podLabels(limit.Target), out}, kept[limit.ID]
 		group.Go(func() error {
 			s.settings(limit)
 			s.quotas(limit.Usage)
-			s.put(readable, oneIf(errors.Join(c.counters(s, limit, rest), c.subscribers(s, limit), c.line(s, limit)) == nil))
+			err := errors.Join(c.counters(s, limit, rest), c.subscribers(s, limit), c.line(s, limit))
+			if firstWithSites[limit.SiteTree()] == limit.ID {
+				err = errors.Join(err, c.sites(s, limit))
+			}
+			s.put(readable, oneIf(err == nil))
 			return nil
 		})
 	}
 	_ = group.Wait() // a limit's failure is a metric
-	c.remainders = remainders
+	c.remainders = kept
 }
 
-func (c *collector) counters(s series, limit loader.Status, rest *remainder) error {
+func (c *collector) counters(s series, limit loader.Status, rest remainders) error {
 	stats, table, err := c.loader.StatsAndTable(limit)
 	if err != nil {
 		return err
 	}
-	s.traffic("", rest.update(stats), limit.Resolved.Observe)
+	for rule, own := range rest.update(stats) {
+		s.traffic(rule, own, limit.Resolved.Observe)
+	}
 	s.put(queueDelay, stats.QueueDelay.Seconds(), "")
 	for _, rule := range stats.Rules {
-		s.traffic(rule.Name, rule.Counters, limit.Resolved.Observe)
+		if rule.Parent != "" {
+			s.put(ruleParent, 1, rule.Name, rule.Parent)
+		}
+		if rest[rule.Name] != nil {
+			s.put(parentBytes, float64(rule.Passed.Bytes), rule.Name, "passed")
+			s.put(parentBytes, float64(rule.Dropped.Bytes), rule.Name, "dropped")
+		}
 		s.put(queueDelay, rule.QueueDelay.Seconds(), rule.Name)
 	}
 	s.put(droppedLater, float64(stats.DroppedLater.Packets))
@@ -138,12 +153,15 @@ func (s series) settings(limit loader.Status) {
 	for _, each := range states {
 		s.put(state, oneIf(limit.State == each), string(each))
 	}
+	if limit.Limit.Group != "" {
+		s.put(groupInfo, 1, limit.Limit.Group)
+	}
 	s.shares(limit.Resolved)
 	if rate := &limit.Limit.Shared.Rate; rate.Follows() {
 		*rate = limit.Resolved.Shared.Rate
 	}
 	s.buckets("", limit.Limit.Buckets)
-	for _, rule := range limit.Limit.Rules {
+	for _, rule := range limit.Limit.WithoutPercentages().Rules {
 		s.buckets(rule.Name, rule.Buckets)
 	}
 }

@@ -1,11 +1,35 @@
 package metrics
 
 import (
+	"cmp"
+
 	"github.com/nettb/nettb/loader"
 	"github.com/nettb/nettb/maps"
 )
 
-// remainder follows the traffic of a limit that matches no rule, which the kernel counts only as
+// remainders are those of one limit's target, under "", and of each rule that is or has been a parent.
+type remainders map[string]*remainder
+
+// update returns the target's and each rule's own traffic, less that of the rules below. They add up to the total.
+func (all remainders) update(stats loader.Stats) map[string]maps.Counters {
+	own, below := map[string]maps.Counters{"": stats.Counters}, map[string][]loader.RuleStats{"": nil}
+	for _, rule := range stats.Rules {
+		own[rule.Name], below[rule.Parent] = rule.Counters, append(below[rule.Parent], rule)
+	}
+	for name := range below {
+		all[name] = cmp.Or(all[name], &remainder{})
+	}
+	for name, rest := range all {
+		if total, isThere := own[name]; isThere {
+			own[name] = rest.update(loader.Stats{Counters: total, Rules: below[name]})
+		} else {
+			delete(all, name)
+		}
+	}
+	return own
+}
+
+// remainder follows the traffic of a level that matches no rule below it, which the kernel counts only as
 // part of the total. A plain difference would not do for a counter: it dips when a rule's packet
 // comes between two reads, which Prometheus takes for a reset, and leaps when a rule is removed.
 type remainder struct {

@@ -1,6 +1,9 @@
 package metrics
 
 import (
+	gomaps "maps"
+	"slices"
+
 	"github.com/nettb/nettb/maps"
 	"github.com/nettb/nettb/policy"
 )
@@ -16,9 +19,14 @@ var (
 )
 
 func (s series) shares(resolved policy.Resolved) {
-	division := maps.Divide(resolved)
-	for i, busy := range division.BusyRates(resolved.Shared.Rate) {
-		rule, share := division[i].Rule, division[i].Share
+	for _, portion := range slices.Concat(slices.Collect(gomaps.Values(maps.Divide(resolved)))...) {
+		rule, share, busy := "", portion.Share, portion.Busy
+		if portion.Rule != policy.Top {
+			rule = resolved.Rules[portion.Rule].Name
+		}
+		if portion.IsOthers && rule != "" {
+			continue // the rule's name is that of its whole share
+		}
 		s.put(shareWeight, float64(share.Weight), rule, share.Priority.String())
 		if busy.Packets {
 			s.put(minPacketRate, float64(share.MinRate.PerSecond), rule)
