@@ -6,7 +6,6 @@ import (
 	"math"
 	"net/netip"
 	"slices"
-	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -79,27 +78,30 @@ func undisturbedRow() row {
 	}
 }
 
-// subscriberPacketRateRow sends to every tenth subscriber. Both limits have room for every flow.
+// packetRateToSubscribers sends to every tenth subscriber.
+func packetRateToSubscribers(t *trial, l limiter) sample {
+	const busy = 10_000
+	n := t.limited(l, false)
+	return t.packetRateInTurns(n, busy, func(sender int) func(int) []byte {
+		next := frames(n, smallFrame, sender, 1)
+		return func(i int) []byte {
+			frame, to := next(i), subscriberAddress(10*(i%(busy/packetSenders)*packetSenders+sender)).As4()
+			copy(frame[addressesAt+4:], to[:])
+			return frame
+		}
+	})
+}
+
+// subscriberPacketRateRow gives both limits room for every flow.
 func subscriberPacketRateRow() row {
-	const busy, plain = 10_000, "`--per dst`"
+	const plain = "`--per dst`"
 	flags := []string{"--mode", "police", "--max-flows", "32768"}
 	withPlans := limiter{name: "nettb", install: func(t *trial, end *lab.End) {
 		nettb(append([]string{"--subscribers", t.subscriberFile(100_000, usualPlan)}, flags...)...).install(t, end)
 	}}
-	measure := func(t *trial, l limiter) sample {
-		n := t.limited(l, false)
-		return t.packetRateInTurns(n, busy, func(sender int) func(int) []byte {
-			next := frames(n, smallFrame, sender, 1)
-			return func(i int) []byte {
-				frame, to := next(i), subscriberAddress(10*(i%(busy/packetSenders)*packetSenders+sender)).As4()
-				copy(frame[addressesAt+4:], to[:])
-				return frame
-			}
-		})
-	}
 	return takingTurns(row{
 		name: "packet rate, 10,000 of them busy", rounds: 7, show: showPacketRate, summary: ratios, targets: []target{atLeast(0.9, plain)},
-		entries: against(measure, withPlans, nettb(slices.Concat(flags, []string{"--flow-rate", "100mbit", "--per", "dst"})...).named(plain)),
+		entries: against(packetRateToSubscribers, withPlans, nettb(slices.Concat(flags, []string{"--flow-rate", "100mbit", "--per", "dst"})...).named(plain)),
 	})
 }
 
@@ -243,19 +245,10 @@ func siteRow(name string, forwarded bool, neighbours ...neighbour) row {
 	for _, kind := range neighbours {
 		due = append(due, kind.due)
 	}
-	list := func(format string, parts sample) string {
-		var texts []string
-		for _, part := range parts {
-			texts = append(texts, fmt.Sprintf(format, 100*part))
-		}
-		return strings.Join(texts, ", ") + "%"
-	}
 	return row{
 		name: fmt.Sprintf("a full site: %s, %s, %s", name, pathName(forwarded), rateName(rate)),
 		load: max(loadAt(rate), 1.0/8), entries: []entry{{name: "nettb", measure: measure}},
-		show: func(s sample) string { return list("%.1f", s[:len(due)]) + ", total " + showShare(s[len(due):]) },
-		targets: []target{{list("%.0f", due) + ", within 3 points", func(r results) bool {
-			return slices.EqualFunc(r.own()[:len(due)], due, func(got, want float64) bool { return math.Abs(got-want) <= 0.03 })
-		}}},
+		show:    func(s sample) string { return listParts("%.1f", s[:len(due)]) + ", total " + showShare(s[len(due):]) },
+		targets: []target{partsWithin3Points(due)},
 	}
 }
