@@ -58,12 +58,12 @@ func ruleTreeRows() []row {
 			{name: "r0", least: 0.1},
 			{name: "idle", parent: "r0", flags: "--weight 2", least: 0.3},
 			{name: "a", parent: "r0", flags: "--weight 1"},
-			{name: "a1", parent: "a", flags: "--weight 1", busy: flows(16), due: 0.125},
-			{name: "a2", parent: "a", flags: "--weight 3", busy: flows(1), due: 0.375},
+			{name: "a1", parent: "a", flags: "--weight 1", busy: flows(16), due: 0.1125},
+			{name: "a2", parent: "a", flags: "--weight 3", busy: flows(1), due: 0.3375},
 			{name: "a3", parent: "a", flags: "--weight 4"},
 			{name: "b", parent: "r0", flags: "--weight 1"},
 			{name: "b1", parent: "b", flags: "--priority low --min-rate 10%", busy: flows(1), due: 0.1, prio: 1},
-			{name: "b2", parent: "b", flags: "--priority high", busy: flows(8), due: 0.4},
+			{name: "b2", parent: "b", flags: "--priority high", busy: flows(8), due: 0.45},
 		}),
 	}
 }

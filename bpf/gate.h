@@ -303,6 +303,12 @@ static __always_inline void gate_place(struct gate *gate, struct outcome *outcom
 				      !setup.stamps || outcome->kind == GATE_ADDRESS);
 	outcome->found |= sparse_examine(bucket, gate->queue, packet, outcome->found);
 	outcome->wait = turn->wait;
+	/* TCP pauses after a drop, so each address may be as far ahead as a policer's burst. */
+	if (gate_is_phantom(outcome->kind)) {
+		outcome->found &= ~IS_OVER_PART;
+		if (3 * turn->wait > 2 * bucket->queue)
+			outcome->found |= IS_OVER_PART;
+	}
 }
 
 /* Finds how long the packet would wait at the gate, and whether it may. It charges no bucket.

@@ -66,9 +66,12 @@ func (p *resolver) group(resolved *Resolved, limit Limit) {
 	}
 }
 
-// ResolveOutside returns the bucket of a site or a group. It is a shaper's, and a limit that cannot
-// make packets wait takes its queue for a policer's burst.
+// ResolveOutside returns the bucket of a site or a group. It is a shaper's, with half as much again
+// for a queue. A limit that cannot make packets wait takes the usual part for a policer's burst, and
+// leaves the rest to those who have little in it.
 func ResolveOutside(bucket Bucket) ResolvedBucket {
 	shaper := resolver{queueing: Queueing{Qdisc: FQ}}
-	return shaper.bucket("", "", bucket)
+	resolved := shaper.bucket("", "", bucket)
+	resolved.Queue.Amount += resolved.Queue.Amount / 2
+	return resolved
 }

@@ -12,13 +12,16 @@ const firstSteps, stepsPerRule = 1 << 20, 1 << 11
 // Hidden returns a warning for each rule that can never match because earlier rules, one alone or
 // several together, take all of its packets. It never warns of a rule that can match.
 func (l Limit) Hidden() (warnings []string) {
-	if len(l.Rules) < 2 || len(l.Rules) > MaxRules {
+	if len(l.Rules) > MaxRules {
 		return nil
 	}
 	order, nesting := l.MatchOrder(), l.Nesting()
 	tried := make([]Rule, len(order))
 	for i, rule := range order {
 		tried[i] = l.Rules[rule]
+	}
+	if len(tried) < 2 {
+		return nil
 	}
 	kinds, search := packetKinds(tried), coverSearch{steps: firstSteps}
 	var earlier ruleSet

@@ -47,8 +47,8 @@ func sizeFQ(config maps.Config) fq {
 		add(buckets.Slowed, 1)
 		add(buckets.Flow, config.MaxFlows)
 	}
-	if config.Resolved.Subscribers.Mode == policy.Shape {
-		packets = mostPackets // their plans change without a word to the queue
+	if config.Resolved.Subscribers.Mode == policy.Shape || config.Resolved.Group.Mode == policy.Shape {
+		packets = mostPackets // plans and a group's rate change without a word to the queue
 	}
 	return fq{uint32(min(packets+leastPackets, mostPackets)), max(longest, horizonMargin) + horizonMargin}
 }
