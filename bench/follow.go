@@ -190,15 +190,15 @@ func (f *followed) useAndDelay(from mark) sample {
 }
 
 func steadyRow(w way, rate float64) row {
-	watch := 30 * time.Second
-	if rate > 100*mbit {
-		watch = 6 * time.Second
+	settle, watch := 10*time.Second, 30*time.Second
+	if rate > 100*mbit { // which is slow to emulate
+		settle, watch = 3*time.Second, 4*time.Second
 	}
-	return row{name: fmt.Sprintf("steady at %s, %s, from 10 s on", rateName(rate), waysName(w)), show: showUseAndDelay,
+	return row{name: fmt.Sprintf("steady at %s, %s, from %s on", rateName(rate), waysName(w), settle), show: showUseAndDelay,
 		entries: against(func(t *trial, l limiter) sample {
 			f := t.follow(l, rate, []way{w}, nil)
 			f.loadAll(nil)
-			f.run(rate, shortened(10*time.Second, time.Second))
+			f.run(rate, shortened(settle, time.Second))
 			from := f.mark()
 			f.run(rate, shortened(watch, time.Second))
 			return f.useAndDelay(from)
@@ -214,7 +214,7 @@ func wanderRow(w way) row {
 			f.loadAll(nil)
 			f.run(20*mbit, 5*time.Second)
 			from := f.mark()
-			for range shortened(20, 1) {
+			for range shortened(14, 1) {
 				was, next := f.rate, (10+10*random.Float64())*mbit
 				for tenth := 1.0; tenth <= 10; tenth++ {
 					f.run(was+(next-was)*tenth/10, 100*time.Millisecond)

@@ -7,10 +7,10 @@ import (
 
 const (
 	// The rate goes back to this part of the line's, and creeps up by this part of itself a second.
-	cruise, creep = 0.94, 0.04
+	cruise, creep = 0.95, 0.04
 	// This far beyond the line's last rate, the line has become faster. Growth then rises with the
 	// distance, to a brisk pace, and beyond a multiple of that rate to a sprint.
-	beyond, steepness, brisk, farBeyond, sprint = 1.02, 4, 0.4, 3, 0.8
+	beyond, steepness, brisk, farBeyond, sprint = 1.01, 4, 0.5, 3, 0.8
 	// Traffic fills the rate from this part of it.
 	full = 0.85
 
@@ -106,6 +106,8 @@ func (f *Follower) growth() float64 {
 		return sprint
 	case ratio < cruise:
 		return brisk
+	case f.found.queue > f.threshold/2:
+		return creep
 	default:
 		return min(creep+steepness*max(0, ratio-beyond), brisk)
 	}

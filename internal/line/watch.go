@@ -106,7 +106,7 @@ func (w *Watch) delivery() (rate float64, isExact bool) {
 		return p.entered
 	}
 	var bits float64
-	for first > 0 && points[first-1].queue > w.threshold/2 && (bits < deliveryFrames*frameBits || last.left()-points[first].left() < deliverySpan) {
+	for first > 0 && points[first-1].queue > max(w.threshold/2, last.queue/4) && (bits < deliveryFrames*frameBits || last.left()-points[first].left() < deliverySpan) {
 		first--
 		bits = w.traffic.bits(counted(points[first]), counted(last))
 	}
