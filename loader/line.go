@@ -128,6 +128,9 @@ func (n *Line) Rate() uint64 {
 
 // SetRate moves a rate that follows the line.
 func (n *Line) SetRate(ctx context.Context, bitsPerSecond uint64) error {
+	if !n.loader.store.Load(n.id).Exists() {
+		return ErrLineChanged // and taking the lock would make a state folder that has been removed
+	}
 	return enforce.Write(ctx, n.loader.store, n.loader.engine, func(s *enforce.Session) error {
 		rev, err := s.SetLineRate(n.id, n.rev.Serial, bitsPerSecond)
 		if err != nil {

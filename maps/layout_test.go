@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/btf"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -18,35 +19,44 @@ import (
 // Once a layout is released, its line here never changes. Give the map a new number in layout.go,
 // with a reader for the old one, and add a line.
 var fingerprints = map[string]string{
-	"policy-2":          "7f2c39451ae4",
-	"common-2":          "2d0e67011572",
-	"flows-2":           "7fc4e22535d4",
-	"addresses-2":       "57007651cd06",
-	"rule_pools-2":      "4836532ed9d2",
-	"policy-3":          "eb63d2b34c1d",
-	"common-3":          "52e24f06e980",
-	"flows-3":           "e62acff2d4ef",
-	"rule_pools-3":      "9cb59f9a448a",
-	"flow_sets-3":       "a2b90c885b2e",
-	"addresses-3":       "51c52d46c836",
-	"address_sets-3":    "a2b90c885b2e",
-	"spares-3":          "87bf85b51d78",
-	"meters":            "609715708e22",
-	"calendar":          "149f71500e30",
-	"subscriber_head":   "78c257cbc9ca",
-	"subscriber_owners": "d264c57fca4b",
-	"subscriber_pages":  "e8173043dd16",
-	"subscriber_boosts": "1f68cc27bc2f",
-	"arrivals":          "32518188be59",
-	"parent_rows":       "e98270413cda",
-	"parent_pages":      "770df57fa011",
-	"totals":            "ae064c1c53c0",
-	"rule_totals":       "f99dd85933fc",
+	"policy-2":            "7f2c39451ae4",
+	"common-2":            "2d0e67011572",
+	"flows-2":             "7fc4e22535d4",
+	"addresses-2":         "57007651cd06",
+	"rule_pools-2":        "4836532ed9d2",
+	"policy-3":            "eb63d2b34c1d",
+	"common-3":            "52e24f06e980",
+	"flows-3":             "e62acff2d4ef",
+	"rule_pools-3":        "9cb59f9a448a",
+	"flow_sets-3":         "a2b90c885b2e",
+	"addresses-3":         "51c52d46c836",
+	"address_sets-3":      "a2b90c885b2e",
+	"spares-3":            "87bf85b51d78",
+	"meters":              "609715708e22",
+	"calendar":            "149f71500e30",
+	"subscriber_head":     "78c257cbc9ca",
+	"subscriber_owners":   "d264c57fca4b",
+	"subscriber_pages":    "e8173043dd16",
+	"subscriber_boosts":   "1f68cc27bc2f",
+	"arrivals":            "32518188be59",
+	"parent_rows":         "e98270413cda",
+	"parent_pages":        "770df57fa011",
+	"latency/head":        "",
+	"latency/connections": "",
+	"latency/totals":      "",
+	"latency/report":      "",
+	"latency/round_trips": "",
+	"totals":              "ae064c1c53c0",
+	"rule_totals":         "f99dd85933fc",
 }
 
 func TestPinnedStructsChangeOnlyWithTheirLayout(t *testing.T) {
 	spec, err := bpf.LoadNettb()
 	require.NoError(t, err)
+	check := func(pin string, m *ebpf.MapSpec, value btf.Type) {
+		text := fmt.Sprintln(m.Type, describe(m.Key), describe(value))
+		assert.Equal(t, fingerprints[pin], fmt.Sprintf("%.6x", sha256.Sum256([]byte(text))), "map %s is now %s", pin, text)
+	}
 	all := maps.Clone(layouts)
 	maps.Copy(all, arrivalsLayouts)
 	maps.Copy(all, quotaLayouts)
@@ -60,8 +70,12 @@ func TestPinnedStructsChangeOnlyWithTheirLayout(t *testing.T) {
 			value, err = spec.Types.AnyTypeByName(inner)
 			require.NoError(t, err)
 		}
-		text := fmt.Sprintln(m.Type, describe(m.Key), describe(value))
-		assert.Equal(t, fingerprints[pinName(name, layout)], fmt.Sprintf("%.6x", sha256.Sum256([]byte(text))), "map %s is now %s", name, text)
+		check(pinName(name, layout), m, value)
+	}
+	spec, err = bpf.LoadLatency()
+	require.NoError(t, err)
+	for name, layout := range latencyLayouts {
+		check("latency/"+pinName(name, layout), spec.Maps[name], spec.Maps[name].Value)
 	}
 }
 

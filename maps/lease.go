@@ -34,9 +34,10 @@ func (c Config) leasedParams() []bpf.NettbParams {
 }
 
 // hasLeases reports whether the program needs its fast path. A low rate has no burst to lend from,
-// and its program loads sooner without.
+// and its program loads sooner without. A rate that moves keeps one program.
 func (c Config) hasLeases() bool {
-	return slices.ContainsFunc(c.leasedParams(), func(params bpf.NettbParams) bool { return params.Flow.Lease != 0 || params.Target.Lease != 0 })
+	lends := func(params bpf.NettbParams) bool { return params.Flow.Lease != 0 || params.Target.Lease != 0 }
+	return c.Resolved.Moving.Scale != 0 || slices.ContainsFunc(c.leasedParams(), lends)
 }
 
 // grantLeases opens the fast path to the packets of these parameters, if every bucket can lend. The

@@ -139,11 +139,33 @@ func (l Limit) at(bitsPerSecond uint64) Limit {
 	return l
 }
 
-// ResolveAt is Resolve for a limit whose rate may follow the line, and stands at so many bits a second.
-func (l Limit) ResolveAt(queueing Queueing, bitsPerSecond uint64) (Resolved, error) {
+// MovingRate is what a resolved limit knows of a rate that follows the line.
+type MovingRate struct {
+	Bounds Rate
+	// Scale is the bits a second for which the kind of queue is chosen. It follows the rate only in
+	// large steps, so that a rate near a threshold does not rebuild the queue again and again.
+	Scale uint64
+}
+
+// NextScale returns the scale for a rate, given the one so far or 0.
+func NextScale(scale, bitsPerSecond uint64) uint64 {
+	const slack = 1.25
+	if ratio := float64(bitsPerSecond) / float64(scale); ratio > slack || ratio < 1/slack {
+		return bitsPerSecond
+	}
+	return scale
+}
+
+// ResolveAt is Resolve for a limit whose rate may follow the line. It then has a scale, and stands at so many bits a second.
+func (l Limit) ResolveAt(queueing Queueing, scale, bitsPerSecond uint64) (Resolved, error) {
 	resolved, err := l.at(bitsPerSecond).Resolve(queueing)
+	if !l.Shared.Rate.Follows() {
+		return resolved, err
+	}
+	scaled, _ := l.at(scale).Resolve(queueing) // no error depends on the rate
+	resolved.HasTree, resolved.IsSmooth, resolved.Moving = scaled.HasTree, scaled.IsSmooth, MovingRate{l.Shared.Rate, scale}
 	resolving := resolver{queueing: queueing, err: err}
-	if l.Shared.Rate.Follows() && resolved.Shared.Mode != Shape {
+	if resolved.Shared.Mode != Shape {
 		resolving.refuse("", resolved.Shared.Reason, "write a fixed rate")
 	}
 	return resolved, resolving.err

@@ -43,6 +43,8 @@ type Resolved struct {
 
 	Subscribers ResolvedSubscribers
 	Group       ResolvedGroup
+	// Moving is zero unless the rate follows the line.
+	Moving MovingRate
 }
 
 // ResolvedBuckets are the buckets of a target or of a rule.

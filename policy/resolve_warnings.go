@@ -1,6 +1,9 @@
 package policy
 
-import "fmt"
+import (
+	"cmp"
+	"fmt"
+)
 
 // Warnings names the buckets whose settings are allowed but likely to disappoint.
 func (p Resolved) Warnings() []string {
@@ -41,10 +44,10 @@ func (b ResolvedBuckets) warnings(prefix string) []string {
 
 // outOfReach says which bucket of the target keeps a rule below its rate, if one does.
 func (p Resolved) outOfReach(rule ResolvedRule) string {
-	rate := rule.Shared.Rate
+	rate, most := rule.Shared.Rate, cmp.Or(p.Moving.Bounds, p.Shared.Rate)
 	switch {
-	case isLower(p.Shared.Rate, rate):
-		return fmt.Sprintf("rate %s is never reached, as the target's rate is %s; raise that, or lower the rule's", rate, p.Shared.Rate)
+	case isLower(most, rate):
+		return fmt.Sprintf("rate %s is never reached, as the target's rate is %s; raise that, or lower the rule's", rate, most)
 	case !rule.Flow.IsOn() && p.Subscribers.IsZero() && isLower(p.Flow.Rate, rate):
 		return fmt.Sprintf("rate %s is never reached by one %s, as the target's flow-rate %s holds each; give the rule a flow-rate of its own to lift that",
 			rate, p.Per.noun(), p.Flow.Rate)

@@ -77,13 +77,16 @@ func (f *Follower) Step(r Reading) float64 {
 	return f.rate
 }
 
-// Learnt returns the rate to start from another time, or 0 if the line has never been full.
-func (f *Follower) Learnt() float64 {
-	if f.line == 0 || f.cut != nil {
-		return 0
+// Settled returns the rate to leave in force if nobody goes on, which is never that of a drain or a test.
+func (f *Follower) Settled() float64 {
+	if f.cut != nil {
+		return cruise * f.line
 	}
 	return f.rate
 }
+
+// HasLearnt reports whether the line has ever been full.
+func (f *Follower) HasLearnt() bool { return f.line != 0 }
 
 // ProbeGap returns the time from one probe to the next, or 0 if none is needed.
 func (f *Follower) ProbeGap() time.Duration {

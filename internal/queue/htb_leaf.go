@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -35,7 +36,7 @@ const (
 
 // maySplit is false with an overhead, as a size table does not price the segments.
 func maySplit(config maps.Config) bool {
-	return config.Resolved.Shared.Rate.PerSecond <= fastestSplit && config.Resolved.Line == policy.Line{}
+	return cmp.Or(config.Resolved.Moving.Scale, config.Resolved.Shared.Rate.PerSecond) <= fastestSplit && config.Resolved.Line == policy.Line{}
 }
 
 func (t *htb) leafOn(device netdev.Device) leafKind {

@@ -37,6 +37,14 @@ func describe(limits map[policy.Direction]policy.Limit) (words []string) {
 	return words
 }
 
+func TestARateThatFollowsTheLineCannotLiftACeiling(t *testing.T) {
+	ceiling := label.Limits{policy.Egress: {Buckets: policy.Buckets{Shared: policy.Bucket{Rate: policy.Rate{PerSecond: 10e6}}}}}
+	limits, unmet := ceiling.Annotate(map[string]string{"nettb.rate": "1mbit..5mbit"})
+	assert.Equal(t, ceiling, limits)
+	require.Len(t, unmet.Faults, 1)
+	assert.ErrorContains(t, unmet.Faults[0].Err, "write a fixed rate")
+}
+
 func TestLabels(t *testing.T) {
 	const both = "nettb.rate=1mbit;nettb.ingress.rate=2mbit;nettb.exempt=10.0.0.0/8"
 	for labels, want := range map[string]string{

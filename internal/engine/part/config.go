@@ -13,7 +13,7 @@ import (
 
 // Resolve returns how a revision is enforced in its place.
 func Resolve(rev *record.Revision) (policy.Resolved, error) {
-	return rev.Limit.ResolveAt(rev.Queueing.Explained(), rev.Line.Rate)
+	return rev.Limit.ResolveAt(rev.Queueing.Explained(), rev.Line.Scale, rev.Line.Rate)
 }
 
 // Config returns what a revision's maps are filled from, but for the cgroups' folders and the clock.

@@ -31,6 +31,7 @@ func (lineRate) Plan(c *Change) (err error) {
 		line.Rate = fixed.PerSecond
 	}
 	line.Rate = bounds.Bound(line.Rate)
+	line.Scale = policy.NextScale(line.Scale, line.Rate)
 	c.Next.Line = line
 	return err
 }

@@ -12,6 +12,8 @@ import (
 type Line struct {
 	// Rate is the bits a second that are in force.
 	Rate uint64 `json:"rate"`
+	// Scale is that of [policy.MovingRate].
+	Scale uint64 `json:"scale"`
 	// Folder keeps what has been learnt for after a reboot.
 	Folder string `json:"folder"`
 }

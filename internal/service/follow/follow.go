@@ -80,11 +80,14 @@ func (k *keeper) keep(ctx context.Context, id string) error {
 		return err
 	}
 	defer hold.Close()
+	if err := n.Check(ctx); err != nil {
+		return err
+	}
 	if err := n.Tap(ctx); err != nil {
 		return errors.Join(err, n.Report(maps.LineReport{At: maps.Now(), Fault: "the line is not measured: " + err.Error()}))
 	}
 	k.adopt(n)
-	defer k.save(n)
+	defer k.leave(ctx, n)
 	hosts := &hosts{line: n}
 	defer hosts.close()
 	crossed, _, err := n.Read() // those samples have met the queue
@@ -171,11 +174,21 @@ func (k *keeper) follow(ctx context.Context, n *loader.Line, rate float64) error
 	return nil
 }
 
+// leave ends a drain that is under way, if this is the keeper's end, and saves.
+func (k *keeper) leave(ctx context.Context, n *loader.Line) {
+	if ctx.Err() != nil && k.follower != nil {
+		last, cancel := context.WithTimeout(context.WithoutCancel(ctx), retryEvery)
+		defer cancel()
+		_ = k.follow(last, n, k.follower.Settled()) // a limit that has been changed is no longer its concern
+	}
+	k.save(n)
+}
+
 func (k *keeper) save(n *loader.Line) {
-	if k.follower == nil || k.follower.Learnt() == 0 {
+	if k.follower == nil || !k.follower.HasLearnt() {
 		return
 	}
-	learnt := k.follower.Learnt()
+	learnt := k.follower.Settled()
 	if k.savedAt = maps.Now(); math.Abs(learnt-float64(n.Learnt())) > worthSaving*learnt {
 		k.note(n, "it will not start from this rate after a reboot", n.Learn(uint64(learnt)))
 	}
