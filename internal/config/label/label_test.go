@@ -38,7 +38,7 @@ func describe(limits map[policy.Direction]policy.Limit) (words []string) {
 }
 
 func TestARateThatFollowsTheLineCannotLiftACeiling(t *testing.T) {
-	ceiling := label.Limits{policy.Egress: {Buckets: policy.Buckets{Shared: policy.Bucket{Rate: policy.Rate{PerSecond: 10e6}}}}}
+	ceiling := Limits{policy.Egress: {Buckets: policy.Buckets{Shared: policy.Bucket{Rate: policy.Rate{PerSecond: 10e6}}}}}
 	limits, unmet := ceiling.Annotate(map[string]string{"nettb.rate": "1mbit..5mbit"})
 	assert.Equal(t, ceiling, limits)
 	require.Len(t, unmet.Faults, 1)
