@@ -49,7 +49,10 @@ type cut struct {
 	rate, line float64
 	// The last drain or test began at a queue that has since had a peak, and it ends at a time.
 	queue, peak, ends time.Duration
-	drains, tests     int
+	// The witness had this shortest round trip at that beginning.
+	witness       *host
+	base          time.Duration
+	drains, tests int
 }
 
 // NewFollower returns one that starts from a rate, which is the line's if it was learnt.
@@ -140,6 +143,9 @@ func (f *Follower) measured(delivered float64) { f.line = max(min(delivered, f.c
 
 func (f *Follower) lower(part float64, span time.Duration) {
 	f.rate, f.cut.queue, f.cut.peak = part*f.line, f.found.queue, f.found.queue
+	if f.hasFinding {
+		f.cut.witness, f.cut.base = f.found.witness, f.found.witness.shortest()
+	}
 	f.cut.ends = f.now + min(max(span, 2*standingSpan), 2*time.Second)
 }
 
@@ -184,6 +190,12 @@ func (f *Follower) correct() {
 func (f *Follower) succeed() {
 	if f.cut.tests > 1 {
 		f.measured(2 * f.rate) // the test before was still too much
+	}
+	// A path that has only been seen with a queue seems longer than it is, and so may still have one.
+	if c := f.cut; (f.gauge.longestBase != 0 || c.witness.shortest() < c.base-f.threshold) && c.drains < mostDrains {
+		c.drains, c.tests, f.gauge.longestBase = c.drains+1, 0, 0
+		f.lower(tests[0], drainTime)
+		return
 	}
 	if f.doubted = 0; f.line < full*f.cut.line {
 		f.doubted = min(f.cut.rate, cruise*f.cut.line)

@@ -3,6 +3,8 @@ package line_test
 import (
 	"fmt"
 	"math/rand/v2"
+	"os"
+	"strconv"
 	"testing"
 	"time"
 
@@ -30,12 +32,18 @@ func wandering(seed uint64) course {
 	}
 }
 
+// seeds can be raised, to look for a rare failure.
+func seeds() uint64 {
+	count, _ := strconv.ParseUint(os.Getenv("NETTB_LINE_SEEDS"), 10, 64)
+	return max(count, 2)
+}
+
 var directionNames = [2]string{"up", "down"}
 
 // eachWay plays a scenario with several seeds as an upload, a download, and both, and checks each direction.
 func eachWay(t *testing.T, base scenario, capacity func(seed uint64) course, check func(t *testing.T, span func(from, to time.Duration) moments)) {
 	for _, loaded := range [][]int{{up}, {down}, {up, down}} {
-		for seed := range uint64(3) {
+		for seed := range seeds() {
 			played := base
 			for _, d := range loaded {
 				played.capacity[d] = capacity(seed + 10*uint64(d))

@@ -64,7 +64,7 @@ func (w *Watch) Read(r Reading, rate float64) {
 	} else if w.unheardFrom == 0 {
 		w.unheardFrom = w.now
 	}
-	w.threshold = leastQueue + frame + w.found.noise
+	w.threshold = leastQueue + frame/2 + w.found.noise
 	if w.gauge.isStanding = w.hasFinding && w.found.queue > w.threshold; !w.gauge.isStanding {
 		w.standingFrom = 0
 	} else if w.standingFrom == 0 {
