@@ -24,7 +24,8 @@ var shareSuite = suite{
 				slowRuleRow(flows(1), forwarded), slowRuleRow(udpFlood, forwarded),
 				manyFlowsRow(40, forwarded), manyFlowsRow(100, forwarded), orderRow(forwarded))
 		}
-		return append(rows, reportedDelayRow(false), reportedDelayRow(true), policedPingRow())
+		rows = append(rows, reportedDelayRow(false), reportedDelayRow(true), policedPingRow())
+		return append(rows, crowdRows()...)
 	},
 }
 
