@@ -67,17 +67,17 @@ static __always_inline int queue_take_turn(struct queue *queue, __u64 finish, st
 	return turn->owed < left ? HAS_RIVAL : 0;
 }
 
-/* Measures a flow's wait for CoDel. TCP stalls after a drop with little behind it, so one packet
- * may always wait, and a few are no flood. Without fq an offloaded packet leaves in one piece, long
- * before its turn is over, so there two may wait. A flow that is alone gets all of lone_wait. */
+/* Measures a flow's wait for CoDel. TCP stalls after a drop with little behind it, so one frame may
+ * always wait, and a few packets are no flood. A flow that is alone gets all of lone_wait, and two
+ * offloaded packets, as one may leave in one piece and the link would then be idle. */
 static __always_inline int queue_measure(const struct bucket *bucket, const struct turn *turn,
 					 int is_alone)
 {
 	__u64 more = is_alone ? bucket->lone_wait - MIN(bucket->lone_wait, bucket->fair_wait) : 0;
 	__u64 few = MAX(2 * turn->cost, bucket->few_packets), least = bucket->few_packets / 4;
 
-	if (turn->cost > bucket->few_packets)
-		least = setup.stamps ? turn->cost : few;
+	if (is_alone && turn->cost > bucket->few_packets)
+		least = few;
 	if (turn->wait <= more + bucket->fair_wait / TARGET_DIVISOR || turn->owed <= least)
 		return 0;
 	return IS_LONG |

@@ -87,21 +87,25 @@ func TestAFlowStaysInATreesBulkLeafWhileTheQueueCouldHoldIt(t *testing.T) {
 	assert.Positive(t, r.offer(frameOf(udp4), 300).Delay)
 }
 
-func TestWithoutFQTwoOffloadedPacketsMayWait(t *testing.T) {
+// Without fq only signals keep flows equal, and one with larger packets would get none.
+func TestTwoOffloadedPacketsMayWaitOnlyAlone(t *testing.T) {
 	frame := frameOf(tcp4)
 	offloaded := maps.Packet{Frame: frame, Length: uint32(len(frame) + 40*1448), SegmentSize: 1448}
-	drops := func(options ...option) uint64 {
-		r := newRig(t, "mode: shape, rate: 12112kbit", options...)
+	drops := func(rivalBytes int) uint64 {
+		r := newRig(t, "mode: shape, rate: 12112kbit", underHTB)
 		r.run(offloaded)
 		r.run(offloaded)
 		for range 10 {
+			if rivalBytes > 0 {
+				r.offer(frameOf(udp4), rivalBytes)
+			}
 			r.run(offloaded)
 			r.now += 40 * time.Millisecond // one packet's time
 		}
-		return r.total().Dropped.Packets
+		return r.flows()[tcp4].Dropped.Packets
 	}
-	assert.Zero(t, drops(underHTB))
-	assert.Positive(t, drops(inATree))
+	assert.Zero(t, drops(0))
+	assert.Positive(t, drops(1600))
 }
 
 func TestAFewSparsePacketsMayComeTogether(t *testing.T) {
