@@ -10,8 +10,6 @@
 /* A round visits every share several times, so with many shares rounds are rarer. */
 #define ROUND_NS 250000ULL
 #define ROUND_TICKS ((ROUND_NS + VISIT_NS * setup.shares) << TICK_BITS)
-/* After so many times its memory, a share has forgotten its rate. */
-#define FORGOTTEN_AFTER 16
 /* A share that needs less than its part leaves the rest to a further pass, or to the next round. */
 #define WEIGHT_PASSES 4
 /* 16 ns are not worth a pass. */
@@ -102,12 +100,11 @@ __noinline int share_round(const struct division *division, __u64 memory, __u64 
 	if (elapsed < ROUND_TICKS || !__sync_bool_compare_and_swap(&shared->divided_at, last, now))
 		return 0;
 
-	struct pass pass = {.elapsed = MIN(elapsed, FORGOTTEN_AFTER * memory), .is_first = 1};
+	struct pass pass = {.elapsed = elapsed, .is_first = 1};
 	__u64 paid = share_pass(&pass, division->debt, own->first_share);
 
 	pass.is_first = 0;
 	pass.by_guarantee = paid;
-	elapsed = pass.elapsed;
 	if (setup.rule_levels > 1 && own->branch.weight) {
 		pass.by_guarantee = MIN(proportion(paid, memory, own->branch.least_offered),
 					MAX(paid, elapsed));
@@ -200,10 +197,6 @@ __noinline int share_take_turn(const struct share_params *own, struct share *sha
 
 	__u64 debt = division->debt;
 
-	if (!debt) {
-		share->owed = 0;
-		share->offered = division->offered;
-	}
 	turn->owed = MIN(debt, (__u64)MAX(READ_ONCE(share->owed), 0));
 
 	__u64 lead = proportion(MIN(bucket->burst, (SHARE_LEAD_MS * NS_PER_MS) << TICK_BITS),

@@ -219,3 +219,24 @@ func TestIdleSharesLeaveTheirTrickleToTheBusy(t *testing.T) {
 	others := newRig(t, limitOfClaims(claims)).flood(6*time.Second, steady(toPort(0), 1514, 1e6), steady(toPort(1), 1514, 11e6))[0]
 	assert.InEpsilon(t, 0.02*10e6, rateOut(others, 3*time.Second, 6*time.Second), 0.1)
 }
+
+func TestAShareHasTheWholeRateAfterARest(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, "rate: 10mbit, rules: [{name: r, dport: 1, priority: low}]")
+	r.flood(time.Second, steady(toPort(0), 1514, 12e6), steady(toPort(1), 1514, 1e6))
+	r.now += 10 * time.Second
+	burst := r.flood(10*time.Millisecond, steady(toPort(1), 1514, 40e6))[0]
+	assert.Equal(t, len(burst), countPassed(burst))
+	assert.Less(t, longestDelay(burst), 30*time.Millisecond)
+}
+
+func TestAShareThatIsAddedUnderLoadHasItsPartAtOnce(t *testing.T) {
+	t.Parallel()
+	const limit = "rate: 10mbit, rules: [{name: a, dport: 2, weight: 1}%s]"
+	r, flood := newRig(t, fmt.Sprintf(limit, "")), steady(toPort(0), 1514, 12e6)
+	r.flood(time.Second, flood)
+	r.set(fmt.Sprintf(limit, ", {name: b, dport: 1, weight: 8}"))
+	added := r.flood(10*time.Millisecond, flood, steady(toPort(1), 3000, 20e6))[1]
+	assert.Equal(t, len(added), countPassed(added))
+	assert.Less(t, longestDelay(added), 20*time.Millisecond)
+}
