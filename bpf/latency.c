@@ -119,6 +119,7 @@ static __always_inline void hand_over(struct latency_head *setup, const struct c
 		.clock = answer->stamp ? entry->id : 0,
 		.is_ipv6 = entry->key.is_ipv6,
 		.is_ping = entry->key.is_ping,
+		.ack_may_be_late = entry->leaving.ack_may_be_late,
 	};
 
 	setup->reported_ns = now_ns;

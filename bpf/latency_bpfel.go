@@ -69,15 +69,16 @@ type LatencyLineReport struct {
 }
 
 type LatencyRoundTrip struct {
-	_       structs.HostLayout
-	AtNs    uint64
-	Far     [2]uint64
-	RttUs   uint32
-	FarTime uint32
-	Clock   uint32
-	IsIpv6  uint8
-	IsPing  uint8
-	Pad     uint16
+	_            structs.HostLayout
+	AtNs         uint64
+	Far          [2]uint64
+	RttUs        uint32
+	FarTime      uint32
+	Clock        uint32
+	IsIpv6       uint8
+	IsPing       uint8
+	AckMayBeLate uint8
+	Pad          uint8
 }
 
 type LatencyStream struct {
@@ -85,6 +86,7 @@ type LatencyStream struct {
 	Next          uint32
 	Missing       uint32
 	Stamp         uint32
+	Acked         uint32
 	TimedUs       uint32
 	LastRttUs     uint32
 	SmoothedRttUs uint32
@@ -92,7 +94,8 @@ type LatencyStream struct {
 	Filled        uint32
 	IsSeen        uint8
 	IsBulk        uint8
-	Pad           uint16
+	AckMayBeLate  uint8
+	Pad           uint8
 	Timers        [4]struct {
 		_          structs.HostLayout
 		LeftUs     uint32

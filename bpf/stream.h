@@ -8,6 +8,8 @@
 #define TIMER_KEPT_US 5000000
 /* A segment this long is part of a transfer, whose ends answer each other at once. */
 #define BULK_BYTES 1000
+/* A receiver waits longer than this for a second segment, before it acknowledges one alone. */
+#define ACK_DELAY_US 30000
 /* A new round trip counts for this fraction of the smoothed one, as in RFC 6298. */
 #define SMOOTHING 8
 
@@ -137,6 +139,17 @@ __noinline __u32 timer_stop(struct timer *timer, const struct segment *answer, _
 	return is_sound && !is_after(left_us, now_us) ? (now_us - left_us) | 1 : 0;
 }
 
+/* An ACK of one segment that had none close behind it may have waited for the receiver's timer. */
+static __always_inline int timer_may_be_late(const struct timer *timer,
+					     const struct segment *answer, __u32 acked)
+{
+	__u32 length = timer->end - timer->sequence;
+
+	return timer->sequence == acked && answer->ack == timer->end && length >= BULK_BYTES &&
+	       length < 2 * BULK_BYTES &&
+	       (!timer->next_left_us || timer->next_left_us - timer->left_us > ACK_DELAY_US);
+}
+
 /* Takes a packet of the other direction. Returns the round trip that it ends promptly, or 0. An
  * answer that may have dawdled only shows that the round trip is no longer. */
 __noinline __u32 stream_stop(struct stream *stream, const struct segment *answer, __u32 now_us)
@@ -152,8 +165,10 @@ __noinline __u32 stream_stop(struct stream *stream, const struct segment *answer
 		if (found && (!rtt_us || found < rtt_us)) {
 			rtt_us = found;
 			is_prompt = timer->is_prompt;
+			stream->ack_may_be_late = timer_may_be_late(timer, answer, stream->acked);
 		}
 	}
+	stream->acked = answer->ack;
 
 	__u32 smoothed = stream->smoothed_rtt_us;
 

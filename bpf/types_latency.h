@@ -31,12 +31,14 @@ struct stream {
 	__u32 next;    /* the sequence number after the highest so far */
 	__u32 missing; /* the bytes below that which have not come by */
 	__u32 stamp;   /* its last TCP timestamp */
+	__u32 acked;   /* the last ACK of it */
 	__u32 timed_us;
 	__u32 last_rtt_us, smoothed_rtt_us;
 	/* Segments that came by a second time, and ones that filled a gap. */
 	__u32 repeated, filled;
 	__u8 is_seen, is_bulk;
-	__u16 pad;
+	__u8 ack_may_be_late; /* in its last round trip */
+	__u8 pad;
 	struct timer timers[TIMERS];
 };
 
@@ -63,8 +65,7 @@ struct round_trip {
 	__u32 rtt_us;
 	/* What the far host's clock read as it answered, and which clock that is; or 0 for both. */
 	__u32 far_time, clock;
-	__u8 is_ipv6, is_ping;
-	__u16 pad;
+	__u8 is_ipv6, is_ping, ack_may_be_late, pad;
 };
 
 /* Go sets the first three before any program runs. */

@@ -146,6 +146,8 @@ type RoundTrip struct {
 	// FarTime is what the host's Clock read as it answered. Clock is 0 if it did not say.
 	FarTime, Clock uint32
 	IsProbe        bool
+	// MayBeLate is set if the host may have held its ACK back.
+	MayBeLate bool
 }
 
 // TakeRoundTrips returns those since the last call, or the latest few hundred.
@@ -158,7 +160,10 @@ func (l *Latency) TakeRoundTrips() (all []RoundTrip, err error) {
 		} else if err != nil {
 			return nil, fmt.Errorf("read round trips: %w", err)
 		}
-		all = append(all, RoundTrip{time.Duration(raw.AtNs), microseconds(raw.RttUs), addressOf(raw.IsIpv6, raw.Far), raw.FarTime, raw.Clock, raw.IsPing != 0})
+		all = append(all, RoundTrip{
+			At: time.Duration(raw.AtNs), RTT: microseconds(raw.RttUs), Host: addressOf(raw.IsIpv6, raw.Far),
+			FarTime: raw.FarTime, Clock: raw.Clock, IsProbe: raw.IsPing != 0, MayBeLate: raw.AckMayBeLate != 0,
+		})
 	}
 	return all, nil
 }

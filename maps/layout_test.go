@@ -42,10 +42,10 @@ var fingerprints = map[string]string{
 	"parent_rows":         "e98270413cda",
 	"parent_pages":        "770df57fa011",
 	"latency/head":        "732bbb3275fe",
-	"latency/connections": "f209daa268c2",
+	"latency/connections": "f3ea68a107e4",
 	"latency/totals":      "a38ec72878fa",
 	"latency/report":      "cc31b3ee8f1e",
-	"latency/round_trips": "c1351c0bab8e",
+	"latency/round_trips": "f31a78506211",
 	"totals":              "ae064c1c53c0",
 	"rule_totals":         "f99dd85933fc",
 }

@@ -11,6 +11,9 @@ const (
 	// This far beyond the line's last rate, the line has become faster. Growth then rises with the
 	// distance, to a brisk pace, and beyond a multiple of that rate to a sprint.
 	beyond, steepness, brisk, farBeyond, sprint = 1.01, 4, 0.5, 3, 0.8
+	// On a slow line each overshoot is felt. So after a cut the rate rests, for this multiple of what a
+	// frame takes longer than a quick one does.
+	restFactor, quickFrame, longestRest = 700, 2 * time.Millisecond, 3 * time.Second
 	// Traffic fills the rate from this part of it.
 	full = 0.85
 
@@ -39,8 +42,9 @@ type Follower struct {
 	// line is what the line last delivered with a queue, or 0.
 	line float64
 	// doubted is the rate from before a cut that the line has not confirmed with a second one, or 0.
-	doubted float64
-	cut     *cut
+	doubted  float64
+	cut      *cut
+	restEnds time.Duration
 }
 
 // cut is an attempt to get rid of a queue.
@@ -73,6 +77,7 @@ func (f *Follower) Step(r Reading) float64 {
 		f.goOnCutting()
 	case f.gauge.isStanding:
 		f.startCutting()
+	case f.now < f.restEnds:
 	case f.hasFinding && f.now-f.found.witness.seenAt < witnessKept/2 && (f.isFull() || f.IsLoaded() && f.rate < f.doubted):
 		f.rate *= math.Exp(f.growth() * elapsed.Seconds())
 	}
@@ -199,6 +204,8 @@ func (f *Follower) succeed() {
 	}
 	if f.doubted = 0; f.line < full*f.cut.line {
 		f.doubted = min(f.cut.rate, cruise*f.cut.line)
+	} else {
+		f.restEnds = f.now + min(restFactor*(seconds(frameBits/f.line)-quickFrame), longestRest)
 	}
 	f.rate, f.cut, f.gauge.longestBase = cruise*f.line, nil, 0
 }

@@ -151,9 +151,10 @@ func TestTheRateHoldsWhileTheLineIsIdleOrGone(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			eachWay(t, scenario{length: 50 * s, start: 19 * mbit, demand: c.demand}, always(c.line), func(t *testing.T, span func(from, to time.Duration) moments) {
-				lowest, highest := span(11*s, 50*s).rates()
+				lowest, highest := span(11*s, 40*s).rates()
 				assert.Greater(t, lowest, 15*mbit)
 				assert.Less(t, highest, 24*mbit)
+				assert.Greater(t, span(41*s, 50*s).use(), 0.85)
 			})
 		})
 	}

@@ -24,6 +24,8 @@ const (
 	standingSpan, standingSamples = 50 * time.Millisecond, 3
 	// A queue this long is no noise, and two samples prove it.
 	plainQueue = 25 * time.Millisecond
+	// Linux and Windows hold an ACK back for this long, and up to a tick or two more.
+	ackDelay, ackDelayError = 40 * time.Millisecond, 8 * time.Millisecond
 	// A far clock ticks each millisecond, and drifts.
 	clockError, clockKept = 3 * time.Millisecond, 30 * time.Second
 
@@ -38,6 +40,8 @@ type Sample struct {
 	// FarTime is what the host's Clock read as it answered, in milliseconds. Clock is 0 if it did not say.
 	FarTime, Clock uint32
 	IsProbe        bool
+	// MayBeLate is set if the host may have held its ACK back.
+	MayBeLate bool
 }
 
 // point is what a sample says of the queue in one direction, and when it met that queue.
@@ -50,7 +54,7 @@ type host struct {
 	base                      [2]time.Duration
 	spanEnds, speaksFrom      time.Duration
 	seenAt, passiveAt, splits time.Duration
-	// jitter is the usual size of a zigzag from one sample to the next.
+	// jitter is the size that a good part of the zigzags between samples reach. Rare spikes leave it alone.
 	jitter time.Duration
 	points []point
 }
@@ -84,6 +88,9 @@ type finding struct {
 
 func (g *gauge) add(s Sample) {
 	h := g.hosts[s.Host]
+	if s.MayBeLate && h != nil && s.RTT-h.shortest() > ackDelay-clockError {
+		s.RTT = max(s.RTT-ackDelay-ackDelayError, h.shortest())
+	}
 	if h == nil {
 		if len(g.hosts) >= mostHosts {
 			return
@@ -127,8 +134,11 @@ func (h *host) shortest() time.Duration { return min(h.base[0], h.base[1]) }
 func (h *host) note(p point) {
 	if n := len(h.points); n >= 2 {
 		before, now := h.points[n-1].queue-h.points[n-2].queue, p.queue-h.points[n-1].queue
-		if (before < 0) != (now < 0) {
-			h.jitter += (min(before.Abs(), now.Abs(), plainQueue) - h.jitter) / 16
+		step := 20*time.Microsecond + h.jitter/32
+		if (before < 0) != (now < 0) && min(before.Abs(), now.Abs()) > h.jitter {
+			h.jitter = min(h.jitter+2*step, plainQueue)
+		} else {
+			h.jitter = max(h.jitter-step, 0)
 		}
 	}
 	if len(h.points) == mostPoints {
@@ -162,7 +172,7 @@ func (g *gauge) split(s Sample, excess time.Duration) (down time.Duration, ok bo
 // standing returns the queue that all the host's latest samples have met.
 func (h *host) standing() finding {
 	last := len(h.points) - 1
-	found := finding{point: h.points[last], noise: 2 * h.jitter, witness: h}
+	found := finding{point: h.points[last], noise: 5 * h.jitter / 2, witness: h}
 	for i := last - 1; i >= 0; i-- {
 		p := h.points[i]
 		isEnough := last-i >= standingSamples && h.points[last].left()-p.left() > standingSpan

@@ -7,7 +7,7 @@ import (
 
 const (
 	frameBits = 8 * 1514
-	// A queue counts from this much more than a frame's time and the noise.
+	// A queue counts from this much more than the noise, and a part of a frame's time.
 	leastQueue = 2500 * time.Microsecond
 	// The load is measured over this span, or over so many frames at the rate if that is longer.
 	loadSpan, loadFrames = 200 * time.Millisecond, 16
@@ -64,7 +64,7 @@ func (w *Watch) Read(r Reading, rate float64) {
 	} else if w.unheardFrom == 0 {
 		w.unheardFrom = w.now
 	}
-	w.threshold = leastQueue + frame/2 + w.found.noise
+	w.threshold = leastQueue + frame/4 + w.found.noise
 	if w.gauge.isStanding = w.hasFinding && w.found.queue > w.threshold; !w.gauge.isStanding {
 		w.standingFrom = 0
 	} else if w.standingFrom == 0 {
