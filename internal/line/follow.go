@@ -2,6 +2,7 @@ package line
 
 import (
 	"math"
+	"math/rand/v2"
 	"time"
 )
 
@@ -45,6 +46,10 @@ type Follower struct {
 	doubted  float64
 	cut      *cut
 	restEnds time.Duration
+	// haste scales the creep. Where a queue may be either direction's, each draws it by chance after a
+	// cut, or the two would always reach their last rates together, and neither get beyond.
+	haste  float64
+	chance *rand.Rand
 }
 
 // cut is an attempt to get rid of a queue.
@@ -61,7 +66,8 @@ type cut struct {
 
 // NewFollower returns one that starts from a rate, which is the line's if it was learnt.
 func NewFollower(isDownload bool, least, most, rate float64, isLearnt bool) *Follower {
-	f := &Follower{Watch: NewWatch(isDownload), least: least, most: most, rate: rate}
+	f := &Follower{Watch: NewWatch(isDownload), least: least, most: most, rate: rate, haste: 1}
+	f.chance = rand.New(rand.NewPCG(map[bool]uint64{true: 1}[isDownload], 0))
 	if f.gauge.longestBase = fullBuffer; isLearnt {
 		f.line = rate / cruise
 	}
@@ -118,9 +124,9 @@ func (f *Follower) growth() float64 {
 	case ratio < cruise:
 		return brisk
 	case f.found.queue > f.threshold/2:
-		return creep
+		return f.haste * creep
 	default:
-		return min(creep+steepness*max(0, ratio-beyond), brisk)
+		return min(f.haste*creep+steepness*max(0, ratio-beyond), brisk)
 	}
 }
 
@@ -129,6 +135,10 @@ func (f *Follower) startCutting() {
 	wasFull := f.traffic.bits(f.standingFrom-2*loadSpan, f.standingFrom) >= 0.7*f.rate*(2*loadSpan).Seconds()
 	isSure := isExact || f.found.queue > plainQueue
 	if delivered == 0 || !f.IsLoaded() || !isSure || !wasFull && !f.hasStood(lightPatience) {
+		return
+	}
+	// The other direction gets the time to cure a short queue that is more likely its own.
+	if !f.found.witness.splits(f.now) && f.rate < f.line && f.found.queue < plainQueue && f.now-f.standingFrom < lightPatience {
 		return
 	}
 	f.cut = &cut{rate: f.rate, line: f.line}
@@ -206,6 +216,9 @@ func (f *Follower) succeed() {
 		f.doubted = min(f.cut.rate, cruise*f.cut.line)
 	} else {
 		f.restEnds = f.now + min(restFactor*(seconds(frameBits/f.line)-quickFrame), longestRest)
+	}
+	if f.haste = 1; !f.cut.witness.splits(f.now) {
+		f.haste = 0.5 + float64(f.chance.IntN(2))
 	}
 	f.rate, f.cut, f.gauge.longestBase = cruise*f.line, nil, 0
 }

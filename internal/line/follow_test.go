@@ -137,6 +137,21 @@ func TestADelayThatIsNotInTheLineDoesNotKeepTheRateDown(t *testing.T) {
 	}
 }
 
+func TestOneDirectionRisesBesideAFullOneThoughNoClockTellsThemApart(t *testing.T) {
+	for rising := range 2 {
+		for seed := range seeds() {
+			played := scenario{length: 50 * s, start: 5.7 * mbit, isUDP: true, hasNoClocks: true, capacity: [2]course{steady(6), steady(6)}}
+			played.capacity[rising] = steps(10*s, 6, 16)
+			o := played.play(seed)
+			for d := range 2 {
+				settled := o.of(d, 30*s, 50*s)
+				assert.Greater(t, settled.use(), 0.75, "%s, seed %d%s", directionNames[d], seed, settled)
+				assert.Less(t, settled.queue(0.95), 20*ms)
+			}
+		}
+	}
+}
+
 func TestAFarClockOfAnotherSpeedIsIgnored(t *testing.T) {
 	o := scenario{length: 30 * s, start: 19 * mbit, farTick: 10 * ms, capacity: [2]course{up: steps(15*s, 20, 6)}}.play(1)
 	assert.Greater(t, o.of(up, 0, 30*s).use(), 0.85)

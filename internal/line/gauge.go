@@ -51,9 +51,9 @@ func (p point) left() time.Duration { return p.entered + p.queue }
 
 type host struct {
 	// base is the shortest round trip of this span, and of the one before.
-	base                      [2]time.Duration
-	spanEnds, speaksFrom      time.Duration
-	seenAt, passiveAt, splits time.Duration
+	base                       [2]time.Duration
+	spanEnds, speaksFrom       time.Duration
+	seenAt, passiveAt, splitAt time.Duration
 	// jitter is the size that a good part of the zigzags between samples reach. Rare spikes leave it alone.
 	jitter time.Duration
 	points []point
@@ -62,8 +62,8 @@ type host struct {
 // farClock splits a round trip's excess between the two directions.
 type farClock struct {
 	// offset is the time of arrival less the far time, as it was with no queue.
-	offset, takenAt, excess time.Duration
-	isUseless               bool
+	offset, takenAt, rtt time.Duration
+	isUseless            bool
 }
 
 // gauge measures the queue in one direction of the line.
@@ -116,8 +116,8 @@ func (g *gauge) add(s Sample) {
 	found := point{s.At - s.RTT, excess - down}
 	switch {
 	case isSplit:
-		h.splits = s.At
-	case h.splits != 0 && s.At-h.splits < witnessKept:
+		h.splitAt = s.At
+	case h.splits(s.At):
 		return // the host has better samples
 	default:
 		down = excess
@@ -130,6 +130,9 @@ func (g *gauge) add(s Sample) {
 }
 
 func (h *host) shortest() time.Duration { return min(h.base[0], h.base[1]) }
+
+// splits reports whether the host's samples say in which direction a queue is.
+func (h *host) splits(now time.Duration) bool { return h.splitAt != 0 && now-h.splitAt < witnessKept }
 
 func (h *host) note(p point) {
 	if n := len(h.points); n >= 2 {
@@ -152,19 +155,20 @@ func (g *gauge) split(s Sample, excess time.Duration) (down time.Duration, ok bo
 	offset, clock := s.At-time.Duration(s.FarTime)*time.Millisecond, g.clocks[s.Clock]
 	if clock == nil || s.At-clock.takenAt > clockKept {
 		if s.Clock != 0 && excess <= clockError && len(g.clocks) < mostClocks {
-			g.clocks[s.Clock] = &farClock{offset: offset, takenAt: s.At, excess: excess}
+			g.clocks[s.Clock] = &farClock{offset: offset, takenAt: s.At, rtt: s.RTT}
 		}
 		return 0, false
 	}
 	down = offset - clock.offset
-	if down < -plainQueue || down > excess+plainQueue {
+	if down < min(0, s.RTT-clock.rtt)-plainQueue || down > excess+plainQueue {
 		clock.isUseless = true // it does not count milliseconds
 	}
 	if clock.isUseless {
 		return 0, false
 	}
-	if excess < clock.excess || excess <= clockError && s.At-clock.takenAt > baseSpan/2 {
-		*clock = farClock{offset: offset, takenAt: s.At, excess: excess}
+	if s.RTT < clock.rtt || excess <= clockError && s.At-clock.takenAt > baseSpan/2 {
+		*clock = farClock{offset: offset, takenAt: s.At, rtt: s.RTT}
+		down = 0
 	}
 	return min(max(down, 0), excess), true
 }

@@ -35,8 +35,9 @@ type scenario struct {
 	elsewhere func(host int, at time.Duration, rate float64) time.Duration
 	jitter    time.Duration
 	// isUDP has only probes give round trips, and the hosts' clocks tick at farTick, or each millisecond.
-	isUDP   bool
-	farTick time.Duration
+	isUDP       bool
+	farTick     time.Duration
+	hasNoClocks bool
 }
 
 // moment is one millisecond of one direction.
@@ -115,7 +116,9 @@ func (s scenario) play(seed uint64) (o outcome) {
 				return false
 			}
 			sample := line.Sample{At: began + p.arrives, RTT: p.arrives - p.sent, Host: address(p.host), IsProbe: p.isProbe}
-			sample.Clock, sample.FarTime = uint32(1+p.host), uint32(p.answered/cmp.Or(s.farTick, ms))
+			if !s.hasNoClocks {
+				sample.Clock, sample.FarTime = uint32(1+p.host), uint32(p.answered/cmp.Or(s.farTick, ms))
+			}
 			both[up].samples, both[down].samples = append(both[up].samples, sample), append(both[down].samples, sample)
 			return true
 		})
