@@ -40,8 +40,8 @@ func (s *Status) addLine(report maps.LineReport) {
 	} else if rate.IsZero() {
 		advice = "set the rate to auto"
 	}
-	s.Notes = append(s.Notes, fmt.Sprintf("the queue has moved to the modem: %s ago it was %s long, and the line carried %s; %s",
-		(now-crowded.At).Round(time.Second), crowded.Delay.Round(time.Millisecond), carried, advice))
+	s.Notes = append(s.Notes, fmt.Sprintf("the queue has moved to the modem: in the last minute it was %s long, and the line carried %s; %s",
+		crowded.Delay.Round(time.Millisecond), carried, advice))
 }
 
 // withLatency reads the round trips of a revision, if it has any.

@@ -90,6 +90,9 @@ func encodeLine(limit loader.Status) lineJSON {
 func (a *app) printLine(limit loader.Status) {
 	found := "no traffic tells its delay just now"
 	switch line := limit.Line; {
+	case line.At == 0 && limit.Limit.Shared.Rate.Follows():
+		a.printf("  The rate is %s.", limit.Limit.Shared.Rate)
+		return
 	case line.At == 0:
 		return
 	case line.KnowsDelay && line.IsProbing:

@@ -25,7 +25,7 @@ func lineScript() script {
 	_ = limit.Set("rate", "auto") // which is a rate
 	return script{
 		name: "line", title: "Follow a line: the router is now a modem, at 20, 10 and 20 Mbit/s", limit: &limit,
-		line:    []lineStep{{20 * mbit, 1500 * time.Millisecond}, {10 * mbit, 1500 * time.Millisecond}, {20 * mbit, 3 * time.Second}},
+		line:    []lineStep{{20 * mbit, 1200 * time.Millisecond}, {10 * mbit, 1200 * time.Millisecond}, {20 * mbit, 3600 * time.Millisecond}},
 		senders: []sender{{}}, settle: time.Second, length: 6 * time.Second, slot: 150 * time.Millisecond, chartRate: 10 * mbit,
 		moral: "The sender's rate follows, so the modem's 500 ms of queue stay empty.",
 	}
