@@ -45,6 +45,7 @@ and its traffic also spends the target's --rate.
 	cmd.Flags().Var(&ingressRate, ingressRateFlag, "`RATE` for what arrives, in the same command")
 	cmd.Flags().BoolVar(&isDryRun, "dry-run", false, "print what would change, and change nothing")
 	cmd.Flags().StringVar(&duration, "for", "", "put back what was there after this `TIME`, such as 10m")
+	_ = cmd.RegisterFlagCompletionFunc(ingressRateFlag, cobra.FixedCompletions(policy.KeyNamed("rate").Type.Words, cobra.ShellCompDirectiveNoFileComp))
 	_ = cmd.RegisterFlagCompletionFunc("for", cobra.NoFileCompletions)
 	a.addYesFlag(cmd)
 	a.completeLimitFlags(cmd)

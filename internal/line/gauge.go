@@ -51,9 +51,11 @@ func (p point) left() time.Duration { return p.entered + p.queue }
 
 type host struct {
 	// base is the shortest round trip of this span, and of the one before.
-	base                       [2]time.Duration
-	spanEnds, speaksFrom       time.Duration
-	seenAt, passiveAt, splitAt time.Duration
+	base                 [2]time.Duration
+	spanEnds, speaksFrom time.Duration
+	seenAt, splitAt      time.Duration
+	// passiveAt has the times of its last samples that were not probes, the latest first.
+	passiveAt [standingSamples]time.Duration
 	// jitter is the size that a good part of the zigzags between samples reach. Rare spikes leave it alone.
 	jitter time.Duration
 	points []point
@@ -109,7 +111,8 @@ func (g *gauge) add(s Sample) {
 	}
 	h.base[0] = min(h.base[0], s.RTT)
 	if !s.IsProbe {
-		h.passiveAt = s.At
+		copy(h.passiveAt[1:], h.passiveAt[:])
+		h.passiveAt[0] = s.At
 	}
 	excess := s.RTT - h.shortest()
 	down, isSplit := g.split(s, excess)
@@ -200,18 +203,19 @@ func networkOf(address netip.Addr) netip.Prefix {
 
 // witnesses returns a finding for each network that has spoken lately, the latest first. One alone
 // is heard only if it is trusted.
-func (g *gauge) witnesses(now time.Duration, trusted []netip.Addr, speaks func(*host) bool) []finding {
-	latest, isTrusted := map[netip.Prefix]*host{}, false
+func (g *gauge) witnesses(now time.Duration, trusted []netip.Addr, speaks func(h *host, isTrusted bool) bool) []finding {
+	latest, hasTrusted := map[netip.Prefix]*host{}, false
 	for address, h := range g.hosts {
-		if len(h.points) < 2 || now < h.speaksFrom || now-h.seenAt > witnessKept || !speaks(h) {
+		isTrusted := slices.Contains(trusted, address)
+		if len(h.points) < 2 || now < h.speaksFrom || now-h.seenAt > witnessKept || !speaks(h, isTrusted) {
 			continue
 		}
-		isTrusted = isTrusted || slices.Contains(trusted, address)
+		hasTrusted = hasTrusted || isTrusted
 		if network := networkOf(address); latest[network] == nil || latest[network].seenAt < h.seenAt {
 			latest[network] = h
 		}
 	}
-	if len(latest) < 2 && !isTrusted {
+	if len(latest) < 2 && !hasTrusted {
 		return nil
 	}
 	var all []finding
@@ -225,7 +229,7 @@ func (g *gauge) witnesses(now time.Duration, trusted []netip.Addr, speaks func(*
 // find returns the queue that most witnesses have met, and that two have if there are two. All paths
 // share the line, so a delay that only some have is elsewhere.
 func (g *gauge) find(now time.Duration, trusted []netip.Addr) (found finding, ok bool) {
-	all := g.witnesses(now, trusted, func(*host) bool { return true })
+	all := g.witnesses(now, trusted, func(*host, bool) bool { return true })
 	if len(all) == 0 {
 		return finding{}, false
 	}
@@ -237,9 +241,16 @@ func (g *gauge) find(now time.Duration, trusted []netip.Addr) (found finding, ok
 	return all[(count-1)/2], true
 }
 
-// hasPassiveWitness reports whether the traffic itself gives enough round trips.
+// hasPassiveWitness reports whether the traffic itself gives enough round trips. One now and then,
+// from hosts that have little of it, would show a queue too late.
 func (g *gauge) hasPassiveWitness(now time.Duration, trusted []netip.Addr) bool {
-	return len(g.witnesses(now, trusted, func(h *host) bool { return h.passiveAt != 0 && now-h.passiveAt <= witnessKept })) > 0
+	return len(g.witnesses(now, trusted, func(h *host, isTrusted bool) bool {
+		at := h.passiveAt[len(h.passiveAt)-1]
+		if isTrusted {
+			at = h.passiveAt[0]
+		}
+		return at != 0 && now-at <= witnessKept
+	})) > 0
 }
 
 // rebase takes the delay that there is now for the length of each path.

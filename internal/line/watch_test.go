@@ -1,0 +1,60 @@
+package line_test
+
+import (
+	"net/netip"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/nettb/nettb/internal/line"
+)
+
+// feed loads a follower with 20 Mbit/s for five seconds, and has each host answer at an interval.
+func feed(trusted []netip.Addr, hosts int, every time.Duration, sample func(at time.Duration) line.Sample) (f *line.Follower, lowest float64) {
+	f, lowest = line.NewFollower(false, least, 20*mbit, 20*mbit, true), 20*mbit
+	for at := tick; at <= 5*s; at += tick {
+		bytes := 20 * mbit / 8 * at.Seconds()
+		r := line.Reading{Count: line.Count{At: at, Bytes: bytes, Packets: bytes / 1514}, Trusted: trusted}
+		for host := 0; host < hosts && at%every == 0; host++ {
+			one := sample(at)
+			one.At, one.Host = at, address(host)
+			r.Samples = append(r.Samples, one)
+		}
+		lowest = min(lowest, f.Step(r))
+	}
+	return f, lowest
+}
+
+func rising(at time.Duration) line.Sample { return line.Sample{RTT: 20*ms + max(0, at-2*s)/10} }
+
+func TestOneHostIsHeardOnlyIfItIsTrusted(t *testing.T) {
+	f, lowest := feed(nil, 1, tick, rising)
+	assert.Equal(t, 20*mbit, lowest)
+	assert.Positive(t, f.ProbeGap())
+
+	_, lowest = feed([]netip.Addr{address(0)}, 1, tick, rising)
+	assert.Less(t, lowest, 19*mbit)
+	_, lowest = feed(nil, 2, tick, rising)
+	assert.Less(t, lowest, 19*mbit)
+}
+
+func TestARoundTripNowAndThenDoesNotStopProbes(t *testing.T) {
+	calm := func(time.Duration) line.Sample { return line.Sample{RTT: 20 * ms} }
+	f, _ := feed(nil, 2, 800*ms, calm)
+	assert.Positive(t, f.ProbeGap())
+	f, _ = feed(nil, 2, 100*ms, calm)
+	assert.Zero(t, f.ProbeGap())
+}
+
+func TestADelayedACKIsNoQueue(t *testing.T) {
+	for mayBeLate, isCut := range map[bool]bool{true: false, false: true} {
+		_, lowest := feed(nil, 2, tick, func(at time.Duration) line.Sample {
+			if at < 2*s {
+				return line.Sample{RTT: 20 * ms}
+			}
+			return line.Sample{RTT: 63 * ms, MayBeLate: mayBeLate}
+		})
+		assert.Equal(t, isCut, lowest < 20*mbit)
+	}
+}
