@@ -379,8 +379,8 @@ func (d dice) actions(queueing policy.Queueing, length int) (chosen []action) {
 	kinds := slices.Concat(
 		slices.Repeat([]func() action{d.set}, 14),
 		slices.Repeat([]func() action{d.wait, d.enterUsage}, 3),
-		slices.Repeat([]func() action{d.clear, d.saveConfig, d.apply, d.editSubscribers, d.setSubscriber}, 2),
-		[]func() action{d.serve, d.stopService, d.reboot, d.recreate, d.run, d.endRun})
+		slices.Repeat([]func() action{d.clear, d.saveConfig, d.apply, d.editSubscribers, d.setSubscriber, d.setGroup}, 2),
+		[]func() action{d.serve, d.stopService, d.reboot, d.recreate, d.run, d.endRun, d.enterGroupUsage})
 	for m := newModel(queueing); len(chosen) < length; m.settle() {
 		kind := pick(d, kinds...)
 		for range 10 {

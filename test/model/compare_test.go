@@ -69,13 +69,13 @@ func (w *world) status() (limits []loader.Status, err error) {
 	return limits, err
 }
 
-func placeOf(limit loader.Status) place { return place{limit.Target.Interface, limit.Direction} }
+func placeOf(limit loader.Status) place { return place{limit.Target.String(), limit.Direction} }
 
 // differs compares a limit, or nil for none, with the model's.
 func differs(got *policy.Limit, want *asked) error {
 	if got != nil {
 		got = new(got.Clone())
-		if file := &got.Subscribers.File; *file != "" {
+		for _, file := range got.Files() {
 			*file = filepath.Base(*file)
 		}
 	}
@@ -110,6 +110,7 @@ func (w *world) compareLimits(limits []loader.Status) error {
 		switch {
 		case limit.State == loader.Broken:
 			return fmt.Errorf("%s is broken: %s", at, limit.Reason)
+		case isGroup(limit):
 		case found[at] != nil || !slices.Contains(everywhere, at):
 			return fmt.Errorf("there is a stray limit on %s", at)
 		case limit.Until.IsZero() == (w.now(at) != nil && w.changesLater(at)):
@@ -122,11 +123,11 @@ func (w *world) compareLimits(limits []loader.Status) error {
 			return fmt.Errorf("%s has %w", at, err)
 		}
 	}
-	return nil
+	return w.compareGroups(found)
 }
 
 func (w *world) comparePlans(limits []loader.Status) error {
-	for _, limit := range limits {
+	for _, limit := range slices.DeleteFunc(slices.Clone(limits), isGroup) {
 		all, err := w.loader().Subscribers(limit)
 		if err != nil {
 			return err
@@ -251,7 +252,7 @@ func (w *world) compareExport([]loader.Status) error {
 	})
 	found := map[place]*policy.Limit{}
 	for _, change := range changes {
-		found[place{change.Target.Interface, change.Direction}] = change.After
+		found[place{change.Target.String(), change.Direction}] = change.After
 	}
 	for _, at := range everywhere {
 		err = cmp.Or(err, differs(found[at], w.stays(at)))
@@ -259,5 +260,5 @@ func (w *world) compareExport([]loader.Status) error {
 			return fmt.Errorf("the export gives %s %w:\n%s", at, err, result.Stdout)
 		}
 	}
-	return nil
+	return w.compareGroups(found)
 }

@@ -87,13 +87,13 @@ func (w *world) expected(of countName) count {
 func (w *world) compareCounts(limits []loader.Status) error {
 	all, err := w.loader().Usage(limits...)
 	for _, usage := range all {
-		of := countOf(place{usage.Target.Interface, usage.Direction}, usage.Rule, usage.Quota)
+		of := countOf(place{usage.Target.String(), usage.Direction}, usage.Rule, usage.Quota)
 		if want := w.expected(of); time.Now().Day() == w.today && (usage.Used < want.least || usage.Used > want.most) {
 			return fmt.Errorf("the quota %v has used %d, and not %d to %d", of, usage.Used, want.least, want.most)
 		}
 	}
 	for _, usage := range all {
-		of := countOf(place{usage.Target.Interface, usage.Direction}, usage.Rule, usage.Quota)
+		of := countOf(place{usage.Target.String(), usage.Direction}, usage.Rule, usage.Quota)
 		w.counts[of], w.lastSeen[of] = count{usage.Used, usage.Used}, usage.Used
 	}
 	return err
@@ -154,7 +154,8 @@ func (w *world) compareHistory([]loader.Status) error {
 		w.looks++
 		span := []loader.Span{loader.ByDay, loader.ByMonth}[w.looks%2]
 		for of, want := range w.history {
-			q := loader.HistoryQuery{Target: policy.Target{Interface: of.name}, Directions: []policy.Direction{of.direction}, Span: span, Rule: of.rule}
+			target, _ := policy.ParseTarget(of.name)
+			q := loader.HistoryQuery{Target: target, Directions: []policy.Direction{of.direction}, Span: span, Rule: of.rule}
 			if of == (series{}) {
 				q = loader.HistoryQuery{Target: policy.Target{Interface: "e*"}, Directions: directions, Span: span, AllSubscribers: true}
 			}

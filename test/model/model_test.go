@@ -69,6 +69,8 @@ type entry struct {
 type model struct {
 	queueing policy.Queueing
 	limits   map[place]timeline
+	// groups has the limits of the one group.
+	groups map[policy.Direction]policy.Limit
 	// trialEnds has the hours that are left of each place's own trial.
 	trialEnds map[place]int
 	// saved is the config file as it is on disk, and served the version that a running service keeps to.
@@ -84,7 +86,7 @@ type model struct {
 
 func newModel(queueing policy.Queueing) *model {
 	return &model{
-		queueing: queueing, limits: map[place]timeline{}, trialEnds: map[place]int{},
+		queueing: queueing, limits: map[place]timeline{}, trialEnds: map[place]int{}, groups: map[policy.Direction]policy.Limit{},
 		files: map[string]plan{"a.csv": {rate: tight, site: "north"}, "b.csv": {rate: open, site: "north east"}},
 		plans: map[string]standing{}, tried: map[string][]planTrial{},
 	}
@@ -283,7 +285,7 @@ func (m *model) wait() {
 
 func (m *model) reboot() {
 	m.clear(everywhere...)
-	m.isServing = false
+	m.isServing, m.groups = false, map[policy.Direction]policy.Limit{}
 }
 
 // setting is a flag or a key, with its value.

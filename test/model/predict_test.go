@@ -29,31 +29,44 @@ type probe struct {
 
 // predict says what becomes of a probe, and which quotas it spends.
 func (m *model) predict(p probe, used func(countName) uint64) (result fate, spends []countName) {
-	limit := m.now(p.place).limit()
+	limit := m.now(p.place).limit().WithoutPercentages()
 	subscriber := m.planFor(p, limit.Subscribers)
-	var rule policy.Rule
-	if i := slices.IndexFunc(limit.Rules, func(rule policy.Rule) bool { return p.matches(rule.Match, subscriber) }); i >= 0 {
-		rule = limit.Rules[i]
-	}
+	chain := chainOf(limit, func(match policy.Match) bool { return p.matches(match, subscriber) })
+	rule := append(chain, policy.Rule{})[0]
 	if rule.Exempt {
 		return passes, nil
 	}
-	rates := []policy.Rate{limit.Shared.Rate, rule.Shared.Rate, cmp.Or(rule.Flow.Rate, limit.Flow.Rate)}
-	if subscriber != (plan{}) {
+	var group policy.Limit
+	if limit.Group != "" {
+		group = m.groups[p.direction]
+	}
+	var ruleFlow policy.Rate
+	rates := []policy.Rate{limit.Shared.Rate, group.Shared.Rate}
+	for _, level := range chain {
+		rates, ruleFlow = append(rates, level.Shared.Rate), cmp.Or(ruleFlow, level.Flow.Rate)
+	}
+	if subscriber == (plan{}) {
+		rates = append(rates, cmp.Or(ruleFlow, limit.Flow.Rate))
+	} else {
 		rate, _ := policy.ParseRate(subscriber.rate)
-		if rates = []policy.Rate{limit.Shared.Rate, rule.Shared.Rate, rule.Flow.Rate}; !subscriber.isBoosted {
+		if rates = append(rates, ruleFlow); !subscriber.isBoosted {
 			rates = append(rates, rate)
+		}
+		if limit.Subscribers.Sites != "" && subscriber.site == "north" {
+			rates = append(rates, policy.Rate{PerSecond: fastestTight})
 		}
 		if subscriber.isSuspended {
 			result = isBlocked
 		}
 	}
-	for _, owner := range []policy.Rule{{Buckets: limit.Buckets}, rule} {
-		if quota := owner.Quota; !quota.Allowance.IsZero() && !rule.Quota.Free {
-			if rule.Quota.Spares() {
+	for i, owner := range slices.Concat([]policy.Rule{{Buckets: group.Buckets}, {Buckets: limit.Buckets}}, chain) {
+		if at, quota := p.place, owner.Quota; !quota.Allowance.IsZero() && !rule.Quota.Free {
+			if i == 0 {
+				at.name = groupName
+			} else if i == 1 && rule.Quota.Spares() {
 				quota.Over = rule.Quota.Over
 			}
-			spends = append(spends, countOf(p.place, owner.Name, quota))
+			spends = append(spends, countOf(at, owner.Name, quota))
 			if isUsedUp := used(spends[len(spends)-1]) >= quota.Allowance.Amount.Amount; isUsedUp && quota.Holds() {
 				if rates = append(rates, quota.Over.Rate()); quota.Over.Rate().IsZero() {
 					result = isBlocked

@@ -20,7 +20,7 @@ const (
 // samples are the values that commands choose from. A new setting needs its line here, and its
 // effect on a probe in predict_test.go if it has one.
 var samples = map[string][]string{
-	"rate":            {tight, open, "90mbit", "50kpps", "auto", "70mbit..95mbit", "none"},
+	"rate":            {tight, open, "90mbit", "50kpps", "90%", "auto", "70mbit..95mbit", "none"},
 	"burst":           {"100ms", "none"},
 	"queue":           {"200ms", "none"},
 	"peak":            {"200mbit", "none"},
@@ -72,7 +72,7 @@ var samples = map[string][]string{
 var farFromNow = time.Now().AddDate(0, 0, 4).Weekday().String()
 
 // favourites are chosen more often, as other settings build on them.
-var favourites = []string{"rate", "rate", "flow-rate", "quota", "quota-both", "over-quota", "history", "subscribers", "exempt", "site"}
+var favourites = []string{"rate", "rate", "flow-rate", "quota", "quota-both", "over-quota", "history", "subscribers", "exempt", "site", "parent", "group", "sites"}
 
 func TestEverySettingHasSamples(t *testing.T) {
 	keys := slices.Compact(slices.Sorted(slices.Values(slices.Concat(policy.LimitKeys(), policy.RuleKeys()))))

@@ -155,6 +155,7 @@ func (w *world) saveFiles() {
 	list, err := json.Marshal(entries)
 	require.NoError(w.t, err)
 	texts := map[string]string{"nettb.yaml": `{"version": 1, "limits": ` + strings.Replace(string(list), "null", "[]", 1) + "}"}
+	texts["sites.csv"] = sitesFile
 	for name, p := range w.files {
 		header, row := "name", "sam"
 		for _, cell := range p.cells() {
