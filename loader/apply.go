@@ -144,6 +144,9 @@ func describe(c *enforce.Change) Change {
 	if c.Load != nil {
 		change.Subscribers = c.Load.Difference
 	}
+	if c.Sites != nil && !c.Next.IsPending() {
+		change.Sites = c.Sites.Difference
+	}
 	if c.Previous != nil {
 		change.Before = &c.Previous.Limit
 	}

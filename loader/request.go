@@ -150,8 +150,8 @@ type Change struct {
 	Resolved policy.Resolved
 	Pending  bool
 	Warnings []string
-	// Subscribers is what reading their file has changed.
-	Subscribers SubscriberChanges
+	// Subscribers and Sites are what reading their files has changed.
+	Subscribers, Sites SubscriberChanges
 	// Until is when the change is undone, or zero.
 	Until time.Time
 	// WasUntil is set if the change makes a trial stay. It is when that would have been undone.

@@ -52,7 +52,10 @@ func unixMilli(at time.Time) int64 {
 func differencesOf(change loader.Change) []difference {
 	found := compareLimits(change.Before, change.After)
 	if change.Subscribers != (loader.SubscriberChanges{}) {
-		found = append(found, subscriberDifference(change.Subscribers))
+		found = append(found, rowsDifference("subscriber-rows", change.Subscribers))
+	}
+	if change.Sites != (loader.SubscriberChanges{}) {
+		found = append(found, rowsDifference("site-rows", change.Sites))
 	}
 	return found
 }

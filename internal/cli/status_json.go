@@ -105,7 +105,7 @@ func encodeStatus(limit loader.Status, now time.Time) limitJSON {
 		Notes: append([]string{}, limit.Notes...), Rules: []ruleJSON{}, Usage: quotas.Rows(limit.Usage),
 	}
 	if limit.Target.Kind == policy.Group { // each member has a mode and a qdisc of its own
-		encoded.Qdisc, encoded.bucketJSON.Mode = policy.NoQdisc, ""
+		encoded.Qdisc, encoded.bucketJSON.Mode, encoded.bucketJSON.QueueBytes, encoded.bucketJSON.QueuePackets = policy.NoQdisc, "", nil, nil
 	}
 	encoded.Memory, _ = limit.Memory() // left out for a caller who may not measure it
 	encoded.subscribersJSON, encoded.lineJSON = encodeSubscribers(limit), encodeLine(limit)

@@ -73,8 +73,8 @@ func checkSubscriberFiles(file *config.File, changes []loader.Change) (err error
 	return nil
 }
 
-// subscriberDifference says on one line what reading a file changes.
-func subscriberDifference(changes loader.SubscriberChanges) difference {
+// rowsDifference says on one line what reading a file changes.
+func rowsDifference(key string, changes loader.SubscriberChanges) difference {
 	var parts []string
 	for i, count := range []int{changes.Added, changes.Changed, changes.Removed} {
 		if count > 0 {
@@ -82,5 +82,5 @@ func subscriberDifference(changes loader.SubscriberChanges) difference {
 		}
 	}
 	brief := strings.Join(parts, ", ")
-	return difference{Key: "subscriber-rows", After: brief, brief: brief}
+	return difference{Key: key, After: brief, brief: brief}
 }

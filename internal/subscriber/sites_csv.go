@@ -32,6 +32,8 @@ func (r *sitesReading) parseCSV(text []byte) error {
 			if cell := h.cell(row.cells, 2+i); row.err == nil && cell != "" && !strings.EqualFold(cell, "none") {
 				if *rate, err = policy.ParseRate(cell); err != nil {
 					row.err = fmt.Errorf("%s %w", siteColumns[2+i], err)
+				} else if rate.Packets {
+					row.err = fmt.Errorf("%s %s counts packets: write a rate in bits or bytes", siteColumns[2+i], rate)
 				}
 			}
 		}

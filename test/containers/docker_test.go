@@ -40,6 +40,7 @@ func TestDocker(t *testing.T) {
 	t.Run("limit set by hand", e.testSetByHand)
 	t.Run("shares behind masquerading", e.testSharesBehindMasquerading)
 	t.Run("quota", e.testQuota)
+	t.Run("group", e.testGroup)
 	t.Run("quota and a packet socket", e.testQuotaBypass)
 	t.Run("engine restart", e.testEngineRestart)
 }

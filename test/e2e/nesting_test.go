@@ -124,7 +124,7 @@ func TestTheLastGoodSitesHold(t *testing.T) {
 	save("east,,2mbit,")
 	nettb.Must(words("set eth0 --flow-rate 1mbit")...)
 	assert.EqualValues(t, 1e6, rate(nettb), "a file that is only saved does nothing")
-	nettb.Must("set", "eth0", "--sites", sites, "--for", "1s")
+	assert.Regexp(t, `site-rows +1 changed`, nettb.Must("set", "eth0", "--sites", sites, "--for", "1s").Stdout)
 	require.Eventually(t, func() bool { return rate(nettb) == 1e6 }, 30*time.Second, 50*time.Millisecond, "the trial is undone")
 
 	save("east,gone,2mbit,")

@@ -39,6 +39,9 @@ var promises = map[string]func(*reader){
 	"Free night hours":                           (*reader).nightsAreFreeAndPlansHold,
 	"Limit a site by its name":                   (*reader).onlyTheNamedSiteIsSlow,
 	"Sell a speed boost":                         (*reader).aBoostEnds,
+	"Rules within rules":                         (*reader).theChildrenShareOneRate,
+	"Move from LibreQoS":                         (*reader).sitesHoldOnAnInlineBridge,
+	"One budget for many interfaces":             (*reader).theTenantHasOneRate,
 	"Run a small ISP":                            (*reader).bakeryKeepsItsMinimum,
 }
 

@@ -31,6 +31,7 @@ const isoBytes = 1_000_000
 var pagesWithRecipes = []string{
 	"README.md",
 	"docs/lines.md",
+	"docs/nesting.md",
 	"docs/quotas.md",
 	"docs/recipes.md",
 	"docs/sharing.md",
@@ -105,7 +106,7 @@ type reader struct {
 func newReader(t *testing.T) *reader {
 	host := labtest.Namespace(t)
 	r := &reader{T: t, nettb: labtest.Nettb(t, host), ends: map[string]*lab.End{}, dir: t.TempDir()}
-	for i, name := range []string{"eth0", "lan0", "wan0", "wg0"} {
+	for i, name := range []string{"eth0", "lan0", "wan0", "wg0", "tap-acme1", "tap-acme2"} {
 		near, far, err := lab.Connect(host, name, labtest.Namespace(t), "eth0", byte(i+1), lab.Options{})
 		require.NoError(t, err)
 		require.NoError(t, far.RouteViaPeer())
@@ -142,7 +143,9 @@ func (r *reader) serveTheWeb() string {
 }
 
 func (r *reader) follow(step labtest.Step) {
-	local := strings.NewReplacer("backup.slice", filepath.Base(r.slice), "/etc/nettb/", r.dir+"/")
+	libreQoS, err := filepath.Abs("testdata/libreqos")
+	require.NoError(r, err)
+	local := strings.NewReplacer("backup.slice", filepath.Base(r.slice), "/etc/nettb/", r.dir+"/", "/opt/libreqos/src", libreQoS)
 	if step.Line == "nettb save" {
 		step.Line += " -f /etc/nettb/nettb.yaml"
 	}
@@ -196,7 +199,7 @@ func (r *reader) ratesHold() {
 		assert.Contains(r, []string{"enforced", "pending", "counting"}, limit.State, limit)
 		assert.Zero(r, limit.Until, "a recipe ends with limits that stay")
 		// A burst of gigabytes would pass at the speed of the machine.
-		if limit.Rate > 0 && limit.Burst < 1e9 {
+		if limit.Rate > 0 && limit.Burst < 1e9 && r.ends[limit.Target] != nil {
 			r.assertShare(limit, limit.Rate, limit.Burst)
 		}
 	}

@@ -1,18 +1,17 @@
 package part
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"sync"
 
 	"github.com/nettb/nettb/internal/engine/record"
 	"github.com/nettb/nettb/internal/engine/state"
 	"github.com/nettb/nettb/internal/subscriber"
+	"github.com/nettb/nettb/internal/subscriber/table"
 	"github.com/nettb/nettb/maps"
 	"github.com/nettb/nettb/policy"
 )
@@ -28,9 +27,11 @@ type SiteLoads map[string]*SiteLoad
 
 // SiteLoad is what the sites of a file are to be.
 type SiteLoad struct {
-	Sites    []subscriber.Site
-	warnings []string
-	fault    error
+	Sites []subscriber.Site
+	// Difference is from those in force.
+	Difference table.Difference
+	warnings   []string
+	fault      error
 	// differs says that the kernel has others, and apply puts these there once.
 	differs bool
 	apply   func() error
@@ -57,13 +58,13 @@ func SitesInForce(store record.Store, file string) (all []subscriber.Site, isWho
 }
 
 func hasSites(store record.Store, file string) bool {
-	table, err := store.ReadParents()
+	parents, err := store.ReadParents()
 	if err != nil {
 		return false
 	}
-	defer table.Close()
+	defer parents.Close()
 	trees := maps.SiteTrees(file)
-	return table.IsWhole(trees[policy.SubscriberDst]) && table.IsWhole(trees[policy.SubscriberSrc])
+	return parents.IsWhole(trees[policy.SubscriberDst]) && parents.IsWhole(trees[policy.SubscriberSrc])
 }
 
 // Plan reads the file only if it is asked to or must. The service also tries a file again that it has refused.
@@ -124,10 +125,25 @@ func loadSites(store record.Store, file string, undoes bool) (*SiteLoad, error) 
 			saved()
 		}
 	}
-	byName := func(a, b subscriber.Site) int { return cmp.Compare(a.Name, b.Name) }
-	load.differs = !isWhole || !slices.Equal(slices.SortedFunc(slices.Values(inForce), byName), slices.SortedFunc(slices.Values(load.Sites), byName))
+	load.Difference = compareSites(inForce, load.Sites)
+	load.differs = !isWhole || load.Difference != table.Difference{}
 	load.apply = sync.OnceValue(func() error { return putSites(store, file, load.Sites) })
 	return load, nil
+}
+
+func compareSites(before, after []subscriber.Site) table.Difference {
+	difference, old := table.Difference{Removed: len(before)}, make(map[string]subscriber.Site, len(before))
+	for _, site := range before {
+		old[site.Name] = site
+	}
+	for _, site := range after {
+		if was, isKept := old[site.Name]; !isKept {
+			difference.Added++
+		} else if difference.Removed--; was != site {
+			difference.Changed++
+		}
+	}
+	return difference
 }
 
 func putSites(store record.Store, file string, all []subscriber.Site) error {
