@@ -157,7 +157,8 @@ func (l Limit) checkParent(nesting Nesting, child int) *InvalidError {
 		return invalid("parent", "%s is no rule of this limit: add that rule first, or set parent to none", Quote(rule.Parent))
 	}
 	for above := range nesting.Above(child) {
-		if path = append(path, l.Rules[above].Name); above == child {
+		isCycle := slices.Contains(path, l.Rules[above].Name)
+		if path = append(path, l.Rules[above].Name); isCycle {
 			return invalid("parent", "%s makes a cycle, %s: set the parent of one of them to none", rule.Parent, strings.Join(path, " in "))
 		}
 	}

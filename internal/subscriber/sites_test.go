@@ -44,11 +44,11 @@ func TestBothFormatsOfSitesGiveTheSame(t *testing.T) {
 func TestABadFileOfSitesIsRefusedWithItsLine(t *testing.T) {
 	const header = "name,parent,down,up\n"
 	deep := func(levels int) string {
-		var text string
+		var text strings.Builder
 		for level := range levels {
-			text += fmt.Sprintf("{\"s%d\": {\"children\":\n", level+1)
+			fmt.Fprintf(&text, "{\"s%d\": {\"children\":\n", level+1)
 		}
-		return text + "{}" + strings.Repeat("}}", levels)
+		return text.String() + "{}" + strings.Repeat("}}", levels)
 	}
 	var many strings.Builder
 	for i := range subscriber.MaxSites + 1 {
