@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -106,7 +107,11 @@ func (a *app) printStatuses(ctx context.Context, limits []loader.Status) error {
 		if now, isKnown := measured[limit.ID]; isKnown {
 			state += ", " + describeUse(now[""], limit.ResolvedNow().Shared.Rate)
 		}
-		a.printHeading(limitName(limit.Target, limit.Direction), state, stateStyles[limit.State], particulars(limit))
+		name, rest := limitName(limit.Target, limit.Direction), particulars(limit)
+		if width := display.Width(a.stdout); width > 0 && len(name+": "+state+rest) > width && limit.Source.File != "" {
+			rest = strings.Replace(rest, limit.Source.File, filepath.Base(limit.Source.File), 1)
+		}
+		a.printHeading(name, state, stateStyles[limit.State], rest)
 		if limit.Reason != "" {
 			a.printf("  Reason: %s.", limit.Reason)
 		}

@@ -28,7 +28,7 @@ func TestAHouseholdsStatusFitsOneScreen(t *testing.T) {
 		`{target: eth0, rate: 9mbit, quota: 1TB/month, quota-both: true, over-quota: 400kbit, rules: [{name: calls, dscp: ef, priority: high},
 		  {name: backup, proto: tcp, dport: 873, priority: low}, {name: tablet, src-mac: "02:00:5e:10:00:01", rate: 2mbit}]}`,
 		`{target: eth0, ingress: true, rate: 45mbit, rules: [{name: work, dst: 192.168.1.10, min-rate: 12mbit},
-		  {name: tv, dst: 192.168.1.20, rate: 15mbit}, {name: tablet, dst-mac: "02:00:5e:10:00:01", rate: 5mbit}]}`))
+		  {name: tv, dst: 192.168.1.20, rate: 15mbit}, {name: tablet, when: 21:00-07:00, dst-mac: "02:00:5e:10:00:01", rate: 5mbit}]}`))
 	nettb.Must(words("usage eth0 --set 1TB")...)
 	keepSending(t, n.Sender)
 	var shown string
@@ -37,7 +37,7 @@ func TestAHouseholdsStatusFitsOneScreen(t *testing.T) {
 		return strings.Contains(shown, "Full")
 	})
 	assertFitsAScreen(t, shown)
-	assert.Regexp(t, `^Quota used up: eth0 both is slowed to 400kbit; it resets in .*\nFull: eth0 egress.\n`, shown)
+	assert.Regexp(t, `^Quota used up: eth0 both is slowed to 400kbit; it resets in .*\n(On schedule.*\n)?Full: eth0 egress.\n`, shown)
 	assert.Equal(t, 1, strings.Count(shown, "Quota 1TB/month"), shown)
 }
 

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/prometheus/procfs"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -131,4 +132,38 @@ func TestRunSaysIfTheCommandMostlyDownloads(t *testing.T) {
 		require.NoError(t, cmd.Wait())
 		assert.Equal(t, isDownload, strings.Contains(messages.String(), "mostly downloads"))
 	}
+}
+
+// What a socket accepts is in the cgroup that the socket was made in.
+func TestRunHoldsAPortThatWasOpenAndNoOtherProgram(t *testing.T) {
+	t.Parallel()
+	nettb, n := onPair(t)
+	pid := handSocketTo(t, nettb, "server", n.Sender, 4000)
+	handSocketTo(t, nettb, "other", n.Sender, 4001)
+	attachTo(t, nettb, pid, "--ingress-rate", "1kbit")
+	for port, isHeld := range map[uint16]bool{4000: true, 4001: false} {
+		before := udpQueued(t, pid, port)
+		sendDatagrams(t, n.Receiver, lab.UDP{Count: 50}, n.Sender.IPv4, port)
+		servetest.Await(t, "a packet", func() bool { return udpQueued(t, pid, port) > before })
+		if time.Sleep(100 * time.Millisecond); isHeld {
+			assert.Less(t, udpQueued(t, pid, port), 20_000)
+		} else {
+			servetest.Await(t, "all packets", func() bool { return udpQueued(t, pid, port) > 50_000 })
+		}
+	}
+}
+
+// udpQueued is the memory of what waits to be read at a port, in a process's namespace.
+func udpQueued(t *testing.T, pid int, port uint16) (bytes int) {
+	fs, err := procfs.NewFS("/proc/" + strconv.Itoa(pid))
+	require.NoError(t, err)
+	ipv4, err := fs.NetUDP()
+	require.NoError(t, err)
+	ipv6, _ := fs.NetUDP6()
+	for _, socket := range append(ipv4, ipv6...) {
+		if socket.LocalPort == uint64(port) {
+			bytes += int(socket.RxQueue)
+		}
+	}
+	return bytes
 }

@@ -58,8 +58,8 @@ func TestATableGivesUpTheLeastToFit(t *testing.T) {
 	for width, want := range map[int]string{
 		47: "NAME  BURST        MATCH\na     10ms (5 kB)  proto tcp, dport 873 (rsync)\nb\n",
 		46: "NAME  BURST  MATCH\na     10ms   proto tcp, dport 873 (rsync)\nb\n",
-		33: "NAME  BURST  MATCH\na     10ms   proto tcp, dport 873\n             (rsync)\nb\n",
-		32: "NAME  MATCH\na     proto tcp, dport 873\n      (rsync)\nb\n",
+		33: "NAME  BURST  MATCH\na     10ms   proto tcp,\n             dport 873 (rsync)\nb\n",
+		32: "NAME  MATCH\na     proto tcp,\n      dport 873 (rsync)\nb\n",
 		1:  "NAME  MATCH\na     proto tcp, dport 873 (rsync)\nb\n",
 	} {
 		assert.Equal(t, want, table.Text(false, width), width)

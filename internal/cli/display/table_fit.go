@@ -3,6 +3,7 @@ package display
 import (
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/charmbracelet/x/ansi"
 )
@@ -71,7 +72,7 @@ func (s sheet) leastWidth() int {
 func (s sheet) wrapLast(width int) {
 	last := len(s) - 1
 	for row, cell := range slices.Backward(slices.Clone(s[last].cells)) {
-		lines := Wrap(cell.Text, width, 0)
+		lines := wrapAtCommas(cell.Text, width)
 		for i := range s {
 			s[i].cells = slices.Insert(s[i].cells, row+1, make([]Cell, len(lines)-1)...)
 		}
@@ -79,4 +80,24 @@ func (s sheet) wrapLast(width int) {
 			s[last].cells[row+i] = Cell{text, cell.Style}
 		}
 	}
+}
+
+// wrapAtCommas keeps the items of a list whole, if that takes no more lines.
+func wrapAtCommas(text string, width int) []string {
+	plain, whole := Wrap(text, width, 0), []string{""}
+	for item := range strings.SplitAfterSeq(text, ", ") {
+		last := &whole[len(whole)-1]
+		if ansi.StringWidth(strings.TrimSpace(item)) > width {
+			return plain
+		} else if ansi.StringWidth(strings.TrimSpace(*last+item)) > width {
+			*last = strings.TrimSpace(*last)
+			whole = append(whole, item)
+		} else {
+			*last += item
+		}
+	}
+	if len(whole) > len(plain) || len(plain) == 1 {
+		return plain
+	}
+	return whole
 }

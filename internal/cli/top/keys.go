@@ -25,7 +25,7 @@ const help = `
  u          undo the last of those
  s          sort by rate, drops, queue delay or bytes
  g          group by source, destination, process or subscriber, or not at all
- /          filter by words: an address, port, protocol, rule, process, subscriber
+ /          filter by an address, port, protocol, rule, process or subscriber
  t          show only the flows that are held back
  tab        show one limit at a time, or all
  p, space   pause and resume
