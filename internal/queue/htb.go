@@ -110,6 +110,9 @@ func (t *htb) putClasses(device netdev.Device, classes []class) error {
 
 func (t *htb) put(device netdev.Device, c class) error {
 	c.LinkIndex = device.Attrs().Index
+	if t.lendsAll && c.isBulk && t.leafOn(device) == splitLeaf { // frames need no long turn
+		c.Quantum = uint32(uint64(c.Quantum) * frameBytes / uint64(quantumAt(t.target)))
+	}
 	if err := netlink.ClassReplace(&c.HtbClass); err != nil || c.leafBytes == 0 {
 		return err
 	}

@@ -47,6 +47,7 @@ func layOutHTB(config maps.Config) *htb {
 	if config.Resolved.HasTree {
 		l.fq, l.maySplit = new(sizeFQ(config)), maySplit(config)
 	}
+	l.lendsAll = l.sharesCanBorrowAll()
 	l.add(target.Parent, netlink.HANDLE_ROOT, rateOf(target.Bucket), peak)
 	at := place{parent: target.Parent, own: borrowsAll, standing: standing{2, quantumAt(target.Bucket)}}
 	l.addSlowed(policy.Top, at, l.addLevel(policy.Top, at))
@@ -134,6 +135,9 @@ func (l *layout) placeShares(level int, at place) map[int]place {
 		if own.own = (allowance{max(portion.Busy.PerSecond/8, noRate), burst}); portion.Trickle > 0 {
 			own.parent = trickleID
 		}
+		if l.lendsAll { // but for its part of the trickle
+			own.own.bytesPerSecond = max(uint64(portion.Guarantee*float64(rateOf(whole).bytesPerSecond)), noRate)
+		}
 		// HTB lends to leaves, whatever is between. So those of a branch divide its turn.
 		own.standing.quantum = max(uint32(float64(at.standing.quantum)*portion.Weight), frameBytes)
 		if l.Resolved.Outermost(l.nesting, level) == level {
@@ -142,6 +146,23 @@ func (l *layout) placeShares(level int, at place) map[int]place {
 		places[portion.Rule] = own
 	}
 	return places
+}
+
+// sharesCanBorrowAll reports whether there are three shares or more, each of one bulk leaf and with no
+// guarantee. Those do better with no rate of their own: HTB ends a class's borrowed turn with each
+// turn at its own rate, so two busy shares would not divide an idle one's rate by weight.
+func (l *layout) sharesCanBorrowAll() bool {
+	for buckets := range l.Resolved.AllBuckets() {
+		if !buckets.ShareBy.IsZero() || !buckets.Share.MinRate.IsZero() {
+			return false
+		}
+	}
+	for i, rule := range l.Resolved.Rules {
+		if rule.Parent != "" || rule.Share.IsZero() && l.leaves[1+i].Lanes > 0 {
+			return false
+		}
+	}
+	return len(l.divisions[policy.Top]) > 2
 }
 
 // standingOf leaves a prio free above each priority's, for its modest rules.

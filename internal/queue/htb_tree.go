@@ -62,6 +62,8 @@ type htb struct {
 	rules    []ruleLeaves
 	fq       *fq // nil if every leaf is first in, first out
 	maySplit bool
+	// lendsAll is set if the shares have no rates of their own, and go by their turns alone.
+	lendsAll bool
 	// isInherited is set if another build has made the qdisc.
 	isInherited bool
 }

@@ -135,9 +135,19 @@ func TestEveryRuleWithShareByHasLanes(t *testing.T) {
 
 func TestSharesOwnWhatACeilingLeavesOver(t *testing.T) {
 	end := labtest.Pair(t).Sender
-	_, c := install(t, end, "rate: 88mbit, rules: [{name: a, dport: 1, weight: 50, rate: 8mbit}, {name: b, dport: 2, weight: 4}]")
+	_, c := install(t, end, "rate: 88mbit, share-by: src, rules: [{name: a, dport: 1, weight: 50, rate: 8mbit}, {name: b, dport: 2, weight: 4}]")
 	_, leaves := queue.LeavesOf(c)
 	assert.InEpsilon(t, 64e6/8, classOf(t, end, leaves[1].Parent).Rate, 0.001)
+}
+
+func TestPlainSharesGoByTheirTurnsAlone(t *testing.T) {
+	end := labtest.Pair(t).Sender
+	_, c := install(t, end, "rate: 88mbit, rules: [{name: a, dport: 1, weight: 1}, {name: b, dport: 2, weight: 4}]")
+	_, leaves := queue.LeavesOf(c)
+	assert.EqualValues(t, 1, classOf(t, end, leaves[1].Parent).Rate)
+	light, heavy := classOf(t, end, leaves[0].Bulk).Quantum, classOf(t, end, leaves[1].Bulk).Quantum
+	assert.Equal(t, 4*light, heavy)
+	assert.Equal(t, c.Resolved.HasTree, light == 1514, "a turn of %d bytes", light)
 }
 
 func TestSharesThatArePassedOverBorrowOneTrickle(t *testing.T) {
@@ -149,6 +159,7 @@ func TestSharesThatArePassedOverBorrowOneTrickle(t *testing.T) {
 	trickle := classOf(t, end, classOf(t, end, leaves[1].Parent).Parent)
 	assert.EqualValues(t, 160e3/8, trickle.Rate)
 	assert.Equal(t, trickle.Handle, classOf(t, end, leaves[2].Parent).Parent)
+	assert.InDelta(t, trickle.Rate/3, classOf(t, end, leaves[2].Parent).Rate, 1, "the lowest is sure of its part")
 
 	install(t, end, "rate: 8mbit, rules: [{name: a, dport: 1, priority: low}]")
 	install(t, end, "rate: 8mbit, rules: [{name: a, dport: 2, weight: 1}]")
