@@ -11,6 +11,11 @@ config:
 # The node's port for /metrics and the probes.
 port: 9847
 
+# A ConfigMap with the Grafana dashboard, for Grafana's sidecar to load.
+dashboard:
+  enabled: false
+  namespace: ""
+
 # Where the runtime keeps things on the node.
 paths:
   plugins: /opt/cni/bin

@@ -57,14 +57,19 @@ func TestPrometheusScrapesServe(t *testing.T) {
 		}
 	}
 
-	dir := t.TempDir()
-	config := filepath.Join(dir, "prometheus.yaml")
-	require.NoError(t, os.WriteFile(config,
-		[]byte(`scrape_configs: [{job_name: nettb, scrape_interval: 1s, static_configs: [{targets: ["127.0.0.1:9847"]}]}]`), 0o600))
-	servetest.Launch(t, nettb, exec.Command("prometheus", "--config.file", config, "--storage.tsdb.path", dir, "--web.listen-address", "127.0.0.1:9090"))
+	startPrometheus(t, nettb)
 	query := url.QueryEscape(`sum(nettb_bytes_total{target="eth0", direction="egress", verdict="passed"})`)
 	servetest.Await(t, "Prometheus to have every byte once", func() bool {
 		answer, _ := metricstest.Get(n.Sender.Namespace, "http://127.0.0.1:9090/api/v1/query?query="+query)
 		return strings.Contains(answer, `,"12000"]`)
 	})
+}
+
+// startPrometheus has it scrape the service each second.
+func startPrometheus(t *testing.T, nettb *labtest.Runner) {
+	dir := t.TempDir()
+	config := filepath.Join(dir, "prometheus.yaml")
+	require.NoError(t, os.WriteFile(config,
+		[]byte(`scrape_configs: [{job_name: nettb, scrape_interval: 1s, static_configs: [{targets: ["127.0.0.1:9847"]}]}]`), 0o600))
+	servetest.Launch(t, nettb, exec.Command("prometheus", "--config.file", config, "--storage.tsdb.path", dir, "--web.listen-address", "127.0.0.1:9090"))
 }

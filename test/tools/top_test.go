@@ -121,7 +121,7 @@ func TestKeysInTopLimitAndUndo(t *testing.T) {
 	top := startTopInTmux(t, nettb, "yes")
 	for _, c := range []struct{ keys, row, did, undid string }{
 		{"", `(tcp +)?10.0.1.2:\d+ +10.0.1.1:\d+`, `set eth0 --ingress --rule top-\w+ --src 10.0.1.2 --dst 10.0.1.1\s+--proto`, "nettb clear eth0 --ingress --rule top-"},
-		{"g g", `10.0.1.1 +1`, `set eth0 --ingress --rule top-\w+ --dst 10.0.1.1 --rate`, "nettb clear"},
+		{"g g", `10.0.1.1 +1`, `set eth0 --ingress --rule top-\w+ --dst 10.0.1.1 --rate[^>]+--parent\s+all`, "nettb clear"},
 		{"g", `\w+/\d+ +1`, `run --pid \d+ --ingress-rate \S+ --for 10m`, `kill \d+`},
 	} {
 		top.press(c.keys, `(?s)eth0 upload.*eth0 download.*\n>down +`+c.row+` +[6-8]\.\d+M`)

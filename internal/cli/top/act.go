@@ -165,13 +165,23 @@ func (s *screen) commandsFor(row *flows.Row, a action) (do, undo []string) {
 		target = append(target, "--ingress")
 	}
 	do = slices.Concat([]string{"set"}, target, []string{"--rule", name}, matchers, []string{"--rate", rate, "--for", span})
-	if rules := row.Asked().Rules; len(rules) > 0 && !slices.ContainsFunc(rules, func(rule policy.Rule) bool { return rule.Name == name }) {
-		do = append(do, "--before", rules[0].Name)
-	}
+	do = append(do, placement(row.Asked().Rules, name, row.Rule)...)
 	if row.Direction == policy.Egress {
 		target = append(target, "--egress")
 	}
 	return do, slices.Concat([]string{"clear"}, target, []string{"--rule", name})
+}
+
+// placement puts a new rule below the one that has its traffic now, whose rate and quota then still hold, or else first.
+func placement(rules []policy.Rule, name, present string) []string {
+	switch {
+	case len(rules) == 0 || slices.ContainsFunc(rules, func(rule policy.Rule) bool { return rule.Name == name }):
+		return nil
+	case slices.ContainsFunc(rules, func(rule policy.Rule) bool { return rule.Name == present && !rule.Exempt && !rule.Quota.Spares() }):
+		return []string{"--parent", present}
+	default:
+		return []string{"--before", rules[0].Name}
+	}
 }
 
 // matchersFor names a flow, an address, or the addresses that a subscriber's flows have now.
