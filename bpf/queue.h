@@ -67,14 +67,16 @@ static __always_inline int queue_take_turn(struct queue *queue, __u64 finish, st
 	return turn->owed < left ? HAS_RIVAL : 0;
 }
 
-/* Measures a flow's wait for CoDel. TCP stalls after a drop with little behind it, so one frame may
- * always wait, and a few packets are no flood. A flow that is alone gets all of lone_wait, and two
- * offloaded packets, as one may leave in one piece and the link would then be idle. */
+/* Measures a flow's wait for CoDel. TCP stalls after a drop with nothing in flight, so a frame must
+ * be waiting, and a few packets are no flood. A download keeps two frames, as a crowd that is held
+ * tighter arrives in surges. A flow that is alone gets all of lone_wait, and two offloaded packets,
+ * as one may leave in one piece and the link would then be idle. */
 static __always_inline int queue_measure(const struct bucket *bucket, const struct turn *turn,
 					 int is_alone)
 {
 	__u64 more = is_alone ? bucket->lone_wait - MIN(bucket->lone_wait, bucket->fair_wait) : 0;
-	__u64 few = MAX(2 * turn->cost, bucket->few_packets), least = bucket->few_packets / 4;
+	__u64 few = MAX(2 * turn->cost, bucket->few_packets);
+	__u64 least = bucket->few_packets / (setup.at_ingress ? 2 : 8);
 
 	if (is_alone && turn->cost > bucket->few_packets)
 		least = few;

@@ -187,3 +187,20 @@ func TestALoneFlowIsJudgedByItsSlowestBucket(t *testing.T) {
 	r.flood(time.Second, steady(frameOf(udp4), 1000, 8e6))
 	assert.Zero(t, r.total().Dropped)
 }
+
+func TestInACrowdADownloadKeepsMoreWaitingThanAnUpload(t *testing.T) {
+	drops := func(options ...option) uint64 {
+		r := newRig(t, "mode: shape, rate: 2mbit", options...)
+		var streams []stream
+		for port := range 8 {
+			streams = append(streams, steady(frameOf(withPorts(tcp4, port, 9)), 1600, 250e3))
+		}
+		r.flood(time.Millisecond, streams...) // first packets queue as one flow
+		r.now += time.Second
+		r.flood(time.Microsecond, streams...)
+		r.flood(time.Second, streams...)
+		return r.total().Dropped.Packets
+	}
+	assert.Positive(t, drops())
+	assert.Zero(t, drops(atIngress))
+}
