@@ -74,16 +74,16 @@ static __always_inline int queue_take_turn(struct queue *queue, __u64 finish, st
 static __always_inline int queue_measure(const struct bucket *bucket, const struct turn *turn,
 					 int is_alone)
 {
-	__u64 more = is_alone ? bucket->lone_wait - MIN(bucket->lone_wait, bucket->fair_wait) : 0;
+	__u64 most = is_alone ? MAX(bucket->lone_wait, bucket->fair_wait) : bucket->fair_wait;
 	__u64 few = MAX(2 * turn->cost, bucket->few_packets);
-	__u64 least = bucket->few_packets / (setup.at_ingress ? 2 : 8);
+	__u64 least = setup.at_ingress ? bucket->few_packets / 2 : bucket->few_packets / 8;
 
 	if (is_alone && turn->cost > bucket->few_packets)
 		least = few;
-	if (turn->wait <= more + bucket->fair_wait / TARGET_DIVISOR || turn->owed <= least)
+	if (turn->wait <= most - bucket->fair_wait + bucket->fair_wait / TARGET_DIVISOR ||
+	    turn->owed <= least)
 		return 0;
-	return IS_LONG |
-	       (turn->wait > more + bucket->fair_wait && turn->owed > few ? IS_TOO_LONG : 0);
+	return turn->wait > most && turn->owed > few ? IS_LONG | IS_TOO_LONG : IS_LONG;
 }
 
 /* Turns the queue's wait into the packet's, and returns the findings. A flow's own bucket has no
