@@ -161,7 +161,7 @@ linters:
             - {pkg: github.com/cilium/ebpf, desc: policy knows no kernel}
             - {pkg: github.com/vishvananda, desc: policy knows no kernel}
         kubernetes:
-          files: ["!${base-path}/{internal/service/kube,cmd/nettb-agent}/**"]
+          files: ["!${base-path}/{internal/service/kube,cmd/nettb-agent,bench}/**"]
           list-mode: lax
           deny:
             - {pkg: k8s.io, desc: only nettb-agent carries a Kubernetes client}

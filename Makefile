@@ -44,7 +44,7 @@ test-tools: build ## Test with iperf3, tcpdump, Prometheus, systemd and tmux
 	@scripts/provision tools
 	@scripts/test-host tools
 
-test-cluster: build ## Test the agent and the chart on a real one-node Kubernetes cluster
+test-cluster: build ## Test the agent and the chart on a real Kubernetes cluster
 	@scripts/fetch-cluster >/dev/null
 	@scripts/provision cluster
 	@scripts/render-manifest | diff packaging/daemonset.yaml - || { echo 'packaging/daemonset.yaml is not the chart: run make manifest'; exit 1; }

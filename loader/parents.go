@@ -136,3 +136,29 @@ func (l *Loader) nameHolders(limit Status, flows []maps.Flow) error {
 	maps.NameSites(flows, sites)
 	return err
 }
+
+// GroupReading is a group's limit in one direction, and what its members have spent of it.
+type GroupReading struct {
+	maps.ParentState
+	Limit policy.Limit
+	// Usage is zero unless it has a quota.
+	Usage Usage
+}
+
+// Group reads a group without a look at its members, for a caller that does so often. It returns nil if the kernel has none.
+func (l *Loader) Group(name string, direction policy.Direction) (*GroupReading, error) {
+	id := record.GroupID(name, direction)
+	rev := l.store.Load(id).Latest()
+	own, err := l.store.ReadGroup(maps.GroupTree(name, direction))
+	if own == nil || rev == nil || own.Bucket.Rate != rev.Limit.Shared.Rate {
+		return nil, err
+	}
+	reading := &GroupReading{ParentState: *own, Limit: rev.Limit}
+	usage, err := l.Usage(Status{ID: string(id), Target: policy.GroupTarget(name), Direction: direction, report: &enforce.Report{Revision: rev}})
+	if err != nil {
+		return nil, err
+	} else if len(usage) > 0 {
+		reading.Usage = usage[0]
+	}
+	return reading, nil
+}

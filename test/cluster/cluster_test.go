@@ -23,6 +23,7 @@ func TestCluster(t *testing.T) {
 		{"side by side", n.testSideBySide},
 		{"the config divides the uplink", n.testUplink},
 		{"limits outlast the API server and the agent", n.testOutages},
+		{"three nodes keep to a total", n.testTotals},
 		{"the chart uninstalls", func(t *testing.T) { n.testUninstall(t, "helm uninstall", untouched) }},
 	} {
 		if !t.Run(step.name, step.run) {

@@ -69,7 +69,6 @@ func (n *node) testCeiling(t *testing.T) {
 }
 
 func (n *node) testOutages(t *testing.T) {
-	const apiServer, agent = `$(cat "$HOME/kube-apiserver.pid")`, "$(busybox pidof nettb-agent)"
 	p := n.run(t, "default/steady")
 	p.annotate(t, "nettb.rate=5mbit")
 	p.annotate(t, "nettb.rate=fast")

@@ -117,7 +117,7 @@ func (n *node) testRefusedProgram(t *testing.T) {
 	n.awaitRefusal(t, "9848", "cannot load its program")
 }
 
-// traces are all that nettb could leave on a node, but for what is on its interfaces.
+// traces are all that nettb could leave on a node, but for what is on its interfaces and what quotas have used.
 type traces struct {
 	network        string
 	files, objects string
@@ -126,8 +126,9 @@ type traces struct {
 func (n *node) traces(t *testing.T) traces {
 	return traces{
 		network: readFile(t, n.path(networkList)),
-		files:   n.sh(t, `shopt -s nullglob dotglob; echo /opt/cni/bin/* /etc/cni/net.d/* /run/nettb/* /var/lib/nettb/*; grep " /run/nettb" /proc/mounts || true`),
-		objects: n.sh(t, `kubectl get daemonsets,configmaps,serviceaccounts,clusterroles,clusterrolebindings -A -o name | grep nettb || true`),
+		files: n.sh(t, `shopt -s nullglob dotglob extglob
+			echo /opt/cni/bin/* /etc/cni/net.d/* /run/nettb/* /var/lib/nettb/!(usage*); grep " /run/nettb" /proc/mounts || true`),
+		objects: n.sh(t, `kubectl get daemonsets,configmaps,serviceaccounts,clusterroles,clusterrolebindings,customresourcedefinitions -A -o name | grep nettb || true`),
 	}
 }
 

@@ -1,21 +1,25 @@
 //go:build cluster
 
-// Package cluster tests nettb on a real one-node Kubernetes cluster, in throwaway namespaces.
+// Package cluster tests nettb on a real Kubernetes cluster, in throwaway namespaces.
 package cluster
 
 import (
+	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/vishvananda/netlink"
 
 	"github.com/nettb/nettb/internal/lab"
 	"github.com/nettb/nettb/internal/lab/labtest"
@@ -28,17 +32,30 @@ const (
 	patience       = time.Minute
 )
 
-// node is the cluster's machine. Its uplink, eth0, leads to one other machine.
+// node is a machine of the cluster. Its uplink, eth0, leads to a machine outside, which all nodes share.
 type node struct {
 	uplink, outside *lab.End
-	dir, checkout   string
-	pid             int
-	env             []string
+	// number is empty for the node with the control plane.
+	number, dir, checkout string
+	pid                   int
+	env                   []string
+	// halt ends every process of the node.
+	halt func()
 }
+
+func (n *node) name() string { return "node" + n.number }
 
 func startNode(t *testing.T) *node {
 	network := labtest.Pair(t)
-	n := &node{uplink: network.Sender, outside: network.Receiver}
+	n := newNode(t, network.Sender, network.Receiver, "")
+	n.boot(t)
+	n.awaitBoot(t)
+	n.buildImages(t)
+	return n
+}
+
+func newNode(t *testing.T, uplink, outside *lab.End, number string) *node {
+	n := &node{uplink: uplink, outside: outside, number: number, halt: func() {}}
 	var err error
 	n.checkout, err = filepath.Abs("../..")
 	require.NoError(t, err)
@@ -56,24 +73,45 @@ func startNode(t *testing.T) *node {
 		"PATH=" + strings.Join([]string{filepath.Dir(labtest.Binary(t, "nettb")), programs, "/usr/sbin:/usr/bin:/sbin:/bin"}, ":"),
 		"HOME=" + n.dir, "TMPDIR=" + n.dir, "KUBECONFIG=" + filepath.Join(n.dir, "kubeconfig"),
 	}
+	return n
+}
 
-	cmd := exec.Command(filepath.Join(n.checkout, "scripts/cluster-node"), n.dir, n.uplink.IPv4.String())
+func (n *node) boot(t *testing.T) {
+	require.NoError(t, os.RemoveAll(filepath.Join(n.dir, "started")))
+	cmd := exec.Command(filepath.Join(n.checkout, "scripts/cluster-node"), n.dir, n.uplink.IPv4.String(), n.number)
 	cmd.Env, cmd.SysProcAttr = n.env, &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWPID}
 	first := servetest.Launch(t, &labtest.Runner{Namespace: n.uplink.Namespace}, cmd)
-	n.pid = first.Pid()
-	t.Cleanup(func() {
+	n.pid, n.halt = first.Pid(), sync.OnceFunc(func() {
 		if t.Failed() {
 			n.report(t)
 		}
-		first.Stop(syscall.SIGKILL) // and with it every process of the cluster
+		first.Stop(syscall.SIGKILL)
 	})
-	await(t, "the cluster", func() bool {
-		require.DirExists(t, n.path("/tmp"), "the cluster has ended")
+	t.Cleanup(n.halt)
+}
+
+func (n *node) awaitBoot(t *testing.T) {
+	await(t, n.name(), func() bool {
+		require.DirExists(t, n.path("/tmp"), "%s has ended", n.name())
 		_, err := os.Stat(filepath.Join(n.dir, "started"))
 		return err == nil
 	})
-	n.buildImages(t)
-	return n
+}
+
+// addWorker starts a further node.
+func (n *node) addWorker(t *testing.T, number byte) *node {
+	toWorker, uplink, err := lab.Connect(n.outside.Namespace, fmt.Sprint("node", number), labtest.Namespace(t), "eth0", 10+number, lab.Options{})
+	require.NoError(t, err)
+	require.NoError(t, uplink.RouteViaPeer())
+	require.NoError(t, n.outside.Sysctl("net/ipv4/ip_forward", "1"))
+	pods := &net.IPNet{IP: net.IP{10, 244, number, 0}, Mask: net.CIDRMask(24, 32)}
+	require.NoError(t, toWorker.Netlink.RouteAdd(&netlink.Route{Dst: pods, Gw: uplink.IPv4.AsSlice()}))
+	worker := newNode(t, uplink, n.outside, fmt.Sprint(number))
+	for _, name := range []string{"kubeconfig", "tenant.tar", "today.tar"} {
+		require.NoError(t, os.Link(filepath.Join(n.dir, name), filepath.Join(worker.dir, name)))
+	}
+	worker.boot(t)
+	return worker
 }
 
 // machineSettings are those that a kubelet sets if it can.
@@ -92,7 +130,7 @@ func (n *node) buildImages(t *testing.T) {
 		}
 		add() {
 			build build --quiet --tag "localhost/$1" --file "$2/Containerfile" "$2"
-			build save --quiet "localhost/$1" | ctr --namespace k8s.io images import -
+			build save --quiet "localhost/$1" | tee "$2.tar" | ctr --namespace k8s.io images import -
 		}
 		mkdir -p "$HOME"/{tenant,today/bin,released/bin}
 		cp test/cluster/testdata/Containerfile /bin/busybox "$HOME/tenant"

@@ -44,7 +44,7 @@ func (n *node) run(t *testing.T, fullName string, annotations ...string) *pod {
 	p := &pod{node: n}
 	p.namespace, p.name, _ = strings.Cut(fullName, "/")
 	n.awaitOutput(t, "kubectl get serviceaccounts -n "+p.namespace, "default")
-	args := []string{"-n", p.namespace, p.name}
+	args := []string{"-n", p.namespace, p.name, "--overrides", `{"spec":{"nodeName":"` + n.name() + `"}}`}
 	for _, annotation := range annotations {
 		args = append(args, "--annotations", annotation)
 	}
@@ -57,6 +57,12 @@ func (n *node) run(t *testing.T, fullName string, annotations ...string) *pod {
 }
 
 func (n *node) endWith(t *testing.T, address netip.Addr) *lab.End {
+	end := n.findEnd(t, address)
+	require.NotNil(t, end, "no network namespace has %s", address)
+	return end
+}
+
+func (n *node) findEnd(t *testing.T, address netip.Addr) *lab.End {
 	paths, _ := filepath.Glob(n.path("/run/netns/*"))
 	for _, path := range paths {
 		ns, err := lab.OpenNamespace(path)
@@ -72,7 +78,6 @@ func (n *node) endWith(t *testing.T, address netip.Addr) *lab.End {
 		}
 		ns.Close()
 	}
-	t.Fatalf("no network namespace has %s", address)
 	return nil
 }
 

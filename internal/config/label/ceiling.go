@@ -2,6 +2,7 @@ package label
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -10,7 +11,12 @@ import (
 
 // Annotate takes the limits as a default and a ceiling, and returns what annotations make of them.
 func (l Limits) Annotate(annotations map[string]string) (limits Limits, unmet Unmet) {
-	r, defaults := reader{noun: "annotation", labels: maps.Clone(annotations)}, maps.Clone(l)
+	return l.AnnotateNamespace("", nil, annotations)
+}
+
+// AnnotateNamespace is Annotate for a namespace, whose pods join its group in each direction that has a total.
+func (l Limits) AnnotateNamespace(namespace string, totals Limits, annotations map[string]string) (limits Limits, unmet Unmet) {
+	r, defaults := reader{noun: "annotation", labels: maps.Clone(annotations)}, l.WithTotals(namespace, totals)
 	// A default that only observes must not switch off a limit that is asked for below it.
 	for name := range annotations {
 		if direction := directionOf(name); IsOurs(name) && defaults[direction].Observe {
@@ -33,9 +39,14 @@ func (l Limits) Annotate(annotations map[string]string) (limits Limits, unmet Un
 			passedOver = append(passedOver, name)
 		}
 	}
+	for _, direction := range slices.Sorted(maps.Keys(totals)) {
+		if name := Name(direction, "observe"); limits[direction].Observe {
+			unmet.Faults = append(unmet.Faults, Fault{name, fmt.Errorf("annotation %s would free the pods from the total too: remove one of them", name)})
+		}
+	}
 	slices.Sort(passedOver)
 	unmet.PassedOver = slices.Compact(passedOver)
-	return limits, unmet
+	return limits.WithTotals(namespace, totals), unmet
 }
 
 func valuesOf(limit policy.Limit, key string) []string {

@@ -129,7 +129,7 @@ func (r reader) limit(limit policy.Limit, direction policy.Direction) (policy.Li
 		return limit, &Fault{prefix + "rate", fmt.Errorf("%s %srate %s follows a line, which only a host has: write a fixed rate", r.noun, prefix, rate)}
 	}
 	if name := prefix + "group"; r.noun == "annotation" && r.has(name) {
-		return limit, &Fault{name, fmt.Errorf("annotation %s could spend another tenant's limit, so it is refused: set it in the host's config file", name)}
+		return limit, &Fault{name, fmt.Errorf("annotation %s could spend another tenant's limit, so it is refused: give the namespace a nettb.total.rate", name)}
 	}
 	if fault := r.exemptPeers(&limit, direction); fault != nil {
 		return limit, fault

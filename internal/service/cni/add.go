@@ -38,7 +38,7 @@ func add(args *skel.CmdArgs) error {
 		return types.NewError(types.ErrInvalidNetNS, "CNI_NETNS is the host's own network namespace; name the pod's", "")
 	}
 	pod := podOf(args, conf.network)
-	if conf.limits = conf.limitsFor(pod); len(conf.limits) == 0 {
+	if conf = conf.within(pod); len(conf.limits) == 0 {
 		register(conf.loader(), pod)
 	} else if err := limit(conf, pod); err != nil {
 		return err
@@ -76,7 +76,7 @@ func limit(conf config, pod loader.Pod) error {
 	}
 	ctx, cancel := waitFor(patience)
 	defer cancel()
-	changes, err := conf.loader().AddPod(ctx, pod, conf.limits)
+	changes, err := conf.addPod(ctx, pod)
 	if errors.Is(err, loader.ErrAbsent) {
 		return types.NewError(types.ErrInvalidEnvironmentVariables, fmt.Sprintf("CNI_IFNAME %s: %v", pod.Interface, err), "")
 	}

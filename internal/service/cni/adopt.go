@@ -82,7 +82,7 @@ func (n *Network) Adopt(ctx context.Context, a Attachment) error {
 			return fmt.Errorf("remove the standard bandwidth plugin's limit: %w", err)
 		}
 	}
-	_, err := conf.loader().AddPod(ctx, pod, conf.limitsFor(pod))
+	_, err := conf.within(pod).addPod(ctx, pod)
 	return err
 }
 

@@ -39,7 +39,7 @@ type config struct {
 		Bandwidth settings `json:"bandwidth"`
 	} `json:"runtimeConfig"`
 
-	limits label.Limits
+	limits, firstParts label.Limits
 }
 
 // settings may stand at the top level, or come from the runtime.

@@ -118,7 +118,7 @@ func (i *Installer) Uninstall(ctx context.Context, l *loader.Loader) error {
 		return err
 	}
 	i.handBack(ctx, pods)
-	return errors.Join(os.RemoveAll(i.installed()), state.Dir(l.StateDir()).Empty())
+	return errors.Join(os.RemoveAll(i.installed()), os.RemoveAll(ceilingsPath(l)), state.Dir(l.StateDir()).Empty())
 }
 
 // replaceFile shows a reader the old file or the new. No runtime takes the draft for a network.

@@ -31,6 +31,10 @@ func isBandwidth(name string) bool { return label.IsOurs(name) || isStandard(nam
 // annotate is label's Annotate, with the two standard annotations beside nettb's own. Of two for one
 // rate, the lower holds.
 func annotate(ceiling label.Limits, annotations map[string]string) (label.Limits, label.Unmet) {
+	return annotateNamespace(ceiling, "", nil, annotations)
+}
+
+func annotateNamespace(ceiling label.Limits, namespace string, totals label.Limits, annotations map[string]string) (label.Limits, label.Unmet) {
 	own := map[string]string{}
 	maps.Copy(own, annotations)
 	var faults []label.Fault
@@ -53,7 +57,7 @@ func annotate(ceiling label.Limits, annotations map[string]string) (label.Limits
 		}
 		own[name] = strconv.FormatUint(rate, 10) + "bit"
 	}
-	limits, unmet := ceiling.Annotate(own)
+	limits, unmet := ceiling.AnnotateNamespace(namespace, totals, own)
 	unmet.Faults = append(faults, unmet.Faults...)
 	for i, name := range unmet.PassedOver {
 		if _, isGiven := annotations[name]; !isGiven {

@@ -14,13 +14,15 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/nettb/nettb/internal/service/kube/budget"
 )
 
 // cluster is the agent's view of the API server: this node's pods, and all namespaces. It keeps
 // what it last saw while the server is away.
 type cluster struct {
 	node             string
-	client           *rest.RESTClient
+	client, budgets  *rest.RESTClient
 	pods, namespaces cache.Store
 	informers        []cache.Controller
 	// changed rings when something that decides a limit is new.
@@ -56,6 +58,9 @@ func connect(kubeconfig, node string) (*cluster, error) {
 	config.ContentType, config.UserAgent = runtime.ContentTypeProtobuf, "nettb-agent"
 	c := &cluster{node: node, changed: make(alarm, 1)}
 	if c.client, err = rest.RESTClientFor(config); err != nil {
+		return nil, fmt.Errorf("find the cluster: %w", err)
+	}
+	if c.budgets, err = budget.NewClient(config); err != nil {
 		return nil, fmt.Errorf("find the cluster: %w", err)
 	}
 	c.pods = watch(c, "pods", fields.OneTermEqualSelector("spec.nodeName", node), trimPod)

@@ -16,11 +16,13 @@ import (
 	"path/filepath"
 	"syscall"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/errgroup"
 	"k8s.io/klog/v2"
 
 	"github.com/nettb/nettb/internal/config"
 	"github.com/nettb/nettb/internal/service/cni"
+	"github.com/nettb/nettb/internal/service/kube/budget"
 	"github.com/nettb/nettb/internal/service/metrics"
 	"github.com/nettb/nettb/internal/service/serve"
 	"github.com/nettb/nettb/loader"
@@ -108,9 +110,10 @@ func (o *options) follow(ctx context.Context, l *loader.Loader) error {
 		return err
 	}
 	host := &node{installer: &o.installer, loader: l, changed: cluster.changed.ring}
-	source := &pods{cluster: cluster, node: host, refusals: map[limitName]string{}}
+	totals := &totals{node: o.node, client: cluster.budgets, loader: l.SavingOnRequest(), kept: map[budget.Key]*keptTotal{}}
+	source := &pods{cluster: cluster, node: host, totals: totals, refusals: map[limitName]string{}}
 	service := serve.Options{
-		Loader: l, Log: slog.Default(), Reload: reload, Metrics: o.listen,
+		Loader: l, Log: slog.Default(), Reload: reload, Metrics: o.listen, MoreMetrics: []prometheus.Collector{totals},
 		Platform: source, Ready: source.ready, Tried: source.tried, LongRests: true,
 	}
 	if o.config != "" {

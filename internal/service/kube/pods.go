@@ -32,6 +32,7 @@ const (
 type pods struct {
 	cluster *cluster
 	node    *node
+	totals  *totals
 	latest  atomic.Pointer[survey]
 
 	mutex sync.Mutex
@@ -88,6 +89,7 @@ func (p *pods) Follow(ctx context.Context, events serve.Events) error {
 				return err
 			}
 			p.latest.Store(now)
+			p.totals.update(ctx, now.totals)
 			announce(before, now, events)
 			told.update(ctx, now.warnings)
 		}

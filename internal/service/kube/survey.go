@@ -14,6 +14,7 @@ import (
 
 	"github.com/nettb/nettb/internal/config/label"
 	"github.com/nettb/nettb/internal/service/cni"
+	"github.com/nettb/nettb/internal/service/kube/budget"
 	"github.com/nettb/nettb/internal/service/serve"
 	"github.com/nettb/nettb/loader"
 	"github.com/nettb/nettb/policy"
@@ -29,10 +30,11 @@ type survey struct {
 	warnings  map[warning]bool
 	// lostSince has the running pods that ask for a limit and whose sandbox is not found.
 	lostSince map[types.UID]time.Time
+	totals    map[budget.Key]*total
 }
 
 func newSurvey() *survey {
-	return &survey{map[loader.Sandbox]serve.Workload{}, map[warning]bool{}, map[types.UID]time.Time{}}
+	return &survey{map[loader.Sandbox]serve.Workload{}, map[warning]bool{}, map[types.UID]time.Time{}, map[budget.Key]*total{}}
 }
 
 func (s *survey) warn(pod *corev1.Pod, reason, message string) {
@@ -46,7 +48,7 @@ type surveyor struct {
 	loader  *loader.Loader
 	network *cni.Network
 	// These are by a namespace's name.
-	ceilings      map[string]label.Limits
+	ceilings      map[string]cni.Ceiling
 	unmetCeilings map[string]label.Unmet
 	// These are by a pod's NAMESPACE/NAME.
 	sandboxes  map[string][]loader.Pod
@@ -57,21 +59,43 @@ type surveyor struct {
 // A bad annotation loosens no ceiling.
 func (s *surveyor) readCeilings(namespaces []*corev1.Namespace) {
 	stored := s.network.Ceilings()
-	s.ceilings, s.unmetCeilings = map[string]label.Limits{}, map[string]label.Unmet{}
+	s.ceilings, s.unmetCeilings = map[string]cni.Ceiling{}, map[string]label.Unmet{}
 	for _, namespace := range namespaces {
-		if len(namespace.Annotations) == 0 {
-			continue
+		if len(namespace.Annotations) > 0 {
+			s.readCeiling(namespace, stored[namespace.Name])
 		}
-		ceiling, unmet := annotate(s.network.Limits, namespace.Annotations)
-		if unmet.Faults != nil {
-			ceiling = s.network.Limits.Tighten(ceiling.NoLooserThan(stored[namespace.Name], unmet.Faults))
-		}
-		s.ceilings[namespace.Name], s.unmetCeilings[namespace.Name] = ceiling, unmet
 	}
-	if stored == nil || !maps.EqualFunc(stored, s.ceilings, label.Limits.Equal) {
+	if stored == nil || !maps.EqualFunc(stored, s.ceilings, cni.Ceiling.Equal) {
 		if err := s.network.SaveCeilings(s.ceilings); err != nil {
 			slog.Error("new pods get their namespace's limits late", "error", err)
 		}
+	}
+}
+
+func (s *surveyor) readCeiling(namespace *corev1.Namespace, stored cni.Ceiling) {
+	totals, others, faults := label.ReadTotals(namespace.Annotations)
+	if faults != nil {
+		totals = totals.NoLooserThan(stored.Totals, faults)
+	}
+	each, unmet := annotateNamespace(s.network.Limits, namespace.Name, totals, others)
+	if unmet.Faults != nil {
+		each = s.network.Limits.Tighten(each.NoLooserThan(stored.Each, unmet.Faults)).WithTotals(namespace.Name, totals)
+	}
+	unmet.Faults = append(unmet.Faults, faults...)
+	ceiling := cni.Ceiling{Each: each, Totals: totals, FirstParts: label.Limits{}}
+	for direction, limit := range totals {
+		ceiling.FirstParts[direction] = budget.FirstLimit(limit)
+		s.totals[budget.Key{Namespace: namespace.Name, Direction: direction}] = &total{Asked: budget.Asked{Total: limit, UID: namespace.UID}}
+	}
+	s.ceilings[namespace.Name], s.unmetCeilings[namespace.Name] = ceiling, unmet
+}
+
+// countPod enters a pod in its namespace's totals. It counts from when it is scheduled, so that its
+// node has a part before it starts, until its sandbox is gone.
+func (s *surveyor) countPod(namespace string, sandboxes ...loader.Pod) {
+	for direction := range s.ceilings[namespace].Totals {
+		one := s.totals[budget.Key{Namespace: namespace, Direction: direction}]
+		one.HasPods, one.sandboxes = true, append(one.sandboxes, sandboxes...)
 	}
 }
 
@@ -103,15 +127,21 @@ func (s *surveyor) findSandboxes(ctx context.Context, installer *cni.Installer) 
 	for _, pod := range added {
 		if pod.Network == s.network.Name {
 			s.sandboxes[pod.Name] = append(s.sandboxes[pod.Name], pod)
+			namespace, _, _ := strings.Cut(pod.Name, "/")
+			s.countPod(namespace, pod)
 		}
 	}
 	return err
 }
 
 func (s *surveyor) readPod(ctx context.Context, pod *corev1.Pod) {
-	ceiling, hasCeiling := s.ceilings[pod.Namespace]
+	stored, hasCeiling := s.ceilings[pod.Namespace]
+	ceiling, totals := stored.Each, stored.Totals
 	if !hasCeiling {
 		ceiling = s.network.Limits
+	}
+	if phase := pod.Status.Phase; !pod.Spec.HostNetwork && phase != corev1.PodSucceeded && phase != corev1.PodFailed {
+		s.countPod(pod.Namespace)
 	}
 	annotations := maps.Clone(pod.Annotations)
 	maps.DeleteFunc(annotations, func(name, _ string) bool { return s.network.HasRates && isStandard(name) })
@@ -133,7 +163,7 @@ func (s *surveyor) readPod(ctx context.Context, pod *corev1.Pod) {
 	for _, sandbox := range sandboxes {
 		own := limits
 		if unmet.Faults != nil {
-			own = ceiling.Tighten(limits.NoLooserThan(s.lastGood(ctx, sandbox), unmet.Faults))
+			own = ceiling.Tighten(limits.NoLooserThan(s.lastGood(ctx, sandbox), unmet.Faults)).WithTotals(pod.Namespace, totals)
 		}
 		s.workloads[sandbox.Sandbox] = workloadOf(sandbox, own.Effective(), ceiling.Effective(), faults)
 	}

@@ -26,9 +26,9 @@ const (
 // Serve answers /metrics and /healthz on the listener until ctx ends, which is no error. It closes the listener.
 // /readyz fails with the error of ready, if that is given and has one. Only with eachSubscriber does
 // every subscriber have series of its own.
-func Serve(ctx context.Context, listener net.Listener, l *loader.Loader, ready func() error, eachSubscriber bool) error {
+func Serve(ctx context.Context, listener net.Listener, l *loader.Loader, ready func() error, eachSubscriber bool, more ...prometheus.Collector) error {
 	server := &http.Server{
-		Handler:     handler(&collector{ctx: ctx, loader: l, eachSubscriber: eachSubscriber}, ready),
+		Handler:     handler(&collector{ctx: ctx, loader: l, eachSubscriber: eachSubscriber}, ready, more...),
 		ReadTimeout: readTimeout, WriteTimeout: scrapeTimeout + readTimeout, IdleTimeout: idleTimeout,
 		MaxHeaderBytes: maxHeaderBytes,
 	}
@@ -39,9 +39,9 @@ func Serve(ctx context.Context, listener net.Listener, l *loader.Loader, ready f
 	return nil
 }
 
-func handler(metrics *collector, ready func() error) http.Handler {
+func handler(metrics *collector, ready func() error, more ...prometheus.Collector) http.Handler {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(metrics)
+	registry.MustRegister(append(more, metrics)...)
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{Timeout: scrapeTimeout, MaxRequestsInFlight: maxScrapes}))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })

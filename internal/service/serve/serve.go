@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/nettb/nettb/internal/config"
@@ -44,6 +45,8 @@ type Options struct {
 	Metrics string
 	// SubscriberMetrics adds series for each subscriber.
 	SubscriberMetrics bool
+	// MoreMetrics are served beside those of the limits.
+	MoreMetrics []prometheus.Collector
 	// LongRests has a full pass that no event calls for wait up to two minutes, and sweep only if a
 	// limit is broken. It is for a host with hundreds of limits whose source reports every change.
 	LongRests bool

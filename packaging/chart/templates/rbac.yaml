@@ -11,6 +11,7 @@ metadata:
 rules:
   - {apiGroups: [""], resources: [pods, namespaces], verbs: [list, watch]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
+  - {apiGroups: [nettb.github.io], resources: [budgetparts], verbs: [list, watch, create, update, delete]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

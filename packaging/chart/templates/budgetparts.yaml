@@ -1,0 +1,43 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: budgetparts.nettb.github.io
+  labels:
+    app.kubernetes.io/name: nettb
+spec:
+  group: nettb.github.io
+  # In no namespace, so that no namespace's users can write one.
+  scope: Cluster
+  names: {kind: BudgetPart, plural: budgetparts}
+  versions:
+    - name: v1
+      served: true
+      storage: true
+      additionalPrinterColumns:
+        - {name: Busy-Pods, type: integer, jsonPath: .spec.pods}
+        - {name: Rate-PPM, type: integer, jsonPath: .spec.rate}
+        - {name: Used, type: integer, jsonPath: .spec.used}
+        - {name: Used-By-All, type: integer, jsonPath: .spec.usedByAll}
+        - {name: Written, type: date, jsonPath: .spec.written}
+      schema:
+        openAPIV3Schema:
+          description: One node's part of a namespace's total in one direction. Only nettb-agent writes it.
+          type: object
+          required: [spec]
+          properties:
+            spec:
+              type: object
+              required: [node]
+              properties:
+                node: {type: string}
+                pods: {type: integer, minimum: 0, description: How many pods send about as much as the node's fastest.}
+                held: {type: boolean, description: Whether they would send more.}
+                wants: {type: integer, minimum: 0, description: The millionths of the rate that would do for pods that are not held.}
+                rate: {type: integer, minimum: 0, description: The millionths of the rate that the node claims.}
+                quota: {type: integer, minimum: 0, description: The bytes or packets of the quota that it claims in each window.}
+                used: {type: integer, minimum: 0, description: What it has used of the quota.}
+                resets: {type: string, format: date-time, description: When the window of that count ends.}
+                sending: {type: boolean, description: Whether it has lately used some of the quota.}
+                retired: {type: boolean, description: Whether it has no pods of the namespace any more.}
+                usedByAll: {type: integer, minimum: 0, description: What all nodes had used when this was written.}
+                written: {type: string, format: date-time}
