@@ -26,11 +26,11 @@ var (
 	selected  = regexp.MustCompile("")
 )
 
-var suites = []suite{policeSuite, shapeSuite, shareSuite, lagSuite, followSuite, linesSuite, quotasSuite, runSuite, rulesSuite, containersSuite, agentSuite, viewsSuite, speedSuite, subscribersSuite, nestingSuite, historySuite, plotsSuite}
+var suites = []suite{policeSuite, shapeSuite, shareSuite, lagSuite, followSuite, linesSuite, quotasSuite, runSuite, rulesSuite, containersSuite, agentSuite, totalSuite, viewsSuite, speedSuite, subscribersSuite, nestingSuite, historySuite, plotsSuite}
 
 const usage = `usage: bench [flags] [SUITE...]
 
-Suites: police shape share lag follow lines quotas run rules containers agent views speed subscribers nesting history plots. With none named, all
+Suites: police shape share lag follow lines quotas run rules containers agent total views speed subscribers nesting history plots. With none named, all
 but lag, follow and plots run on this kernel, and then shape, share, lag, follow, lines, subscribers and plots under Debian's 6.12.
 Run it as root, from the checkout, on an idle machine. The exit status is 1 if
 a measurement fails, but not if it misses its target.

@@ -51,7 +51,7 @@ func (n *node) testTotals(t *testing.T) {
 
 	n.sh(t, "kubectl annotate namespace shop metered nettb.total.rate- nettb.total.quota-")
 	for _, each := range nodes[:2] {
-		each.awaitOutput(t, `echo "$(nettb status --json | grep -c total.) groups"`, "0 groups")
+		each.awaitOutput(t, `echo "$(nettb status --json | grep -c group:total) groups"`, "0 groups")
 	}
 	pods["metered/a"].upload(t).assertLifted(t, totalRate, time.Now())
 	assert.NotRegexp(t, `node1?\b`, n.sh(t, "kubectl get budgetparts -o name"))
@@ -236,7 +236,7 @@ func (p *pod) rebootNode(t *testing.T, first *node) {
 		_, err := n.try("nettb status " + p.target())
 		return err == nil
 	})
-	assert.Contains(t, n.sh(t, "nettb status group:total.metered"), "2 Mbit/s")
+	assert.Contains(t, n.sh(t, "nettb status group:total.metered"), "of 2mbit")
 
 	n.sh(t, `ctr --namespace k8s.io images import "$1"
 		kubectl delete pods -n kube-system --field-selector "spec.nodeName=$2" --force --wait=false`, filepath.Join(first.dir, "today.tar"), n.name())
