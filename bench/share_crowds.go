@@ -3,6 +3,8 @@ package main
 import (
 	"fmt"
 	"net/netip"
+	"os"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -23,6 +25,19 @@ func host(n *lab.Network, number int) netip.Addr {
 	check(n.Sender.AddAddress(netip.PrefixFrom(addr, 24)))
 	check(n.Sender.Peer.AddNeighbour(addr))
 	return addr
+}
+
+// withManyRules is withRules in one command. It takes each rule's keys as a config file has them.
+func withManyRules(rate float64, keysByPort ...string) limiter {
+	return limiter{name: "nettb", install: func(t *trial, end *lab.End) {
+		text := fmt.Sprintf("version: 1\nlimits:\n- target: %s\n  rate: %s\n  rules:\n", end.Name, bits(rate))
+		for i, keys := range keysByPort {
+			text += fmt.Sprintf("  - {name: r%d, dport: %d, %s}\n", i, firstPort+i, keys)
+		}
+		file := filepath.Join(t.dir, "limits.yaml")
+		check(os.WriteFile(file, []byte(text), 0o600))
+		t.nettb(end.Namespace, "apply", "-f", file)
+	}}
 }
 
 // lost stops a stream, and returns the part of it that has not arrived a second later.
@@ -87,15 +102,15 @@ func slowPingRow() row {
 
 func trickleRow() row {
 	const rate = 8 * mbit
-	idle := slices.Repeat([]string{"--weight 1"}, 14)
+	idle := slices.Repeat([]string{"weight: 1"}, 14)
 	return shareRow("a flood beside one in a `high` share, and 14 idle shares", rate, true,
-		against(contest(rate, udpFlood, udpFlood, true), withRules(rate, append([]string{"", "--priority high"}, idle...)...)),
+		against(contest(rate, udpFlood, udpFlood, true), withManyRules(rate, append([]string{"weight: 1", "priority: high"}, idle...)...)),
 		between("at least 2%", 0, 0.0195, 0.05))
 }
 
 func lateRuleRow() row {
 	const rate, hosts = 16 * mbit, 8
-	rules := append(slices.Repeat([]string{"--rate 1mbit --share-by src"}, 16), "--rate "+bits(rate)+" --share-by src")
+	rules := append(slices.Repeat([]string{"rate: 1mbit"}, 16), "share-by: src, rate: "+bits(rate))
 	return row{
 		name: fmt.Sprintf("%d hosts with 1 to %[1]d TCP under `share-by` in a 17th rule, local, %s", hosts, rateName(rate)), load: 0.25,
 		entries: against(func(t *trial, l limiter) sample {
@@ -108,7 +123,7 @@ func lateRuleRow() row {
 			t.sleep(settling)
 			parts := t.watchNow(n.Receiver, shortened(shareWindow, time.Second)).shares(meters, rate/hosts)
 			return sample{slices.Min(parts), slices.Max(parts)}
-		}, withRules(100*mbit, rules...)),
+		}, withManyRules(100*mbit, rules...)),
 		show:    func(s sample) string { return fmt.Sprintf("%.0f to %.0f%% of an equal part", 100*s[0], 100*s[1]) },
 		targets: []target{between("at least 80%", 0, 0.8, 1.2), between("at most 120%", 1, 0.8, 1.2)},
 	}
@@ -117,7 +132,7 @@ func lateRuleRow() row {
 func cappedShareRow() row {
 	rate := sharedRate()
 	return row{
-		name: "weights 4 and 1 beside a capped share of weight 50, 1 TCP each, local, " + rateName(rate), load: 0.25,
+		name: "weights 4 and 1 beside a capped share of weight 50, 1 TCP each, local, " + rateName(rate), load: 0.25, rounds: 3,
 		entries: against(func(t *trial, l limiter) sample {
 			n := t.limited(l, false)
 			t.ready()

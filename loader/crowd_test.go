@@ -63,10 +63,10 @@ func TestACallAndQueriesOutliveACrowd(t *testing.T) {
 func TestHostsAreEqualInASeventeenthRule(t *testing.T) {
 	t.Parallel()
 	n, settings := labtest.Pair(t, labtest.Silent), "rate=100mbit"
-	for i := range 17 {
-		settings += fmt.Sprintf(" rule=r%d dport=%d rate=8mbit share-by=src", i, 5000+i)
+	for i := range 16 {
+		settings += fmt.Sprintf(" rule=r%d dport=%d", i, 5000+i)
 	}
-	egressOf(t, n.Sender).set(settings)
+	egressOf(t, n.Sender).set(settings + " rule=last dport=5016 rate=8mbit share-by=src")
 	busy := crowd(t, n, lab.TCP{Port: 5016, Source: secondAddress(t, n.Sender)}, 12)
 	labtest.AwaitFloorOfEach(t, 4e6, busy, crowd(t, n, lab.TCP{Port: 5016}, 1))
 }
