@@ -4,6 +4,7 @@
 
 #include "chain.h"
 #include "codel.h"
+#include "handback.h"
 
 /* ARP and neighbour discovery pass on an allowance of their own, so that a limit cannot cut the
  * link off. Beyond it they are traffic like any other. */
@@ -41,7 +42,8 @@ __noinline int admit_judge(const struct findings *sum, struct packet *packet, st
 		return 0;
 
 	struct verdict *verdict = &packet->verdict;
-	__u32 found = sum->found | sum->found_alone;
+	__u32 found =
+		handback_may_stall() && packet->would_stall ? 0 : sum->found | sum->found_alone;
 	enum codel_answer answer =
 		codel_judge(&flow->codel, found & IS_LONG, found & IS_TOO_LONG, packet->now_ns);
 

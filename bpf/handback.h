@@ -29,6 +29,22 @@ static __always_inline int handback_is_new_data(struct __sk_buff *skb, const str
 	       bpf_ntohl(sequence) == next_sequence;
 }
 
+/* Where HTB divides a rate, a leaf can be empty while it is estimated to have a backlog. */
+static __always_inline int handback_may_stall(void)
+{
+	return setup.qdisc == QDISC_HTB && setup.hands_back && (setup.shares || setup.has_share_by);
+}
+
+/* Whether the packet is of a local socket with nothing in flight. No ACK would have that try again,
+ * so a signal would stall it for 200 ms. */
+static __always_inline int handback_would_stall(struct __sk_buff *skb)
+{
+	struct bpf_sock *socket = skb->sk;
+	struct bpf_tcp_sock *tcp = socket ? bpf_tcp_sock(socket) : NULL;
+
+	return tcp && tcp->snd_una == tcp->snd_nxt;
+}
+
 /* Returns whether the packet is dropped and handed back. */
 __noinline int handback_judge(struct __sk_buff *skb, const struct packet *packet, struct flow *flow,
 			      __u64 *drops_are_hidden)

@@ -150,6 +150,8 @@ static __always_inline int general_path(struct __sk_buff *skb)
 	arrival_find(skb, packet);
 	if (setup.qdisc && setup.at_ingress)
 		packet->cannot_wait = note_says(skb, NOTE_NO_QUEUE);
+	if (handback_may_stall() && packet->segments > 1)
+		packet->would_stall = handback_would_stall(skb);
 	limit(skb, packet);
 	if (setup.simulates)
 		skb->tstamp = setup.observes ? 0 : packet->verdict.wait_ns;

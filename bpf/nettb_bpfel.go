@@ -351,10 +351,11 @@ type NettbPacket struct {
 	IsSparse        uint8
 	SpendsQuotas    uint8
 	CannotWait      uint8
+	WouldStall      uint8
 	IsCall          uint8
 	MayPace         uint8
 	IsWithinMinimum uint8
-	_               [2]byte
+	_               [1]byte
 	Tag             uint32
 	Slot            uint32
 	Subscriber      uint32

@@ -3,15 +3,19 @@ package loader_test
 import (
 	"context"
 	"fmt"
+	"io"
+	"net"
 	"net/netip"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/vishvananda/netlink"
 
 	"github.com/nettb/nettb/internal/lab"
 	"github.com/nettb/nettb/internal/lab/labtest"
+	"github.com/nettb/nettb/internal/queue"
 )
 
 // crowd starts TCP flows that last until the test ends, and returns their meter.
@@ -85,4 +89,43 @@ func TestTCPOutlivesAFloodOfNewFlows(t *testing.T) {
 		flooded <- err
 	}()
 	labtest.AwaitFloor(t, 0.8e6, crowd(t, n, lab.TCP{Source: secondAddress(t, n.Sender)}, 1))
+}
+
+// With its qdisc gone, all of the backlog that the program sees is an error of its estimate.
+func TestASocketWithNothingInFlightGetsNoSignal(t *testing.T) {
+	t.Parallel()
+	n := labtest.Pair(t, labtest.Silent)
+	eth0 := egressOf(t, n.Sender)
+	eth0.set("rate=1mbit share-by=dst")
+	require.NoError(t, n.Sender.Netlink.QdiscDel(netlink.NewHtb(rootOf(n.Sender, queue.Handle))))
+
+	var listener net.Listener
+	var client net.Conn
+	require.NoError(t, n.Receiver.Do(func() (err error) {
+		listener, err = net.Listen("tcp", netip.AddrPortFrom(n.Receiver.IPv4, 0).String())
+		return err
+	}))
+	defer listener.Close()
+	require.NoError(t, n.Sender.Do(func() (err error) {
+		client, err = net.Dial("tcp", listener.Addr().String())
+		return err
+	}))
+	defer client.Close()
+	server, err := listener.Accept()
+	require.NoError(t, err)
+	defer server.Close()
+	pass := func(from, to net.Conn, bytes int64) {
+		_, err := from.Write(make([]byte, bytes))
+		require.NoError(t, err)
+		_, err = io.CopyN(io.Discard, to, bytes)
+		require.NoError(t, err)
+	}
+	for range 30 {
+		pass(client, server, 2000)
+		pass(server, client, 1)
+		time.Sleep(8 * time.Millisecond)
+	}
+	stats := eth0.stats()
+	assert.NotZero(t, stats.Delayed.Packets)
+	assert.Zero(t, stats.Dropped.Packets)
 }
