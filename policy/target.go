@@ -108,7 +108,7 @@ func isFileName(name string) bool {
 	return isWord(name) && name != "." && name != ".." && !strings.Contains(name, "/")
 }
 
-// Default, as an interface's name, stands for the interfaces of the default routes, unless one has that name.
+// Default is the name that stands for the interfaces of the default routes, unless one has that name.
 const Default = "default"
 
 // IsPattern reports whether Interface may stand for several: it is a pattern for [path.Match], or Default.

@@ -11,7 +11,7 @@ import (
 )
 
 // The lengths of a day and a week on the local clock, in seconds.
-const daySeconds, WeekSeconds = 24 * 3600, 7 * daySeconds
+const daySeconds, weekSeconds = 24 * 3600, 7 * daySeconds
 
 // A When is a span of local time on some days of each week. One that ends before it starts runs over
 // midnight, and belongs to the day on which it starts.
@@ -104,7 +104,7 @@ func withSharedTimes(key Key) Key {
 				}
 			}
 		}
-		in.match.When = append(timed, whole...)
+		in.match.When = slices.Concat(timed, whole)
 		return nil
 	}
 	return key
@@ -155,8 +155,8 @@ func (s Schedule) Spans() (spans []WeekSpan) {
 		length := (int(when.to-when.from)+daySeconds-1)%daySeconds + 1
 		for day := range when.days {
 			from := int((when.first+day)%7)*daySeconds + int(when.from)
-			if spans = append(spans, WeekSpan{from, min(from+length, WeekSeconds)}); from+length > WeekSeconds {
-				spans = append(spans, WeekSpan{0, from + length - WeekSeconds})
+			if spans = append(spans, WeekSpan{from, min(from+length, weekSeconds)}); from+length > weekSeconds {
+				spans = append(spans, WeekSpan{0, from + length - weekSeconds})
 			}
 		}
 	}
@@ -179,9 +179,9 @@ func (s Schedule) NextChange(now time.Time) time.Time {
 	// A change to summer time can skip a short span once.
 	holds, horizon := s.Holds(now), now.AddDate(0, 0, 15)
 	for at := now.Truncate(time.Second); at.Before(horizon); {
-		step, second := WeekSeconds, secondOfWeek(at)
+		step, second := weekSeconds, secondOfWeek(at)
 		for _, span := range s.Spans() {
-			step = min(step, (span.From-second+WeekSeconds-1)%WeekSeconds+1, (span.To-second+WeekSeconds-1)%WeekSeconds+1)
+			step = min(step, (span.From-second+weekSeconds-1)%weekSeconds+1, (span.To-second+weekSeconds-1)%weekSeconds+1)
 		}
 		next := at.Add(time.Duration(step) * time.Second)
 		if _, shift := at.ZoneBounds(); shift.After(at) && shift.Before(next) {

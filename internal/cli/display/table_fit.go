@@ -86,13 +86,13 @@ func (s sheet) wrapLast(width int) {
 func wrapAtCommas(text string, width int) []string {
 	plain, whole := Wrap(text, width, 0), []string{""}
 	for item := range strings.SplitAfterSeq(text, ", ") {
-		last := &whole[len(whole)-1]
-		if ansi.StringWidth(strings.TrimSpace(item)) > width {
+		switch last := &whole[len(whole)-1]; {
+		case ansi.StringWidth(strings.TrimSpace(item)) > width:
 			return plain
-		} else if ansi.StringWidth(strings.TrimSpace(*last+item)) > width {
+		case ansi.StringWidth(strings.TrimSpace(*last+item)) > width:
 			*last = strings.TrimSpace(*last)
 			whole = append(whole, item)
-		} else {
+		default:
 			*last += item
 		}
 	}

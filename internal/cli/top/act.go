@@ -118,7 +118,7 @@ func (a action) take(shell Shell, actions []action, earlier int) acted {
 		if earlier >= 0 {
 			a.undo, actions = actions[earlier].undo, slices.Delete(actions, earlier, earlier+1)
 		}
-		outcome.actions = append(actions, a)
+		outcome.actions = slices.Concat(actions, []action{a})
 	}
 	return outcome
 }

@@ -81,7 +81,7 @@ func (w *machineWatch) followClock(ctx context.Context, l *loader.Loader, log *j
 }
 
 func (w *machineWatch) followRoutes(ctx context.Context, l *loader.Loader, log *journal) error {
-	if !w.followed.Routes && !(w.followed.FileRoutes && w.fileMoved != nil) {
+	if !w.followed.Routes && (!w.followed.FileRoutes || w.fileMoved == nil) {
 		w.routed = nil
 		return nil
 	}
@@ -92,7 +92,7 @@ func (w *machineWatch) followRoutes(ctx context.Context, l *loader.Loader, log *
 	for _, link := range links {
 		routed, names = append(routed, link.Index), append(names, link.Name)
 	}
-	// With no route, an interface may yet go and take its limit along.
+	// With no route, an interface may yet go and take its limit along, so their number counts too.
 	if len(routed) == 0 && err == nil {
 		var all []net.Interface
 		all, err = net.Interfaces()
