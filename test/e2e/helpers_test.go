@@ -126,12 +126,12 @@ func onlyStats(t *testing.T, nettb *labtest.Runner, args ...string) targetStats 
 	return report.Targets[0]
 }
 
-// assertRefused checks for an exit status, no data, and one line of error that holds each phrase.
+// assertRefused checks for an exit status, no data, and one line of error, as text or JSON, that holds each phrase.
 func assertRefused(t *testing.T, result labtest.Result, code int, phrases ...string) {
 	t.Helper()
 	assert.Equal(t, code, result.Code, result.Stderr)
 	assert.Empty(t, result.Stdout)
-	assert.Regexp(t, `^nettb: [^\n]+\n$`, result.Stderr)
+	assert.Regexp(t, `^(nettb: [^\n]+|\{"error":"[^\n]+"\})\n$`, result.Stderr)
 	for _, phrase := range phrases {
 		assert.Contains(t, result.Stderr, phrase)
 	}
