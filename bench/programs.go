@@ -2,7 +2,6 @@ package main
 
 import (
 	"encoding/binary"
-	"slices"
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
@@ -29,7 +28,7 @@ func assembled(name string, assemble func(*trial) asm.Instructions) limiter {
 		program := must(ebpf.NewProgram(&ebpf.ProgramSpec{Type: ebpf.SchedCLS, Instructions: assemble(t)}))
 		defer program.Close()
 		check(end.Do(func() error {
-			attached := must(link.AttachTCX(link.TCXOptions{Interface: end.Index, Program: program, Attach: ebpf.AttachTCXEgress}))
+			attached := must(link.AttachTCX(link.TCXOptions{Interface: end.Index, Program: program, Attach: ebpf.AttachTCXEgress, Anchor: link.Head()}))
 			t.cleanup(func() { _ = attached.Close() })
 			return nil
 		}))
@@ -40,8 +39,16 @@ var returnPass = asm.Instructions{asm.Mov.Imm(asm.R0, -1), asm.Return()}
 
 var onlyReturns = assembled("a bare return", func(*trial) asm.Instructions { return returnPass })
 
-// onlyLooksUp is the least that exact counters for each flow cost: one lookup in an LRU table with
-// the shortest key and value, and one atomic addition. The key is an IPv4 frame's ports.
+// onlyClassifies goes ahead of a limit's program, and ends the hook. It names an HTB class as bpf/note.h does.
+func onlyClassifies(class uint32) limiter {
+	const classAt = 56 // cb[2] of struct __sk_buff
+	return assembled("only a class", func(*trial) asm.Instructions {
+		return asm.Instructions{asm.Mov.Imm32(asm.R2, int32(class)), asm.StoreMem(asm.R1, classAt, asm.R2, asm.Word), asm.Mov.Imm(asm.R0, 0), asm.Return()}
+	})
+}
+
+// onlyLooksUp is the least that exact counters for each flow cost: one lookup in an array with the
+// shortest entries, and one atomic addition. The index is a hash of an IPv4 frame's ports.
 var onlyLooksUp = assembled("a lookup and a count", func(t *trial) asm.Instructions { return t.lookUpAndCount(8, manyFlowsTable) })
 
 // onlyLooksUpFlows does the same in a table that takes as much memory as nettb's of so many entries.
@@ -61,25 +68,28 @@ func behind(program, qdisc limiter) limiter {
 
 func (t *trial) lookUpAndCount(valueSize int32, entries uint32) asm.Instructions {
 	const dataAt, dataEndAt = 76, 80 // in struct __sk_buff
-	table := must(ebpf.NewMap(&ebpf.MapSpec{Type: ebpf.LRUHash, KeySize: 8, ValueSize: uint32(valueSize), MaxEntries: entries}))
+	const golden32 = 0x9e3779b1 - 1<<32
+	table := must(ebpf.NewMap(&ebpf.MapSpec{Type: ebpf.Array, KeySize: 4, ValueSize: uint32(valueSize), MaxEntries: entries}))
 	t.cleanup(func() { _ = table.Close() })
-	tableAndKey := asm.Instructions{asm.LoadMapPtr(asm.R1, table.FD()), asm.Mov.Reg(asm.R2, asm.RFP), asm.Add.Imm(asm.R2, -8)}
-	return slices.Concat(asm.Instructions{
+	return asm.Instructions{
 		asm.LoadMem(asm.R2, asm.R1, dataAt, asm.Word),
 		asm.LoadMem(asm.R3, asm.R1, dataEndAt, asm.Word),
 		asm.Add.Imm(asm.R2, payloadAt),
 		asm.JGT.Reg(asm.R2, asm.R3, "pass"),
 		asm.LoadMem(asm.R2, asm.R2, portsAt-payloadAt, asm.Word),
-		asm.StoreMem(asm.RFP, -8, asm.R2, asm.DWord),
-	}, tableAndKey, asm.Instructions{
+		asm.HostTo(asm.BE, asm.R2, asm.Word),
+		asm.Mul.Imm32(asm.R2, golden32),
+		asm.Mul.Imm(asm.R2, int32(entries)),
+		asm.RSh.Imm(asm.R2, 32),
+		asm.StoreMem(asm.RFP, -4, asm.R2, asm.Word),
+		asm.LoadMapPtr(asm.R1, table.FD()),
+		asm.Mov.Reg(asm.R2, asm.RFP),
+		asm.Add.Imm(asm.R2, -4),
 		asm.FnMapLookupElem.Call(),
-		asm.JEq.Imm(asm.R0, 0, "new"),
+		asm.JEq.Imm(asm.R0, 0, "pass"),
 		asm.Mov.Imm(asm.R1, 1),
 		asm.StoreXAdd(asm.R0, asm.R1, asm.DWord),
 		asm.Mov.Imm(asm.R0, -1).WithSymbol("pass"),
 		asm.Return(),
-		asm.Mov.Reg(asm.R3, asm.RFP).WithSymbol("new"),
-		asm.Add.Imm(asm.R3, -valueSize),
-		asm.Mov.Imm(asm.R4, 0),
-	}, tableAndKey, asm.Instructions{asm.FnMapUpdateElem.Call()}, returnPass)
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net"
 	"net/netip"
+	"os"
 	"slices"
 	"strconv"
 	"time"
@@ -16,11 +17,17 @@ var speedSuite = suite{
 	method: "All limits are set above the load. The time per packet is that of the attached program under `BPF_PROG_TEST_RUN`, for one established flow. " +
 		"For a packet rate, two senders, each pinned to a CPU, send 60-byte frames flat out with `sendmmsg` on packet sockets, and the receiver counts and drops them at once, " +
 		"so the limiter's share of the cost is as large as it can be; one row uses UDP sockets at both ends instead. " +
-		"Each figure is the median of rounds in which the contenders take turns, of 15 ms for a packet rate, and each ratio the median of the rounds' ratios.",
+		"Each figure is the median of rounds in which the contenders take turns, of 15 ms for a packet rate, and each ratio the median of the rounds' ratios. " +
+		"A steady guest counts instructions instead, on a forwarded link of 100 Mbit/s that is full.",
 	rows: func() []row {
+		if steady {
+			return instructionRows()
+		}
 		return slices.Concat(packetTimeRows(), packetRateRows(), []row{addTimeRow(), manyInterfacesRow()})
 	},
 }
+
+var steady = os.Getenv("NETTB_TEST_STEADY") == "1"
 
 // aboveLoad is a rate that no sender here reaches.
 const aboveLoad = 100 * gbit
@@ -53,7 +60,7 @@ func packetRateRows() []row {
 	rows := []row{{
 		name: "packet rate, `police`, 1,000 flows", rounds: 7, entries: against(packetRate(1000), append(contenders, looksUp)...),
 		targets: []target{
-			atLeast(0.92, unlimited.name), atLeast(0.97, onlyReturns.name), atLeast(1.2, "tbf"), atLeast(1.45, "htb"), atLeast(1, "nftables meter"),
+			atLeast(0.95, unlimited.name), atLeast(0.97, onlyReturns.name), atLeast(1.2, "tbf"), atLeast(1.45, "htb"), atLeast(1, "nftables meter"),
 		},
 	}, {
 		name: "packet rate, `police`, 100,000 flows", rounds: 7, entries: manyAgainstFew(large),
@@ -69,7 +76,8 @@ func packetRateRows() []row {
 	for i := range rows {
 		rows[i] = takingTurns(rows[i])
 	}
-	rows = append(rows, row{name: "packet rate, `police`, through 1,000 UDP sockets", rounds: 3, entries: against(socketPacketRate, contenders...)})
+	rows = append(rows, row{name: "packet rate, `police`, through 1,000 UDP sockets", rounds: 3, entries: against(socketPacketRate, contenders...),
+		targets: []target{atLeast(0.95, unlimited.name), atLeast(1.45, "htb")}})
 	for i := range rows {
 		rows[i].show, rows[i].summary = showPacketRate, ratios
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -12,11 +13,19 @@ import (
 	"github.com/nettb/nettb/internal/lab"
 )
 
+// lastRelease has the same limit as policeAboveLoad.
+var lastRelease = limiter{name: "release 0.2.0", peer: true, install: func(t *trial, end *lab.End) {
+	released := strings.TrimSpace(string(must(t.command("scripts/build-released").Output())))
+	must(end.Output(t.command(filepath.Join(released, "3de5cf4/bin/nettb"),
+		"set", end.Name, "--mode", "police", "--rate", bits(aboveLoad), "--flow-rate", bits(aboveLoad))))
+}}
+
 func packetTimeRows() []row {
 	policed := policeAboveLoad.named("plain")
 	ruled := applied(strings.Replace(rulesPolicy("police", 1000), "rules:", fmt.Sprintf("rate: %s, flow-rate: %[1]s, rules:", bits(aboveLoad)), 1))
 	rows := []row{
-		{name: "IPv4", entries: against(packetTime(false), policeAboveLoad, onlyReturns, onlyLooksUp), targets: []target{atMost(2.3, onlyReturns.name)}},
+		{name: "IPv4", entries: against(packetTime(false), policeAboveLoad, onlyReturns, onlyLooksUp, lastRelease),
+			targets: []target{atMost(1.8, onlyReturns.name), atMost(0.75, lastRelease.name)}},
 		{name: "IPv6", entries: against(packetTime(true), policeAboveLoad, onlyReturns), targets: []target{atMost(2.8, onlyReturns.name)}},
 		{name: "1,000 rules", entries: against(packetTime(false), ruled, policed), targets: []target{atMost(1.25, policed.name)}},
 		{name: "`shape` with nothing waiting", entries: against(packetTime(false), shapeAboveLoad, policed), targets: []target{atMost(1.25, policed.name)}},

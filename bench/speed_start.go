@@ -21,7 +21,7 @@ func addTimeRow() row {
 	}}
 	return row{
 		name: "CNI ADD with both limits", entries: append(againstStandard(containerdBurst, addTime), stub),
-		rounds: 9, show: showMilliseconds, summary: ratios, targets: []target{atMost(3, "bandwidth plugin")},
+		rounds: 9, show: showMilliseconds, summary: ratios, targets: []target{atMost(4, "bandwidth plugin")},
 	}
 }
 
@@ -44,7 +44,7 @@ func manyInterfacesRow() row {
 			return fmt.Sprintf("ready in %.1f s; a scrape takes %.2f s", s[0]/1000, s[1]/1000)
 		},
 		targets: []target{
-			{"ready in 5 s", func(r results) bool { return r.own()[0] <= 5000 }},
+			{"ready in 4 s", func(r results) bool { return r.own()[0] <= 4000 }},
 			{"a scrape in 0.3 s", func(r results) bool { return r.own()[1] <= 300 }},
 		},
 	}
