@@ -175,7 +175,7 @@ func (o object) specialize(spec *ebpf.CollectionSpec, config Config, seeds *flow
 		spec.Variables[bpf.NettbVarWallOffsetNs].Set(int64(config.Clock.wallOffset))); err != nil {
 		return err
 	}
-	constants := prune.Constants{Section: variable.SectionName}
+	constants := prune.Constants{Section: variable.SectionName, Single: bpf.NettbMapCommon}
 	constants.Bytes = slices.Clone(spec.Maps[constants.Section].Contents[0].Value.([]byte))
 	for _, each := range spec.Variables {
 		if each.SectionName == constants.Section {

@@ -20,7 +20,10 @@ type kind uint8
 const (
 	unknown kind = iota
 	number
-	pointer // to byte n of the constants
+	lowHalf     // a number in a word of the stack whose other half is unknown
+	pointer     // to byte n of the constants
+	singleMap   // the map Constants.Single
+	singleEntry // a pointer to its entry
 )
 
 func numberOf(n int64) value {
@@ -30,7 +33,8 @@ func numberOf(n int64) value {
 	return value{number, int32(n)}
 }
 
-type registers [asm.RFP + 1]value
+// registers holds what is known of each place.
+type registers [places]value
 
 // folder follows the known values along every way through the program.
 type folder struct {
@@ -98,16 +102,37 @@ func (r *registers) source(s *step) value {
 
 // decide makes a jump that is always taken unconditional, and drops one that never is.
 func (r *registers) decide(s *step) {
-	a, b := r[s.Dst], r.source(s)
-	if a.kind != number || b.kind != number || s.Symbol() != "" {
+	a, b, op := r[s.Dst], r.source(s), s.OpCode.JumpOp()
+	if op == asm.Ja || b.kind != number || s.Symbol() != "" {
 		return
 	}
-	switch op := s.OpCode.JumpOp(); {
-	case op != asm.JEq && op != asm.JNE:
-	case (a == b) == (op == asm.JEq):
-		s.alwaysJumps = true
+	if a.kind == singleEntry && b.n == 0 && (op == asm.JEq || op == asm.JNE) && s.OpCode.Class() == asm.JumpClass {
+		a = value{number, 1}
+	}
+	if a.kind == number {
+		s.alwaysJumps = holds(op, a.n, b.n)
+		s.isKept = s.alwaysJumps
+	} else {
+		s.operand = b
+	}
+}
+
+func holds(op asm.JumpOp, a, b int32) bool {
+	switch op {
+	case asm.JEq:
+		return a == b
+	case asm.JNE:
+		return a != b
+	case asm.JGT, asm.JSGT:
+		return a > b
+	case asm.JGE, asm.JSGE:
+		return a >= b
+	case asm.JLT, asm.JSLT:
+		return a < b
+	case asm.JLE, asm.JSLE:
+		return a <= b
 	default:
-		s.isKept = false
+		return a&b != 0
 	}
 }
 
@@ -116,15 +141,23 @@ func (f *folder) execute(s *step, r *registers) {
 	switch class := s.OpCode.Class(); {
 	case s.IsLoadFromMap() && s.Src == asm.PseudoMapValue && s.Reference() == f.constants.Section:
 		result = value{pointer, int32(s.Constant >> 32)}
-	case class == asm.LdXClass && s.OpCode.Mode() == asm.MemMode && r[s.Src].kind == pointer:
+	case s.IsLoadFromMap() && s.Src == asm.PseudoMapFD && s.Reference() == f.constants.Single:
+		result = value{kind: singleMap}
+	case r[asm.R1].kind == singleMap && s.IsBuiltinCall() && s.Constant == int64(asm.FnMapLookupElem):
+		result = value{kind: singleEntry}
+	case s.spill != noPlace && class.IsStore():
+		r[s.spill] = s.spilled(r[s.Src])
+	case s.spill != noPlace:
+		result = s.reloaded(r[s.spill])
+	case class == asm.LdXClass && r[s.Src].kind == pointer:
 		result = f.constants.load(int(r[s.Src].n)+int(s.Offset), s.OpCode.Size())
-	case class.IsALU():
+	case class.IsALU() && s.OpCode.ALUOp() != asm.Swap && s.OpCode.ALUOp() != asm.Neg:
 		result = compute(s, r[s.Dst], r.source(s))
 	}
-	for written := uint16(s.writes()); written != 0; written &= written - 1 {
-		r[bits.TrailingZeros16(written)] = result
-	}
 	s.result = result
+	for written := uint64(s.writes() & allRegisters); written != 0; written &= written - 1 {
+		r[bits.TrailingZeros64(written)] = result
+	}
 }
 
 func (c Constants) load(at int, size asm.Size) value {
@@ -140,18 +173,48 @@ func (c Constants) load(at int, size asm.Size) value {
 	}
 }
 
-// compute knows the few operations by which the compiler copies and combines flags.
+// compute returns the result of an operation on two operands, and notes a known source. It leaves a
+// mask of 0 that the program spells out, as that is there to make one load depend on another.
 func compute(s *step, a, b value) value {
-	switch op := s.OpCode.ALUOp(); {
-	case op == asm.Mov && (b.kind == number || s.OpCode.Class() == asm.ALU64Class):
+	op, is64, isFromRegister := s.OpCode.ALUOp(), s.OpCode.Class() == asm.ALU64Class, s.OpCode.Source() == asm.RegSource
+	switch zero := (value{number, 0}); {
+	case op == asm.Mov && (b.kind == number || is64):
 		return b
-	case a.kind != number || b.kind != number:
+	case op == asm.And && (a == zero || b == zero && isFromRegister):
+		return zero
+	case b.kind != number:
 		return value{}
-	case op == asm.And:
-		return value{number, a.n & b.n}
-	case op == asm.Or:
-		return value{number, a.n | b.n}
+	case (op == asm.Div || op == asm.Mod) && b.n == 0, (op == asm.LSh || op == asm.RSh || op == asm.ArSh) && b.n >= 32:
+		return value{}
+	}
+	s.operand = b
+	if a.kind != number {
+		s.isKept = !is64 || b.n != 0 || op != asm.Add && op != asm.Sub && op != asm.Or || s.Symbol() != ""
+		return value{}
+	}
+	return numberOf(apply(op, int64(a.n), int64(b.n)))
+}
+
+// apply returns -1 for an operation that it does not know.
+func apply(op asm.ALUOp, a, b int64) int64 {
+	switch op {
+	case asm.And:
+		return a & b
+	case asm.Or:
+		return a | b
+	case asm.Xor:
+		return a ^ b
+	case asm.Add:
+		return a + b
+	case asm.Sub:
+		return a - b
+	case asm.Mul:
+		return a * b
+	case asm.LSh:
+		return a << b
+	case asm.RSh:
+		return a >> b
 	default:
-		return value{}
+		return -1
 	}
 }

@@ -16,6 +16,8 @@ import (
 type Constants struct {
 	Section string
 	Bytes   []byte
+	// Single names an array whose one entry the program only looks up by its key, so it has a fixed address.
+	Single string
 }
 
 // Program returns a program that does the same, given the constants. It starts at the first
@@ -28,10 +30,14 @@ func Program(original asm.Instructions, constants Constants) (asm.Instructions, 
 		}
 	}
 	p := newProgram(original)
+	p.findSpills()
 	p.fold(constants)
-	p.dropUnused()
-	p.dropIdleJumps()
-	return p.assemble(), nil
+	// A test that guards only what is gone goes too, and then what it has read.
+	for range 2 {
+		p.dropUnused()
+		p.dropIdleJumps()
+	}
+	return p.assemble(constants), nil
 }
 
 // step is an instruction and what has been found out about it. It is kept small, as a process that
@@ -42,12 +48,16 @@ type step struct {
 	target int32
 	// isTarget says that something leads here besides the step before.
 	isTarget bool
+	// spill is the word of the stack that it loads or stores, if that is followed.
+	spill place
 	finding
 }
 
 type finding struct {
 	// result is what it puts in its register, if that is always the same.
 	result value
+	// operand is what its source register holds, if that can be written into the instruction.
+	operand value
 	// isKept is false for a step that is never reached, or that has no effect.
 	isReached, isKept bool
 	alwaysJumps       bool
@@ -89,12 +99,22 @@ func (s *step) goesOn() bool {
 	return op != asm.Ja && op != asm.Exit && !s.alwaysJumps
 }
 
+// looksUpSingle reports whether the step is a lookup that a load of the entry's address replaces.
+func (s *step) looksUpSingle() bool { return s.result.kind == singleEntry && s.IsBuiltinCall() }
+
+func (s *step) finalWidth() int32 {
+	if s.looksUpSingle() {
+		return 2
+	}
+	return int32(s.Width())
+}
+
 // assemble lists the steps that are kept. A jump to one that is not lands on the next that is.
-func (p program) assemble() asm.Instructions {
+func (p program) assemble(constants Constants) asm.Instructions {
 	offsets, count := make([]int32, len(p)+1), 0
 	for i := range p {
 		if offsets[i+1] = offsets[i]; p[i].isKept {
-			offsets[i+1] += int32(p[i].Width())
+			offsets[i+1] += p[i].finalWidth()
 			count++
 		}
 	}
@@ -105,10 +125,15 @@ func (p program) assemble() asm.Instructions {
 			continue
 		}
 		instruction := *s.Instruction
-		if s.result.kind == number {
+		switch {
+		case s.result.kind == number:
 			instruction = asm.Mov.Imm32(s.Dst, s.result.n).WithMetadata(s.Metadata)
-		} else if s.alwaysJumps {
+		case s.looksUpSingle():
+			instruction = asm.LoadMapValue(asm.R0, 0, 0).WithReference(constants.Single)
+		case s.alwaysJumps:
 			instruction = asm.Instruction{OpCode: asm.Ja.Op(asm.ImmSource)}
+		case s.operand.kind == number:
+			instruction.OpCode, instruction.Src, instruction.Constant = s.OpCode.SetSource(asm.ImmSource), 0, int64(s.operand.n)
 		}
 		if s.isJump() {
 			instruction.Offset = int16(offsets[s.target] - offsets[i] - 1)

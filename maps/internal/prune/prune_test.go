@@ -65,6 +65,21 @@ func TestAFeatureThatIsOffLeavesNothing(t *testing.T) {
 	assert.Equal(t, slices.Concat(on[:1], on[4:]), mustPrune(t, on))
 }
 
+func TestTheSingleEntryIsNotLookedUp(t *testing.T) {
+	pruned, err := prune.Program(asm.Instructions{
+		asm.Mov.Reg(asm.R2, asm.RFP).WithSymbol("main"),
+		asm.LoadMapPtr(asm.R1, 0).WithReference("single"),
+		asm.FnMapLookupElem.Call(),
+		jump(asm.JEq, asm.R0, 0, 1),
+		asm.LoadMem(asm.R0, asm.R0, 0, asm.Word),
+		asm.Return(),
+	}, prune.Constants{Section: ".rodata", Single: "single"})
+	require.NoError(t, err)
+	assert.Equal(t, asm.Instructions{asm.LoadMapValue(asm.R0, 0, 0).WithReference("single"), asm.LoadMem(asm.R0, asm.R0, 0, asm.Word), asm.Return()}, pruned[1:])
+}
+
+func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
+
 // randomProgram computes with constants and the packet's length, in a loop that runs twice.
 func randomProgram(random *rand.Rand) asm.Instructions {
 	const length = 40
@@ -74,14 +89,25 @@ func randomProgram(random *rand.Rand) asm.Instructions {
 	for _, r := range []asm.Register{asm.R0, asm.R2, asm.R3, asm.R8} {
 		program = append(program, asm.Mov.Imm(r, 0))
 	}
+	// Of three words on the stack, the top one is also reached through a pointer.
+	program = append(program, asm.Mov.Reg(asm.R9, asm.RFP), asm.Add.Imm(asm.R9, -8))
+	for _, at := range []int16{-8, -16, -24} {
+		program = append(program, asm.StoreMem(asm.RFP, at, asm.R0, asm.DWord))
+	}
 	for i := range length {
-		op := []asm.ALUOp{asm.Mov, asm.Mov, asm.And, asm.Or, asm.Add, asm.Xor}[random.IntN(6)]
+		op := pick(random, asm.Mov, asm.Mov, asm.Mov, asm.And, asm.Or, asm.Add, asm.Xor, asm.Sub, asm.Mul)
+		wild := pick(random, asm.LSh, asm.RSh, asm.ArSh, asm.Div, asm.Mod)
 		small, size := random.Int32N(4)-1, []asm.Size{asm.Byte, asm.Half, asm.Word, asm.DWord}[random.IntN(4)]
-		test := jump([]asm.JumpOp{asm.JEq, asm.JNE, asm.JSGT}[random.IntN(3)], register(), int64(small), int16(random.IntN(min(6, length-i))))
+		test := jump(pick(random, asm.JEq, asm.JNE, asm.JSGT, asm.JGE, asm.JLT, asm.JSLE, asm.JSet), register(), int64(small), int16(random.IntN(min(6, length-i))))
+		compare := asm.Instruction{OpCode: test.OpCode.SetSource(asm.RegSource), Dst: register(), Src: register(), Offset: test.Offset}
+		at := int16(-24 + random.IntN(24/size.Sizeof())*size.Sizeof())
 		load := asm.LoadMem(register(), asm.R6, int16(random.IntN(16/size.Sizeof())*size.Sizeof()), size)
 		choices := asm.Instructions{
 			op.Imm(register(), small), op.Imm32(register(), small), op.Reg(register(), register()), op.Reg32(register(), register()),
-			load, load, test, test,
+			load, load, test, test, compare, pick(random, wild.Reg(register(), register()), wild.Reg32(register(), register())),
+			asm.StoreMem(asm.RFP, at, register(), size), asm.LoadMem(register(), asm.RFP, at, size),
+			asm.StoreMem(asm.RFP, at&^7, register(), asm.DWord), asm.LoadMem(register(), asm.RFP, at&^7, asm.DWord),
+			pick(random, asm.StoreMem(asm.R9, 0, register(), size), asm.LoadMem(register(), asm.R9, 0, size)),
 		}
 		program = append(program, choices[random.IntN(len(choices))])
 	}
