@@ -45,40 +45,50 @@ static __always_inline int fast_spend_flow(struct __sk_buff *skb, struct flow *f
 	__u64 reading = READ_ONCE(lease->odometer), zero = reading;
 
 	asm volatile("%0 &= 0" : "+r"(zero));
-	if (READ_ONCE(((struct entry *)((void *)flow + zero))->id) != id ||
-	    !odometer_covers(READ_ONCE(lease->until) - reading, params->flow.flow_lease, bytes) ||
-	    (setup.qdisc && lease->policy != policy_tag(params)))
+	if (unlikely(READ_ONCE(((struct entry *)((void *)flow + zero))->id) != id ||
+		     !odometer_covers(READ_ONCE(lease->until) - reading, params->flow.flow_lease,
+				      bytes)))
 		return 0;
-	if (setup.qdisc == QDISC_HTB && !setup.observes)
-		note_class(skb, lease->class);
-
-	__u64 now_ns = setup.simulates ? skb->tstamp
-				       : bpf_jiffies64() * setup.jiffy_ns + lease->jiffies_began_ns;
-
-	if (!__sync_bool_compare_and_swap(&lease->odometer, reading,
-					  reading + odometer_of(1, length)))
+	if (setup.qdisc) {
+		if (lease->policy != policy_tag(params))
+			return 0;
+		if (setup.qdisc == QDISC_HTB && !setup.observes)
+			note_class(skb, lease->class);
+	}
+	if (unlikely(__sync_val_compare_and_swap(&lease->odometer, reading,
+						 reading + odometer_of(1, length)) != reading))
 		return 0;
-	flow->seen_ns = now_ns;
 	/* The odometer counts frames, so a line's overhead comes off the lease's other end. */
 	if (setup.line.framing)
 		__sync_fetch_and_add(&lease->until, length - bytes);
 	return 1;
 }
 
+static __always_inline void fast_note_time(struct __sk_buff *skb, struct flow *flow)
+{
+	if (setup.simulates)
+		flow->seen_ns = skb->tstamp;
+	else
+		flow->seen_ns = bpf_jiffies64() * setup.jiffy_ns + flow->lease.jiffies_began_ns;
+}
+
 /* Returns whether the packet has passed. */
 static __always_inline int fast_pass(struct __sk_buff *skb)
 {
+	struct cpu_totals *total = map_at(&totals, 0), *rule = NULL;
 	struct packet packet = {};
 	struct flow *flow = NULL;
-	struct cpu_totals *rule = NULL;
 	__u64 id = 0, slot = NO_MATCH;
 	__s64 rule_left = 0;
 
+	if (unlikely(!total || skb->gso_size))
+		return 0;
+	if (setup.qdisc && total->lease.unit & LEASE_SUSPENDED)
+		return 0;
 	if (setup.keeps_flows) {
-		if (!parse_plain(skb, &packet))
+		if (unlikely(!parse_plain(skb, &packet, &id)))
 			return 0;
-		id = flow_id(&packet.key);
-		if (!(flow = table_find(&flows, TABLE_FLOWS, id)))
+		if (unlikely(!(flow = table_find(&flows, TABLE_FLOWS, id))))
 			return 0;
 	}
 	if (setup.has_rules) {
@@ -92,22 +102,23 @@ static __always_inline int fast_pass(struct __sk_buff *skb)
 	}
 
 	const struct params *params = params_at(slot);
-	struct cpu_totals *total = map_at(&totals, 0);
 	__u64 length = packet_length(skb);
 	__u64 bytes = setup.line.framing ? overhead_of_one(length - setup.link_header) : length;
 
-	if (!params || !total || length > FAST_MAX_BYTES || skb->gso_size)
+	if (unlikely(!params || length > FAST_MAX_BYTES))
 		return 0;
 
 	__s64 left = fast_left(&total->lease, &params->target, bytes);
 
-	if (rule)
-		rule_left = fast_left(&rule->lease, &params->rule, bytes);
-	if ((left | rule_left) < 0 || (flow ? !fast_spend_flow(skb, flow, id, params, length, bytes)
-					    : !params->flow.flow_lease))
+	if (unlikely(left < 0) ||
+	    (rule && (rule_left = fast_left(&rule->lease, &params->rule, bytes)) < 0))
+		return 0;
+	if (flow ? !fast_spend_flow(skb, flow, id, params, length, bytes) : !params->flow.flow_lease)
 		return 0;
 	fast_spend(total, left, length);
 	if (rule)
 		fast_spend(rule, rule_left, length);
+	if (flow)
+		fast_note_time(skb, flow);
 	return 1;
 }

@@ -8,6 +8,9 @@
 
 #include "types_parent.h"
 
+/* In the unit of a CPU's lease, above any real one. */
+#define LEASE_SUSPENDED (1ULL << 63)
+
 #define NS_PER_MS 1000000ULL
 
 /* 2^32 and 2^64 over the golden ratio: the multipliers of Fibonacci hashing. */

@@ -7,6 +7,7 @@
 #include <linux/ip.h>
 #include <linux/ipv6.h>
 
+#include "flow.h"
 #include "fragment.h"
 #include "ipsec.h"
 #include "link.h"
@@ -186,42 +187,53 @@ __noinline int parse_any(struct __sk_buff *skb, struct packet *packet)
 	return 0;
 }
 
-/* The usual packet, TCP or UDP straight behind a plain IP header, is read where it lies. */
-static __always_inline int parse_plain(struct __sk_buff *skb, struct packet *packet)
+static __always_inline int parse_plain_ports(struct packet *packet, __u8 proto, void *data,
+					     __u32 at, void *end)
 {
-	void *data = (void *)(long)skb->data, *end = (void *)(long)skb->data_end;
-	const struct ethhdr *ethernet = data;
-	const struct iphdr *ipv4 = data + ETH_HLEN;
-	const struct ipv6hdr *ipv6 = data + ETH_HLEN;
-	const struct transport *transport;
-	__u32 headers = ETH_HLEN;
-	__u8 proto;
+	const struct transport *transport = data + at;
 
-	if (!setup.link_header || (void *)(ipv4 + 1) > end)
-		return 0;
-	if (ethernet->h_proto == bpf_htons(ETH_P_IP) && ipv4->ihl == 5 &&
-	    !(ipv4->frag_off & bpf_htons(IPV4_MORE_FRAGMENTS | IPV4_OFFSET))) {
-		parse_ipv4_key(packet, ipv4);
-		proto = ipv4->protocol;
-		headers += sizeof(*ipv4);
-	} else if (ethernet->h_proto == bpf_htons(ETH_P_IPV6) && (void *)(ipv6 + 1) <= end) {
-		parse_ipv6_key(packet, ipv6);
-		proto = ipv6->nexthdr;
-		headers += sizeof(*ipv6);
-	} else {
-		return 0;
-	}
-	transport = data + headers;
 	if (proto == IPPROTO_TCP && (void *)(transport + 1) <= end)
-		packet->headers = headers + (transport->tcp_offset >> 4) * 4;
+		packet->headers = at + (transport->tcp_offset >> 4) * 4;
 	else if (proto == IPPROTO_UDP && (void *)transport + UDP_HEADER <= end)
-		packet->headers = headers + UDP_HEADER;
+		packet->headers = at + UDP_HEADER;
 	else
 		return 0;
 	packet->key.sport = transport->sport;
 	packet->key.dport = transport->dport;
 	packet->key.has_ports = 1;
 	return !ipsec_may_return(&packet->key);
+}
+
+/* The usual packet, TCP or UDP straight behind a plain IP header, is read where it lies. Each family
+ * works out the flow's id for itself, as the fast path then need not keep the key. */
+static __always_inline int parse_plain(struct __sk_buff *skb, struct packet *packet, __u64 *id)
+{
+	void *data = (void *)(long)skb->data, *end = (void *)(long)skb->data_end;
+	const struct iphdr *ipv4 = data + ETH_HLEN;
+	const struct ipv6hdr *ipv6 = data + ETH_HLEN;
+
+	if (!setup.link_header || unlikely((void *)(ipv4 + 1) > end))
+		return 0;
+
+	__be16 type = *(const __be16 *)(data + offsetof(struct ethhdr, h_proto));
+
+	if (type == bpf_htons(ETH_P_IP)) {
+		if (unlikely(ipv4->ihl != 5 ||
+			     ipv4->frag_off & bpf_htons(IPV4_MORE_FRAGMENTS | IPV4_OFFSET)))
+			return 0;
+		parse_ipv4_key(packet, ipv4);
+		if (unlikely(!parse_plain_ports(packet, ipv4->protocol, data, ETH_HLEN + sizeof(*ipv4), end)))
+			return 0;
+		*id = flow_id(&packet->key);
+		return 1;
+	}
+	if (type != bpf_htons(ETH_P_IPV6) || (void *)(ipv6 + 1) > end)
+		return 0;
+	parse_ipv6_key(packet, ipv6);
+	if (!parse_plain_ports(packet, ipv6->nexthdr, data, ETH_HLEN + sizeof(*ipv6), end))
+		return 0;
+	*id = flow_id(&packet->key);
+	return 1;
 }
 
 /* Adds a tunnel's inner headers to those that each segment repeats. */
@@ -238,7 +250,9 @@ __noinline int parse_tunnel(struct __sk_buff *skb, struct packet *packet)
 
 static __always_inline void parse(struct __sk_buff *skb, struct packet *packet)
 {
-	if (!parse_plain(skb, packet))
+	__u64 unused_id;
+
+	if (unlikely(!parse_plain(skb, packet, &unused_id)))
 		parse_any(skb, packet);
 	if (skb->gso_size && packet->key.proto != IPPROTO_TCP)
 		parse_tunnel(skb, packet);

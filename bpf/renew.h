@@ -62,6 +62,12 @@ __noinline int renew_flow(struct flow *flow, const struct bucket *bucket,
 	return 0;
 }
 
+/* While the target has a queue, the fast path gives up on its first look. The credit is kept. */
+static __always_inline void renew_suspend(struct lease *lease, int is_suspended)
+{
+	lease->unit = is_suspended ? lease->unit | LEASE_SUSPENDED : lease->unit & ~LEASE_SUSPENDED;
+}
+
 /* The rule's totals are NULL for a packet of no rule. */
 static __always_inline void renew(const struct packet *packet, const struct params *params,
 				  struct flow *flow, __u32 slot, struct cpu_totals *rule,
@@ -74,6 +80,7 @@ static __always_inline void renew(const struct packet *packet, const struct para
 	if (!params->flow.flow_lease)
 		return;
 	if (setup.qdisc) {
+		renew_suspend(&total->lease, packet->verdict.wait_ns && packet->verdict.limited_by == LEVEL_TARGET);
 		flow->lease.policy = was_held ? 0 : policy_tag(params);
 		flow->lease.class = packet->verdict.class;
 	}
