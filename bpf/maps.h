@@ -31,7 +31,11 @@
 		__type(value, value_type);                                                         \
 	} name SEC(".maps")
 
+#ifdef PLAIN
+const struct setup setup = {};
+#else
 const volatile struct setup setup;
+#endif
 const volatile __u64 flow_seeds[FLOW_SEEDS];
 
 /* Holds one array of parameters, indexed by slot, which is replaced whole. */

@@ -25,24 +25,6 @@
 
 char nettb_license[] SEC("license") = "Dual MIT/GPL";
 
-/* Puts these types into the BTF, where bpf2go finds them. Never loaded. */
-struct {
-	struct params params;
-	enum scale scale;
-	enum table_scale table_scale;
-	enum level level;
-	enum per per;
-	enum family family;
-	enum field field;
-	enum over over;
-	enum quota_scale quota_scale;
-	struct subscriber subscriber;
-	enum plan_flag plan_flag;
-	enum subscriber_scale subscriber_scale;
-	struct parent parent;
-	enum parent_scale parent_scale;
-} exported;
-
 static __always_inline void decide(struct packet *packet, const struct params *params,
 				   struct flow *flow, __u32 slot)
 {
@@ -181,6 +163,7 @@ int nettb(struct __sk_buff *skb)
 	return PASS;
 }
 
+#ifndef PLAIN
 /* Runs on the ingress hook of each interface that a rule's `from` names. */
 SEC("tc")
 int nettb_tag(struct __sk_buff *skb)
@@ -188,3 +171,22 @@ int nettb_tag(struct __sk_buff *skb)
 	arrival_note(skb);
 	return PASS;
 }
+
+/* Puts these types into the BTF, where bpf2go finds them. Never loaded. */
+struct {
+	struct params params;
+	enum scale scale;
+	enum table_scale table_scale;
+	enum level level;
+	enum per per;
+	enum family family;
+	enum field field;
+	enum over over;
+	enum quota_scale quota_scale;
+	struct subscriber subscriber;
+	enum plan_flag plan_flag;
+	enum subscriber_scale subscriber_scale;
+	struct parent parent;
+	enum parent_scale parent_scale;
+} exported;
+#endif

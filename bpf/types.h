@@ -114,38 +114,39 @@ struct nat {
 	__u16 original_source, reply_source;
 };
 
-/* Fixed when the program loads, so the verifier cuts out what a limit does not use. */
+/* Fixed when the program loads, so the verifier cuts out what a limit does not use. The plain
+ * program (plain.c) has only the volatile members. */
 struct setup {
-	__u32 generation;
-	__u32 jiffy_ns;
-	enum qdisc qdisc;
+	volatile __u32 generation;
+	volatile __u32 jiffy_ns;
+	volatile enum qdisc qdisc;
 	__u32 shares;         /* the most that divide any one rate */
 	__u32 rule_levels;    /* how deep the rules nest */
 	__u32 deferred_rules; /* how many rules pay the target as their packets leave */
 	__u32 slots;          /* of the policy, if it has a quota */
-	__u32 table_entries;  /* of flows, and of addresses */
-	struct line line;
+	volatile __u32 table_entries;  /* of flows, and of addresses */
+	volatile struct line line;
 	struct sockets sockets;
-	struct nat nat;
-	__u8 link_header;
-	__u8 simulates;
+	volatile struct nat nat;
+	volatile __u8 link_header;
+	volatile __u8 simulates;
 	__u8 observes;
-	__u8 keeps_flows;
-	__u8 has_flow_buckets;
+	volatile __u8 keeps_flows;
+	volatile __u8 has_flow_buckets;
 	__u8 has_addresses;
 	__u8 has_peaks;
 	__u8 has_rules;
 	__u8 has_marks;
 	__u8 has_cgroups;
-	__u8 at_ingress;
-	__u8 meets_decrypted; /* what IPsec decrypts passes this hook a second time */
-	__u8 hands_back;      /* a local socket may keep what is dropped here */
+	volatile __u8 at_ingress;
+	volatile __u8 meets_decrypted; /* what IPsec decrypts passes this hook a second time */
+	volatile __u8 hands_back;      /* a local socket may keep what is dropped here */
 	__u8 has_dscps;
 	__u8 has_macs;
 	__u8 has_tags;
 	__u8 has_users, has_times;
-	__u8 has_share_by;
-	__u8 has_leases;
+	volatile __u8 has_share_by;
+	volatile __u8 has_leases;
 	__u8 has_quotas;
 	/* A guard meets these quotas after this program. */
 	__u8 prepays_rules, prepays_target, prepays_group;
@@ -156,7 +157,7 @@ struct setup {
 	__u8 has_sites;
 	__u8 has_site_tree, has_group;
 	__u8 has_parents; /* either of those, or nested rules */
-	__u8 stamps;      /* the qdisc is fq, or has fq in its leaves */
+	volatile __u8 stamps;      /* the qdisc is fq, or has fq in its leaves */
 };
 
 /* A bucket's state: when its credit is, or was, zero, and the parameters on which that was

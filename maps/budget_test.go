@@ -3,6 +3,7 @@ package maps_test
 import (
 	"testing"
 
+	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -51,9 +52,15 @@ func TestThePlainProgramStaysWithinItsBudget(t *testing.T) {
 // Linux 6.1 rounds each function's frame up to 32 bytes, and allows a chain of calls 512. Later
 // kernels are more generous, so this works the old sum out from the object.
 func TestTheStackFitsTheOldestKernel(t *testing.T) {
+	for _, load := range []func() (*ebpf.CollectionSpec, error){bpf.LoadNettb, bpf.LoadPlain} {
+		spec, err := load()
+		require.NoError(t, err)
+		assertStackFits(t, spec)
+	}
+}
+
+func assertStackFits(t *testing.T, spec *ebpf.CollectionSpec) {
 	const step, most = 32, 512
-	spec, err := bpf.LoadNettb()
-	require.NoError(t, err)
 	frames, calls := map[string]int{}, map[string][]string{}
 	var function string
 	framePointer := asm.RFP // a copy of it, which the next instruction may lower

@@ -88,7 +88,7 @@ func (s *Set) Memory() (bytes uint64, err error) {
 
 // PrunedLength is the number of instructions that the kernel is given for a config.
 func PrunedLength(config Config) (int, error) {
-	compiled, err := embedded()
+	compiled, err := config.object()
 	if err != nil {
 		return 0, err
 	}

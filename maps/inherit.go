@@ -18,7 +18,7 @@ func (s *Set) canShare(name string, spec *ebpf.MapSpec) bool {
 
 // HasTablesFor reports whether a program for config would need no new table of flows or of addresses.
 func (s *Set) HasTablesFor(config Config) bool {
-	compiled, err := embedded()
+	compiled, err := config.object()
 	return err == nil && s.hasTables(compiled.specFor(config, matchers{}))
 }
 

@@ -4,54 +4,16 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 
 	"github.com/cilium/ebpf"
-	"github.com/cilium/ebpf/asm"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/nettb/nettb/bpf"
 	"github.com/nettb/nettb/maps/internal/prune"
 )
 
-// object is the compiled program. The spec is copied for each load, so its instructions are kept apart.
-type object struct {
-	spec         *ebpf.CollectionSpec
-	instructions asm.Instructions
-	tagger       *ebpf.ProgramSpec
-}
-
 // ipsecSection is the map that holds the variables of bpf/ipsec.h.
 const ipsecSection = ".data.ipsec"
-
-// embedded leaves out the maps' types and the program's source lines. Only debugging tools read
-// them, and loading them costs each limit time and memory.
-var embedded = sync.OnceValues(func() (object, error) {
-	spec, err := bpf.LoadNettb()
-	if err != nil {
-		return object{}, err
-	}
-	delete(spec.Maps, spec.Variables[bpf.NettbVarExported].SectionName)
-	delete(spec.Variables, bpf.NettbVarExported)
-	spec.Types = nil
-	for _, m := range spec.Maps {
-		m.Key, m.Value = nil, nil
-	}
-	for _, variable := range spec.Variables {
-		variable.Type = nil
-	}
-	program := spec.Programs[bpf.NettbProgNettb]
-	instructions := program.Instructions
-	for i := range instructions {
-		if instructions[i].Source() != nil {
-			instructions[i] = instructions[i].WithSource(nil)
-		}
-	}
-	program.Instructions = nil
-	tagger := spec.Programs[bpf.NettbProgNettbTag]
-	delete(spec.Programs, bpf.NettbProgNettbTag)
-	return object{spec, instructions, tagger}, nil
-})
 
 // Load loads the program for config, with its policy in place. It takes over the buckets,
 // counters and flows of previous, which may be nil and stays usable.
@@ -73,7 +35,7 @@ func (s *Set) load(config Config, previous *Set) (*ebpf.Program, error) {
 	if err != nil {
 		return nil, err
 	}
-	compiled, err := embedded()
+	compiled, err := config.object()
 	if err != nil {
 		return nil, err
 	}

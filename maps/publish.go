@@ -20,7 +20,7 @@ func (s *Set) Publish(config Config) error {
 	if s.layouts[bpf.NettbMapPolicy] != layouts[bpf.NettbMapPolicy] {
 		return errors.New("an earlier build's program cannot read this policy: load a new one")
 	}
-	compiled, err := embedded()
+	compiled, err := config.object()
 	if err != nil {
 		return err
 	}

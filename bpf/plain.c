@@ -1,0 +1,21 @@
+//go:build ignore
+
+/* The limiter again, for the plain limit that most users have: a rate, a flow rate and share-by.
+ *
+ * Every member of struct setup that is not volatile is 0 here, so the compiler leaves its feature
+ * out. What remains is small enough to inline, which saves a shaped packet a third of its
+ * instructions. Go picks this object whenever it can, as it is also quicker to read. */
+#define PLAIN
+
+/* What few packets need stays apart, so that the verifier reads it only once. */
+#include "address.h"
+#include "flow.h"
+#include "handback.h"
+#include "nat.h"
+#include "parse.h"
+#include "renew.h"
+
+#undef __noinline
+#define __noinline static __always_inline __attribute__((unused))
+
+#include "nettb.c"
