@@ -69,7 +69,7 @@ static __always_inline __u32 address_make(const struct packet *packet, const str
 
 	if (taken >= 0 || !(own = map_at(&addresses, ~taken)))
 		return taken;
-	wipe_from(own, address);
+	wipe(&own->address, sizeof(own->address));
 	address_key_of(&own->key, packet, by);
 	own->seen_ns = packet->now_ns;
 	if (setup.has_addresses)

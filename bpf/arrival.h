@@ -12,10 +12,10 @@
 #include <linux/ipv6.h>
 
 #include "packet.h"
+#include "table.h"
 
-/* A note outlasts a packet's wait for ARP, and is renewed when it is this old. */
+/* A note outlasts a packet's wait for ARP, unless newer ones fill its set. */
 #define ARRIVAL_KEPT_NS (5000 * NS_PER_MS)
-#define ARRIVAL_RENEWED_NS (1000 * NS_PER_MS)
 
 /* No interface has tag 0 or 1. Go has a copy. */
 static __always_inline __u32 arrival_tag_of(__u32 ifindex)
@@ -53,30 +53,67 @@ static __always_inline int arrival_may_fix_hash(int proto)
 	       proto != IPPROTO_GRE && proto != IPPROTO_ESP;
 }
 
-static __always_inline void arrival_note(struct __sk_buff *skb)
+static __always_inline __u32 arrival_fold(__u64 address)
 {
-	struct arrival now = {.noted_ns = bpf_ktime_get_coarse_ns(),
-			      .tag = arrival_tag_of(skb->ifindex)};
-	__u32 hash = bpf_get_hash_recalc(skb);
-	const struct arrival *last = bpf_map_lookup_elem(&arrivals, &hash);
-
-	if (arrival_may_fix_hash(arrival_read_sender(skb, &now.sender)))
-		bpf_set_hash(skb, hash);
-	if (!last || last->tag != now.tag || last->sender != now.sender ||
-	    now.noted_ns - last->noted_ns > ARRIVAL_RENEWED_NS)
-		bpf_map_update_elem(&arrivals, &hash, &now, BPF_ANY);
+	return address * GOLDEN_64 >> 32;
 }
 
-/* Returns the packet's tag, given its destination as arrival.sender would have it. A reply can have
+static __always_inline struct arrival_set *arrival_set_of(__u32 hash)
+{
+	return map_at(&arrivals, hash * GOLDEN_32 >> (32 - ARRIVAL_SET_BITS));
+}
+
+/* Takes the hash's own note, or else the oldest of its set. */
+static __always_inline void arrival_note(struct __sk_buff *skb)
+{
+	__u32 hash = bpf_get_hash_recalc(skb), now = table_time(bpf_ktime_get_coarse_ns());
+	struct arrival_set *set = arrival_set_of(hash);
+	__u64 sender = 0;
+
+	if (arrival_may_fix_hash(arrival_read_sender(skb, &sender)))
+		bpf_set_hash(skb, hash);
+	if (!set)
+		return;
+
+	struct arrival *note = &set->ways[0];
+	struct arrival wanted = {(__u64)hash << 32 | arrival_tag_of(skb->ifindex),
+				 arrival_fold(sender), now};
+
+#pragma unroll
+	for (int i = 0; i < ARRIVAL_WAYS; i++) {
+		struct arrival *way = &set->ways[i];
+
+		if (way->hash_and_tag >> 32 == hash) {
+			note = way;
+			break;
+		}
+		if (!way->hash_and_tag ||
+		    (note->hash_and_tag && now - way->noted > now - note->noted))
+			note = way;
+	}
+	/* It is seldom written, so that CPUs can share the cache line. */
+	if (note->hash_and_tag != wanted.hash_and_tag || note->sender != wanted.sender ||
+	    note->noted != now)
+		*note = wanted;
+}
+
+/* Returns the packet's tag, given its destination as arrival_read_sender would. A reply can have
  * the same hash as the packet that was noted, but goes to its sender. */
 __noinline __u32 arrival_look_up(struct __sk_buff *skb, __u64 destination)
 {
 	__u32 hash = setup.has_tags ? skb->hash : 0;
-	const struct arrival *note = hash ? bpf_map_lookup_elem(&arrivals, &hash) : NULL;
+	const struct arrival_set *set = hash ? arrival_set_of(hash) : NULL;
 
-	if (note && note->sender != destination &&
-	    (__s64)(bpf_ktime_get_coarse_ns() - note->noted_ns) < (__s64)ARRIVAL_KEPT_NS)
-		return note->tag;
+#pragma nounroll
+	for (int i = 0; set && i < ARRIVAL_WAYS; i++) {
+		const struct arrival *note = &set->ways[i];
+		__u64 hash_and_tag = READ_ONCE(note->hash_and_tag);
+		__u32 noted = READ_ONCE(note->noted); /* before the time, so that it is not later */
+
+		if (hash_and_tag >> 32 == hash && note->sender != arrival_fold(destination) &&
+		    table_time(bpf_ktime_get_coarse_ns()) - noted < table_time(ARRIVAL_KEPT_NS))
+			return hash_and_tag;
+	}
 	return arrival_tag_of(skb->ingress_ifindex);
 }
 

@@ -113,7 +113,8 @@ static __always_inline int fast_pass(struct __sk_buff *skb)
 	if (unlikely(left < 0) ||
 	    (rule && (rule_left = fast_left(&rule->lease, &params->rule, bytes)) < 0))
 		return 0;
-	if (flow ? !fast_spend_flow(skb, flow, id, params, length, bytes) : !params->flow.flow_lease)
+	if (flow ? !fast_spend_flow(skb, flow, id, params, length, bytes)
+		 : !params->flow.flow_lease)
 		return 0;
 	fast_spend(total, left, length);
 	if (rule)

@@ -37,7 +37,7 @@ __noinline __u32 flow_make(const struct packet *packet, __u64 id)
 	 * the last flow that is still on the fast path. */
 	__u64 reading = __sync_fetch_and_add(&flow->lease.odometer, 1) + 1;
 
-	wipe_from(flow, lease.until);
+	wipe(&flow->lease.until, sizeof(*flow) - offsetof(struct flow, lease.until));
 	flow->seen_ns = flow->matched = 0;
 	flow->lease.until = flow->lease.start = reading;
 	flow->key = packet->key;

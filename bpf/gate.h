@@ -246,12 +246,14 @@ __noinline __u64 gate_debt(const struct bucket *bucket, struct clock *clock,
 	if (!bucket || !clock || !packet)
 		return 0;
 
-	__u64 unit = bucket->unit, cost = packet_cost(packet, bucket, unit);
+	__u64 unit = bucket->unit;
 
-	if (setup.has_leases && lease && lease_left(lease, bucket) >= cost)
+	if (setup.has_leases && lease &&
+	    lease_left(lease, bucket) >= packet_cost(packet, bucket, unit))
 		return 0;
-	if (clock->unit != unit || clock->queue != bucket->queue)
-		bucket_convert(clock, bucket, cost, packet->now_ns << TICK_BITS,
+	if (unlikely(clock->unit != unit || clock->queue != bucket->queue))
+		bucket_convert(clock, bucket, packet_cost(packet, bucket, unit),
+			       packet->now_ns << TICK_BITS,
 			       (packet->now_ns - MIN(packet->now_ns, packet->in_force_ns))
 				       << TICK_BITS);
 	return clock_wait(clock, unit, packet->now_ns << TICK_BITS);
@@ -349,12 +351,12 @@ __noinline __u32 gate_examine(struct outcome *outcome, const struct packet *pack
 }
 
 __noinline int gate_charge(const struct bucket *bucket, struct clock *clock, struct lease *lease,
-			   const struct packet *packet)
+			   const struct packet *packet, __u64 cost)
 {
 	if (!bucket || !clock || !packet)
 		return 0;
 
-	__u64 cost = packet_cost(packet, bucket, bucket->unit), now = packet->now_ns << TICK_BITS;
+	__u64 now = packet->now_ns << TICK_BITS;
 
 	if (setup.qdisc && bucket->queue)
 		gate_make_gso_room(clock, packet, cost);
@@ -412,12 +414,12 @@ __noinline __u32 gate_pass(const struct outcome *outcome, struct packet *packet,
 		return gate.above;
 	if (setup.has_peaks && bucket->peak_unit)
 		gate_peak(bucket, gate.clock, gate.peak, packet, outcome->level);
-	gate_charge(bucket, gate.clock, gate.lease, packet);
-	if (!gate_has_queue(outcome->kind) || !bucket->fair_wait || gate.is_branch)
-		return gate.above;
 
 	__u64 cost = packet_cost(packet, bucket, bucket->unit);
 
+	gate_charge(bucket, gate.clock, gate.lease, packet, cost);
+	if (!gate_has_queue(outcome->kind) || !bucket->fair_wait || gate.is_branch)
+		return gate.above;
 	queue_join(gate.queue, gate.address, gate.finish, cost, packet);
 	if (setup.qdisc == QDISC_HTB && setup.has_share_by && gate_has_class(outcome->kind))
 		depart_pick_lane(packet, gate.queue, gate.address);
@@ -468,6 +470,7 @@ __noinline __u32 gate_pass_on_credit(const struct outcome *at, const struct pack
 	const struct bucket *bucket = gate_outside_bucket(at, packet, parent);
 
 	if (bucket->unit)
-		gate_charge(bucket, &parent->clock, NULL, packet);
+		gate_charge(bucket, &parent->clock, NULL, packet,
+			    packet_cost(packet, bucket, bucket->unit));
 	return parent->above;
 }

@@ -74,7 +74,7 @@ MAP(conditions, ARRAY, 0, __u32, struct condition);
 MAP(cgroups, CGROUP_ARRAY, 0, __u32, __u32);
 
 /* By flow hash. The limiter shares it with the program on its rules' sources. */
-MAP(arrivals, LRU_HASH, 0, __u32, struct arrival);
+MAP(arrivals, ARRAY, 0, __u32, struct arrival_set);
 
 /* All limits with a quota share these two. A meter counts what one quota has used. */
 MAP(calendar, ARRAY, 0, __u32, struct calendar);

@@ -48,12 +48,14 @@ type NettbAddressKey struct {
 	Pad      [2]uint8
 }
 
-type NettbArrival struct {
-	_       structs.HostLayout
-	NotedNs uint64
-	Sender  uint64
-	Tag     uint32
-	Pad     uint32
+type NettbArrivalSet struct {
+	_    structs.HostLayout
+	Ways [4]struct {
+		_          structs.HostLayout
+		HashAndTag uint64
+		Sender     uint32
+		Noted      uint32
+	}
 }
 
 type NettbBoost struct {
@@ -765,6 +767,8 @@ const (
 	NettbTableScaleENTRY_LOCKED       NettbTableScale = 32768
 	NettbTableScaleENTRY_REWRITTEN    NettbTableScale = 65536
 	NettbTableScaleGROUPING_SLOT_BITS NettbTableScale = 16
+	NettbTableScaleARRIVAL_WAYS       NettbTableScale = 4
+	NettbTableScaleARRIVAL_SET_BITS   NettbTableScale = 12
 )
 
 type NettbTableSet struct {

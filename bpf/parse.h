@@ -204,8 +204,8 @@ static __always_inline int parse_plain_ports(struct packet *packet, __u8 proto, 
 	return !ipsec_may_return(&packet->key);
 }
 
-/* The usual packet, TCP or UDP straight behind a plain IP header, is read where it lies. Each family
- * works out the flow's id for itself, as the fast path then need not keep the key. */
+/* The usual packet, TCP or UDP straight behind a plain IP header, is read where it lies. Each
+ * family works out the flow's id for itself, as the fast path then need not keep the key. */
 static __always_inline int parse_plain(struct __sk_buff *skb, struct packet *packet, __u64 *id)
 {
 	void *data = (void *)(long)skb->data, *end = (void *)(long)skb->data_end;
@@ -222,7 +222,8 @@ static __always_inline int parse_plain(struct __sk_buff *skb, struct packet *pac
 			     ipv4->frag_off & bpf_htons(IPV4_MORE_FRAGMENTS | IPV4_OFFSET)))
 			return 0;
 		parse_ipv4_key(packet, ipv4);
-		if (unlikely(!parse_plain_ports(packet, ipv4->protocol, data, ETH_HLEN + sizeof(*ipv4), end)))
+		if (unlikely(!parse_plain_ports(packet, ipv4->protocol, data,
+						ETH_HLEN + sizeof(*ipv4), end)))
 			return 0;
 		*id = flow_id(&packet->key);
 		return 1;

@@ -80,7 +80,8 @@ static __always_inline void renew(const struct packet *packet, const struct para
 	if (!params->flow.flow_lease)
 		return;
 	if (setup.qdisc) {
-		renew_suspend(&total->lease, packet->verdict.wait_ns && packet->verdict.limited_by == LEVEL_TARGET);
+		renew_suspend(&total->lease, packet->verdict.wait_ns &&
+						     packet->verdict.limited_by == LEVEL_TARGET);
 		flow->lease.policy = was_held ? 0 : policy_tag(params);
 		flow->lease.class = packet->verdict.class;
 	}

@@ -316,9 +316,9 @@ __noinline __s64 table_take(enum table table, __u64 id, __u64 now_ns)
 {
 	__u64 hash = table_scatter(id);
 	struct table_set *first = table_set_of(table, table_index(hash));
-	struct common *state = map_at(&common, 0);
+	struct common *state;
 
-	if (!first || !state)
+	if (!first)
 		return NOWHERE;
 #pragma nounroll
 	for (int i = 0; !table_try_lock(first); i++)
@@ -333,7 +333,7 @@ __noinline __s64 table_take(enum table table, __u64 id, __u64 now_ns)
 		index = table_choose(table, hash, now_ns);
 		if (table_evict(table, index, now_ns))
 			return ~(__s64)index;
-		if (index == NOWHERE)
+		if (index == NOWHERE && (state = map_at(&common, 0)))
 			state->table_full_ns = now_ns;
 		first->refused = table_time(now_ns) | 1;
 		index = NOWHERE;
@@ -381,8 +381,10 @@ static __always_inline struct spare *table_spare(__u32 slot)
 	return map_at(&spares, is_own ? slot : 0);
 }
 
-/* Zeroes the words of a struct from one of its members on. */
-#define wipe_from(pointer, member)                                                                 \
-	_Pragma("unroll") for (__u32 at = offsetof(typeof(*(pointer)), member);                    \
-			       at < sizeof(*(pointer)); at += sizeof(__u64)) *                     \
-		(volatile __u64 *)((void *)(pointer) + at) = 0
+/* One word at a time, as the compiler would not know that it may. */
+static __always_inline void wipe(void *start, __u32 bytes)
+{
+#pragma unroll
+	for (__u32 i = 0; i < bytes / sizeof(__u64); i++)
+		((volatile __u64 *)start)[i] = 0;
+}

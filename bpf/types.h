@@ -120,11 +120,11 @@ struct setup {
 	volatile __u32 generation;
 	volatile __u32 jiffy_ns;
 	volatile enum qdisc qdisc;
-	__u32 shares;         /* the most that divide any one rate */
-	__u32 rule_levels;    /* how deep the rules nest */
-	__u32 deferred_rules; /* how many rules pay the target as their packets leave */
-	__u32 slots;          /* of the policy, if it has a quota */
-	volatile __u32 table_entries;  /* of flows, and of addresses */
+	__u32 shares;                 /* the most that divide any one rate */
+	__u32 rule_levels;            /* how deep the rules nest */
+	__u32 deferred_rules;         /* how many rules pay the target as their packets leave */
+	__u32 slots;                  /* of the policy, if it has a quota */
+	volatile __u32 table_entries; /* of flows, and of addresses */
 	volatile struct line line;
 	struct sockets sockets;
 	volatile struct nat nat;
@@ -156,8 +156,8 @@ struct setup {
 	__u8 shapes_subscribers;
 	__u8 has_sites;
 	__u8 has_site_tree, has_group;
-	__u8 has_parents; /* either of those, or nested rules */
-	volatile __u8 stamps;      /* the qdisc is fq, or has fq in its leaves */
+	__u8 has_parents;     /* either of those, or nested rules */
+	volatile __u8 stamps; /* the qdisc is fq, or has fq in its leaves */
 };
 
 /* A bucket's state: when its credit is, or was, zero, and the parameters on which that was

@@ -30,6 +30,8 @@ enum table_scale {
 	ENTRY_REWRITTEN = 1 << 16,
 	/* A grouping's id is a slot, and above it 0 for `per`, or more for share-by. */
 	GROUPING_SLOT_BITS = 16,
+	ARRIVAL_WAYS = 4,
+	ARRIVAL_SET_BITS = 12,
 };
 
 struct table_set {
@@ -105,9 +107,13 @@ struct spare {
 
 /* Where the packets with one flow hash have lately come in. */
 struct arrival {
-	__u64 noted_ns;
-	__u64 sender; /* the two halves of its address, folded */
-	__u32 tag, pad;
+	__u64 hash_and_tag; /* one word, so that no flow ever has another's tag */
+	__u32 sender;       /* its address, folded */
+	__u32 noted;        /* in table_time */
+};
+
+struct arrival_set {
+	struct arrival ways[ARRIVAL_WAYS];
 };
 
 /* What the first packets of some senders' flows have waiting, as if they were one flow. */

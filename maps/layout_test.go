@@ -38,7 +38,7 @@ var fingerprints = map[string]string{
 	"subscriber_owners":   "d264c57fca4b",
 	"subscriber_pages":    "e8173043dd16",
 	"subscriber_boosts":   "1f68cc27bc2f",
-	"arrivals":            "32518188be59",
+	"arrivals-2":          "4c4ab884c192",
 	"parent_rows":         "e98270413cda",
 	"parent_pages":        "770df57fa011",
 	"latency/head":        "732bbb3275fe",

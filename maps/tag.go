@@ -16,11 +16,8 @@ import (
 // TagOf returns the number by which a rule knows an interface. It is never 0, which is no tag.
 func TagOf(index int) uint32 { return uint32(index) + 1 }
 
-// A note is needed only while its packet crosses the host, so this many are plenty.
-const leastArrivals = 4096
-
 // No limit is broken by a new layout here: the map is then made anew.
-var arrivalsLayouts = map[string]int{bpf.NettbMapArrivals: 1}
+var arrivalsLayouts = map[string]int{bpf.NettbMapArrivals: 2}
 
 // Arrivals is the map in which a limit's tagger notes where packets came in, for its rules with From.
 type Arrivals struct {
@@ -56,7 +53,7 @@ func pinNewArrivals(pin string) error {
 		return err
 	}
 	spec := compiled.spec.Maps[bpf.NettbMapArrivals].Copy()
-	spec.MaxEntries = Config{MaxFlows: leastArrivals}.tableEntries()
+	spec.MaxEntries = 1 << bpf.NettbTableScaleARRIVAL_SET_BITS
 	notes, err := ebpf.NewMap(spec)
 	if err != nil {
 		return err
