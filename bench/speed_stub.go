@@ -14,10 +14,10 @@ import (
 // stubbedName is the contender that shows how much of a start goes in verifying the program.
 const stubbedName = "with a program that only returns"
 
-// stubbed returns a copy of one of nettb's binaries whose program returns at once. All else is done
+// stubbed returns a copy of one of nettb's binaries whose plain program returns at once. All else is done
 // as usual, but once the program is pruned the verifier has nothing left to read.
 func (t *trial) stubbed(name string) string {
-	executable, object := must(os.ReadFile(filepath.Join(*binDir, name))), must(os.ReadFile("bpf/nettb_bpfel.o"))
+	executable, object := must(os.ReadFile(filepath.Join(*binDir, name))), must(os.ReadFile("bpf/plain_bpfel.o"))
 	start := bytes.Index(executable, object)
 	if start < 0 {
 		check(errors.New(name + " does not hold this checkout's program: run make build"))

@@ -52,6 +52,8 @@ func TestVerifierStaysUnderItsCeiling(t *testing.T) {
 		{"with subscribers", `subscribers: a.csv, rate: 9mbit, quota: 1GB/day, flow-rate: 1mbit, per: dst,
 			rules: [{name: site, site: a, rate: 1mbit, flow-rate: 1mbit, per: flow, weight: 3}]`, nil},
 		{"plain", "rate: 1mbit", nil},
+		{"plain with all it has", "rate: 1gbit, flow-rate: 1gbit, share-by: src, overhead: docsis", []option{withLeases}},
+		{"plain at ingress", "rate: 1gbit, share-by: dst", []option{withLeases, func(c *maps.Config) { c.AtIngress = true }}},
 		{"rules", "rate: 1mbit, rules: [{name: r, dport: 1}]", nil},
 		{"with leases", "rate: 100gbit, flow-rate: 10gbit, rules: [{name: r, dport: 1, per: src}]", []option{withLeases}},
 		{"no flows", everything, []option{func(c *maps.Config) { c.MaxFlows = 0 }}},
