@@ -37,6 +37,7 @@ func Program(original asm.Instructions, constants Constants) (asm.Instructions, 
 		p.dropUnused()
 		p.dropIdleJumps()
 	}
+	p.closeLoopsByJumps()
 	return p.assemble(constants), nil
 }
 
@@ -50,6 +51,8 @@ type step struct {
 	isTarget bool
 	// spill is the word of the stack that it loads or stores, if that is followed.
 	spill place
+	// needsJump says that a jump to the next step has to follow it.
+	needsJump bool
 	finding
 }
 
@@ -103,10 +106,14 @@ func (s *step) goesOn() bool {
 func (s *step) looksUpSingle() bool { return s.result.kind == singleEntry && s.IsBuiltinCall() }
 
 func (s *step) finalWidth() int32 {
+	width := int32(s.Width())
 	if s.looksUpSingle() {
-		return 2
+		width = 2
 	}
-	return int32(s.Width())
+	if s.needsJump {
+		width++
+	}
+	return width
 }
 
 // assemble lists the steps that are kept. A jump to one that is not lands on the next that is.
@@ -138,7 +145,9 @@ func (p program) assemble(constants Constants) asm.Instructions {
 		if s.isJump() {
 			instruction.Offset = int16(offsets[s.target] - offsets[i] - 1)
 		}
-		kept = append(kept, instruction)
+		if kept = append(kept, instruction); s.needsJump {
+			kept = append(kept, asm.Instruction{OpCode: asm.Ja.Op(asm.ImmSource)})
+		}
 	}
 	return kept
 }

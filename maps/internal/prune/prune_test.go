@@ -78,6 +78,18 @@ func TestTheSingleEntryIsNotLookedUp(t *testing.T) {
 	assert.Equal(t, asm.Instructions{asm.LoadMapValue(asm.R0, 0, 0).WithReference("single"), asm.LoadMem(asm.R0, asm.R0, 0, asm.Word), asm.Return()}, pruned[1:])
 }
 
+func TestALoopThatIsEnteredInItsMiddleClosesByAJump(t *testing.T) {
+	loop := asm.Instructions{
+		asm.LoadMem(asm.R0, asm.R1, 0, asm.Word).WithSymbol("main"),
+		jump(asm.Ja, asm.R0, 0, 1),
+		asm.Add.Imm(asm.R0, 1),
+		jump(asm.JLT, asm.R0, 9, -2),
+		asm.Return(),
+	}
+	want := asm.Instructions{loop[0], jump(asm.Ja, asm.R0, 0, 2), loop[2], jump(asm.Ja, asm.R0, 0, 0), jump(asm.JLT, asm.R0, 9, -3), loop[4]}
+	assert.Equal(t, want, mustPrune(t, loop))
+}
+
 func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
 
 // randomProgram computes with constants and the packet's length, in a loop that runs twice.
