@@ -58,6 +58,16 @@ func (s *Set) WindOdometers(by Count) error {
 	})
 }
 
+// HoldFlows has a packet hold each flow's entry for good.
+func (s *Set) HoldFlows() error {
+	return withArray(s.maps[bpf.NettbMapFlows], unix.PROT_READ|unix.PROT_WRITE, func(flows []bpf.NettbFlow) error {
+		for i := range flows {
+			flows[i].Entry.State += uint32(bit(flows[i].Entry.Id != 0))
+		}
+		return nil
+	})
+}
+
 // SetsOf returns a function that gives an IPv4 flow's two sets, under the secret seeds.
 func (s *Set) SetsOf() (func(FlowKey) [2]uint32, error) {
 	seeds, err := seedsAfter(s)

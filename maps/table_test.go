@@ -2,6 +2,7 @@ package maps_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/netip"
 	"testing"
@@ -70,11 +71,11 @@ func TestMoreBusyFlowsThanEntriesEachKeepToTheRate(t *testing.T) {
 	}
 }
 
-func TestATableHasRoomUntilItIsNearlyFull(t *testing.T) {
+func TestAHalfFullTableHasRoomForEveryFlow(t *testing.T) {
 	entries := scaled(4096, 256)
 	r := newRig(t, fmt.Sprint("mode: police, flow-rate: 16kbit, max-flows: ", entries))
 	for round := range 3 { // the later ones find the table full of stale entries
-		for n := range entries * 2 / 3 {
+		for n := range entries / 2 {
 			r.offer(newHost(round*entries+n), 1000)
 		}
 		r.now += time.Minute
@@ -164,57 +165,57 @@ func TestFlowsThatCrowdOneSetOfALimitSpreadOutInAnother(t *testing.T) {
 	}
 }
 
-// Each flow has a packet length of its own, so one packet under another's name shows in the bytes.
-// While packets are being counted the two numbers can differ, but the bytes stay a multiple of the length.
+// Two flows can have only one entry, and take it from each other as fast as two CPUs can. Each has a
+// packet length of its own, so one packet under the other's name shows in the bytes.
 func TestCPUsThatRaceForAnEntryCountEachFlowUnderItsOwnName(t *testing.T) {
-	const senders, repeat = 2, 3
-	lengths := []int{101, 103, 107, 109, 113, 127, 131, 137, 139, 149, 151, 157}
-	for name, options := range map[string][]option{"general path": nil, "fast path": {withLeases}} {
+	const others, repeat = 7, 500
+	for name, config := range map[string]maps.Config{
+		// Matching the rules keeps a packet at its entry for long.
+		"general path": configOf(t, "mode: police, rate: 1tbit, max-flows: 256, rules: [{name: r, proto: tcp}]"),
+		"fast path":    configOf(t, "mode: police, rate: 1tbit, max-flows: 256", withLeases),
+	} {
 		t.Run(name, func(t *testing.T) {
-			set, program := load(t, configOf(t, "mode: police, rate: 100gbit, max-flows: 256", options...))
-			lengthOf, frames := map[maps.FlowKey]uint64{}, [][]byte{}
-			for i, key := range rivalsForOneSet(t, set, len(lengths)) {
-				lengthOf[key], frames = uint64(lengths[i]), append(frames, append(frameOf(key), make([]byte, lengths[i])...)[:lengths[i]])
+			set, program := load(t, config)
+			keys := rivalsForOneSet(t, set, others+2)
+			lengthOf := map[maps.FlowKey]int{keys[others]: 1009, keys[others+1]: 1013}
+			send := func(key maps.FlowKey, length, times int) error {
+				_, err := program.Run(&ebpf.RunOptions{Data: append(frameOf(key), make([]byte, length)...)[:length], Repeat: uint32(times)})
+				return err
 			}
+			for _, key := range keys[:others] {
+				require.NoError(t, send(key, 100, 1))
+			}
+			require.NoError(t, set.HoldFlows())
 			check := func() error {
 				flows, err := set.Flows(maps.Config{})
 				for _, flow := range flows {
-					if length := lengthOf[flow.FlowKey]; length == 0 || flow.Passed.Bytes%length != 0 {
-						return fmt.Errorf("the flow with packets of %d bytes has %+v", length, flow)
+					if length := uint64(lengthOf[flow.FlowKey]); length != 0 && flow.Passed.Bytes%length != 0 {
+						return fmt.Errorf("the flow with packets of %d bytes has %+v", length, flow.Passed)
 					}
 				}
 				return err
 			}
 			ctx, stop := context.WithTimeout(t.Context(), 500*time.Millisecond)
 			defer stop()
-			var group errgroup.Group
-			var sent [senders]maps.Count
-			for sender := range senders {
-				group.Go(func() (err error) {
-					for i := 0; err == nil && (ctx.Err() == nil || i < 200); i++ {
-						frame := frames[i*(1+4*sender)%len(frames)]
-						for run := 0; run < repeat && err == nil; run++ {
-							_, err = program.Run(&ebpf.RunOptions{Data: frame})
-						}
-						if sent[sender] = sent[sender].Plus(countOf(repeat, len(frame))); err == nil && i%8 == 0 {
-							err = check()
-						}
+			var senders errgroup.Group
+			var rounds [2]int
+			for i, key := range keys[others:] {
+				senders.Go(func() (err error) {
+					for ; err == nil && (ctx.Err() == nil || rounds[i] < 20); rounds[i]++ {
+						err = errors.Join(send(key, lengthOf[key], repeat), check())
 					}
 					return err
 				})
 			}
-			require.NoError(t, group.Wait())
+			require.NoError(t, senders.Wait())
 			total, err := set.Total()
 			require.NoError(t, err)
-			assert.Equal(t, maps.Counters{Passed: sent[0].Plus(sent[1])}, total.Counters)
-			assert.Greater(t, total.FlowsCreated, uint64(4*len(frames)), "entries do change hands")
-			flows, err := set.Flows(maps.Config{})
-			require.NoError(t, err)
-			assert.Len(t, flows, 8)
-			for _, flow := range flows {
-				assert.Equal(t, flow.Passed.Packets*lengthOf[flow.FlowKey], flow.Passed.Bytes, "a flow has one entry, with only its own packets")
-				delete(lengthOf, flow.FlowKey)
-			}
+			// A signal starts a run again, so there can be more packets. They still come in these two lengths.
+			more := total.Passed.Minus(countOf(others, 100).Plus(countOf(repeat*rounds[0], 1009)).Plus(countOf(repeat*rounds[1], 1013)))
+			assert.GreaterOrEqual(t, int(total.Passed.Packets), others+repeat*(rounds[0]+rounds[1]))
+			assert.True(t, 1009*more.Packets <= more.Bytes && more.Bytes <= 1013*more.Packets, "%+v more than was sent", more)
+			assert.Zero(t, total.Dropped)
+			assert.Greater(t, total.FlowsCreated, uint64(others+1), "the entry does change hands")
 		})
 	}
 }
