@@ -36,7 +36,7 @@ static __always_inline int admit_skips(__u32 found, int streak)
 
 /* The packet waits for the slowest gate. Returns whether a drop would be a signal, to a sender that
  * may yet answer it. */
-__noinline int admit_judge(const struct findings *sum, struct packet *packet, struct flow *flow)
+__apart int admit_judge(const struct findings *sum, struct packet *packet, struct flow *flow)
 {
 	if (!sum || !packet || !flow)
 		return 0;
@@ -62,7 +62,7 @@ __noinline int admit_judge(const struct findings *sum, struct packet *packet, st
 /* Each flow of a flood of new ones would seem quiet. So the first packets of a sender's flows queue
  * as one flow. Senders are told apart by a hash, as in stochastic fair queueing. This lends that
  * flow's state to a new one, or takes it back. */
-__noinline int admit_newcomer(const struct packet *packet, struct flow *flow, int lends)
+__apart int admit_newcomer(const struct packet *packet, struct flow *flow, int lends)
 {
 	struct common *state = map_at(&common, 0);
 
@@ -84,7 +84,7 @@ __noinline int admit_newcomer(const struct packet *packet, struct flow *flow, in
 }
 
 /* Fills in the verdict. */
-__noinline int admit(struct packet *packet, const struct params *params, struct flow *flow)
+__apart int admit(struct packet *packet, const struct params *params, struct flow *flow)
 {
 	struct walk walk = {};
 

@@ -315,8 +315,8 @@ static __always_inline void gate_place(struct gate *gate, struct outcome *outcom
 
 /* Finds how long the packet would wait at the gate, and whether it may. It charges no bucket.
  * Returns the node of the gate's parent. */
-__noinline __u32 gate_examine(struct outcome *outcome, const struct packet *packet,
-			      const struct params *params, struct flow *flow)
+__apart __u32 gate_examine(struct outcome *outcome, const struct packet *packet,
+			   const struct params *params, struct flow *flow)
 {
 	struct gate gate;
 
@@ -399,8 +399,8 @@ __noinline int gate_peak(const struct bucket *bucket, const struct clock *clock,
 
 /* Charges the bucket for a packet that passes, and books its place in the queue. Returns the node
  * of the gate's parent. */
-__noinline __u32 gate_pass(const struct outcome *outcome, struct packet *packet,
-			   const struct params *params, struct flow *flow)
+__apart __u32 gate_pass(const struct outcome *outcome, struct packet *packet,
+			const struct params *params, struct flow *flow)
 {
 	struct gate gate;
 

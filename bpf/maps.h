@@ -17,6 +17,9 @@
 #define GOLDEN_32 0x9e3779b1
 #define GOLDEN_64 0x9e3779b97f4a7c15ULL
 
+/* As __noinline, but also in plain.c. Inlined, these multiply the verifier's paths tenfold. */
+#define __apart __attribute__((noinline))
+
 #define READ_ONCE(x) (*(const volatile typeof(x) *)&(x))
 #define unlikely(x) __builtin_expect(!!(x), 0)
 #define MIN(a, b) ((a) < (b) ? (a) : (b))

@@ -3,7 +3,7 @@
 /* The limiter again, for the plain limit that most users have: a rate, a flow rate and share-by.
  *
  * Every member of struct setup that is not volatile is 0 here, so the compiler leaves its feature
- * out. What remains is small enough to inline, which saves a shaped packet a third of its
+ * out. Most of what remains can be inlined, which saves a shaped packet a sixth of its
  * instructions. Go picks this object whenever it can, as it is also quicker to read. */
 #define PLAIN
 

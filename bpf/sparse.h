@@ -86,7 +86,7 @@ __noinline int sparse_examine(const struct bucket *bucket, struct queue *queue,
 	return more;
 }
 
-__noinline int sparse_spend(const struct bucket *bucket, struct queue *queue, __u64 cost, __u64 now)
+__apart int sparse_spend(const struct bucket *bucket, struct queue *queue, __u64 cost, __u64 now)
 {
 	if (bucket && queue)
 		clock_charge(&queue->sparse, bucket->sparse_burst, cost, now);
@@ -95,8 +95,8 @@ __noinline int sparse_spend(const struct bucket *bucket, struct queue *queue, __
 
 /* Whether a packet that a policer would drop may pass, because it is small and bulk traffic has
  * used up the credit. `flow_clock` holds the flow to its part of the allowance. */
-__noinline int sparse_passes_policer(const struct bucket *bucket, struct queue *queue,
-				     __u64 *flow_clock, const struct packet *packet)
+__apart int sparse_passes_policer(const struct bucket *bucket, struct queue *queue,
+				  __u64 *flow_clock, const struct packet *packet)
 {
 	if (!bucket || !queue || !flow_clock || !packet)
 		return 0;

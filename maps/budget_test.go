@@ -18,7 +18,7 @@ import (
 // compiler may merge it with what follows, which hides it from package prune.
 func TestThePlainProgramStaysWithinItsBudget(t *testing.T) {
 	// Each kernel's verifier takes other paths, so its count gets more room than the length does.
-	const verifiedForEach = 5
+	const verifiedForEach = 7
 	for _, plain := range []struct {
 		name, limit string
 		qdiscKind   policy.Qdisc
