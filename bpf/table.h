@@ -31,6 +31,8 @@ enum table {
 /* For this long after its burst, a key that was turned away may have left a debt on a spare. */
 #define TABLE_REFUSAL_NS (60000 * NS_PER_MS)
 
+#define TABLE_CACHED_ENTRIES 32768
+
 /* With this much room, the first set is good enough. */
 #define TABLE_AMPLE_ROOM 3
 /* A CPU tries for a set's lock the square of this many times, which takes some microseconds. */
@@ -136,12 +138,27 @@ __noinline __u32 table_search(enum table table, __u64 id)
 	return table_search_set(table, id, table_index(table_scatter(hash)), table_tag(hash));
 }
 
+/* In a large table the sets stay in the cache and the entries do not, so a look at the tag saves a
+ * miss. */
+static __always_inline int table_is_away(enum table table, __u32 home, __u64 hash)
+{
+	if (setup.table_entries <= TABLE_CACHED_ENTRIES)
+		return 0;
+
+	const struct table_set *set = table_set_of(table, home);
+
+	return !set || (__u8)(READ_ONCE(set->all_tags) >> home % TABLE_WAYS * 8) != table_tag(hash);
+}
+
 /* Returns the key's entry, or NULL. The caller checks its id again once the entry cannot change. */
 static __always_inline void *table_find(void *map, enum table table, __u64 id)
 {
-	struct entry *home = map_at(map, table_index(table_scatter(id)));
+	__u64 hash = table_scatter(id);
+	__u32 index = table_index(hash);
+	struct entry *home;
 
-	if (unlikely(!home || READ_ONCE(home->id) != id))
+	if (unlikely(table_is_away(table, index, hash) || !(home = map_at(map, index)) ||
+		     READ_ONCE(home->id) != id))
 		return map_at(map, table_search(table, id));
 	return home;
 }
