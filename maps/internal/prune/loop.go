@@ -7,7 +7,8 @@ func (p program) closeLoopsByJumps() {
 	isSeen, isOpen := make([]bool, len(p)), make([]bool, len(p))
 	var search func(int32) (closesLoop bool)
 	search = func(i int32) bool {
-		for ; !p[i].isKept; i++ {
+		for !p[i].isKept {
+			i++
 		}
 		if isSeen[i] {
 			return isOpen[i]
