@@ -74,6 +74,18 @@ static __always_inline struct flow *flow_hold(const struct packet *packet)
 	return flow;
 }
 
+__noinline int flow_find_finishes(struct packet *packet, const struct flow *flow)
+{
+	struct parent_finishes *own;
+
+	if (!packet || !flow || flow_is_spare(flow))
+		return 0;
+	packet->finishes = table_search(TABLE_FLOWS, flow->entry.id) + 1;
+	if (!flow->seen_ns && (own = map_at(&parent_finishes, packet->finishes)))
+		wipe(own, sizeof(*own));
+	return 0;
+}
+
 /* Call it for an entry's first packet, once that has its rule. */
 __noinline int flow_inherit(struct flow *flow, const struct params *params, __u32 slot,
 			    __u64 now_ns)

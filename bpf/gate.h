@@ -124,9 +124,13 @@ static __always_inline int gate_find_rule(struct gate *gate, const struct outcom
 	__u64 above = at->step - 1;
 
 	if (above < MOST_LEVELS - 1 && setup.rule_levels > 1) {
+		struct parent_finishes *finishes = map_at(&parent_finishes, packet->finishes);
+
+		if (!finishes)
+			return 0;
 		own = params_at(at->node +
 				(packet->slowed & gate_bit(GATE_RULE, at->step) ? setup.slots : 0));
-		finish = &flow->parent_finish[above];
+		finish = &finishes->rule[above];
 	}
 	if (!shared || !own)
 		return 0;
@@ -152,18 +156,18 @@ static __always_inline struct grouping gate_site_grouping(__u32 row)
 }
 
 static __always_inline int gate_find_outside(struct gate *gate, const struct outcome *at,
-					     const struct packet *packet, struct flow *flow,
-					     struct common *state)
+					     const struct packet *packet, struct common *state)
 {
 	struct parent *parent = parent_at(at->node);
+	struct parent_finishes *finishes = map_at(&parent_finishes, packet->finishes);
 	__u64 step = at->step;
 
-	if (!parent || step >= MOST_LEVELS)
+	if (!parent || !finishes || step >= MOST_LEVELS)
 		return 0;
 	*gate = (struct gate){&parent->bucket,
 			      &parent->clock,
 			      &parent->queue,
-			      {&flow->site_finish[step]},
+			      {&finishes->site[step]},
 			      .ration = &parent->ration,
 			      .above = parent->above};
 	if (at->kind == GATE_GROUP && setup.has_group) {
@@ -171,7 +175,7 @@ static __always_inline int gate_find_outside(struct gate *gate, const struct out
 			gate->bucket = &parent->slowed;
 		if (setup.is_guard)
 			gate->clock = &parent->guard;
-		gate->finish = &flow->group_finish;
+		gate->finish = &finishes->group;
 		gate->address = &state->in_group;
 	} else if (setup.has_site_tree) {
 		struct grouping by = gate_site_grouping(at->node);
@@ -232,7 +236,7 @@ static __always_inline int gate_find(struct gate *gate, const struct outcome *at
 	} else if (setup.has_rules && kind == GATE_RULE) {
 		return gate_find_rule(gate, at, packet, params, flow, state);
 	} else if (gate_is_outside(kind)) {
-		return gate_find_outside(gate, at, packet, flow, state);
+		return gate_find_outside(gate, at, packet, state);
 	} else {
 		return gate_find_target(gate, packet, params, flow, state);
 	}

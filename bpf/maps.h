@@ -64,6 +64,8 @@ MAP(flow_sets, ARRAY, BPF_F_MMAPABLE, __u32, struct table_set);
 MAP(addresses, ARRAY, BPF_F_MMAPABLE, __u32, struct address_entry);
 MAP(address_sets, ARRAY, BPF_F_MMAPABLE, __u32, struct table_set);
 MAP(spares, ARRAY, 0, __u32, struct spare);
+/* By one more than a flow's index; the first is for spares. A new program starts these afresh. */
+MAP(parent_finishes, ARRAY, 0, __u32, struct parent_finishes);
 
 /* Each rule's shared bucket and totals, by slot. The first has the name of its pin. Go makes a
  * rule's entries before any packet can match it. */

@@ -109,6 +109,8 @@ static __always_inline void limit(struct __sk_buff *skb, struct packet *packet)
 		return;
 	if (setup.has_flow_buckets && unlikely(!flow->seen_ns))
 		flow_inherit(flow, params, slot, packet->now_ns);
+	if (setup.has_parents)
+		flow_find_finishes(packet, flow);
 	if (params)
 		decide(packet, params, flow, slot);
 	settle(skb, packet, params, flow, slot);

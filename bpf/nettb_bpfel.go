@@ -250,13 +250,9 @@ type NettbFlow struct {
 		Count       uint32
 		SpacingNs   uint32
 	}
-	StampedNs    uint64
-	Inside       uint32
-	NatTries     uint32
-	SiteFinish   [6]uint64
-	ParentFinish [5]uint64
-	GroupFinish  uint64
-	_            [32]byte
+	StampedNs uint64
+	Inside    uint32
+	NatTries  uint32
 }
 
 type NettbFlowKey struct {
@@ -362,12 +358,14 @@ type NettbPacket struct {
 	Slot            uint32
 	Subscriber      uint32
 	Inside          uint32
+	Finishes        uint32
 	Address         uint32
 	Grouping        uint32
 	Site            uint32
 	Group           uint32
 	Slowed          uint16
 	ClassesFrom     uint16
+	_               [4]byte
 	Verdict         struct {
 		_          structs.HostLayout
 		WaitNs     uint64
@@ -461,6 +459,13 @@ type NettbParentEntry struct {
 	PerSecond uint64
 	BeganNs   uint64
 	Name      [208]uint8
+}
+
+type NettbParentFinishes struct {
+	_     structs.HostLayout
+	Site  [6]uint64
+	Rule  [5]uint64
+	Group uint64
 }
 
 type NettbParentScale uint32
@@ -818,6 +823,7 @@ const (
 	NettbMapMeters           = "meters"
 	NettbMapOwnPacket        = "own_packet"
 	NettbMapOwnParams        = "own_params"
+	NettbMapParentFinishes   = "parent_finishes"
 	NettbMapParentPages      = "parent_pages"
 	NettbMapParentRows       = "parent_rows"
 	NettbMapPolicy           = "policy"
@@ -901,6 +907,7 @@ type NettbMapSpecs struct {
 	Meters           *ebpf.MapSpec `ebpf:"meters"`
 	OwnPacket        *ebpf.MapSpec `ebpf:"own_packet"`
 	OwnParams        *ebpf.MapSpec `ebpf:"own_params"`
+	ParentFinishes   *ebpf.MapSpec `ebpf:"parent_finishes"`
 	ParentPages      *ebpf.MapSpec `ebpf:"parent_pages"`
 	ParentRows       *ebpf.MapSpec `ebpf:"parent_rows"`
 	Policy           *ebpf.MapSpec `ebpf:"policy"`
@@ -958,6 +965,7 @@ type NettbMaps struct {
 	Meters           *ebpf.Map `ebpf:"meters"`
 	OwnPacket        *ebpf.Map `ebpf:"own_packet"`
 	OwnParams        *ebpf.Map `ebpf:"own_params"`
+	ParentFinishes   *ebpf.Map `ebpf:"parent_finishes"`
 	ParentPages      *ebpf.Map `ebpf:"parent_pages"`
 	ParentRows       *ebpf.Map `ebpf:"parent_rows"`
 	Policy           *ebpf.Map `ebpf:"policy"`
@@ -987,6 +995,7 @@ func (m *NettbMaps) Close() error {
 		m.Meters,
 		m.OwnPacket,
 		m.OwnParams,
+		m.ParentFinishes,
 		m.ParentPages,
 		m.ParentRows,
 		m.Policy,

@@ -42,6 +42,7 @@ struct packet {
 	__u32 slot;             /* of the rule that it matches */
 	__u32 subscriber;       /* the row, or 0 */
 	__u32 inside;           /* its IPv4 address behind NAT, or 0 */
+	__u32 finishes;         /* its flow's index in parent_finishes */
 	__u32 address;          /* its index in the table of addresses, */
 	__u32 grouping;         /* under the grouping whose id is the complement of this */
 	__u32 site, group;      /* their rows, or 0 */

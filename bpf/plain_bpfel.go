@@ -29,6 +29,7 @@ const (
 	PlainMapMeters           = "meters"
 	PlainMapOwnPacket        = "own_packet"
 	PlainMapOwnParams        = "own_params"
+	PlainMapParentFinishes   = "parent_finishes"
 	PlainMapParentPages      = "parent_pages"
 	PlainMapParentRows       = "parent_rows"
 	PlainMapPolicy           = "policy"
@@ -109,6 +110,7 @@ type PlainMapSpecs struct {
 	Meters           *ebpf.MapSpec `ebpf:"meters"`
 	OwnPacket        *ebpf.MapSpec `ebpf:"own_packet"`
 	OwnParams        *ebpf.MapSpec `ebpf:"own_params"`
+	ParentFinishes   *ebpf.MapSpec `ebpf:"parent_finishes"`
 	ParentPages      *ebpf.MapSpec `ebpf:"parent_pages"`
 	ParentRows       *ebpf.MapSpec `ebpf:"parent_rows"`
 	Policy           *ebpf.MapSpec `ebpf:"policy"`
@@ -165,6 +167,7 @@ type PlainMaps struct {
 	Meters           *ebpf.Map `ebpf:"meters"`
 	OwnPacket        *ebpf.Map `ebpf:"own_packet"`
 	OwnParams        *ebpf.Map `ebpf:"own_params"`
+	ParentFinishes   *ebpf.Map `ebpf:"parent_finishes"`
 	ParentPages      *ebpf.Map `ebpf:"parent_pages"`
 	ParentRows       *ebpf.Map `ebpf:"parent_rows"`
 	Policy           *ebpf.Map `ebpf:"policy"`
@@ -194,6 +197,7 @@ func (m *PlainMaps) Close() error {
 		m.Meters,
 		m.OwnPacket,
 		m.OwnParams,
+		m.ParentFinishes,
 		m.ParentPages,
 		m.ParentRows,
 		m.Policy,

@@ -82,9 +82,13 @@ struct flow {
 	struct codel codel;
 	__u64 stamped_ns; /* the last departure time that it was given under HTB */
 	__u32 inside, nat_tries;
-	/* As backlog.finish, in each site and each parent of its rule. */
-	__u64 site_finish[MOST_LEVELS], parent_finish[MOST_LEVELS - 1], group_finish;
 } __attribute__((aligned(64)));
+
+/* As backlog.finish, in each site, each parent of the flow's rule, and the group. It is apart from
+ * the flow because few limits need it. */
+struct parent_finishes {
+	__u64 site[MOST_LEVELS], rule[MOST_LEVELS - 1], group;
+};
 
 struct address_key {
 	__u64 address[2];

@@ -96,6 +96,7 @@ func (o object) specFor(config Config, matchers matchers) *ebpf.CollectionSpec {
 	size(bpf.NettbMapAddresses, setup.HasAddresses|setup.HasShareBy, flows)
 	size(bpf.NettbMapAddressSets, setup.HasAddresses|setup.HasShareBy, flows/tableWays)
 	size(bpf.NettbMapSpares, setup.HasFlowBuckets|setup.HasAddresses|setup.HasShareBy, config.slots())
+	size(bpf.NettbMapParentFinishes, setup.HasParents&setup.KeepsFlows, flows+1)
 	size(bpf.NettbMapRulePools, setup.HasRules, MaxSlot)
 	size(bpf.NettbMapRuleTotals, setup.HasRules, MaxSlot)
 	size(bpf.NettbMapEdges, setup.HasRules, uint32(len(matchers.edges)))

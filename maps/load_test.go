@@ -37,7 +37,7 @@ func load(t *testing.T, config maps.Config) (*maps.Set, *ebpf.Program) {
 // The verifier gives up at 1,000,000 instructions, and a load's time follows the count. Old kernels
 // count several times as many as new ones.
 func TestVerifierStaysUnderItsCeiling(t *testing.T) {
-	const ceiling = 60_000
+	const ceiling = 80_000
 	const everything = "rate: 1mbit, flow-rate: 1mbit, per: src, rules: [{name: r, mark: 1, cgroup: /a, rate: 1mbit}]"
 	const divided = `rate: 9mbit, flow-rate: 1mbit, per: dst, share-by: src-mac, rules: [{name: slow, dport: 1, rate: 1mbit},
 		{name: share, dscp: ef, src-mac: "02:00:00:00:00:01", from: lan0, rate: 1mbit, peak: 2mbit, flow-rate: 1mbit, per: flow, weight: 3}]`

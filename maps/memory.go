@@ -23,6 +23,9 @@ func (c Config) TableBytes() (bytes uint64) {
 	if setup.KeepsFlows != 0 {
 		bytes += tableBytes[bpf.NettbFlow](c.tableEntries())
 	}
+	if setup.HasParents&setup.KeepsFlows != 0 {
+		bytes += uint64(c.tableEntries()) * uint64(unsafe.Sizeof(bpf.NettbParentFinishes{}))
+	}
 	if setup.HasAddresses|setup.HasShareBy != 0 {
 		bytes += tableBytes[bpf.NettbAddressEntry](c.tableEntries())
 	}
