@@ -190,7 +190,7 @@ func (f *followed) useAndDelay(from mark) sample {
 }
 
 func steadyRow(w way, rate float64) row {
-	settle, watch := 10*time.Second, 30*time.Second
+	settle, watch := 10*time.Second, 20*time.Second
 	if rate > 100*mbit { // which is slow to emulate
 		settle, watch = 3*time.Second, 4*time.Second
 	}
@@ -263,12 +263,12 @@ var disturbances = []disturbance{
 }
 
 func (d disturbance) row() row {
-	const rate = 10 * mbit
+	const rate = 6 * mbit
 	return row{name: d.name + ", both ways at " + rateName(rate),
 		entries: against(func(t *trial, l limiter) sample {
 			f := t.follow(l, rate, []way{upward, downward}, nil)
 			f.loadAll(farHosts)
-			f.run(rate, 8*time.Second)
+			f.run(rate, 6*time.Second)
 			d.play(f)
 			var seen [2][]float64
 			for range 5 {

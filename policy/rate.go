@@ -94,11 +94,12 @@ func (r Rate) plus(other Rate) Rate {
 
 // String prints the rate exactly, in the largest unit that fits: "1.5gbit".
 func (r Rate) String() string {
-	if r.IsZero() {
+	switch {
+	case r.IsZero():
 		return none
-	} else if r.Follows() {
+	case r.Follows():
 		return r.boundsText()
-	} else if r.Part != 0 {
+	case r.Part != 0:
 		return r.percent()
 	}
 	units := []string{"bit", "kbit", "mbit", "gbit", "tbit"}

@@ -67,8 +67,8 @@ func TestItFollowsSteps(t *testing.T) {
 		base.length, base.start = 45*s, 19*mbit
 		t.Run(name, func(t *testing.T) {
 			eachWay(t, base, always(steps(15*s, 20, 6, 16)), func(t *testing.T, span func(from, to time.Duration) moments) {
-				for step := range time.Duration(3) {
-					assert.Greater(t, span(step*15*s, (step+1)*15*s).use(), 0.8, "step %d", step)
+				for _, from := range []time.Duration{0, 15 * s, 30 * s} {
+					assert.Greater(t, span(from, from+15*s).use(), 0.8, from)
 				}
 				assert.Less(t, span(0, 45*s).queue(0.95), 20*ms)
 				assert.Less(t, span(18*s, 30*s).queue(1), 30*ms)

@@ -68,67 +68,88 @@ type packet struct {
 
 func address(host int) netip.Addr { return netip.AddrFrom4([4]byte{10, 1, byte(host), 1}) }
 
-func (s scenario) play(seed uint64) (o outcome) {
-	const pathRTT, began = 20 * ms, time.Minute
-	random, hosts := rand.New(rand.NewPCG(seed, 1)), cmp.Or(s.hosts, 1)
-	var both [2]direction
-	for d := range both {
+const pathRTT, began = 20 * ms, time.Minute
+
+// simulation is a scenario under way.
+type simulation struct {
+	scenario
+	outcome
+	random    *rand.Rand
+	both      [2]direction
+	flying    []packet
+	nextProbe time.Duration
+}
+
+func (s scenario) play(seed uint64) outcome {
+	s.hosts = max(s.hosts, 1)
+	sim := &simulation{scenario: s, random: rand.New(rand.NewPCG(seed, 1))}
+	for d := range sim.both {
 		rate := cmp.Or(s.start, 100*mbit)
-		both[d] = direction{follower: line.NewFollower(d == down, least, most, rate, s.start != 0), rate: rate, wanted: rate}
+		sim.both[d] = direction{follower: line.NewFollower(d == down, least, most, rate, s.start != 0), rate: rate, wanted: rate}
 	}
-	var flying []packet
-	var nextProbe time.Duration
 	for now := time.Duration(0); now < s.length; now += ms {
 		var queue [2]time.Duration
 		isBusy, isGone := false, false
-		for d := range both {
-			if s.capacity[d] == nil {
-				continue
-			}
-			m := s.carry(d, &both[d], o.moments[d], now)
-			o.moments[d] = append(o.moments[d], m)
-			isBusy, isGone = isBusy || m.delivered > 0, isGone || m.capacity == 0
-			queue[d] = m.queue + time.Duration(random.Float64()*12112/max(m.capacity, least)*1e9)
-		}
-		send := func(host int, isProbe bool) {
-			way := queue[up] + pathRTT/2 + time.Duration(random.Int64N(int64(2*s.jitter+1)))
-			if s.elsewhere != nil {
-				way += s.elsewhere(host, now, both[up].rate)
-			}
-			flying = append(flying, packet{host: host, sent: now, answered: now + way, isProbe: isProbe})
-		}
-		if isBusy && !s.isUDP && random.IntN(8) == 0 {
-			send(random.IntN(hosts), false)
-		}
-		for d := range both {
-			if gap := both[d].follower.ProbeGap(); gap != 0 && now >= nextProbe && !isGone {
-				send(len(o.probes)%hosts, true)
-				o.probes, nextProbe = append(o.probes, now), now+gap
+		for d := range sim.both {
+			if s.capacity[d] != nil {
+				m := s.carry(d, &sim.both[d], sim.moments[d], now)
+				sim.moments[d], isBusy, isGone = append(sim.moments[d], m), isBusy || m.delivered > 0, m.capacity == 0
+				queue[d] = m.queue + time.Duration(sim.random.Float64()*8*1514/max(m.capacity, least)*1e9)
 			}
 		}
-		for i := range flying {
-			if p := &flying[i]; !p.isBack && p.answered <= now {
-				p.isBack, p.arrives = true, p.answered+pathRTT/2+queue[down]
-			}
+		if !isGone {
+			sim.send(now, queue[up], isBusy)
 		}
-		flying = slices.DeleteFunc(flying, func(p packet) bool {
-			if !p.isBack || p.arrives > now {
-				return false
-			}
-			sample := line.Sample{At: began + p.arrives, RTT: p.arrives - p.sent, Host: address(p.host), IsProbe: p.isProbe}
-			if !s.hasNoClocks {
-				sample.Clock, sample.FarTime = uint32(1+p.host), uint32(p.answered/cmp.Or(s.farTick, ms))
-			}
-			both[up].samples, both[down].samples = append(both[up].samples, sample), append(both[down].samples, sample)
-			return true
-		})
-		for d := range both {
+		sim.answer(now, queue[down])
+		for d := range sim.both {
 			if s.capacity[d] != nil && now%tick == 0 {
-				both[d].step(began + now)
+				sim.both[d].step(began + now)
 			}
 		}
 	}
-	return o
+	return sim.outcome
+}
+
+// send times a packet of the traffic now and then, and sends the probes that are due.
+func (s *simulation) send(now, queue time.Duration, isBusy bool) {
+	send := func(host int, isProbe bool) {
+		way := queue + pathRTT/2 + time.Duration(s.random.Int64N(int64(2*s.jitter+1)))
+		if s.elsewhere != nil {
+			way += s.elsewhere(host, now, s.both[up].rate)
+		}
+		s.flying = append(s.flying, packet{host: host, sent: now, answered: now + way, isProbe: isProbe})
+	}
+	if isBusy && !s.isUDP && s.random.IntN(8) == 0 {
+		send(s.random.IntN(s.hosts), false)
+	}
+	for _, d := range s.both {
+		if gap := d.follower.ProbeGap(); gap != 0 && now >= s.nextProbe {
+			send(len(s.probes)%s.hosts, true)
+			s.probes, s.nextProbe = append(s.probes, now), now+gap
+		}
+	}
+}
+
+// answer sends packets back through the download's queue, and hands both directions those that arrive.
+func (s *simulation) answer(now, queue time.Duration) {
+	for i := range s.flying {
+		if p := &s.flying[i]; !p.isBack && p.answered <= now {
+			p.isBack, p.arrives = true, p.answered+pathRTT/2+queue
+		}
+	}
+	s.flying = slices.DeleteFunc(s.flying, func(p packet) bool {
+		if !p.isBack || p.arrives > now {
+			return false
+		}
+		sample := line.Sample{At: began + p.arrives, RTT: p.arrives - p.sent, Host: address(p.host), IsProbe: p.isProbe}
+		if !s.hasNoClocks {
+			sample.Clock, sample.FarTime = uint32(1+p.host), uint32(p.answered/cmp.Or(s.farTick, ms))
+		}
+		for d := range s.both {
+			s.both[d].samples = append(s.both[d].samples, sample)
+		}
+		return true
+	})
 }
 
 func (d *direction) step(now time.Duration) {
