@@ -8,7 +8,7 @@ import (
 
 const (
 	// The rate goes back to this part of the line's, and creeps up by this part of itself a second.
-	cruise, creep = 0.95, 0.04
+	cruise, creep = 0.95, 0.055
 	// This far beyond the line's last rate, the line has become faster. Growth then rises with the
 	// distance, to a brisk pace, and beyond a multiple of that rate to a sprint.
 	beyond, steepness, brisk, farBeyond, sprint = 1.01, 4, 0.5, 3, 0.8
