@@ -43,7 +43,9 @@ type Follower struct {
 	// line is what the line last delivered with a queue, or 0.
 	line float64
 	// doubted is the rate from before a cut that the line has not confirmed with a second one, or 0.
-	doubted  float64
+	doubted float64
+	// wasBrief is set if the last queue was so short that the line may only have faltered.
+	wasBrief bool
 	cut      *cut
 	restEnds time.Duration
 	// haste scales the creep. Where a queue may be either direction's, each draws it by chance after a
@@ -56,6 +58,8 @@ type Follower struct {
 type cut struct {
 	// rate and line are those from before the queue.
 	rate, line float64
+	// longest is the longest queue since.
+	longest time.Duration
 	// The last drain or test began at a queue that has since had a peak, and it ends at a time.
 	queue, peak, ends time.Duration
 	// The witness had this shortest round trip at that beginning.
@@ -121,6 +125,8 @@ func (f *Follower) growth() float64 {
 	switch ratio := f.rate / f.line; {
 	case f.line == 0 || ratio > farBeyond:
 		return sprint
+	case f.wasBrief && f.rate < f.doubted:
+		return brisk / 2
 	case ratio < cruise:
 		return brisk
 	case f.found.queue > f.threshold/2:
@@ -192,7 +198,7 @@ func (f *Follower) goOnCutting() {
 
 // correct mends a first measure of the line's rate, which may have begun before the line changed.
 func (f *Follower) correct() {
-	f.cut.peak = max(f.cut.peak, f.found.queue)
+	f.cut.peak, f.cut.longest = max(f.cut.peak, f.found.queue), max(f.cut.longest, f.found.queue)
 	switch delivered, isExact := f.delivery(); {
 	case !isExact || f.found.queue < f.threshold+plainQueue:
 	case delivered < full*f.line && f.found.queue > f.cut.queue+f.threshold+plainQueue && f.found.queue == f.cut.peak:
@@ -212,7 +218,7 @@ func (f *Follower) succeed() {
 		f.lower(tests[0], drainTime)
 		return
 	}
-	if f.doubted = 0; f.line < full*f.cut.line {
+	if f.doubted, f.wasBrief = 0, f.cut.longest < 2*plainQueue; f.line < cruise*cruise*f.cut.line {
 		f.doubted = min(f.cut.rate, cruise*f.cut.line)
 	} else {
 		f.restEnds = f.now + min(restFactor*(seconds(frameBits/f.line)-quickFrame), longestRest)

@@ -102,6 +102,18 @@ func TestItFollowsALineThatWanders(t *testing.T) {
 	})
 }
 
+func TestALineThatFaltersIsNotTakenToHaveSlowed(t *testing.T) {
+	falters := func(at time.Duration) float64 {
+		if at%(3*s) > 3*s-80*ms {
+			return 14 * mbit
+		}
+		return 20 * mbit
+	}
+	eachWay(t, scenario{length: 30 * s, start: 19 * mbit}, always(falters), func(t *testing.T, span func(from, to time.Duration) moments) {
+		assert.Greater(t, span(0, 30*s).use(), 0.85)
+	})
+}
+
 func TestADelayThatIsNotInTheLineDoesNotKeepTheRateDown(t *testing.T) {
 	after := func(delay func(at time.Duration, rate float64) time.Duration, hosts ...int) func(int, time.Duration, float64) time.Duration {
 		return func(host int, at time.Duration, rate float64) time.Duration {
