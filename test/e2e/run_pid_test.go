@@ -42,7 +42,7 @@ func cgroupsOf(t *testing.T, pid int) string {
 }
 
 // A lasting limit keeps the transfers from taking all of the machine.
-func TestRunHoldsAConnectionThatIsOpen(t *testing.T) {
+func TestRunLimitsAConnectionThatIsOpen(t *testing.T) {
 	t.Parallel()
 	for flag, direction := range map[string]string{"--rate": "--egress", "--ingress-rate": "--ingress"} {
 		t.Run(flag, func(t *testing.T) {
