@@ -67,16 +67,22 @@ static __always_inline int queue_take_turn(struct queue *queue, __u64 finish, st
 	return turn->owed < left ? HAS_RIVAL : 0;
 }
 
-/* Measures a flow's wait for CoDel. TCP stalls after a drop with nothing in flight, so a frame must
- * be waiting, and a few packets are no flood. A download keeps two frames, as a crowd that is held
- * tighter arrives in surges. A flow that is alone gets all of lone_wait, and two offloaded packets,
- * as one may leave in one piece and the link would then be idle. */
+/* The backlog up to which a flow gets no signal, as TCP stalls after a drop with nothing in flight.
+ * That is half a frame. Under share-by it is a whole one, or an address with one flow would miss
+ * turns. A download has two, as a crowd that is held tighter arrives in surges. */
+static __always_inline __u64 queue_spared(const struct bucket *bucket)
+{
+	return bucket->few_packets >> (setup.at_ingress ? 1 : setup.has_share_by ? 2 : 3);
+}
+
+/* Measures a flow's wait for CoDel. A few packets are no flood. A flow that is alone gets all of
+ * lone_wait, and two offloaded packets, as one may leave in one piece and leave the link idle. */
 static __always_inline int queue_measure(const struct bucket *bucket, const struct turn *turn,
 					 int is_alone)
 {
 	__u64 most = is_alone ? MAX(bucket->lone_wait, bucket->fair_wait) : bucket->fair_wait;
 	__u64 few = MAX(2 * turn->cost, bucket->few_packets);
-	__u64 least = setup.at_ingress ? bucket->few_packets / 2 : bucket->few_packets / 8;
+	__u64 least = queue_spared(bucket);
 
 	if (is_alone && turn->cost > bucket->few_packets)
 		least = few;

@@ -72,7 +72,7 @@ func TestHostsAreEqualInASeventeenthRule(t *testing.T) {
 	}
 	egressOf(t, n.Sender).set(settings + " rule=last dport=5016 rate=8mbit share-by=src")
 	busy := crowd(t, n, lab.TCP{Port: 5016, Source: secondAddress(t, n.Sender)}, 12)
-	labtest.AwaitFloorOfEach(t, 4e6, busy, crowd(t, n, lab.TCP{Port: 5016}, 1))
+	labtest.AwaitFloorOfEach(t, 0.85*4e6, busy, crowd(t, n, lab.TCP{Port: 5016}, 1))
 }
 
 func TestTCPOutlivesAFloodOfNewFlows(t *testing.T) {

@@ -188,19 +188,24 @@ func TestALoneFlowIsJudgedByItsSlowestBucket(t *testing.T) {
 	assert.Zero(t, r.total().Dropped)
 }
 
-func TestInACrowdADownloadKeepsMoreWaitingThanAnUpload(t *testing.T) {
-	drops := func(options ...option) uint64 {
-		r := newRig(t, "mode: shape, rate: 2mbit", options...)
+func TestTheBacklogThatIsSparedInACrowd(t *testing.T) {
+	// drops has eight flows each keep so many packets of 1,200 bytes waiting.
+	drops := func(limit string, waiting int, options ...option) uint64 {
+		r := newRig(t, "mode: shape, rate: 2mbit"+limit, options...)
 		var streams []stream
 		for port := range 8 {
-			streams = append(streams, steady(frameOf(withPorts(tcp4, port, 9)), 1600, 250e3))
+			streams = append(streams, steady(frameOf(withPorts(tcp4, port, 9)), 1200, 250e3))
 		}
 		r.flood(time.Millisecond, streams...) // first packets queue as one flow
 		r.now += time.Second
-		r.flood(time.Microsecond, streams...)
+		for range waiting {
+			r.flood(time.Microsecond, streams...)
+		}
 		r.flood(time.Second, streams...)
 		return r.total().Dropped.Packets
 	}
-	assert.Positive(t, drops())
-	assert.Zero(t, drops(atIngress))
+	assert.Positive(t, drops("", 1))
+	assert.Zero(t, drops(", share-by: src", 1))
+	assert.Positive(t, drops(", share-by: src", 2))
+	assert.Zero(t, drops("", 2, atIngress))
 }
