@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -22,8 +23,8 @@ const totalRate, steadyTime = 10e9, 20 * time.Second
 var totalSuite = suite{
 	name: "total",
 	method: "200 nodes run the agent's own code for one namespace's total of 10 Gbit/s, each with its own connection to a real kube-apiserver and etcd, all on this machine. " +
-		"Their groups are simulated: a busy node passes what it may. They have settled once each busy node has at least 90% of an equal part. " +
-		"All start at once; writes are counted over 20 steady seconds; then half fall idle. \"Fullest\" is the most that they passed in any 5 s.",
+		"Their groups are simulated: a busy node passes what it may, and drops more. They have settled once each busy node has at least 90% of an equal part. " +
+		"All start at once; their writes to their own parts are counted over 20 steady seconds; then half fall idle. \"Fullest\" is the most that they passed in any 5 s.",
 	rows: func() []row {
 		return []row{totalRow("a rate", "none", 0), totalRow("a rate and a quota", "500TB/month", 0.11)}
 	},
@@ -57,6 +58,7 @@ func (g *simulatedGroup) change(edit func()) budget.Reading {
 	r, now := &g.reading, time.Now()
 	if r.IsFull = r.IsThere && !g.isIdle; r.IsFull {
 		r.Passed.Bytes += uint64(float64(r.Limit.Shared.Rate.PerSecond) / 8 * now.Sub(g.at).Seconds())
+		r.Dropped.Packets++
 	}
 	if !r.Limit.Quota.IsZero() {
 		r.Used, r.Resets = r.Passed.Bytes, time.Date(now.Year(), now.Month()+1, 1, 0, 0, 0, 0, time.UTC)
@@ -88,7 +90,7 @@ type writeCounter struct {
 }
 
 func (c writeCounter) RoundTrip(request *http.Request) (*http.Response, error) {
-	if request.Method != http.MethodGet {
+	if request.Method != http.MethodGet && strings.Contains(request.URL.Path, "budgetparts") {
 		c.writes.Add(1)
 	}
 	return c.RoundTripper.RoundTrip(request)
@@ -97,8 +99,8 @@ func (c writeCounter) RoundTrip(request *http.Request) (*http.Response, error) {
 func manyNodes(t *trial, quota string) sample {
 	_, uplink := t.network(false)
 	kubectl := t.apiServer(uplink)
-	kubectl(string(must(os.ReadFile("packaging/chart/templates/budgetparts.yaml"))), "create", "-f", "-")
-	kubectl("", "wait", "--for", "condition=Established", "crd/budgetparts.nettb.github.io")
+	kubectl(string(must(os.ReadFile("packaging/chart/templates/budgets.yaml"))), "create", "-f", "-")
+	kubectl("", "wait", "--for", "condition=Established", "crd", "--all")
 	groups, writes := make([]*simulatedGroup, shortened(200, 10)), new(atomic.Int64)
 	asked := budget.Asked{UID: "bench", HasPods: true}
 	asked.Total.Shared.Rate.PerSecond = totalRate
@@ -110,7 +112,7 @@ func manyNodes(t *trial, quota string) sample {
 			"spec": {"nodeName": "node%[1]d", "containers": [{"name": "app", "image": "app"}]}}`, i)
 	}
 	kubectl(objects, "create", "--validate=false", "-f", "-")
-	kubectl("", "get", "budgetparts")
+	kubectl("", "get", "budgets,budgetparts")
 
 	for i := range groups {
 		config := must(clientcmd.BuildConfigFromFlags("", filepath.Join(t.dir, "kubeconfig")))
@@ -166,11 +168,11 @@ func (w *totalWatch) during(span time.Duration) {
 	}
 }
 
-// untilSettled returns the seconds until each busy node has had its part for good, which is for 5 s.
+// untilSettled returns the seconds until each busy node has had its part for good, which is for 5 s. It gives up after 40.
 func (w *totalWatch) untilSettled(busy []*simulatedGroup) float64 {
 	start := time.Now()
 	since := start
-	for time.Since(since) < 5*time.Second {
+	for time.Since(since) < 5*time.Second && time.Since(start) < 40*time.Second {
 		w.look()
 		for _, g := range busy {
 			if part := float64(g.now().Limit.Shared.Rate.PerSecond) * float64(len(busy)) / totalRate; part < 0.9 || part > 1.1 {

@@ -38,7 +38,7 @@ func (n *node) testTotals(t *testing.T) {
 		worker.awaitOutput(t, "busybox wget -O - http://127.0.0.1:9847/readyz", "ok")
 	}
 	n.sh(t, awaitRollout)
-	assert.Empty(t, n.sh(t, "kubectl get budgetparts -o name"), "with no total, no agent writes")
+	assert.Empty(t, n.sh(t, "kubectl get budgets,budgetparts -o name"), "with no total, no agent writes")
 
 	n.sh(t, documented(t, "sh", "nettb.total.rate"))
 	n.addNamespace(t, "metered", "nettb.total.rate=200mbit", "nettb.total.quota=200MB/month")
@@ -158,7 +158,8 @@ func testTotalBinds(t *testing.T, p *pod) {
 	p.node.sh(t, "kubectl create rolebinding owner -n shop --clusterrole admin --user owner")
 	const owner, ownAccount = " -n shop --as owner", " -n shop --as system:serviceaccount:kube-system:nettb"
 	for question, answer := range map[string]string{
-		"create pods" + owner: "yes", "create budgetparts" + owner: "no", "update budgetparts" + owner: "no", "delete budgetparts" + owner: "no",
+		"create pods" + owner: "yes", "create budgetparts" + owner: "no", "update budgets" + owner: "no",
+		"update budgetparts" + owner: "no", "delete budgetparts" + owner: "no",
 		"patch namespaces/shop" + owner: "no", "update budgetparts" + ownAccount: "yes", "update leases" + ownAccount: "no", "update namespaces" + ownAccount: "no",
 	} {
 		assert.Equal(t, answer, p.node.sh(t, "kubectl auth can-i "+question+" 2>/dev/null || true"), question)
@@ -180,8 +181,7 @@ func testTotalQuota(t *testing.T, a, b, c *pod) {
 		return sending.Wait
 	}
 	counted := func() float64 {
-		used, _ := strconv.ParseFloat(n.sh(t,
-			`kubectl get budgetparts -l namespace=metered --no-headers | awk '$5 > most { most = $5 } END { print most + 0 }'`), 64)
+		used, _ := strconv.ParseFloat(n.sh(t, "kubectl get budget metered.egress --no-headers | awk '{ print $2 }'"), 64)
 		return used
 	}
 	send(t.Context(), 20_000, a, b, c)()
@@ -236,7 +236,7 @@ func (p *pod) rebootNode(t *testing.T, first *node) {
 		_, err := n.try("nettb status " + p.target())
 		return err == nil
 	})
-	assert.Contains(t, n.sh(t, "nettb status group:total.metered"), "of 2mbit")
+	assert.Contains(t, n.sh(t, "nettb status group:total.metered"), "of 200kbit")
 
 	n.sh(t, `ctr --namespace k8s.io images import "$1"
 		kubectl delete pods -n kube-system --field-selector "spec.nodeName=$2" --force --wait=false`, filepath.Join(first.dir, "today.tar"), n.name())

@@ -11,7 +11,8 @@ metadata:
 rules:
   - {apiGroups: [""], resources: [pods, namespaces], verbs: [list, watch]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
-  - {apiGroups: [nettb.github.io], resources: [budgetparts], verbs: [list, watch, create, update, delete]}
+  - {apiGroups: [nettb.github.io], resources: [budgets], verbs: [list, watch, create, update, delete]}
+  - {apiGroups: [nettb.github.io], resources: [budgetparts], verbs: [get, list, watch, create, update, delete]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -2,6 +2,7 @@ package budget
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -41,44 +42,54 @@ func (b *Budget) Run(ctx context.Context) {
 		if b.asked.Load().HasPods {
 			b.takePart(ctx)
 		}
-		pause(ctx)
+		pause(ctx, stepTime)
 	}
 }
 
-func pause(ctx context.Context) {
+func pause(ctx context.Context, span time.Duration) {
 	select {
 	case <-ctx.Done():
-	case <-time.After(stepTime):
+	case <-time.After(span):
 	}
 }
 
 // takePart returns once the node has retired.
 func (b *Budget) takePart(ctx context.Context) {
 	owner := b.asked.Load().UID
-	ledger := newLedger(b.Client, b.Key, owner)
-	k := &keeper{node: b.Node, ledger: ledger, group: b.Group, allowed: firstRate}
+	ledger := newLedger(api{b.Key, b.Client, owner}, b.Node)
+	k := &keeper{node: b.Node, ledger: ledger, group: b.Group, allowed: firstPart}
 	b.keeper.Store(k)
 	defer b.keeper.Store(nil)
 	var watching sync.WaitGroup
 	defer watching.Wait()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	watching.Go(func() { ledger.reflector.RunWithContext(ctx) })
-	for lastFault := ""; ctx.Err() == nil; pause(ctx) {
+	watching.Go(func() { ledger.run(ctx, b.logger(ctx)) })
+	watching.Go(func() { ledger.report(ctx, b.logger(ctx)) })
+	for failed := b.logger(ctx); ctx.Err() == nil; pause(ctx, stepTime) {
 		asked := b.asked.Load()
 		isDone, err := k.step(ctx, time.Now(), asked.Total, asked.HasPods)
-		if isDone || asked.UID != owner {
+		if failed(unlessOvertaken(err)); isDone || asked.UID != owner {
 			return
-		} else if err != nil && ctx.Err() == nil && err.Error() != lastFault {
-			lastFault = err.Error()
+		}
+	}
+}
+
+// logger returns a function that logs a fault unless it is the same as the last.
+func (b *Budget) logger(ctx context.Context) func(error) {
+	last := ""
+	return func(err error) {
+		if err != nil && ctx.Err() == nil && err.Error() != last {
+			last = err.Error()
 			slog.Warn("total", "namespace", b.Namespace, "direction", b.Direction.String(), "error", err)
 		}
 	}
 }
 
-// Leave removes the node's part, after Run has returned, as the namespace has no such total any more.
+// Leave removes the node's part and the summary, after Run has returned, as the namespace has no such total any more.
 func (b *Budget) Leave(ctx context.Context) error {
-	return newLedger(b.Client, b.Key, "").remove(ctx, Part{Node: b.Node})
+	a := api{Key: b.Key, client: b.Client}
+	return errors.Join(a.delete(ctx, partResource, a.partName(b.Node), ""), a.delete(ctx, summaryResource, a.summaryName(), ""))
 }
 
 // Usage returns the total's quota and what all nodes have used of it, if the node knows.

@@ -14,8 +14,8 @@ import (
 
 const (
 	stepTime = 250 * time.Millisecond
-	// writeGap times the number of parts is the least time between a node's writes, as all nodes hear each one.
-	writeGap = 10 * time.Millisecond
+	// writeGap times the number of parts is the least time between a node's writes.
+	writeGap = 5 * time.Millisecond
 	// retryTime is the pause after a write that has failed.
 	retryTime = time.Second
 	// What a node has used is written this often, and sooner if it has grown by reportPart of the quota.
@@ -52,6 +52,8 @@ type ledger interface {
 	put(ctx context.Context, part Part) error
 	remove(ctx context.Context, part Part) error
 	hasPods(ctx context.Context, node string) (bool, error)
+	// isReporter is true for one node, or none.
+	isReporter() bool
 }
 
 // keeper keeps one node's part of one total. Its steps are for one goroutine.
@@ -89,7 +91,7 @@ func (k *keeper) step(ctx context.Context, now time.Time, total policy.Limit, ha
 	}
 	parts, own := withOwn(parts, k.node)
 	stored := parts[own]
-	if k.sent != nil && k.sent.version != stored.version {
+	if k.sent != nil && k.sent.Version != stored.Version {
 		k.sent = nil
 	}
 	// The node has lost its count, or the newest of it.
@@ -98,7 +100,7 @@ func (k *keeper) step(ctx context.Context, now time.Time, total policy.Limit, ha
 	}
 	k.measure(ctx, now, total, reading)
 	next, isOverdrawn := k.plan(now, total, hasPods, reading, parts, own)
-	if err := k.enforce(ctx, total, reading, len(parts)); err != nil {
+	if err := k.enforce(ctx, total, reading, parts); err != nil {
 		return false, err
 	}
 	if !hasPods && stored.IsRetired && k.sent == nil && next.usedAt(now) == stored.usedAt(now) {
@@ -113,6 +115,8 @@ func (k *keeper) step(ctx context.Context, now time.Time, total policy.Limit, ha
 	}
 	if isDue && now.Sub(k.sentAt) >= time.Duration(len(parts))*writeGap {
 		return false, k.write(ctx, now, next)
+	} else if !k.ledger.isReporter() {
+		return false, nil
 	}
 	return false, k.peers.tidy(ctx, now, k.ledger, slices.Delete(parts, own, own+1))
 }
@@ -132,7 +136,7 @@ func (k *keeper) plan(now time.Time, total policy.Limit, hasPods bool, reading R
 	stored, amount := parts[own], total.Quota.Allowance.Amount.Amount
 	next = Part{
 		Node: k.node, Demand: k.gauge.Demand, Claim: stored.Claim, Used: reading.Used, Resets: reading.Resets,
-		IsSending: amount > 0 && now.Before(k.gauge.sendingUntil), version: stored.version,
+		IsSending: amount > 0 && now.Before(k.gauge.sendingUntil), Version: stored.Version,
 	}
 	k.peers.findStuck(now, amount, parts, own)
 	current := slices.Clone(parts)
@@ -142,10 +146,11 @@ func (k *keeper) plan(now time.Time, total policy.Limit, hasPods bool, reading R
 		claimOf(own, rate, divideRate(current, k.peers.isStuck)),
 		claimOf(own, quota, divideQuota(amount, current, k.peers.isStuck, now)),
 	}
+	var usedByAll uint64
 	for _, part := range current {
-		next.UsedByAll += part.usedAt(now)
+		usedByAll += part.usedAt(now)
 	}
-	k.usedByAll.Store(new(next.UsedByAll))
+	k.usedByAll.Store(&usedByAll)
 	if !hasPods {
 		next = next.retired()
 	}
@@ -157,17 +162,19 @@ func (k *keeper) plan(now time.Time, total policy.Limit, hasPods bool, reading R
 		min(next.Quota, stored.Quota, max(k.held.Quota, minus(quota.pot, quota.takenBeside(own)))),
 	}
 	if stored.Quota == 0 && k.advanceEnds.IsZero() {
-		k.advance, k.advanceEnds = reading.Used+min(partOf(amount, firstQuota), minus(amount, next.UsedByAll)), reading.Resets
+		k.advance, k.advanceEnds = reading.Used+min(partOf(amount, firstPart), minus(amount, usedByAll)), reading.Resets
 	} else if k.held.Quota >= k.advance || !k.advanceEnds.Equal(reading.Resets) {
 		k.advance, k.advanceEnds = 0, time.Time{}
 	}
 	return next, quota.isOverdrawn()
 }
 
-func (k *keeper) enforce(ctx context.Context, total policy.Limit, reading Reading, nodes int) error {
+func (k *keeper) enforce(ctx context.Context, total policy.Limit, reading Reading, parts []Part) error {
 	allowed := Claim{k.held.Rate, max(k.held.Quota, k.advance)}
-	if allowed.Rate == 0 {
-		allowed.Rate = min(firstRate, idlePot/uint64(nodes))
+	if allowed.Rate == 0 && slices.ContainsFunc(parts, k.peers.isStuck) {
+		allowed.Rate = idlePot / uint64(len(parts))
+	} else if allowed.Rate == 0 {
+		allowed.Rate = min(firstPart, idlePot/uint64(len(parts)))
 	}
 	if limit := limitOf(total, allowed); !limit.Equal(reading.Limit) {
 		if err := k.group.Set(ctx, limit); err != nil {

@@ -74,11 +74,11 @@ func (n *playedNode) parts() ([]Part, bool) {
 }
 
 func (n *playedNode) put(_ context.Context, part Part) error {
-	if n.isCutOff || n.stored[part.Node].version != part.version {
+	if n.isCutOff || n.stored[part.Node].Version != part.Version {
 		return errors.New("refused")
 	}
 	n.writes++
-	part.version = fmt.Sprint(n.writes)
+	part.Version = fmt.Sprint(n.writes)
 	if n.stored[part.Node] = part; n.isLate {
 		return errors.New("timed out")
 	}
@@ -96,6 +96,8 @@ func (n *playedNode) remove(ctx context.Context, part Part) error {
 func (n *playedNode) hasPods(_ context.Context, node string) (bool, error) {
 	return slices.ContainsFunc(n.nodes, func(other *playedNode) bool { return other.keeper.node == node && !other.isGone }), nil
 }
+
+func (n *playedNode) isReporter() bool { return n == n.nodes[len(n.nodes)-1] }
 
 // send divides the node's limit equally among the pods that could use it.
 func (n *playedNode) send() {

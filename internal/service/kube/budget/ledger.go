@@ -2,150 +2,198 @@ package budget
 
 import (
 	"context"
-	"crypto/sha256"
 	"fmt"
 	"slices"
+	"strings"
+	"sync"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/runtime/serializer"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/validation"
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/cache"
 )
 
 const (
-	resource = "budgetparts"
-	// requestPatience bounds each request, as a node does nothing else for its total meanwhile.
-	requestPatience = 5 * time.Second
-	// requestsPerSecond is for all of a node's totals together.
-	requestsPerSecond = 50
+	ledgerStep = 100 * time.Millisecond
+	// summaryGap times the number of parts is the least time between summaries, as every node reads each one.
+	summaryGap = 5 * time.Millisecond
+	// A node whose part is not in the summary for reporterPatience, beyond two such gaps, becomes the reporter.
+	reporterPatience = 1500 * time.Millisecond
 )
 
-var groupVersion = schema.GroupVersion{Group: "nettb.github.io", Version: "v1"}
-
-// BudgetPart is a Part in the API server. It is in no namespace, so that no namespace's users can write it.
-type BudgetPart struct { //nolint:revive // a type's name is its kind
-	metav1.TypeMeta   `json:",inline"`
-	metav1.ObjectMeta `json:"metadata"`
-	Spec              Part `json:"spec"`
+// summary is all parts of a total at one moment. It is stored, as version v1 of the resource budgets.
+type summary struct {
+	Reporter string `json:"reporter"`
+	// Parts is nil until a reporter has listed them.
+	Parts []Part `json:"parts,omitzero"`
+	// Used adds up the parts' counts, for people.
+	Used uint64 `json:"used"`
 }
 
-// BudgetPartList is what a list returns.
-type BudgetPartList struct { //nolint:revive // a type's name is its kind
-	metav1.TypeMeta `json:",inline"`
-	metav1.ListMeta `json:"metadata"`
-	Items           []BudgetPart `json:"items"`
-}
-
-func (p *BudgetPart) DeepCopyObject() runtime.Object {
-	return &BudgetPart{p.TypeMeta, *p.DeepCopy(), p.Spec}
-}
-
-// DeepCopyObject shares the items' labels, which nothing changes.
-func (l *BudgetPartList) DeepCopyObject() runtime.Object {
-	return &BudgetPartList{l.TypeMeta, *l.DeepCopy(), slices.Clone(l.Items)}
-}
-
-// NewClient asks the server nothing yet.
-func NewClient(config *rest.Config) (*rest.RESTClient, error) {
-	scheme := runtime.NewScheme()
-	scheme.AddKnownTypes(groupVersion, &BudgetPart{}, &BudgetPartList{})
-	metav1.AddToGroupVersion(scheme, groupVersion)
-	if err := corev1.AddToScheme(scheme); err != nil {
-		return nil, err
-	}
-	config = rest.CopyConfig(config)
-	config.APIPath, config.GroupVersion, config.ContentType = "/apis", &groupVersion, runtime.ContentTypeJSON
-	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
-	config.QPS, config.Burst = requestsPerSecond, requestsPerSecond
-	return rest.RESTClientFor(config)
-}
-
-// apiLedger is the ledger in the API server.
+// apiLedger is the ledger in the API server. If every node watched all parts, the server's work would
+// grow with the square of their number. So one node, the reporter, watches them and writes the
+// summary, and all watch that. Any node may take that job from one that does not do it.
 type apiLedger struct {
-	Key
-	client *rest.RESTClient
-	// owner is the namespace, with which the parts are deleted.
-	owner types.UID
-	// An informer would fill its store from a list one by one, and so show moments that never were.
-	store     cache.Store
-	reflector *cache.Reflector
+	api
+	node    string
+	summary watch[summary]
+
+	mutex sync.Mutex
+	// own is the version of the node's part, as the server last said it to the node itself. It is nil while that is in doubt.
+	own *string
+	// accepted are the parts of the last summary that had that version.
+	accepted  []Part
+	reporting bool
 }
 
-func newLedger(client *rest.RESTClient, key Key, owner types.UID) *apiLedger {
-	l := &apiLedger{Key: key, client: client, owner: owner, store: cache.NewStore(cache.MetaNamespaceKeyFunc)}
-	watcher := cache.NewFilteredListWatchFromClient(client, resource, metav1.NamespaceAll, func(options *metav1.ListOptions) {
-		options.LabelSelector = l.labels().String()
-	})
-	l.reflector = cache.NewReflectorWithOptions(watcher, &BudgetPart{}, l.store, cache.ReflectorOptions{Name: resource})
-	return l
+func newLedger(a api, node string) *apiLedger {
+	return &apiLedger{api: a, node: node, summary: newWatch[summary](a, summaryResource, func(options *metav1.ListOptions) {
+		options.FieldSelector = fields.OneTermEqualSelector("metadata.name", a.summaryName()).String()
+	})}
 }
 
-func (l *apiLedger) labels() labels.Set {
-	return labels.Set{"namespace": l.Namespace, "direction": l.Direction.String()}
+// latest returns an empty summary if there is none.
+func (l *apiLedger) latest() (_ *object[summary], isListed bool) {
+	found, isListed := l.summary.objects()
+	return append(found, new(object[summary]))[0], isListed
 }
 
-func (l *apiLedger) nameOf(node string) string {
-	prefix := l.Namespace + "." + l.Direction.String() + "."
-	if len(prefix+node) > validation.DNS1123SubdomainMaxLength {
-		return fmt.Sprintf("%s%x", prefix, sha256.Sum224([]byte(node)))
+// accept takes a summary only if it has the node's last write, as another reporter's may be older than the one before.
+func (l *apiLedger) accept(s summary) bool {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	version := ""
+	if i := slices.IndexFunc(s.Parts, func(part Part) bool { return part.Node == l.node }); i >= 0 {
+		version = s.Parts[i].Version
 	}
-	return prefix + node
+	l.reporting = s.Reporter == l.node
+	if s.Parts == nil || l.own == nil || *l.own != version {
+		return false
+	}
+	l.accepted = s.Parts
+	return true
 }
 
-func (l *apiLedger) parts() (parts []Part, isListed bool) {
-	if l.reflector.LastSyncResourceVersion() == "" {
-		return nil, false
+func (l *apiLedger) parts() (_ []Part, isListed bool) {
+	latest, _ := l.latest()
+	l.accept(latest.Spec)
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	return slices.Clone(l.accepted), l.accepted != nil
+}
+
+func (l *apiLedger) isReporter() bool {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	return l.reporting
+}
+
+// learnOwn holds the lock over a request that returns the version of the node's part, so that two answers cannot cross.
+func (l *apiLedger) learnOwn(request func() (string, error)) error {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	version, err := request()
+	if l.own = &version; err != nil {
+		l.own = nil
 	}
-	for _, stored := range l.store.List() {
-		object := stored.(*BudgetPart)
-		part := object.Spec
-		part.version = object.ResourceVersion
-		parts = append(parts, part)
-	}
-	return parts, true
+	return err
 }
 
 func (l *apiLedger) put(ctx context.Context, part Part) error {
-	object := &BudgetPart{Spec: part, ObjectMeta: metav1.ObjectMeta{
-		Name: l.nameOf(part.Node), Labels: l.labels(), ResourceVersion: part.version,
-		OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "Namespace", Name: l.Namespace, UID: l.owner}},
-		// This asks the server to keep no list of who wrote which field, which would double what each watch carries.
-		ManagedFields: []metav1.ManagedFieldsEntry{{}},
-	}}
-	request := l.client.Post().Resource(resource)
-	if part.version != "" {
-		request = l.client.Put().Resource(resource).Name(object.Name)
+	version := part.Version
+	part.Version = ""
+	request := func() (string, error) { return put(ctx, l.api, partResource, l.partName(part.Node), version, part) }
+	if part.Node == l.node {
+		return l.learnOwn(request)
 	}
-	return request.Timeout(requestPatience).Body(object).Do(ctx).Error()
+	_, err := request()
+	return err
 }
 
-// remove takes a part with no version for whichever is there.
 func (l *apiLedger) remove(ctx context.Context, part Part) error {
-	options := &metav1.DeleteOptions{}
-	if part.version != "" {
-		options.Preconditions = &metav1.Preconditions{ResourceVersion: &part.version}
+	return l.delete(ctx, partResource, l.partName(part.Node), part.Version)
+}
+
+// run keeps the summary coming until ctx ends.
+func (l *apiLedger) run(ctx context.Context, failed func(error)) {
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	watching.Go(func() { l.summary.reflector.RunWithContext(ctx) })
+	var version string
+	var heard, asked time.Time
+	for ; ctx.Err() == nil; pause(ctx, ledgerStep) {
+		var err error
+		latest, isListed := l.latest()
+		patience := reporterPatience + 2*gapFor(latest.Spec.Parts)
+		if latest.ResourceVersion != version {
+			version, heard = latest.ResourceVersion, time.Now()
+		}
+		switch {
+		case l.accept(latest.Spec):
+			heard, asked = time.Now(), time.Now()
+		case time.Since(asked) > patience/2:
+			// Another node may have changed the part, or a write may have arrived although it failed.
+			asked, err = time.Now(), l.learnOwn(func() (string, error) { return l.partVersion(ctx, l.node) })
+		case isListed && (version == "" || time.Since(heard) > patience) && time.Since(heard) > ledgerStep*5:
+			taken := latest.Spec
+			taken.Reporter, heard = l.node, time.Now()
+			_, err = put(ctx, l.api, summaryResource, l.summaryName(), version, taken)
+		}
+		failed(unlessOvertaken(err))
 	}
-	err := l.client.Delete().Resource(resource).Name(l.nameOf(part.Node)).Timeout(requestPatience).Body(options).Do(ctx).Error()
-	if apierrors.IsNotFound(err) {
+}
+
+func gapFor(parts []Part) time.Duration { return time.Duration(len(parts)) * summaryGap }
+
+func unlessOvertaken(err error) error {
+	if apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) {
 		return nil
 	}
 	return err
 }
 
-func (l *apiLedger) hasPods(ctx context.Context, node string) (bool, error) {
-	running := fields.AndSelectors(fields.OneTermEqualSelector("spec.nodeName", node),
-		fields.OneTermNotEqualSelector("status.phase", string(corev1.PodSucceeded)), fields.OneTermNotEqualSelector("status.phase", string(corev1.PodFailed)))
-	var pods corev1.PodList
-	err := l.client.Get().AbsPath("/api/v1/namespaces", l.Namespace, "pods").Param("fieldSelector", running.String()).Param("limit", "1").
-		Timeout(requestPatience).Do(ctx).Into(&pods)
-	return len(pods.Items) > 0 || pods.Continue != "", err
+// report writes the summary whenever the node is the reporter, until ctx ends.
+func (l *apiLedger) report(ctx context.Context, failed func(error)) {
+	for ; ctx.Err() == nil; pause(ctx, ledgerStep) {
+		if latest, _ := l.latest(); latest.Spec.Reporter == l.node {
+			l.reportWhileReporter(ctx, failed)
+		}
+	}
+}
+
+func (l *apiLedger) reportWhileReporter(ctx context.Context, failed func(error)) {
+	all := newWatch[Part](l.api, partResource, func(options *metav1.ListOptions) { options.LabelSelector = l.labels().String() })
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	watching.Go(func() { all.reflector.RunWithContext(ctx) })
+	for ; ctx.Err() == nil; pause(ctx, ledgerStep) {
+		latest, _ := l.latest()
+		if latest.Spec.Reporter != l.node {
+			return
+		}
+		objects, isListed := all.objects()
+		next := summaryOf(l.node, objects)
+		isSame := slices.EqualFunc(next.Parts, latest.Spec.Parts, func(a, b Part) bool { return a.Version == b.Version })
+		if !isListed || isSame && latest.Spec.Parts != nil {
+			continue
+		}
+		if _, err := put(ctx, l.api, summaryResource, l.summaryName(), latest.ResourceVersion, next); unlessOvertaken(err) != nil {
+			failed(fmt.Errorf("write the summary: %w", err))
+			pause(ctx, retryTime)
+		}
+		pause(ctx, gapFor(next.Parts))
+	}
+}
+
+func summaryOf(reporter string, objects []*object[Part]) summary {
+	s := summary{Reporter: reporter, Parts: []Part{}}
+	for _, stored := range objects {
+		part := stored.Spec
+		part.Version, part.Written = stored.ResourceVersion, time.Time{}
+		s.Parts, s.Used = append(s.Parts, part), s.Used+part.usedAt(time.Now())
+	}
+	slices.SortFunc(s.Parts, func(a, b Part) int { return strings.Compare(a.Node, b.Node) })
+	return s
 }

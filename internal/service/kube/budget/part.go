@@ -1,9 +1,10 @@
 // Package budget divides a namespace's total rate and quota among the nodes that have its pods.
 //
 // Each node has a Part in the API server, in which it writes its demand and claims some of the
-// total. It lowers its limit before it claims less, and raises it only into what no other part
-// claims once its own claim has come back through the watch. As a watch shows all writes in one
-// order, the limits never add up to more than the total, however late a node hears of the others.
+// total. It lowers its limit before it claims less. It raises it only into what no other part
+// claims, in a view of all parts at one moment that has its own last write. Of two nodes that claim
+// the same, the later one sees the other's claim. So the limits never add up to more than the
+// total, however late a node hears of the others.
 package budget
 
 import (
@@ -19,8 +20,8 @@ const (
 	ratePot = whole * 98 / 100
 	// idlePot is what all nodes keep between them when they send nothing.
 	idlePot = whole * 2 / 100
-	// A node with no part yet has these, so that a new pod is neither unlimited nor cut off.
-	firstRate, firstQuota = whole / 100, whole / 1000
+	// firstPart is what a node has of both before it has claimed any, so that a new pod is neither unlimited nor cut off.
+	firstPart = whole / 1000
 )
 
 // Key names a total.
@@ -35,34 +36,32 @@ type Part struct {
 	Demand
 	Claim
 	// Used is what the node has used of the quota, in the window that ends at Resets.
-	Used   uint64    `json:"used"`
+	Used   uint64    `json:"used,omitzero"`
 	Resets time.Time `json:"resets,omitzero"`
 	// IsSending says that it has lately used some, or tried to.
 	IsSending bool `json:"sending,omitzero"`
 	// IsRetired says that it has no pods. The part is then kept only for Used.
 	IsRetired bool `json:"retired,omitzero"`
-	// UsedByAll and Written are for people. The time also makes every write a change.
-	UsedByAll uint64    `json:"usedByAll"`
-	Written   time.Time `json:"written,omitzero"`
-
-	// version changes with each write, and is empty for a part that is not stored.
-	version string
+	// Written makes every write a change. A summary leaves it out.
+	Written time.Time `json:"written,omitzero"`
+	// Version is only in a summary, and is that of the part's own object.
+	Version string `json:"version,omitzero"`
 }
 
 // Demand is how much of the rate a node could use.
 type Demand struct {
 	// Pods counts those that send about as much as its fastest.
-	Pods int `json:"pods"`
+	Pods int `json:"pods,omitzero"`
 	// IsHeld says that they would send more.
 	IsHeld bool `json:"held,omitzero"`
 	// Wants is the millionths that would do for all pods that are not held.
-	Wants uint64 `json:"wants"`
+	Wants uint64 `json:"wants,omitzero"`
 }
 
 // Claim is the most that a node may pass: millionths of the rate, and an amount in each window of the quota.
 type Claim struct {
-	Rate  uint64 `json:"rate"`
-	Quota uint64 `json:"quota"`
+	Rate  uint64 `json:"rate,omitzero"`
+	Quota uint64 `json:"quota,omitzero"`
 }
 
 // usedAt leaves out a count whose window has ended.
@@ -74,12 +73,12 @@ func (p Part) usedAt(now time.Time) uint64 {
 }
 
 func (p Part) retired() Part {
-	return Part{Node: p.Node, Used: p.Used, Resets: p.Resets, UsedByAll: p.UsedByAll, IsRetired: true, version: p.version}
+	return Part{Node: p.Node, Used: p.Used, Resets: p.Resets, IsRetired: true, Version: p.Version}
 }
 
 // FirstLimit is the limit of a node's group until the node has a part.
 func FirstLimit(total policy.Limit) policy.Limit {
-	return limitOf(total, Claim{firstRate, partOf(total.Quota.Allowance.Amount.Amount, firstQuota)})
+	return limitOf(total, Claim{firstPart, partOf(total.Quota.Allowance.Amount.Amount, firstPart)})
 }
 
 // limitOf rounds up to the least that a limit can have, as none would be no limit.

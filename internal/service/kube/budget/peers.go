@@ -11,8 +11,8 @@ import (
 const (
 	// A node that should give way and writes nothing for stuckTime is stuck. It keeps its claims, and the others divide the rest.
 	stuckTime = 5 * time.Second
-	// A node asks this often whether a stuck node still has pods, and whether any other does.
-	stuckCheckTime, checkTime = 5 * time.Second, time.Minute
+	// The reporter asks this often whether a stuck node still has pods, or else whether any other does.
+	stuckCheckTime, checkTime = 2 * time.Second, time.Minute
 )
 
 // peers is what a keeper knows of the other nodes' silence.
@@ -39,8 +39,8 @@ func (p *peers) findStuck(now time.Time, amount uint64, parts []Part, own int) {
 			continue
 		}
 		known := p.owing[part.Node]
-		if known.version != part.version {
-			known = debt{version: part.version, since: now}
+		if known.version != part.Version {
+			known = debt{version: part.Version, since: now}
 		}
 		known.isStuck = now.Sub(known.since) >= stuckTime+time.Duration(len(parts))*writeGap
 		owing[part.Node] = known
