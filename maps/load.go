@@ -7,6 +7,7 @@ import (
 
 	"github.com/cilium/ebpf"
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
 
 	"github.com/nettb/nettb/bpf"
 	"github.com/nettb/nettb/maps/internal/prune"
@@ -88,6 +89,9 @@ func (o object) specFor(config Config, matchers matchers) *ebpf.CollectionSpec {
 	size := func(name string, inUse uint8, entries uint32) {
 		if inUse != 0 {
 			spec.Maps[name].MaxEntries = entries
+		} else {
+			// The first would take two pages, and the second a cache of entries for each CPU.
+			spec.Maps[name].Flags &^= unix.BPF_F_MMAPABLE | unix.BPF_F_NO_PREALLOC
 		}
 	}
 	spec.Maps[bpf.NettbMapPolicy].InnerMap.MaxEntries = config.policyLength()

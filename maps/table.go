@@ -41,8 +41,11 @@ type table[E tableEntry] struct {
 // headOf returns the member with which each entry starts.
 func headOf[E tableEntry](entry *E) *bpf.NettbEntry { return (*bpf.NettbEntry)(unsafe.Pointer(entry)) }
 
-// withArray maps an array into memory while use runs.
+// withArray maps an array into memory while use runs. One that is not in use counts as empty.
 func withArray[V any](array *ebpf.Map, protection int, use func([]V) error) error {
+	if array.Flags()&unix.BPF_F_MMAPABLE == 0 {
+		return use(nil)
+	}
 	count := int(array.MaxEntries())
 	memory, err := unix.Mmap(array.FD(), 0, count*int(array.ValueSize()), protection, unix.MAP_SHARED)
 	if err != nil {
