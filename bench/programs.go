@@ -28,7 +28,7 @@ func assembled(name string, assemble func(*trial) asm.Instructions) limiter {
 		program := must(ebpf.NewProgram(&ebpf.ProgramSpec{Type: ebpf.SchedCLS, Instructions: assemble(t)}))
 		defer program.Close()
 		check(end.Do(func() error {
-			attached := must(link.AttachTCX(link.TCXOptions{Interface: end.Index, Program: program, Attach: ebpf.AttachTCXEgress, Anchor: link.Head()}))
+			attached := must(link.AttachTCX(link.TCXOptions{Interface: end.Index, Program: program, Attach: ebpf.AttachTCXEgress}))
 			t.cleanup(func() { _ = attached.Close() })
 			return nil
 		}))
@@ -38,14 +38,6 @@ func assembled(name string, assemble func(*trial) asm.Instructions) limiter {
 var returnPass = asm.Instructions{asm.Mov.Imm(asm.R0, -1), asm.Return()}
 
 var onlyReturns = assembled("a bare return", func(*trial) asm.Instructions { return returnPass })
-
-// onlyClassifies goes ahead of a limit's program, and ends the hook. It names an HTB class as bpf/note.h does.
-func onlyClassifies(class uint32) limiter {
-	const classAt = 56 // cb[2] of struct __sk_buff
-	return assembled("only a class", func(*trial) asm.Instructions {
-		return asm.Instructions{asm.Mov.Imm32(asm.R2, int32(class)), asm.StoreMem(asm.R1, classAt, asm.R2, asm.Word), asm.Mov.Imm(asm.R0, 0), asm.Return()}
-	})
-}
 
 // onlyLooksUp is the least that exact counters for each flow cost: one lookup in an array with the
 // shortest entries, and one atomic addition. The index is a hash of an IPv4 frame's ports.

@@ -35,7 +35,7 @@ func instructionRows() []row {
 		{name: "the program on a full, policed link", entries: against(programInstructions, police(fullLink))},
 		{
 			name: "all that the machine does for a forwarded packet on a full link", rounds: 3, summary: ratios, targets: []target{atMost(1, cake.name)},
-			entries: against(machineInstructions, shaped, cake, codel, qdiscsAlone(shaped), tbf(fullLink), unlimited),
+			entries: against(machineInstructions, shaped, cake, codel, tbf(fullLink), unlimited),
 		},
 	}
 	for i := range rows {
@@ -43,19 +43,6 @@ func instructionRows() []row {
 		rows[i].show = func(s sample) string { return fmt.Sprintf("%.0f", s[0]) }
 	}
 	return rows
-}
-
-// qdiscsAlone is a limit's qdiscs behind a program that only sends each packet to the bulk leaf.
-func qdiscsAlone(l limiter) limiter {
-	return limiter{name: "nettb's qdiscs alone", peer: true, install: func(t *trial, end *lab.End) {
-		l.install(t, end)
-		leaf := regexp.MustCompile(`qdisc fq \w+: parent ([0-9a-f]+):([0-9a-f]+)`).FindSubmatch(must(end.Output(t.command("tc", "qdisc", "show", "dev", end.Name))))
-		if leaf == nil {
-			check(errors.New("the limit has no fq leaf"))
-		}
-		class := must(strconv.ParseUint(string(leaf[1]), 16, 16))<<16 | must(strconv.ParseUint(string(leaf[2]), 16, 16))
-		onlyClassifies(uint32(class)).install(t, end)
-	}}
 }
 
 // programInstructions is the attached program's mean time under forwarded TCP, by the kernel's stopwatch.
