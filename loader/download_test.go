@@ -81,6 +81,8 @@ func TestADownloadIsShaped(t *testing.T) {
 	assert.Equal(t, loader.Unchanged, eth0.set("rate=4mbit").Action)
 
 	index := eth0.veth().Attrs().Index
+	// What TCP has left waiting would take four times as long, and could fill the train's queue.
+	await(t, "the queue is empty", func() bool { return eth0.stats().QueueDelay == 0 })
 	eth0.set(trainSettings)
 	sendTrain(t, n)
 	assert.Equal(t, index, eth0.veth().Attrs().Index, "a change keeps the device")
