@@ -236,14 +236,14 @@ type disturbance struct {
 func inTheInternet(rtt time.Duration, netem string) func(*followed) {
 	return func(f *followed) {
 		f.delay(rtt, netem)
-		f.run(f.rate, 15*time.Second)
+		f.run(f.rate, shortened(15*time.Second, time.Second))
 	}
 }
 
 var disturbances = []disturbance{
 	{"one far server of two is congested", func(f *followed) {
 		set := f.setApart()
-		for i := range 150 {
+		for i := range shortened(150, 10) {
 			set(time.Duration(30+5*(i%20)) * time.Millisecond)
 			f.run(f.rate, 100*time.Millisecond)
 		}
@@ -257,21 +257,21 @@ var disturbances = []disturbance{
 	}},
 	{"the line is gone for 30 s", func(f *followed) {
 		f.delay(followRTT, "loss 100%")
-		f.run(f.rate, 30*time.Second)
+		f.run(f.rate, shortened(30*time.Second, time.Second))
 		f.delay(followRTT, "")
 	}},
 }
 
 func (d disturbance) row() row {
-	const rate = 6 * mbit
+	const rate = 4 * mbit
 	return row{name: d.name + ", both ways at " + rateName(rate),
 		entries: against(func(t *trial, l limiter) sample {
 			f := t.follow(l, rate, []way{upward, downward}, nil)
 			f.loadAll(farHosts)
-			f.run(rate, 6*time.Second)
+			f.run(rate, shortened(6*time.Second, time.Second))
 			d.play(f)
 			var seen [2][]float64
-			for range 5 {
+			for range 3 {
 				for w, now := range f.ratesNow(t) {
 					seen[w] = append(seen[w], now/rate)
 				}
