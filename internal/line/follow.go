@@ -22,6 +22,8 @@ const (
 	drainTime, deepest = 250 * time.Millisecond, 0.25
 	// If traffic does not fill the rate, a queue must stand for this long to be taken for its own.
 	lightPatience = 400 * time.Millisecond
+	// Each cut that noise may have caused makes the next need a longer queue.
+	slackStep, mostSlack = 2 * time.Millisecond, 16 * time.Millisecond
 	// A queue this long may be a full buffer, which hides by how much the rate is too high.
 	fullBuffer = 150 * time.Millisecond
 	// A delay that outlasts so many drains only seems to answer them.
@@ -146,6 +148,12 @@ func (f *Follower) startCutting() {
 	// The other direction gets the time to cure a short queue that is more likely its own.
 	if !f.found.witness.splits(f.now) && f.rate < f.line && f.found.queue < plainQueue && f.now-f.standingFrom < lightPatience {
 		return
+	}
+	// A short queue below the line's last rate may be noise, which would wear the rate down cut by cut.
+	if f.rate < f.line && f.found.queue < f.threshold+plainQueue/2 {
+		f.slack = min(f.slack+slackStep, mostSlack)
+	} else {
+		f.slack -= f.slack / 8
 	}
 	f.cut = &cut{rate: f.rate, line: f.line}
 	f.drain(delivered)

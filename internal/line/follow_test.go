@@ -149,6 +149,17 @@ func TestADelayThatIsNotInTheLineDoesNotKeepTheRateDown(t *testing.T) {
 	}
 }
 
+func TestJitterThatKeepsOrderDoesNotWearASlowRateDown(t *testing.T) {
+	for seed := range 2 * seeds() {
+		o := scenario{length: 40 * s, start: 3.8 * mbit, hosts: 2, orderedJitter: 10 * ms, capacity: [2]course{steady(4), steady(4)}}.play(seed)
+		for d := range 2 {
+			after := o.of(d, 21*s, 40*s)
+			assert.Greater(t, after.use(), 0.85, "%s, seed %d%s", directionNames[d], seed, after)
+			assert.Less(t, after.queue(0.95), 40*ms)
+		}
+	}
+}
+
 func TestOneDirectionRisesBesideAFullOneThoughNoClockTellsThemApart(t *testing.T) {
 	for rising := range 2 {
 		for seed := range seeds() {

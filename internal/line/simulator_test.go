@@ -33,7 +33,8 @@ type scenario struct {
 	hosts int
 	// elsewhere is a delay on one host's path that is not in the line.
 	elsewhere func(host int, at time.Duration, rate float64) time.Duration
-	jitter    time.Duration
+	// jitter is each packet's own on the way out. orderedJitter is on the way back, where none overtakes.
+	jitter, orderedJitter time.Duration
 	// isUDP has only probes give round trips, and the hosts' clocks tick at farTick, or each millisecond.
 	isUDP       bool
 	farTick     time.Duration
@@ -78,6 +79,8 @@ type simulation struct {
 	both      [2]direction
 	flying    []packet
 	nextProbe time.Duration
+	// heldUntil is when the last packet on the way back gets out of its jitter.
+	heldUntil time.Duration
 }
 
 func (s scenario) play(seed uint64) outcome {
@@ -99,6 +102,12 @@ func (s scenario) play(seed uint64) outcome {
 		}
 		if !isGone {
 			sim.send(now, queue[up], isBusy)
+		}
+		if s.orderedJitter != 0 && sim.random.Float64() < (sim.both[down].rate+sim.both[up].rate/2)/(8*1514)*ms.Seconds() {
+			sim.heldUntil = max(sim.heldUntil, now+time.Duration(sim.random.Int64N(int64(2*s.orderedJitter))))
+		}
+		if now > 6*time.Second {
+			queue[down] += max(0, sim.heldUntil-now)
 		}
 		sim.answer(now, queue[down])
 		for d := range sim.both {

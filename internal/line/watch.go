@@ -36,6 +36,8 @@ type Watch struct {
 	hasFinding bool
 	// The line has been loaded without round trips from its traffic since unheardFrom, or that is 0.
 	unheardFrom time.Duration
+	// slack is noise that the samples do not show as such.
+	slack time.Duration
 	// threshold is the longest queue that does not count. One has stood since standingFrom, or that is 0.
 	threshold, standingFrom time.Duration
 }
@@ -64,7 +66,7 @@ func (w *Watch) Read(r Reading, rate float64) {
 	} else if w.unheardFrom == 0 {
 		w.unheardFrom = w.now
 	}
-	w.threshold = leastQueue + frame/4 + w.found.noise
+	w.threshold = leastQueue + frame/4 + w.found.noise + w.slack
 	if w.gauge.isStanding = w.hasFinding && w.found.queue > w.threshold; !w.gauge.isStanding {
 		w.standingFrom = 0
 	} else if w.standingFrom == 0 {
