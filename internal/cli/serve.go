@@ -12,6 +12,7 @@ import (
 
 	"github.com/nettb/nettb/internal/config"
 	"github.com/nettb/nettb/internal/service/docker"
+	"github.com/nettb/nettb/internal/service/metrics"
 	"github.com/nettb/nettb/internal/service/serve"
 	"github.com/nettb/nettb/loader"
 )
@@ -65,7 +66,7 @@ func (a *app) serve(ctx context.Context, flags serveFlags) (err error) {
 	engine := docker.NewEngine()
 	options := serve.Options{
 		Loader: loader.New(loader.Options{StateDir: a.stateDir, DataDir: a.dataDir, Engine: engine}),
-		Log:    slog.New(slog.NewTextHandler(a.stderr, nil)), Reload: reload, Metrics: flags.listen, SubscriberMetrics: flags.subscriberMetrics,
+		Log:    slog.New(slog.NewTextHandler(a.stderr, nil)), Reload: reload, Metrics: flags.listen, Page: metrics.Options{EachSubscriber: flags.subscriberMetrics},
 	}
 	if a.json {
 		options.Log = slog.New(slog.NewJSONHandler(a.stderr, nil))

@@ -10,6 +10,8 @@ config:
 
 # The node's port for /metrics and the probes.
 port: 9847
+# Addresses or prefixes that may read /metrics, beside the cluster's pods and nodes.
+metricsFrom: []
 
 # A ConfigMap with the Grafana dashboard, for Grafana's sidecar to load.
 dashboard:
@@ -26,7 +28,7 @@ paths:
 # Chain the plugin although none of the network's other plugins is in paths.plugins.
 force: false
 
-# Take the plugin and every limit off each node: the step before `helm uninstall`.
+# Take the plugin and every limit off each node, as `helm uninstall` does.
 uninstall: false
 
 maxUnavailable: 10%

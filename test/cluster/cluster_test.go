@@ -20,6 +20,7 @@ func TestCluster(t *testing.T) {
 		{"a rollout from the release upgrades every limit", n.testRollout},
 		{"the manifest uninstalls", func(t *testing.T) { n.testUninstall(t, "kubectl delete -f", untouched) }},
 		{"the chart takes over running pods", n.testTakeover},
+		{"a network that restores its list is named", func(t *testing.T) { n.testExclusiveNetwork(t, untouched.network) }},
 		{"side by side", n.testSideBySide},
 		{"the config divides the uplink", n.testUplink},
 		{"limits outlast the API server and the agent", n.testOutages},

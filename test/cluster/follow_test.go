@@ -84,12 +84,18 @@ func (n *node) testOutages(t *testing.T) {
 	n.awaitOutput(t, "busybox wget -O - http://127.0.0.1:9847/readyz", "ok")
 	up.assertHeld(t, 5*mbit, time.Now().Add(time.Second))
 
-	// With the agent out of action, the plugin alone holds a new pod to its namespace's limit.
+	// With the agent out of action, the plugin alone holds a new pod to its namespace's limit, and to its own.
 	n.sh(t, "kill -STOP "+agent)
 	defer n.sh(t, "kill -CONT "+agent)
 	greedy := n.run(t, "capped/greedy", egress+"1G")
 	greedy.upload(t).assertKeepsTo(t, 8*mbit)
+	n.run(t, "default/own", "nettb.ingress.rate=6mbit", "nettb.rate=1gbit", egress+"7M").assertStartsWith(t, 7*mbit, 6*mbit)
 	up.assertHeld(t, 5*mbit, up.began)
+}
+
+func (p *pod) assertStartsWith(t *testing.T, up, down float64) {
+	p.upload(t).assertKeepsTo(t, up)
+	p.download(t).assertKeepsTo(t, down)
 }
 
 func (n *node) testCommands(t *testing.T) {

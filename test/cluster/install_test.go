@@ -3,8 +3,12 @@
 package cluster
 
 import (
+	"context"
 	"encoding/json"
+	"os"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -92,6 +96,32 @@ func (n *node) testTakeover(t *testing.T) {
 	n.awaitUnready(t, "is not chained")
 	n.sh(t, "rm /etc/cni/net.d/00-single.conf")
 	n.awaitOutput(t, agentIsReady, "true")
+}
+
+// testExclusiveNetwork stands in for Cilium, which writes its list again whenever the folder changes.
+func (n *node) testExclusiveNetwork(t *testing.T, own string) {
+	chained := readFile(t, n.path(networkList))
+	ctx, stop := context.WithCancel(t.Context())
+	var restores atomic.Int32
+	var restoring sync.WaitGroup
+	restoring.Go(func() {
+		for ; ctx.Err() == nil; time.Sleep(10 * time.Millisecond) {
+			if now, _ := os.ReadFile(n.path(networkList)); string(now) != own {
+				assert.NoError(t, os.WriteFile(n.path(networkList), []byte(own), 0o600))
+				restores.Add(1)
+			}
+		}
+	})
+	defer func() {
+		stop()
+		restoring.Wait()
+		require.NoError(t, os.WriteFile(n.path(networkList), []byte(chained), 0o600))
+		n.awaitOutput(t, agentIsReady, "true")
+	}()
+	n.awaitRefusal(t, "9847", "cni.exclusive")
+	seen := restores.Load()
+	n.awaitOutput(t, agentIsReady, "false")
+	assert.Equal(t, seen, restores.Load(), "the agent goes on writing the list")
 }
 
 func (n *node) awaitUnready(t *testing.T, why string) {

@@ -21,13 +21,15 @@ import (
 	"github.com/nettb/nettb/internal/lab/servetest"
 )
 
-// testPrometheus scrapes from another machine, and asks the manual's queries over a shorter range.
+// testPrometheus scrapes from a pod, and asks the manual's queries over a shorter range.
 func (n *node) testPrometheus(t *testing.T) {
-	dir := t.TempDir()
+	_, err := metricstest.Get(n.outside.Namespace, "http://"+n.uplink.IPv4.String()+":9847/metrics")
+	require.ErrorContains(t, err, "403 Forbidden")
+	dir, prometheus := t.TempDir(), n.run(t, "default/prometheus")
 	config := filepath.Join(dir, "prometheus.yaml")
 	require.NoError(t, os.WriteFile(config, fmt.Appendf(nil,
 		`scrape_configs: [{job_name: nettb, honor_labels: true, scrape_interval: 1s, static_configs: [{targets: ["%s:9847"]}]}]`, n.uplink.IPv4), 0o600))
-	servetest.Launch(t, &labtest.Runner{Namespace: n.outside.Namespace},
+	servetest.Launch(t, &labtest.Runner{Namespace: prometheus.Namespace},
 		exec.Command("prometheus", "--config.file", config, "--storage.tsdb.path", dir, "--web.listen-address", "127.0.0.1:9090"))
 
 	// TCP loses packets to a policer.
@@ -35,7 +37,7 @@ func (n *node) testPrometheus(t *testing.T) {
 	n.awaitOutput(t, "nettb status --json "+p.target(), "police")
 	p.upload(t)
 	ask := func(metric string) float64 {
-		return p.valueIn(n.outside, strings.ReplaceAll(documented(t, "promql", metric), "[5m]", "[4s]"))
+		return p.valueIn(prometheus.End, strings.ReplaceAll(documented(t, "promql", metric), "[5m]", "[4s]"))
 	}
 	await(t, "the pod's throughput", func() bool {
 		bits := ask("nettb_bytes_total")

@@ -63,7 +63,7 @@ func (*guard) Notes(_ *Limit, rev *record.Revision) []string {
 	if inside == 0 || resolved.Observe || !LimitsAnything(resolved) && resolved.Group.Name == "" {
 		return nil
 	} else if inside > len(rev.Outside) {
-		return []string{"an interface has no host-side veth to guard, so " + escape + "this limit"}
+		return []string{"an interface has no host-side veth to guard it at, so " + escape + "this limit"}
 	}
 	var notes []string
 	if resolved.Shared.IsOn() && slices.ContainsFunc(resolved.Rules, isExemptUnseen) {

@@ -3,6 +3,7 @@ package target
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/nettb/nettb/internal/engine/record"
 	"github.com/nettb/nettb/internal/kernel/hook"
@@ -124,6 +125,9 @@ func (l *Locator) sandboxDevices(ns *netdev.Namespace, sandbox record.Sandbox) (
 func (at *Location) cover(finder *netdev.Finder, inner netdev.Device) {
 	at.Inside = append(at.Inside, inner.Address())
 	outer, hasOuter := finder.OuterEnd(inner)
+	if at.Direction == policy.Ingress && at.Sandbox.Interface != "" && hasOuter && isNetworksOwn(outer) {
+		hasOuter = false
+	}
 	if hasOuter && at.Direction == policy.Ingress {
 		at.Sides = append(at.Sides, Side{outer, policy.Egress})
 		return
@@ -132,4 +136,11 @@ func (at *Location) cover(finder *netdev.Finder, inner netdev.Device) {
 	if hasOuter {
 		at.Outside = append(at.Outside, Side{outer, policy.Ingress})
 	}
+}
+
+// isNetworksOwn goes by the names that Cilium and Calico give a pod's veth. Both can deliver past the
+// host's end with bpf_redirect_peer, and Calico wants its root qdisc. So their downloads are limited inside.
+func isNetworksOwn(outer netdev.Device) bool {
+	name := outer.Link.Attrs().Name
+	return strings.HasPrefix(name, "lxc") || strings.HasPrefix(name, "cali")
 }

@@ -38,7 +38,7 @@ func add(args *skel.CmdArgs) error {
 		return types.NewError(types.ErrInvalidNetNS, "CNI_NETNS is the host's own network namespace; name the pod's", "")
 	}
 	pod := podOf(args, conf.network)
-	if conf = conf.within(pod); len(conf.limits) == 0 {
+	if conf = conf.within(pod); len(conf.limits)+len(conf.asked) == 0 {
 		register(conf.loader(), pod)
 	} else if err := limit(conf, pod); err != nil {
 		return err

@@ -71,8 +71,11 @@ func (n *Network) SaveCeilings(namespaces map[string]Ceiling) error {
 
 // within returns the config with what it asks for a pod lowered to the ceiling of the pod's namespace.
 func (c config) within(pod loader.Pod) config {
-	namespaces, _ := c.ceilings()
+	namespaces, isFollowed := c.ceilings()
 	namespace, _, _ := strings.Cut(pod.Name, "/")
+	if isFollowed {
+		c.asked = c.annotated(namespaces[namespace].Each)
+	}
 	c.limits, c.firstParts = namespaces[namespace].Each.Tighten(c.limits).Effective(), namespaces[namespace].FirstParts
 	return c
 }
@@ -92,6 +95,12 @@ func (c config) addPod(ctx context.Context, pod loader.Pod) ([]loader.Change, er
 		}}, loader.ApplyOptions{SkipSweep: true})
 		if err != nil {
 			return nil, err
+		}
+	}
+	// A limit that the kernel refuses must not keep the pod from starting. The agent reports it.
+	if len(c.asked) > 0 {
+		if changes, err := l.AddPod(ctx, pod, c.asked); err == nil {
+			return changes, nil
 		}
 	}
 	return l.AddPod(ctx, pod, c.limits)

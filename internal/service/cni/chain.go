@@ -41,6 +41,7 @@ func (i *Installer) chain() error {
 	if data, err = i.chained(data); data != nil {
 		if err = replaceFile(path, bytes.NewReader(data), info.Mode().Perm()); err == nil {
 			log.Printf("chained in %s", path)
+			i.writes++
 		}
 	}
 	if err != nil {
@@ -82,17 +83,25 @@ func (i *Installer) chained(data []byte) ([]byte, error) {
 	if err := errors.Join(json.Unmarshal(data, &list), json.Unmarshal(list["plugins"], &entries)); err != nil {
 		return nil, err
 	}
-	switch at := slices.IndexFunc(parsed.Plugins, isLimiter); {
+	at := slices.IndexFunc(parsed.Plugins, isLimiter)
+	isChained := at >= 0 && parsed.Plugins[at].Network.Type == pluginType
+	switch {
 	case at < 0:
-		entries = append(entries, json.RawMessage(newEntry))
+		at, entries = len(entries), append(entries, json.RawMessage(newEntry))
 	case slices.ContainsFunc(parsed.Plugins[at+1:], isLimiter):
 		return nil, errors.New("it has two bandwidth or nettb-cni entries; keep one")
-	case parsed.Plugins[at].Network.Type == pluginType:
-		return nil, nil
-	default:
+	case !isChained:
 		if entries[at], err = retyped(entries[at]); err != nil {
 			return nil, err
 		}
+	}
+	var entry object
+	if err := json.Unmarshal(entries[at], &entry); err != nil {
+		return nil, err
+	} else if entry = withAnnotations(entry, true); i.AsksForAnnotations && entry != nil {
+		entries[at], _ = json.Marshal(entry)
+	} else if isChained {
+		return nil, nil
 	}
 	if list["plugins"], err = json.Marshal(entries); err != nil {
 		return nil, err

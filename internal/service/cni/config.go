@@ -36,10 +36,12 @@ type config struct {
 	network
 	settings
 	RuntimeConfig struct {
-		Bandwidth settings `json:"bandwidth"`
+		Bandwidth   settings          `json:"bandwidth"`
+		Annotations map[string]string `json:"io.kubernetes.cri.pod-annotations"`
 	} `json:"runtimeConfig"`
 
-	limits, firstParts label.Limits
+	// asked is what the pod's own annotations make of limits, and firstParts are for its namespace's groups.
+	limits, asked, firstParts label.Limits
 }
 
 // settings may stand at the top level, or come from the runtime.

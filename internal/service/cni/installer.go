@@ -28,6 +28,11 @@ const (
 // reloadTime is ample for a runtime to notice that a list has changed.
 const reloadTime = time.Second
 
+// A list that is put back undoneTries times in a row is left alone for undoneRest.
+const undoneTries, undoneRest = 3, time.Minute
+
+var errUndone = errors.New("the network's own agent puts its list back at once; for Cilium, set its Helm value cni.exclusive to false")
+
 // Installer puts the plugin on a node, and takes it off again.
 type Installer struct {
 	// Program is the nettb-cni to copy to BinDir.
@@ -39,19 +44,35 @@ type Installer struct {
 	// Force takes BinDir for the runtime's, although none of the network's plugins is in it.
 	Force bool
 
+	// AsksForAnnotations has the runtime pass each pod's annotations to the plugin.
+	AsksForAnnotations bool
+	// writes counts the changes to the list, and undone is when it was last found to be put back at once.
+	writes int
+	undone time.Time
 	// copied is the program in BinDir, as it was last seen to be right.
 	copied os.FileInfo
 }
 
 func (i *Installer) installed() string { return filepath.Join(i.BinDir, pluginType) }
 
-// Install copies the program and chains it. Where both are done already, it costs little.
+// Install copies the program, chains it, and sees that it stays so. Where both are done already, it costs little.
 func (i *Installer) Install() error {
 	// The program comes first: a list that names a missing plugin stops every pod from starting.
 	if err := i.copyProgram(); err != nil {
 		return err
 	}
-	return i.chain()
+	if _, _, err := i.entry(pluginType); err != nil && time.Since(i.undone) < undoneRest {
+		return errUndone
+	}
+	for range undoneTries {
+		before := i.writes
+		if err := i.chain(); err != nil || i.writes == before {
+			return err
+		}
+		time.Sleep(reloadTime)
+	}
+	i.undone = time.Now()
+	return errUndone
 }
 
 func (i *Installer) copyProgram() error {

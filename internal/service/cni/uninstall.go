@@ -107,6 +107,9 @@ func unchained(data []byte) ([]byte, error) {
 				log.Print("no plugin takes its place: chain the standard bandwidth plugin if pods' annotations are to hold")
 				continue
 			}
+			if without := withAnnotations(entry, false); without != nil {
+				entry = without
+			}
 			entry["type"] = entry[replacesKey]
 			delete(entry, replacesKey)
 		}

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"net/netip"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -26,6 +27,7 @@ import (
 	"github.com/nettb/nettb/internal/service/metrics"
 	"github.com/nettb/nettb/internal/service/serve"
 	"github.com/nettb/nettb/loader"
+	"github.com/nettb/nettb/policy"
 )
 
 const (
@@ -41,6 +43,8 @@ their annotations and their namespaces' ask. Stopping it leaves every limit in f
 type options struct {
 	node, kubeconfig, config, listen string
 	uninstall                        bool
+	uninstallNodes                   string
+	metricsFrom                      []netip.Prefix
 	installer                        cni.Installer
 }
 
@@ -55,6 +59,12 @@ func (o *options) flags() *flag.FlagSet {
 	flags.StringVar(&o.installer.CacheDir, "cache-dir", cni.DefaultCacheDir, "the `folder` in which the runtime notes the pods that it has added")
 	flags.BoolVar(&o.installer.Force, "force", false, "chain the plugin although none of the network's others is in --bin-dir")
 	flags.BoolVar(&o.uninstall, "uninstall", false, "remove the plugin and every limit from the node; with --listen, then stay and be ready")
+	flags.StringVar(&o.uninstallNodes, "uninstall-nodes", "", "have every pod of the DaemonSet in this `namespace` uninstall, and wait for that")
+	flags.Func("metrics-from", "let this `prefix` read the metrics, beside the cluster's pods and nodes; may be repeated", func(text string) error {
+		prefix, err := policy.ParsePrefix(text)
+		o.metricsFrom = append(o.metricsFrom, prefix)
+		return err
+	})
 	flags.Usage = func() {
 		fmt.Fprint(flags.Output(), usage)
 		flags.PrintDefaults()
@@ -71,7 +81,7 @@ func Main(args []string) int {
 		return 0
 	case err != nil:
 		return exitUsage
-	case flags.NArg() > 0 || o.node == "" && !o.uninstall:
+	case flags.NArg() > 0 || o.node == "" && !o.uninstall && o.uninstallNodes == "":
 		flags.Usage()
 		return exitUsage
 	}
@@ -83,6 +93,8 @@ func Main(args []string) int {
 	run := o.follow
 	if o.uninstall {
 		run = o.remove
+	} else if o.uninstallNodes != "" {
+		run = o.removeEverywhere
 	}
 	if err := serve.CheckAddress(o.listen); err != nil {
 		fmt.Fprintln(os.Stderr, "nettb-agent:", err)
@@ -104,7 +116,7 @@ func (o *options) follow(ctx context.Context, l *loader.Loader) error {
 	if err != nil {
 		return err
 	}
-	o.installer.Program = filepath.Join(filepath.Dir(self), "nettb-cni")
+	o.installer.Program, o.installer.AsksForAnnotations = filepath.Join(filepath.Dir(self), "nettb-cni"), true
 	cluster, err := connect(o.kubeconfig, o.node)
 	if err != nil {
 		return err
@@ -113,8 +125,8 @@ func (o *options) follow(ctx context.Context, l *loader.Loader) error {
 	totals := &totals{node: o.node, client: cluster.budgets, loader: l.SavingOnRequest(), kept: map[budget.Key]*keptTotal{}}
 	source := &pods{cluster: cluster, node: host, totals: totals, refusals: map[limitName]string{}}
 	service := serve.Options{
-		Loader: l, Log: slog.Default(), Reload: reload, Metrics: o.listen, MoreMetrics: []prometheus.Collector{totals},
-		Platform: source, Ready: source.ready, Tried: source.tried, LongRests: true,
+		Loader: l, Log: slog.Default(), Reload: reload, Metrics: o.listen, Platform: source, Tried: source.tried, LongRests: true,
+		Page: metrics.Options{Ready: source.ready, More: []prometheus.Collector{totals}, Admit: newScrapers(cluster, o.metricsFrom).admit},
 	}
 	if o.config != "" {
 		if service.File, err = config.Load(o.config, nil); err != nil {
@@ -142,5 +154,13 @@ func (o *options) remove(ctx context.Context, l *loader.Loader) error {
 	if err != nil {
 		return err
 	}
-	return metrics.Serve(ctx, listener, l, nil, false)
+	return metrics.Serve(ctx, listener, l, metrics.Options{})
+}
+
+func (o *options) removeEverywhere(ctx context.Context, _ *loader.Loader) error {
+	cluster, err := connect(o.kubeconfig, "")
+	if err != nil {
+		return err
+	}
+	return cluster.uninstallNodes(ctx, o.uninstallNodes)
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"net/netip"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -23,12 +24,21 @@ const (
 	maxScrapes     = 8
 )
 
-// Serve answers /metrics and /healthz on the listener until ctx ends, which is no error. It closes the listener.
-// /readyz fails with the error of ready, if that is given and has one. Only with eachSubscriber does
-// every subscriber have series of its own.
-func Serve(ctx context.Context, listener net.Listener, l *loader.Loader, ready func() error, eachSubscriber bool, more ...prometheus.Collector) error {
+// Options may all be zero.
+type Options struct {
+	// EachSubscriber gives every subscriber series of its own.
+	EachSubscriber bool
+	// More are served beside the limits' metrics.
+	More []prometheus.Collector
+	// Admit says why an address may not read /metrics, and Ready why /readyz fails.
+	Admit func(context.Context, netip.Addr) error
+	Ready func() error
+}
+
+// Serve answers /metrics, /healthz and /readyz on the listener until ctx ends, which is no error. It closes the listener.
+func Serve(ctx context.Context, listener net.Listener, l *loader.Loader, options Options) error {
 	server := &http.Server{
-		Handler:     handler(&collector{ctx: ctx, loader: l, eachSubscriber: eachSubscriber}, ready, more...),
+		Handler:     handler(&collector{ctx: ctx, loader: l, eachSubscriber: options.EachSubscriber}, options),
 		ReadTimeout: readTimeout, WriteTimeout: scrapeTimeout + readTimeout, IdleTimeout: idleTimeout,
 		MaxHeaderBytes: maxHeaderBytes,
 	}
@@ -39,15 +49,25 @@ func Serve(ctx context.Context, listener net.Listener, l *loader.Loader, ready f
 	return nil
 }
 
-func handler(metrics *collector, ready func() error, more ...prometheus.Collector) http.Handler {
+func handler(metrics *collector, options Options) http.Handler {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(append(more, metrics)...)
+	registry.MustRegister(append(options.More, metrics)...)
 	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{Timeout: scrapeTimeout, MaxRequestsInFlight: maxScrapes}))
+	page := promhttp.HandlerFor(registry, promhttp.HandlerOpts{Timeout: scrapeTimeout, MaxRequestsInFlight: maxScrapes})
+	mux.HandleFunc("GET /metrics", func(w http.ResponseWriter, r *http.Request) {
+		if options.Admit != nil {
+			from, _ := netip.ParseAddrPort(r.RemoteAddr) // the server has written it
+			if err := options.Admit(r.Context(), from.Addr().Unmap()); err != nil {
+				http.Error(w, err.Error(), http.StatusForbidden)
+				return
+			}
+		}
+		page.ServeHTTP(w, r)
+	})
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if ready != nil {
-			if err := ready(); err != nil {
+		if options.Ready != nil {
+			if err := options.Ready(); err != nil {
 				http.Error(w, err.Error(), http.StatusServiceUnavailable)
 				return
 			}

@@ -53,7 +53,7 @@ func (s *service) openMetrics(ctx context.Context) (work func() error, err error
 			}
 		}
 		defer func() { listener = nil }()
-		return metrics.Serve(ctx, listener, s.Loader, s.Ready, s.SubscriberMetrics, s.MoreMetrics...)
+		return metrics.Serve(ctx, listener, s.Loader, s.Page)
 	}
 	lastFault := ""
 	return func() error {

@@ -13,10 +13,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/nettb/nettb/internal/config"
+	"github.com/nettb/nettb/internal/service/metrics"
 	"github.com/nettb/nettb/loader"
 )
 
@@ -43,15 +43,11 @@ type Options struct {
 	Platform Platform
 	// Metrics is the address at which to answer Prometheus, if any.
 	Metrics string
-	// SubscriberMetrics adds series for each subscriber.
-	SubscriberMetrics bool
-	// MoreMetrics are served beside those of the limits.
-	MoreMetrics []prometheus.Collector
+	// Page says what is served there.
+	Page metrics.Options
 	// LongRests has a full pass that no event calls for wait up to two minutes, and sweep only if a
 	// limit is broken. It is for a host with hundreds of limits whose source reports every change.
 	LongRests bool
-	// Ready is what /readyz answers there.
-	Ready func() error
 	// Tried is told what has become of each limit that the service set, or failed to.
 	Tried func(loader.Change)
 }

@@ -38,6 +38,9 @@ spec:
             - --node=$(NODE)
             - --config=/etc/nettb/nettb.yaml
             - --listen=:{{ .Values.port }}
+            {{- range .Values.metricsFrom }}
+            - {{ print "--metrics-from=" . | quote }}
+            {{- end }}
             - --bin-dir=/host{{ .Values.paths.plugins }}
             - --conf=/host{{ .Values.paths.networks }}
             - --cache-dir=/host{{ .Values.paths.cache }}
