@@ -23,7 +23,7 @@ func (n *cniNode) podBehind(veth string) (outer, inner *lab.End) {
 	outer, inner, err := lab.Connect(n.host.Namespace, veth, pod.Namespace, "eth0", 9, lab.Options{})
 	require.NoError(n.t, err)
 	require.NoError(n.t, inner.RouteViaPeer())
-	n.nettb.CNI("ADD", "shop/web", inner, `"egressRate": 10000000`, `"ingressRate": 10000000`)
+	n.nettb.CNI("ADD", "web", inner, `"egressRate": 10000000`, `"ingressRate": 10000000`)
 	return outer, inner
 }
 
