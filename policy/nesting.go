@@ -109,17 +109,17 @@ func (n Nesting) matchOrder(matches func(rule int) bool) (order []int) {
 
 // MatchOrder lists the rules that have matchers, in the order in which they are tried.
 func (l Limit) MatchOrder() []int {
-	return l.Nesting().matchOrder(func(i int) bool { return !l.Rules[i].Match.IsZero() })
+	return l.Nesting().matchOrder(func(i int) bool { return !l.Rules[i].IsZero() })
 }
 
 // MatchOrder is that of the limit.
 func (p Resolved) MatchOrder() []int {
-	return p.Nesting().matchOrder(func(i int) bool { return !p.Rules[i].Match.IsZero() })
+	return p.Nesting().matchOrder(func(i int) bool { return !p.Rules[i].IsZero() })
 }
 
 // IsUnreached reports whether no packet can meet a rule, as neither it nor a rule below it has a matcher.
 func (l Limit) IsUnreached(rule int) bool {
-	return l.Rules[rule].Match.IsZero() && !slices.ContainsFunc(l.Nesting().Children(rule), func(child int) bool { return !l.IsUnreached(child) })
+	return l.Rules[rule].IsZero() && !slices.ContainsFunc(l.Nesting().Children(rule), func(child int) bool { return !l.IsUnreached(child) })
 }
 
 // above returns what a rule takes from its parents and the target, the nearest first: the rate that

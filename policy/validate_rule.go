@@ -10,7 +10,7 @@ var ruleNamePattern = regexp.MustCompile(`^[A-Za-z0-9._-]{1,64}$`)
 
 func (l Limit) checkRule(nesting Nesting, index int, direction Direction) *InvalidError {
 	rule, above := l.Rules[index], l.above(nesting, index)
-	if rule.Match.IsZero() && (rule.Exempt || rule.Joins != "") {
+	if rule.IsZero() && (rule.Exempt || rule.Joins != "") {
 		all := names(matchKeys)
 		return invalid("", "has no matcher and would take all traffic: add %s or %s", strings.Join(all[:len(all)-1], ", "), all[len(all)-1])
 	}

@@ -24,7 +24,7 @@ func chainOf(limit policy.Limit, matches func(policy.Match) bool) (chain []polic
 	}
 	// With two rules, trying a child before its parent is letting the child win.
 	for _, rule := range limit.Rules {
-		if !rule.Match.IsZero() && matches(rule.Match) && (chain == nil || rule.Parent == chain[0].Name) {
+		if !rule.IsZero() && matches(rule.Match) && (chain == nil || rule.Parent == chain[0].Name) {
 			chain = upFrom(rule)
 		}
 	}

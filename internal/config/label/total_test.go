@@ -35,7 +35,7 @@ func TestNoAnnotationTakesAPodOutOfItsTotal(t *testing.T) {
 		for _, ofPod := range []map[string]string{nil, {"nettb.observe": "true"}, {"nettb.group": "none"}, {"nettb.exempt": "0.0.0.0/0", "nettb.rate": "1gbit"}} {
 			limits, _ := ceiling.Annotate(ofPod)
 			limit := limits.Effective()[policy.Egress]
-			assert.Equal(t, "total.shop", limit.Group, ofNamespace, ofPod)
+			assert.Equal(t, "total.shop", limit.Group, "%v, %v", ofNamespace, ofPod)
 			assert.False(t, limit.Observe)
 			assert.Equal(t, ceiling[policy.Egress].Rules, limit.Rules)
 			assert.Equal(t, ofNamespace["nettb.exempt"] != "", len(limit.Rules) == 1)
