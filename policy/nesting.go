@@ -114,7 +114,7 @@ func (l Limit) MatchOrder() []int {
 
 // MatchOrder is that of the limit.
 func (p Resolved) MatchOrder() []int {
-	return p.Nesting().matchOrder(func(i int) bool { return !p.Rules[i].IsZero() })
+	return p.Nesting().matchOrder(func(i int) bool { return !p.Rules[i].Match.IsZero() })
 }
 
 // IsUnreached reports whether no packet can meet a rule, as neither it nor a rule below it has a matcher.

@@ -45,19 +45,8 @@ func (m *model) predict(p probe, used func(countName) uint64) (result fate, spen
 	for _, level := range chain {
 		rates, ruleFlow = append(rates, level.Shared.Rate), cmp.Or(ruleFlow, level.Flow.Rate)
 	}
-	if subscriber == (plan{}) {
-		rates = append(rates, cmp.Or(ruleFlow, limit.Flow.Rate))
-	} else {
-		rate, _ := policy.ParseRate(subscriber.rate)
-		if rates = append(rates, ruleFlow); !subscriber.isBoosted {
-			rates = append(rates, rate)
-		}
-		if limit.Subscribers.Sites != "" && subscriber.site == "north" {
-			rates = append(rates, policy.Rate{PerSecond: fastestTight})
-		}
-		if subscriber.isSuspended {
-			result = isBlocked
-		}
+	if rates = append(rates, subscriber.rates(limit, ruleFlow)...); subscriber.isSuspended {
+		result = isBlocked
 	}
 	for i, owner := range slices.Concat([]policy.Rule{{Buckets: group.Buckets}, {Buckets: limit.Buckets}}, chain) {
 		if at, quota := p.place, owner.Quota; !quota.Allowance.IsZero() && !rule.Quota.Free {
@@ -81,6 +70,21 @@ func (m *model) predict(p probe, used func(countName) uint64) (result fate, spen
 		return passes, spends
 	}
 	return result, spends
+}
+
+// rates are those of a probe's flow, plan and site. A plan takes the place of the target's flow rate.
+func (p plan) rates(limit policy.Limit, ruleFlow policy.Rate) []policy.Rate {
+	if p == (plan{}) {
+		return []policy.Rate{cmp.Or(ruleFlow, limit.Flow.Rate)}
+	}
+	rates := []policy.Rate{ruleFlow}
+	if rate, _ := policy.ParseRate(p.rate); !p.isBoosted {
+		rates = append(rates, rate)
+	}
+	if limit.Subscribers.Sites != "" && p.site == "north" {
+		rates = append(rates, policy.Rate{PerSecond: fastestTight})
+	}
+	return rates
 }
 
 // matches is false for from, mark and cgroup, whose samples name other traffic than a probe.
