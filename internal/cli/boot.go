@@ -49,7 +49,15 @@ func (a *app) earlyCommand() *cobra.Command {
 func withoutUsage(limit policy.Limit) policy.Limit {
 	limit = limit.Clone()
 	limit.Quota, limit.Subscribers, limit.History = policy.Quota{}, policy.Subscribers{}, false
-	limit.Rules = slices.DeleteFunc(limit.Rules, func(rule policy.Rule) bool { return len(rule.Site) > 0 })
+	// A rule by site needs the subscribers, and those below it need their parent.
+	nesting, needsSites := limit.Nesting(), map[string]bool{}
+	for i, rule := range limit.Rules {
+		needsSites[rule.Name] = len(rule.Site) > 0
+		for above := range nesting.Above(i) {
+			needsSites[rule.Name] = needsSites[rule.Name] || len(limit.Rules[above].Site) > 0
+		}
+	}
+	limit.Rules = slices.DeleteFunc(limit.Rules, func(rule policy.Rule) bool { return needsSites[rule.Name] })
 	for i := range limit.Rules {
 		limit.Rules[i].Quota = policy.Quota{}
 	}
