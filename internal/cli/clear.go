@@ -113,6 +113,11 @@ func withoutRules(target policy.Target, limits []loader.Status, names []string) 
 	isNamed := func(rule policy.Rule) bool { return slices.Contains(names, rule.Name) }
 	edit := func(limit *policy.Limit) error {
 		limit.Rules = slices.DeleteFunc(limit.Rules, isNamed)
+		for _, rule := range limit.Rules {
+			if slices.Contains(names, rule.Parent) && rule.Parent != "" {
+				return &policy.InvalidError{Rule: rule.Parent, Err: fmt.Errorf("is the parent of %s: clear that rule too, or give it `--parent none`", rule.Name)}
+			}
+		}
 		return nil
 	}
 	for _, limit := range limits {

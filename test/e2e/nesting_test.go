@@ -47,7 +47,7 @@ func TestNestedSharesHoldAndShowInEveryView(t *testing.T) {
 	nettb.Must(words("set out0 --rule tablet --dport 1 --parent kids --weight 3")...)
 	nettb.Must(words("set out0 --rule phone --dport 2 --parent kids --weight 1")...)
 	assertRefused(t, nettb.Run(words("set out0 --rule kids --parent phone")...), 2, "makes a cycle, kids in phone in kids")
-	assertRefused(t, nettb.Run(words("clear out0 --rule kids")...), 2, "kids is no rule")
+	assertRefused(t, nettb.Run(words("clear out0 --rule kids")...), 2, "rule kids is the parent of tablet: clear that rule too")
 	servetest.Serve(t, nettb, "--listen", metricsAddress)
 
 	var meters []*lab.Meter
