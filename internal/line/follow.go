@@ -168,7 +168,12 @@ func (f *Follower) drain(delivered float64) {
 	f.lower(1-spare, seconds(backlog/(spare*f.line)))
 }
 
-func (f *Follower) measured(delivered float64) { f.line = max(min(delivered, f.cut.rate), f.least) }
+// measured takes a new rate for the line's. Senders that have stalled say nothing of a slower one.
+func (f *Follower) measured(delivered float64) {
+	if f.IsLoaded() || delivered > f.line || f.cut.tests > 1 {
+		f.line = max(min(delivered, f.cut.rate), f.least)
+	}
+}
 
 func (f *Follower) lower(part float64, span time.Duration) {
 	f.rate, f.cut.queue, f.cut.peak = part*f.line, f.found.queue, f.found.queue
@@ -228,7 +233,7 @@ func (f *Follower) succeed() {
 	}
 	if f.doubted, f.wasBrief = 0, f.cut.longest < 2*plainQueue; f.line < cruise*cruise*f.cut.line {
 		f.doubted = min(f.cut.rate, cruise*f.cut.line)
-	} else {
+	} else if f.cut.line != 0 {
 		f.restEnds = f.now + min(restFactor*(seconds(frameBits/f.line)-quickFrame), longestRest)
 	}
 	if f.haste = 1; !f.cut.witness.splits(f.now) {

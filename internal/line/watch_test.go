@@ -47,6 +47,22 @@ func TestARoundTripNowAndThenDoesNotStopProbes(t *testing.T) {
 	assert.Zero(t, f.ProbeGap())
 }
 
+func TestSendersThatStallDuringACutDoNotLowerTheRateFurther(t *testing.T) {
+	f, count := line.NewFollower(false, least, most, 4*mbit, true), line.Count{}
+	for at := tick; at <= 5*s; at += tick {
+		bytes, size, rtt := 4*mbit/8*tick.Seconds(), 1514.0, 20*ms
+		if at > 2*s && at < 4*s { // the other direction's queue, beside which only ACKs leave
+			rtt += (at - 2*s) / 5
+		}
+		if at > 2300*ms {
+			bytes, size = bytes/8, 66
+		}
+		count = line.Count{At: at, Bytes: count.Bytes + bytes, Packets: count.Packets + bytes/size}
+		f.Step(line.Reading{Count: count, Samples: []line.Sample{{At: at, RTT: rtt, Host: address(0)}}, Trusted: []netip.Addr{address(0)}})
+	}
+	assert.Greater(t, f.Settled(), 2*mbit)
+}
+
 func TestADelayedACKIsNoQueue(t *testing.T) {
 	for mayBeLate, isCut := range map[bool]bool{true: false, false: true} {
 		_, lowest := feed(nil, 2, tick, func(at time.Duration) line.Sample {
