@@ -268,7 +268,7 @@ func (d disturbance) row() row {
 		entries: against(func(t *trial, l limiter) sample {
 			f := t.follow(l, rate, []way{upward, downward}, nil)
 			f.loadAll(farHosts)
-			f.run(rate, shortened(6*time.Second, time.Second))
+			f.run(rate, shortened(10*time.Second, time.Second))
 			d.play(f)
 			var seen [2][]float64
 			for range 3 {
