@@ -31,7 +31,7 @@ var suites = []suite{policeSuite, shapeSuite, shareSuite, lagSuite, followSuite,
 const usage = `usage: bench [flags] [SUITE...]
 
 Suites: police shape share lag follow lines quotas run rules containers agent total views speed subscribers nesting history plots. With none named, all
-but lag, follow and plots run on this kernel, and then shape, share, lag, follow, lines, subscribers and plots under Debian's 6.12.
+but lag, follow and plots run on this kernel, and then shape, share, lag, follow, lines, subscribers, nesting and plots under Debian's 6.12.
 Run it as root, from the checkout, on an idle machine. The exit status is 1 if
 a measurement fails, but not if it misses its target.
 
@@ -67,10 +67,10 @@ func run(ctx context.Context, names []string) (err error) {
 	}
 	if *kernel == "" {
 		*kernel = "6.12"
-		err = runHere(ctx, []string{"police", "shape", "share", "lines", "quotas", "run", "rules", "containers", "agent", "views", "speed", "subscribers"})
+		err = runHere(ctx, []string{"police", "shape", "share", "lines", "quotas", "run", "rules", "containers", "agent", "total", "views", "speed", "subscribers", "nesting", "history"})
 	}
 	if len(names) == 0 {
-		names = []string{"shape", "share", "lag", "follow", "lines", "subscribers", "plots"}
+		names = []string{"shape", "share", "lag", "follow", "lines", "subscribers", "nesting", "plots"}
 	}
 	return errors.Join(err, runInGuest(ctx, names))
 }

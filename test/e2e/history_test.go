@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"encoding/json"
 	"fmt"
 	"os"
 	"os/exec"
@@ -15,7 +14,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/nettb/nettb/internal/engine/state"
 	"github.com/nettb/nettb/internal/lab"
 	"github.com/nettb/nettb/internal/lab/labtest"
 	"github.com/nettb/nettb/internal/lab/servetest"
@@ -240,8 +238,9 @@ func TestAPodsQuotaGoesOnFromItsSavedCount(t *testing.T) {
 	t.Parallel()
 	nettb, n := onPair(t)
 	add := func(path string) {
-		const ceilings = `{"layout": 1, "network": "pods", "namespaces": {"shop": {"egress": {"quota": {"allowance": "1GB/30d"}}}}}`
-		require.NoError(t, state.ShelfIn[json.RawMessage](state.Dir(nettb.StateDir), "agent").Write("ceilings", []byte(ceilings)))
+		const ceilings = `{"layout": 1, "network": "pods", "namespaces": {"shop": {"each": {"egress": {"quota": {"allowance": "1GB/30d"}}}}}}`
+		require.NoError(t, os.MkdirAll(nettb.DataDir, 0o700))
+		require.NoError(t, os.WriteFile(filepath.Join(nettb.DataDir, "ceilings.json"), []byte(ceilings), 0o600))
 		cmd := exec.Command(nettb.Binary("nettb-cni"))
 		cmd.Stdin = strings.NewReader(fmt.Sprintf(`{"cniVersion": "1.0.0", "name": "pods", "type": "nettb-cni", "stateDir": %q,
 			"prevResult": {"cniVersion": "1.0.0"}}`, nettb.StateDir))

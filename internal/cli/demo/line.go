@@ -40,8 +40,13 @@ func (s *stage) modem(rate uint64) *netlink.Tbf {
 	}
 }
 
-// hasModem reports whether the kernel has the qdisc for one.
+// hasModem reports whether the kernel has the qdisc for one, and the process may open the packet socket that follows it.
 func (s *stage) hasModem() (bool, error) {
+	socket, err := unix.Socket(unix.AF_PACKET, unix.SOCK_RAW|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return false, nil // the other scenes do without
+	}
+	_ = unix.Close(socket)
 	router := s.network.RouterOut.Netlink
 	if err := router.QdiscAdd(s.modem(mbit)); errors.Is(err, unix.ENOENT) {
 		return false, nil

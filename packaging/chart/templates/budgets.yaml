@@ -69,6 +69,7 @@ spec:
                 quota: {type: integer, minimum: 0, description: The bytes or packets of the quota that it claims in each window.}
                 used: {type: integer, minimum: 0, description: What it has used of the quota.}
                 resets: {type: string, format: date-time, description: When the window of that count ends.}
+                period: {type: string, description: The period of that count.}
                 sending: {type: boolean, description: Whether it has lately used some of the quota.}
                 retired: {type: boolean, description: Whether it has no pods of the namespace any more.}
                 written: {type: string, format: date-time}

@@ -81,7 +81,7 @@ func divideRate(parts []Part, isStuck func(Part) bool) division {
 }
 
 // divideQuota hands out all that is left, so that traffic goes on for as long as it can without the
-// API server: a tenth to all nodes, and the rest to those that are sending.
+// API server: a tenth to all nodes and one that may yet come, and the rest to those that are sending.
 func divideQuota(amount uint64, parts []Part, isStuck func(Part) bool, now time.Time) division {
 	d := division{pot: amount, stakes: make([]stake, len(parts)), factor: 2, slack: amount / 500 / uint64(len(parts))}
 	left, live, sending := amount, []int(nil), []int(nil)
@@ -109,7 +109,7 @@ func divideQuota(amount uint64, parts []Part, isStuck func(Part) bool, now time.
 	if sending == nil {
 		sending = live
 	}
-	give(left/10, live)
+	give(left/10/uint64(len(live)+1)*uint64(len(live)), live)
 	give(left-left/10, sending)
 	return d
 }

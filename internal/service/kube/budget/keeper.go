@@ -82,12 +82,17 @@ func (k *keeper) step(ctx context.Context, now time.Time, total policy.Limit, ha
 	reading, err := k.group.Read(ctx)
 	if err != nil {
 		return false, err
-	} else if !reading.IsThere || reading.Limit.Quota.Allowance.Period != total.Quota.Allowance.Period {
+	} else if !reading.IsThere || periodOf(reading.Limit) != periodOf(total) {
 		return false, k.group.Set(ctx, FirstLimit(total))
 	}
 	parts, isListed := k.ledger.parts()
 	if !isListed {
 		return false, nil
+	}
+	for i := range parts {
+		if parts[i].Period != periodOf(total) {
+			parts[i].Used, parts[i].Resets = 0, time.Time{}
+		}
 	}
 	parts, own := withOwn(parts, k.node)
 	stored := parts[own]
@@ -106,19 +111,23 @@ func (k *keeper) step(ctx context.Context, now time.Time, total policy.Limit, ha
 	if !hasPods && stored.IsRetired && k.sent == nil && next.usedAt(now) == stored.usedAt(now) {
 		return true, nil
 	}
-	unreported := next.Used - min(next.Used, stored.Used)
-	isDue := next.Claim != stored.Claim || next.Demand != stored.Demand || next.IsSending != stored.IsSending || next.IsRetired != stored.IsRetired ||
-		!next.Resets.Equal(stored.Resets) || unreported > partOf(total.Quota.Allowance.Amount.Amount, reportPart) ||
-		unreported > 0 && (isOverdrawn || now.Sub(k.sentAt) >= reportTime)
-	if k.sent != nil {
-		isDue = k.hasFailed && now.Sub(k.sentAt) >= retryTime
-	}
-	if isDue && now.Sub(k.sentAt) >= time.Duration(len(parts))*writeGap {
+	if k.isDue(now, stored, next, total, isOverdrawn) && now.Sub(k.sentAt) >= time.Duration(len(parts))*writeGap {
 		return false, k.write(ctx, now, next)
 	} else if !k.ledger.isReporter() {
 		return false, nil
 	}
 	return false, k.peers.tidy(ctx, now, k.ledger, slices.Delete(parts, own, own+1))
+}
+
+// isDue reports whether to write. A write that does not come back is made again.
+func (k *keeper) isDue(now time.Time, stored, next Part, total policy.Limit, isOverdrawn bool) bool {
+	since, unreported := now.Sub(k.sentAt), minus(next.Used, stored.Used)
+	if k.sent != nil {
+		return k.hasFailed && since >= retryTime || since >= reportTime
+	}
+	return next.Claim != stored.Claim || next.Demand != stored.Demand || next.IsSending != stored.IsSending ||
+		next.IsRetired != stored.IsRetired || !next.Resets.Equal(stored.Resets) ||
+		unreported > partOf(total.Quota.Allowance.Amount.Amount, reportPart) || unreported > 0 && (isOverdrawn || since >= reportTime)
 }
 
 // withOwn sorts the parts, and adds a retired one for the node if it has none.
@@ -131,11 +140,11 @@ func withOwn(parts []Part, node string) (_ []Part, own int) {
 	return parts, own
 }
 
-// plan works out what the node holds, and returns its next part. The flag says that more of the quota is claimed than there is.
+// plan works out what the node holds, and returns its next part. The flag says that more of the quota is claimed than is left.
 func (k *keeper) plan(now time.Time, total policy.Limit, hasPods bool, reading Reading, parts []Part, own int) (next Part, isOverdrawn bool) {
 	stored, amount := parts[own], total.Quota.Allowance.Amount.Amount
 	next = Part{
-		Node: k.node, Demand: k.gauge.Demand, Claim: stored.Claim, Used: reading.Used, Resets: reading.Resets,
+		Node: k.node, Demand: k.gauge.Demand, Claim: stored.Claim, Used: reading.Used, Resets: reading.Resets, Period: periodOf(total),
 		IsSending: amount > 0 && now.Before(k.gauge.sendingUntil), Version: stored.Version,
 	}
 	k.peers.findStuck(now, amount, parts, own)
@@ -166,7 +175,11 @@ func (k *keeper) plan(now time.Time, total policy.Limit, hasPods bool, reading R
 	} else if k.held.Quota >= k.advance || !k.advanceEnds.Equal(reading.Resets) {
 		k.advance, k.advanceEnds = 0, time.Time{}
 	}
-	return next, quota.isOverdrawn()
+	// From its first claim on, the others know of all that the node may use.
+	if !stored.IsRetired && stored.Period != "" {
+		k.advance = min(k.advance, stored.Quota, next.Quota)
+	}
+	return next, quota.isOverdrawn() && usedByAll < amount
 }
 
 func (k *keeper) enforce(ctx context.Context, total policy.Limit, reading Reading, parts []Part) error {

@@ -249,3 +249,53 @@ func TestNoOrderOfEventsExceedsATotal(t *testing.T) {
 		require.InEpsilon(t, 500e6, w.used(), 0.01, "seed %d", seed)
 	}
 }
+
+func TestNodesThatHaveNotSentYetCannotOverdrawAQuota(t *testing.T) {
+	w := newWorld(t, 40, "rate", "1gbit", "quota", "2GB/day")
+	all := w.nodes
+	w.nodes, all[0].offers = all[:1], []float64{greedy}
+	w.play(12 * time.Second)
+	w.nodes = all
+	w.play(20 * time.Second)
+	for _, n := range all {
+		n.offers = []float64{greedy}
+	}
+	w.play(10 * time.Second)
+	assert.InEpsilon(t, 2e9, w.used(), 0.01)
+}
+
+func TestANodeWritesLittleBeyondTheQuota(t *testing.T) {
+	w := newWorld(t, 3, "rate", "100mbit", "quota", "100MB/day", "over-quota", "1mbit")
+	for _, n := range w.nodes {
+		n.offers = []float64{greedy}
+	}
+	w.play(time.Minute)
+	before := w.writes
+	for range time.Minute / stepTime {
+		for _, n := range w.nodes {
+			n.Used += 10_000
+		}
+		w.play(stepTime)
+	}
+	assert.InDelta(t, 3*6, w.writes-before, 3)
+}
+
+func TestOnlyACountOfTheSamePeriodIsKept(t *testing.T) {
+	for period, used := range map[string]float64{"day": 40e6, "month": 100e6} {
+		w := newWorld(t, 2, "rate", "100mbit", "quota", "100MB/day")
+		w.stored["old"] = Part{Node: "old", IsRetired: true, Used: 60e6, Period: period, Resets: w.now.Add(time.Hour), Version: "old"}
+		w.nodes[0].offers = []float64{greedy}
+		w.play(time.Minute)
+		assert.InEpsilon(t, used, w.used(), 0.02, period)
+	}
+}
+
+func TestAPartThatIsDeletedIsWrittenAgain(t *testing.T) {
+	w := newWorld(t, 1, "rate", "100mbit")
+	for w.nodes[0].offers = []float64{greedy}; len(w.stored) == 0; {
+		w.play(stepTime)
+	}
+	clear(w.stored)
+	w.play(15 * time.Second)
+	w.assertRates(98)
+}

@@ -38,6 +38,8 @@ type Part struct {
 	// Used is what the node has used of the quota, in the window that ends at Resets.
 	Used   uint64    `json:"used,omitzero"`
 	Resets time.Time `json:"resets,omitzero"`
+	// Period is the quota's. A count for another is left out.
+	Period string `json:"period,omitzero"`
 	// IsSending says that it has lately used some, or tried to.
 	IsSending bool `json:"sending,omitzero"`
 	// IsRetired says that it has no pods. The part is then kept only for Used.
@@ -73,7 +75,14 @@ func (p Part) usedAt(now time.Time) uint64 {
 }
 
 func (p Part) retired() Part {
-	return Part{Node: p.Node, Used: p.Used, Resets: p.Resets, IsRetired: true, Version: p.Version}
+	return Part{Node: p.Node, Used: p.Used, Resets: p.Resets, Period: p.Period, IsRetired: true, Version: p.Version}
+}
+
+func periodOf(limit policy.Limit) string {
+	if allowance := limit.Quota.Allowance; allowance.Amount.Unit == policy.Packets {
+		return allowance.Period.String() + " in packets"
+	}
+	return limit.Quota.Allowance.Period.String()
 }
 
 // FirstLimit is the limit of a node's group until the node has a part.
