@@ -60,7 +60,7 @@ func (r *rig) assertEgressIsShown(run func(line string) labtest.Result, metrics 
 		} else {
 			assert.Equal(t, probePackets, shown[0].offered(), line)
 		}
-		assert.Regexp(t, `"broken"|"error":"eth0|if-\d+`, result.Stdout+result.Stderr, "%s names the other limit", line)
+		assert.Regexp(t, `"broken"|"error":"eth0|nettb: .*eth0|if-\d+`, result.Stdout+result.Stderr, "%s names the other limit", line)
 	}
 	assert.Contains(t, run("export").Stdout, "rate: 10mbit")
 

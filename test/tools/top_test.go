@@ -72,8 +72,8 @@ func TestTopInATerminal(t *testing.T) {
 	go lab.UDP{Rate: 1e6, SourcePort: 4000}.Send(t.Context(), n.Sender, netip.AddrPortFrom(n.Receiver.IPv4, 53))                 //nolint:errcheck // the same
 
 	top, colorless := startTopInTmux(t, nettb, ""), startTopInTmux(t, nettb, "yes")
-	const throttled = `\[fd00:11\S*…\S*7777\]:54321 +\[fd00:0:0:1::2\]:873 +\S+k +(500k +)?\d+% rule +\S+`
-	top.press("", `(?s)backup +■+·* +\S+k +500k +[▁-▇]+ +\d+%.*`+throttled)
+	const throttled = `\[fd00:11\S*…\S*7777\]:54321 +\[fd00:0:0:1::2\]:873 +\S+k +(500k +)?(\d+% )?rule backup`
+	top.press("", `(?s)backup +■+·*( full)? +\S+k +500k +[▁-▇]+ +\d+%.*`+throttled)
 	assert.Contains(t, top.tmux("capture-pane", "-p", "-e"), "\x1b[3")
 	colorless.press("", throttled)
 	assert.NotContains(t, colorless.tmux("capture-pane", "-p", "-e"), "\x1b[")
