@@ -48,6 +48,10 @@ func newMachine(t *testing.T) machine {
 
 func (m machine) connect(t *testing.T, name string) {
 	subnet := byte(1 + slices.Index(append(slices.Clone(interfaces), spareInterface), name))
+	// The pings of a rate that follows the line would be traffic that the model has not sent.
+	_, err := m.nettb.Namespace.Output(exec.Command("nft",
+		"add table ip t; add chain ip t out { type filter hook output priority 0; }; add rule ip t out icmp type { echo-request, timestamp-request } drop"))
+	require.NoError(t, err)
 	end, _, err := lab.Connect(m.nettb.Namespace, name, m.peer, name, subnet, lab.Options{Silent: true})
 	require.NoError(t, err)
 	m.ends[name] = end

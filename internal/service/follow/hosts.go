@@ -108,11 +108,12 @@ func (h *hosts) probe(ctx context.Context, gap time.Duration, samples []line.Sam
 	}
 	p := h.probed[0]
 	h.probed, p.sent, p.unanswered = append(h.probed[1:], p), p.sent+1, p.unanswered+1
-	// A full queue may refuse a probe as it does any packet.
-	if err := p.Send(p.tellsTime || p.sent%timeRequestEvery == 0); !errors.Is(err, unix.ENOBUFS) && !errors.Is(err, unix.EAGAIN) {
-		return err
+	// A full queue or the host's firewall may refuse a probe. It then goes unanswered.
+	err := p.Send(p.tellsTime || p.sent%timeRequestEvery == 0)
+	if errors.Is(err, unix.ENOBUFS) || errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.EPERM) {
+		return nil
 	}
-	return nil
+	return err
 }
 
 func (h *hosts) indexOf(host netip.Addr) int {
