@@ -104,7 +104,7 @@ static __always_inline int queue_place(const struct bucket *bucket, struct queue
 	if (!queue || !finish)
 		return IS_ALONE | queue_measure(bucket, turn, 1);
 
-	__u64 free = turn->room - MIN(turn->wait, turn->room), address_owed = 0;
+	__u64 free = turn->room - MIN(turn->wait, turn->room), address_holds = 0;
 	struct queue *inner = queue;
 	int found = 0;
 
@@ -112,7 +112,10 @@ static __always_inline int queue_place(const struct bucket *bucket, struct queue
 		found = IS_RESERVED;
 	if ((setup.has_share_by || setup.has_group) && address) {
 		found |= queue_take_turn(queue, address->finish, turn);
-		address_owed = turn->owed;
+		/* Under fq alone the longest backlog fills the room by its wait, which is several
+		 * times what it owes. It must lose before a site turns everyone away. */
+		address_holds =
+			setup.has_site_tree && setup.qdisc == QDISC_FQ ? turn->wait : turn->owed;
 		inner = &address->queue;
 	}
 
@@ -121,7 +124,7 @@ static __always_inline int queue_place(const struct bucket *bucket, struct queue
 	found |= queue_take_turn(inner, *finish, turn);
 	if (!(found & HAS_RIVAL) && !queue_ahead(queue, queue->crowded_until))
 		found |= IS_ALONE;
-	else if (turn->owed > FLOW_THRESHOLD * free || address_owed > ADDRESS_THRESHOLD * free)
+	else if (turn->owed > FLOW_THRESHOLD * free || address_holds > ADDRESS_THRESHOLD * free)
 		found |= IS_OVER_PART;
 	if (!turn->owed || (!(found & IS_ALONE) && turn->owed <= bucket->few_packets))
 		found |= IS_LIGHT;

@@ -194,6 +194,19 @@ func TestAFullTowerGivesMinimumsAndThenEqualParts(t *testing.T) {
 	}
 }
 
+func TestASubscribersCrowdLeavesRoomAtItsSite(t *testing.T) {
+	t.Parallel()
+	r := newPlanRigAt(t, policy.Queueing{Qdisc: policy.FQ}, "sites: unread.json",
+		"addresses=10.0.0.1 site=tower", "addresses=10.0.0.2 site=tower", "addresses=10.0.0.3 site=tower", "addresses=10.0.0.4 site=tower")
+	require.NoError(t, r.sites.Replace(r.config.SiteTree(), []maps.Parent{site("tower", "", 10)}))
+	streams := []stream{steady(to("10.0.0.1", 1), 3000, 1e6), steady(to("10.0.0.2", 1), 1514, 5e6), steady(to("10.0.0.3", 1), 1514, 5.1e6)}
+	for port := range 60 {
+		streams = append(streams, steady(to("10.0.0.4", port), 1514, 1e5+float64(port)*500))
+	}
+	modest := since(r.flood(4*time.Second, streams...)[0], 2*time.Second)
+	assert.Equal(t, len(modest), countPassed(modest))
+}
+
 func TestAGroupGivesItsMembersEqualPartsAndOneQuota(t *testing.T) {
 	t.Parallel()
 	for _, queueing := range bothQueueings {
