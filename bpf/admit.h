@@ -83,6 +83,13 @@ __apart int admit_newcomer(const struct packet *packet, struct flow *flow, int l
 	return 0;
 }
 
+/* HTB lends to leaves by fixed turns, so a branch would lose the turns of its idle shares. Where
+ * shares may nest, a packet therefore also waits for the time that share.h has given it. */
+static __always_inline int admit_has_branches(const struct params *params)
+{
+	return setup.stamps && setup.shares && setup.rule_levels > 1 && params->divisions;
+}
+
 /* Fills in the verdict. */
 __apart int admit(struct packet *packet, const struct params *params, struct flow *flow)
 {
@@ -123,7 +130,7 @@ __apart int admit(struct packet *packet, const struct params *params, struct flo
 		admit_newcomer(packet, flow, 0);
 	if (packet->verdict.dropped)
 		return 0;
-	if (setup.qdisc == QDISC_FQ || setup.at_ingress)
+	if (setup.qdisc == QDISC_FQ || setup.at_ingress || admit_has_branches(params))
 		packet->verdict.held_ns = setup.stamps ? packet->verdict.wait_ns : 0;
 	if (setup.stamps)
 		depart_by_fq(packet, flow);

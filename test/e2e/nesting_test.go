@@ -69,6 +69,27 @@ func TestNestedSharesHoldAndShowInEveryView(t *testing.T) {
 	assert.Contains(t, nettb.Must("export").Stdout, "25%")
 }
 
+func TestNestedSharesKeepAnIdleSharesPartInItsBranch(t *testing.T) {
+	labtest.NeedFQ(t)
+	t.Parallel()
+	n := labtest.Routed(t, labtest.Silent)
+	nettb := labtest.Nettb(t, n.RouterOut.Namespace)
+	for _, flags := range []string{
+		"--rate 4mbit", "--rule unused --dport 4 --weight 20", "--rule rival --dport 2 --weight 1", "--rule branch --weight 1",
+		"--rule busy --dport 1 --parent branch --weight 1", "--rule idle --dport 3 --parent branch --weight 9",
+	} {
+		nettb.Must(words("set out0 " + flags)...)
+	}
+	busy, rival := bulkTCP(t, lab.TCP{Port: 1}, n.Sender, n.Receiver), bulkTCP(t, lab.TCP{Port: 2}, n.Sender, n.Receiver)
+	isEven := func() bool {
+		to := time.Now()
+		from := to.Add(-time.Second)
+		return min(busy.Meter.Rate(from, to), rival.Meter.Rate(from, to)) > 1.6e6
+	}
+	time.Sleep(2 * time.Second) // slow start may favour either
+	require.Eventually(t, isEven, 20*time.Second, 100*time.Millisecond)
+}
+
 const network = `{"backhaul": {"downloadBandwidthMbps": 100, "uploadBandwidthMbps": 100, "children": {
   "tower": {"downloadBandwidthMbps": 4, "uploadBandwidthMbps": 2, "children": {
     "east": {"downloadBandwidthMbps": 3, "uploadBandwidthMbps": 1}, "west": {"downloadBandwidthMbps": 3, "uploadBandwidthMbps": 1}}}}}}`
