@@ -173,9 +173,9 @@ func TestAFullTowerGivesMinimumsAndThenEqualParts(t *testing.T) {
 					streams = append(streams, steady(to(fmt.Sprint("10.0.0.", 1+i), port), 1514, 13e6/float64(count)+float64(len(streams))*1e3))
 				}
 			}
-			outcomes := r.flood(4*time.Second, streams...)
+			outcomes := r.flood(6*time.Second, streams...) // a queue of a second takes a few to settle
 			for _, count := range flows {
-				got, outcomes = append(got, rateOut(slices.Concat(outcomes[:count]...), 2*time.Second, 4*time.Second)/1e6), outcomes[count:]
+				got, outcomes = append(got, rateOut(slices.Concat(outcomes[:count]...), 4*time.Second, 6*time.Second)/1e6), outcomes[count:]
 			}
 			return got
 		}
