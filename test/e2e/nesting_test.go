@@ -84,7 +84,7 @@ func TestNestedSharesKeepAnIdleSharesPartInItsBranch(t *testing.T) {
 	isEven := func() bool {
 		to := time.Now()
 		from := to.Add(-time.Second)
-		return min(busy.Meter.Rate(from, to), rival.Meter.Rate(from, to)) > 1.6e6
+		return min(busy.Rate(from, to), rival.Rate(from, to)) > 1.6e6
 	}
 	time.Sleep(2 * time.Second) // slow start may favour either
 	require.Eventually(t, isEven, 20*time.Second, 100*time.Millisecond)
@@ -119,9 +119,16 @@ func TestSitesShowInEveryView(t *testing.T) {
 	floodUntilTheEnd(t, n.Sender, sink.Addr, 2.9e6)
 	require.Eventually(t, func() bool { return onlyStats(t, nettb).Dropped.Packets > 0 }, 30*time.Second, 50*time.Millisecond)
 
-	assert.Regexp(t, `(?s)^Full: .* site tower\..*└─ tower +1mbit .* full\n +└─ east +3mbit [^f]*\n`, nettb.Must("status").Stdout)
-	assert.Regexp(t, `"site":"east".*"limited_by":"site","limited_by_name":"tower".*"limit_bits_per_second":1000000`, nettb.Must(words("flows --by site --json")...).Stdout)
-	assert.Regexp(t, `"sites":\[\{"name":"tower".*"full":true.*\{"name":"east","parent":"tower"`, nettb.Must(words("top --count 1 --interval 100ms --json")...).Stdout)
+	// A sender that has been held up catches up in a burst, which fills the inner site too for a moment.
+	for command, pattern := range map[string]string{
+		"status":                                `(?s)^Full: .* site tower\..*└─ tower +1mbit .* full\n +└─ east +3mbit [^f]*\n`,
+		"flows --by site --json":                `"site":"east".*"limited_by":"site","limited_by_name":"tower".*"limit_bits_per_second":1000000`,
+		"top --count 1 --interval 100ms --json": `"sites":\[\{"name":"tower".*"full":true.*\{"name":"east","parent":"tower"`,
+	} {
+		assert.EventuallyWithT(t, func(c *assert.CollectT) {
+			assert.Regexp(c, pattern, nettb.Run(words(command)...).Stdout)
+		}, 30*time.Second, 10*time.Millisecond, command)
+	}
 	page := fetchFromServe(t, nettb, "/metrics")
 	assert.Contains(t, page, `nettb_site_full{direction="egress",parent="",site="tower",target="out0"} 1`)
 	assert.Regexp(t, `nettb_site_bytes_total\{direction="egress",parent="tower",site="east",target="out0",verdict="dropped"\} [1-9]`, page)
