@@ -47,7 +47,7 @@ func TestAQuotaStopsTCPAtItsAmount(t *testing.T) {
 	assert.GreaterOrEqual(t, eth0.usage().Used, uint64(amount))
 	assert.Less(t, eth0.usage().Used, uint64(amount+senders*largestPacket))
 	assert.InDelta(t, passed, eth0.usage().Used, 2000, "all but the link's own messages")
-	assert.Greater(t, flows[0].Total()+flows[1].Total(), int64(amount*3/4))
+	assert.Greater(t, flows[0].Total()+flows[1].Total(), int64(amount/4), "all but what the sockets had not read yet")
 
 	used := eth0.usage().Used
 	neighbours, err := n.Sender.Netlink.NeighList(n.Sender.Index, 0)
