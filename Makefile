@@ -27,12 +27,15 @@ test: build ## Run the tests on this kernel (PKG=./maps RUN=TestName picks some)
 	@scripts/test-host
 
 # The tests that kill a command at each of its steps would start it thousands of times.
-# The suites that are left out run one short command after another, which the others do too.
-RACE_PKG = $(shell go list ./... | grep -vE "/test/(devices|faults|model|released)")
+# The suites that are left out run one short command after another. Of test/e2e, the service's tests do not.
+RACE_PKG = $(shell go list ./... | grep -vE "/test/(devices|e2e|faults|model|released)")
+RACE = CGO_ENABLED=1 GOFLAGS=-race GORACE='halt_on_error=1 atexit_sleep_ms=0' NETTB_TEST_BIN=$(CURDIR)/build/race
+
 test-race: ## Run most of those tests, and the programs that they start, with the race detector
 	@scripts/provision test
 	CGO_ENABLED=1 go build -race -o build/race/ ./cmd/nettb ./cmd/nettb-cni
-	@PKG='$(or $(PKG),$(RACE_PKG))' CGO_ENABLED=1 GOFLAGS=-race GORACE='halt_on_error=1 atexit_sleep_ms=0' LOGS=race NETTB_TEST_BIN=$(CURDIR)/build/race scripts/test-host
+	@PKG='$(or $(PKG),$(RACE_PKG))' LOGS=race $(RACE) scripts/test-host
+	@[ -n '$(PKG)$(RUN)' ] || PKG=./test/e2e RUN='Serve|Service' LOGS=race-service $(RACE) scripts/test-host
 
 test-kernels: build ## Run the privileged tests under Linux 6.1 and 6.12 in QEMU
 	@scripts/provision test kernels
