@@ -61,8 +61,10 @@ func (i *Installer) Install() error {
 	if err := i.copyProgram(); err != nil {
 		return err
 	}
-	if _, _, err := i.entry(pluginType); err != nil && time.Since(i.undone) < undoneRest {
-		return errUndone
+	if time.Since(i.undone) < undoneRest {
+		if _, _, err := i.entry(pluginType); err != nil {
+			return errUndone
+		}
 	}
 	for range undoneTries {
 		before := i.writes

@@ -42,8 +42,7 @@ type apiLedger struct {
 	// own is the version of the node's part, as the server last said it to the node itself. It is nil while that is in doubt.
 	own *string
 	// accepted are the parts of the last summary that had that version.
-	accepted  []Part
-	reporting bool
+	accepted []Part
 }
 
 func newLedger(a api, node string) *apiLedger {
@@ -66,7 +65,6 @@ func (l *apiLedger) accept(s summary) bool {
 	if i := slices.IndexFunc(s.Parts, func(part Part) bool { return part.Node == l.node }); i >= 0 {
 		version = s.Parts[i].Version
 	}
-	l.reporting = s.Reporter == l.node
 	if s.Parts == nil || l.own == nil || *l.own != version {
 		return false
 	}
@@ -83,9 +81,8 @@ func (l *apiLedger) parts() (_ []Part, isListed bool) {
 }
 
 func (l *apiLedger) isReporter() bool {
-	l.mutex.Lock()
-	defer l.mutex.Unlock()
-	return l.reporting
+	latest, _ := l.latest()
+	return latest.Spec.Reporter == l.node
 }
 
 // learnOwn holds the lock over a request that returns the version of the node's part, so that two answers cannot cross.
@@ -155,7 +152,7 @@ func unlessOvertaken(err error) error {
 // report writes the summary whenever the node is the reporter, until ctx ends.
 func (l *apiLedger) report(ctx context.Context, failed func(error)) {
 	for ; ctx.Err() == nil; pause(ctx, ledgerStep) {
-		if latest, _ := l.latest(); latest.Spec.Reporter == l.node {
+		if l.isReporter() {
 			l.reportWhileReporter(ctx, failed)
 		}
 	}

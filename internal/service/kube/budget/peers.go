@@ -51,15 +51,15 @@ func (p *peers) findStuck(now time.Time, amount uint64, parts []Part, own int) {
 // tidy looks at one other part, a stuck one if there is any. It retires one whose node has no pods
 // of the namespace, as when that has been deleted, and removes a retired one whose count is past.
 func (p *peers) tidy(ctx context.Context, now time.Time, ledger ledger, others []Part) error {
-	pause := checkTime
+	gap := checkTime
 	if slices.ContainsFunc(others, p.isStuck) {
-		others, pause = slices.DeleteFunc(others, func(part Part) bool { return !p.isStuck(part) }), stuckCheckTime
+		others, gap = slices.DeleteFunc(others, func(part Part) bool { return !p.isStuck(part) }), stuckCheckTime
 	}
 	others = slices.DeleteFunc(others, func(part Part) bool { return part.IsRetired && part.usedAt(now) > 0 })
 	if p.checked.IsZero() {
 		p.checked = now
 	}
-	if len(others) == 0 || now.Sub(p.checked) < pause {
+	if len(others) == 0 || now.Sub(p.checked) < gap {
 		return nil
 	}
 	p.checked = now
