@@ -12,6 +12,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/nettb/nettb/internal/engine/record"
+	"github.com/nettb/nettb/internal/engine/state"
+	"github.com/nettb/nettb/internal/kernel/hook"
 	"github.com/nettb/nettb/internal/lab"
 	"github.com/nettb/nettb/internal/lab/labtest"
 	"github.com/nettb/nettb/internal/lab/servetest"
@@ -327,6 +330,9 @@ func (d dice) run() action {
 				if _, _, err := w.probeInRun(name); err != nil {
 					return err
 				}
+				if err := await(func() error { return w.runHasLimits(name) }); err != nil {
+					return err
+				}
 				p, start, err := w.probeInRun(name)
 				if err != nil {
 					return err
@@ -335,6 +341,21 @@ func (d dice) run() action {
 			})
 		},
 	}
+}
+
+// runHasLimits reports whether the run has done with an interface. Until then it may be replacing the
+// root qdisc, and the kernel drops every packet while it does.
+func (w *world) runHasLimits(name string) error {
+	store := record.NewStore(state.Dir(w.nettb.StateDir))
+	records, err := store.Everything()
+	records = slices.DeleteFunc(records, func(rec record.Record) bool {
+		return rec.ID.Holder() == "" || rec.IsUnfinished() || rec.Current == nil ||
+			!slices.ContainsFunc(rec.Current.Hooks, func(h hook.Hook) bool { return h.Index == w.ends[name].Index })
+	})
+	if err == nil && (len(records) != len(directions) || store.IsLocked()) {
+		return fmt.Errorf("the run has not limited %s", name)
+	}
+	return err
 }
 
 func (w *world) probeInRun(name string) (p sent, start time.Time, err error) {
