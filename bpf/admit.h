@@ -47,6 +47,10 @@ __apart int admit_judge(const struct findings *sum, struct packet *packet, struc
 	enum codel_answer answer =
 		codel_judge(&flow->codel, found & IS_LONG, found & IS_TOO_LONG, packet->now_ns);
 
+	/* fq serves new flows first, so a backlog of them would starve all others. */
+	if (packet->is_of_flood && found & HAS_BACKLOG)
+		answer = CODEL_UNRESPONSIVE;
+	packet->is_of_flood = !flow->seen_ns && answer == CODEL_UNRESPONSIVE;
 	verdict->held_ns = ticks_to_ns(sum->held);
 	verdict->marked = !sum->full_at && answer == CODEL_SIGNAL && packet->ecn && !setup.observes;
 	verdict->dropped = sum->full_at || (answer != CODEL_PASS && !verdict->marked);
@@ -55,14 +59,15 @@ __apart int admit_judge(const struct findings *sum, struct packet *packet, struc
 		verdict->limited_by = sum->full_at ?: sum->long_at ?: sum->slowest;
 	else
 		verdict->wait_ns = ticks_to_ns(sum->wait);
-	return !sum->full_at && (packet->key.proto == IPPROTO_TCP ||
-				 !codel_is_ignored(&flow->codel, packet->now_ns));
+	return !sum->full_at && !packet->is_of_flood &&
+	       (packet->key.proto == IPPROTO_TCP ||
+		!codel_is_ignored(&flow->codel, packet->now_ns));
 }
 
 /* Each flow of a flood of new ones would seem quiet. So the first packets of a sender's flows queue
  * as one flow. Senders are told apart by a hash, as in stochastic fair queueing. This lends that
  * flow's state to a new one, or takes it back. */
-__apart int admit_newcomer(const struct packet *packet, struct flow *flow, int lends)
+__apart int admit_newcomer(struct packet *packet, struct flow *flow, int lends)
 {
 	struct common *state = map_at(&common, 0);
 
@@ -75,9 +80,12 @@ __apart int admit_newcomer(const struct packet *packet, struct flow *flow, int l
 	if (lends) {
 		__builtin_memcpy(flow->backlog.finish, all->finish, sizeof(all->finish));
 		flow->codel = all->codel;
+		packet->is_of_flood = packet->now_ns < all->flood_ends_ns;
 	} else {
 		__builtin_memcpy(all->finish, flow->backlog.finish, sizeof(all->finish));
 		all->codel = flow->codel;
+		if (packet->is_of_flood)
+			all->flood_ends_ns = packet->now_ns + CODEL_INTERVAL_NS;
 		flow->codel = (struct codel){};
 	}
 	return 0;

@@ -133,6 +133,7 @@ type NettbCommon struct {
 			Count       uint32
 			SpacingNs   uint32
 		}
+		FloodEndsNs uint64
 	}
 	InGroup NettbAddress
 }
@@ -351,9 +352,9 @@ type NettbPacket struct {
 	CannotWait      uint8
 	WouldStall      uint8
 	IsCall          uint8
+	IsOfFlood       uint8
 	MayPace         uint8
 	IsWithinMinimum uint8
-	_               [1]byte
 	Tag             uint32
 	Slot            uint32
 	Subscriber      uint32

@@ -36,6 +36,7 @@ struct packet {
 	__u8 cannot_wait;       /* it arrives, and its detour is out of order */
 	__u8 would_stall;       /* its socket is local, and has nothing in flight */
 	__u8 is_call;           /* it is sparse, not full, and of a steady flow */
+	__u8 is_of_flood;       /* it is the first of its flow, in a flood of such */
 	__u8 may_pace;          /* its subscriber has a minimum, and is not held back by its plan */
 	__u8 is_within_minimum; /* of its subscriber */
 	__u32 tag;              /* of the interface that it came in by, if the limit asks */

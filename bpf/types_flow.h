@@ -124,6 +124,7 @@ struct arrival_set {
 struct newcomers {
 	__u64 finish[PLACES];
 	struct codel codel;
+	__u64 flood_ends_ns; /* until then they count as a flood */
 };
 
 #define NEWCOMER_BITS 4

@@ -88,8 +88,7 @@ func TestTCPOutlivesAFloodOfNewFlows(t *testing.T) {
 		}}.Send(ctx, n.Sender)
 		flooded <- err
 	}()
-	// Its part varies with the kernel and the load, so the benchmark measures that.
-	labtest.AwaitFloor(t, 0.1e6, crowd(t, n, lab.TCP{Source: secondAddress(t, n.Sender)}, 1))
+	labtest.AwaitFloor(t, 1e6, crowd(t, n, lab.TCP{Source: secondAddress(t, n.Sender)}, 1))
 }
 
 // With its qdisc gone, all of the backlog that the program sees is an error of its estimate.

@@ -25,7 +25,7 @@ var fingerprints = map[string]string{
 	"addresses-2":         "57007651cd06",
 	"rule_pools-2":        "4836532ed9d2",
 	"policy-3":            "eb63d2b34c1d",
-	"common-3":            "52e24f06e980",
+	"common-3":            "67d6c38843c7",
 	"flows-3":             "a635cd1daa4c",
 	"rule_pools-3":        "9cb59f9a448a",
 	"flow_sets-3":         "a2b90c885b2e",
