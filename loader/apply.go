@@ -140,6 +140,7 @@ func describe(c *enforce.Change) Change {
 	change := Change{
 		Target: c.Target, Direction: c.Direction, Action: c.Action, After: &c.Next.Limit,
 		Resolved: c.Resolved, Pending: c.Next.IsPending(), Warnings: c.Warnings, Until: c.Next.Until(),
+		IsAsDefault: c.Target.Kind == policy.Interface && isAsDefault(c.Next.Asked()),
 	}
 	if c.Load != nil {
 		change.Subscribers = c.Load.Difference

@@ -28,6 +28,8 @@ func (p *planner) couple(located []*localRequest) []*localRequest {
 		other, isAsked := byID[r.at.ID.Opposite()]
 		if !isAsked {
 			other = p.opposite(r)
+		} else if r.restage != nil && r.wanted.Follows && policy.HasQuotaBoth(r.wanted.Limit) {
+			continue // it is left a follower, so the other leads
 		}
 		if r.err = other.err; r.err == nil {
 			r.err = p.follow(other, r, isAsked)

@@ -19,7 +19,7 @@ type namingPattern struct {
 
 // revisePatterns works out what the patterns that name the request's interface ask for. A file states
 // them anew, in its order. One that is typed is edited as a limit is, and beats those before it.
-func (r *localRequest) revisePatterns() (patterns []record.Pattern) {
+func (r *localRequest) revisePatterns(store record.Store) (patterns []record.Pattern) {
 	var base *record.Wanted
 	if r.base != nil && r.Source.Origin == FromSet {
 		base, patterns = r.base.Asked(), slices.Clone(r.base.Patterns)
@@ -27,9 +27,6 @@ func (r *localRequest) revisePatterns() (patterns []record.Pattern) {
 	// A trial that stays on one interface does not stay for a pattern that is not named now.
 	if base != nil && r.wanted.Undo == nil {
 		patterns = slices.Clone(cmp.Or(base.Stays(), new(record.Wanted)).Patterns)
-	}
-	if i := patternIndex(patterns, policy.Default); i >= 0 && r.leavesDefault {
-		patterns = slices.Delete(patterns, i, i+1)
 	}
 	for _, named := range r.patterns {
 		pattern := record.Pattern{Interface: named.text, Limit: startOf(base, named.text).Clone(), Rank: int64(named.index)}
@@ -40,6 +37,9 @@ func (r *localRequest) revisePatterns() (patterns []record.Pattern) {
 			continue
 		} else if r.Source.Origin == FromSet {
 			pattern.Rank = -time.Now().UnixNano()
+			if base != nil && base.Follows {
+				pattern.Limit = followerOf(patternLimit(store.Load(r.at.ID.Opposite()).Latest().Asked(), named.text))
+			}
 		}
 		// An edit may build on settings that only the interface has.
 		if named.edit(&pattern.Limit) != nil || pattern.Limit.Validate(r.Direction) != nil || resolveFiles(&pattern.Limit) != nil {
@@ -63,7 +63,25 @@ func startOf(of *record.Wanted, text string) policy.Limit {
 	if len(wider) == 0 {
 		return policy.Limit{}
 	}
-	return slices.MinFunc(wider, func(a, b record.Pattern) int { return cmp.Compare(a.Rank, b.Rank) }).Limit
+	return strongest(wider).Limit
+}
+
+// followerOf returns what a limit's quotas for both directions ask of the other direction.
+func followerOf(limit policy.Limit) (follower policy.Limit) {
+	if policy.HasQuotaBoth(limit) {
+		follower = policy.Follower(limit)
+		_ = policy.FollowQuotas(&follower, policy.Limit{}, limit) // it has nothing of its own to clash with
+	}
+	return follower
+}
+
+// isAsAskedBy reports whether a limit, which may be nil, is just what one of its patterns asks for.
+func isAsAskedBy(of *record.Wanted, text string) bool {
+	return of != nil && patternIndex(of.Patterns, text) >= 0 && of.Limit.Equal(patternLimit(of, text))
+}
+
+func strongest(patterns []record.Pattern) record.Pattern {
+	return slices.MinFunc(patterns, func(a, b record.Pattern) int { return cmp.Compare(a.Rank, b.Rank) })
 }
 
 func patternIndex(patterns []record.Pattern, text string) int {

@@ -50,8 +50,8 @@ type Request struct {
 	// NamedBy, if set, is the pattern by which the caller has chosen Target. The edit then holds for that pattern too.
 	NamedBy policy.Target
 
-	// leavesDefault has an interface forget that the target default has named it.
-	leavesDefault bool
+	// restage, if set, stands in for Edit, and changes a limit with its source and its trial. Nil is no limit.
+	restage func(*record.Wanted) *record.Wanted
 }
 
 func (r Request) check() error {
@@ -154,6 +154,8 @@ type Change struct {
 	Subscribers, Sites SubscriberChanges
 	// Until is when the change is undone, or zero.
 	Until time.Time
+	// IsAsDefault is set if After is the limit of the target default.
+	IsAsDefault bool
 	// WasUntil is set if the change makes a trial stay. It is when that would have been undone.
 	WasUntil time.Time
 	// Err is why, under KeepGoing, the target was left as it was.

@@ -125,12 +125,20 @@ func (p *planner) want(r *localRequest) (err error) {
 	if err := p.load(r); err != nil {
 		return err
 	}
+	if r.restage != nil {
+		r.wanted = *cmp.Or(r.restage(r.base.Asked()), &record.Wanted{Follows: true}) // an idle follower is removed
+		r.wanted.Optional = r.wanted.Optional || r.Optional
+		return nil
+	}
 	r.wanted, r.warnings, err = r.revise(r.base, p.KeepEdits)
 	if err != nil || r.base != nil && r.yieldsTo(r.base, p.KeepEdits) {
 		return err
 	}
 	r.wanted.Undo = r.undo(r.base, p.KeepEdits)
-	r.wanted.Patterns = r.revisePatterns()
+	r.wanted.Patterns = r.revisePatterns(p.Store)
+	if r.Source.Origin == FromSet && !r.isPattern {
+		r.warnings = append(r.warnings, partingWarnings(r.base.Asked(), &r.wanted)...)
+	}
 	r.wanted.FallsBack = p.KeepGoing
 	rereadsAll := r.Source.Origin != FromSet && !p.KeepEdits
 	r.wanted.Rereads, r.wanted.RereadsSites = r.Reread || rereadsAll, r.RereadSites || rereadsAll
@@ -229,6 +237,8 @@ func (r *localRequest) yieldsTo(base *record.Revision, keepEdits bool) bool {
 		return true
 	case r.Source.Origin == FromLabel || r.Source.Origin == FromAnnotation:
 		return held.Origin == FromFile
+	case held.Origin == FromSet && isAsAskedBy(base.Asked(), r.Target.Interface):
+		return false // it was typed for this very pattern, and not for the interface
 	default:
 		return r.Source.Pattern && !held.Pattern && (held.Origin != FromFile || held.File != r.Source.File)
 	}

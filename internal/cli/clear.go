@@ -43,7 +43,7 @@ Clearing what is not there is harmless. --all also removes whatever damaged stat
 		RunE: func(cmd *cobra.Command, args []string) error {
 			changes, err := a.clear(cmd.Context(), args, flags)
 			return a.report(changes, err, reportOptions{nothing: "nothing to clear", detail: func(change loader.Change) error {
-				a.printTimeLeft(change.Target, change.Direction, change.Until)
+				a.printTimeLeft(change.Target, change.Direction, change.Until, change.IsAsDefault)
 				return nil
 			}})
 		},

@@ -72,7 +72,7 @@ and its traffic also spends the target's --rate.
 		changes, err := a.set(cmd.Context(), requests, isDryRun)
 		return a.report(changes, err, reportOptions{isDryRun: isDryRun, detail: func(change loader.Change) error {
 			err := a.printOutcome(change, flags.rule.texts)
-			a.printTimeLeft(change.Target, change.Direction, change.Until)
+			a.printTimeLeft(change.Target, change.Direction, change.Until, change.IsAsDefault)
 			return err
 		}})
 	}

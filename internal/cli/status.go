@@ -125,7 +125,7 @@ func (a *app) printStatuses(ctx context.Context, limits []loader.Status) error {
 		a.printLine(limit)
 		a.printUsed(limit, isShown)
 		a.printSubscriberCount(limit)
-		a.printTimeLeft(limit.Target, limit.Direction, limit.Until)
+		a.printTimeLeft(limit.Target, limit.Direction, limit.Until, limit.IsAsDefault())
 		a.printOwnNotes(limit, shared)
 	}
 	return nil
@@ -141,8 +141,12 @@ func particulars(limit loader.Status) string {
 	case limit.Source.Origin != loader.FromSet:
 		parts = append(parts, "from "+limit.Source.String())
 	}
-	if limit.FollowsDefault() && limit.State != loader.Pending {
+	switch {
+	case !limit.FollowsDefault() || limit.Target.Interface == policy.Default:
+	case limit.IsAsDefault():
 		parts = append(parts, "as default")
+	default:
+		parts = append(parts, "in place of default")
 	}
 	if limit.Guarded {
 		parts = append(parts, "guarded")

@@ -18,7 +18,7 @@ import (
 func lookAfter(ctx context.Context, l *loader.Loader) error {
 	next, err := l.CatchUp(ctx)
 	followed, unread := l.Followed()
-	if lines, _ := l.Lines(); errors.Join(err, unread) == nil && !followed.Clock && !followed.Routes && next.IsZero() && !l.KeepsCounts() && lines == nil {
+	if lines, _ := l.Lines(); errors.Join(err, unread) == nil && !followed.Clock && followed.OnDefault == nil && next.IsZero() && !l.KeepsCounts() && lines == nil {
 		return nil
 	}
 	done, err := serve.LookAfter(l)
@@ -67,7 +67,10 @@ func (a *app) catchUp(cmd *cobra.Command) {
 }
 
 // printTimeLeft says when a limit is undone, if ever.
-func (a *app) printTimeLeft(target policy.Target, direction policy.Direction, until time.Time) {
+func (a *app) printTimeLeft(target policy.Target, direction policy.Direction, until time.Time, isAsDefault bool) {
+	if isAsDefault {
+		target.Interface = policy.Default
+	}
 	if !until.IsZero() {
 		a.printf("  It is undone in %s; `nettb set %s` makes it stay.", max(0, time.Until(until)).Round(time.Second), limitArgs(target, direction))
 	}

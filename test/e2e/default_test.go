@@ -72,6 +72,63 @@ func TestALimitThatIsSetOnDefaultFollowsTheRoute(t *testing.T) {
 	awaitNoBackground(t, l.Runner)
 }
 
+func TestATrialOnDefaultMovesWithTheRoute(t *testing.T) {
+	skipIfEmulated(t)
+	t.Parallel()
+	l := newLaptop(t)
+	l.Must(words("set default --rate 2mbit --quota 1TB/month --quota-both")...)
+	assert.Contains(t, l.Must(words("set default --rate 1mbit --for 1h")...).Stdout, "`nettb set default` makes it stay")
+	l.Must(words("set default --ingress --rate 8mbit --for 1h")...)
+	l.routeBy("eth0")
+	l.awaitLimits("eth0 egress", "eth0 ingress")
+	rates := labtest.JSON[statusReport](l.Runner, "status").Targets
+	assert.Equal(t, []uint64{1e6, 8e6}, []uint64{rates[0].Rate, rates[1].Rate})
+	assert.Regexp(t, "(?s)undone in (59m|1h).*`nettb set default` makes.*undone in (59m|1h).*`nettb set default --ingress` makes", l.Must("status").Stdout)
+	assert.Regexp(t, `^version: 1\nlimits:\n  - target: default\n    rate: 2mbit\n    quota: 1TB/month\n    quota-both: true\n$`, l.Must("export").Stdout)
+
+	// A trial that is all there is ends where the route has taken it.
+	l.Must("clear", "--all")
+	l.Must(words("set default --rate 1mbit --for 1h")...)
+	l.routeBy("wlan0")
+	l.awaitLimits("wlan0 egress")
+	l.Must(words("set default --for 1s")...)
+	awaitNoBackground(t, l.Runner)
+	assert.Empty(t, limitsListed(t, l.Runner))
+}
+
+func TestAnInterfaceThatPartsFromDefaultSaysSo(t *testing.T) {
+	skipIfEmulated(t)
+	t.Parallel()
+	const warning = "a limit of its own"
+	l := newLaptop(t)
+	l.Must(words("set default --rate 2mbit")...)
+	assert.Empty(t, l.Must(words("set default --rule all --dport 1 --rate 1mbit")...).Stderr)
+	assert.Empty(t, l.Must(words("set wlan0 --rule own --dport 2 --rate 1mbit --for 1h")...).Stderr)
+	assert.Contains(t, l.Must("set", "wlan0").Stderr, warning)
+	assert.NotContains(t, l.Must(words("set wlan0 --rate 3mbit")...).Stderr, warning)
+	assert.Contains(t, l.Must("status").Stdout, "(in place of default)")
+	l.routeBy("eth0")
+	l.awaitLimits("eth0 egress", "wlan0 egress")
+	assert.Regexp(t, `of 2mbit.*\(as default\)`, l.Must("status", "eth0").Stdout)
+	assert.Contains(t, l.Must(words("set eth0 --rule own --dport 2 --rate 1mbit")...).Stderr, warning)
+	l.Must("clear", "--all")
+	awaitNoBackground(t, l.Runner)
+}
+
+func TestAnAppliedDefaultFollowsTheRouteWithNoService(t *testing.T) {
+	skipIfEmulated(t)
+	t.Parallel()
+	l, file := newLaptop(t), configFile(t, "{target: default, rate: 2mbit}")
+	l.Must(words("set default --rate 1mbit")...)
+	l.Must("apply", "-f", file)
+	assert.EqualValues(t, 2e6, onlyStatus(t, l.Runner).Rate, "the file replaces what was typed for default")
+	l.routeBy("eth0")
+	l.awaitLimits("eth0 egress")
+	l.Must("status", "-f", file)
+	l.Must("clear", "--all")
+	awaitNoBackground(t, l.Runner)
+}
+
 func TestSavedLimitsFollowTheRouteUnderTheService(t *testing.T) {
 	skipIfEmulated(t)
 	t.Parallel()
@@ -94,6 +151,16 @@ func TestSavedLimitsFollowTheRouteUnderTheService(t *testing.T) {
 	l.awaitLimits("eth0 egress")
 	assert.Less(t, time.Since(start), 4*time.Second, "sooner than a full pass comes by itself")
 	assert.EqualValues(t, 2e6, onlyStatus(t, l.Runner).Rate)
+
+	l.Must(words("set default --rate 3mbit")...)
+	l.routeBy("wlan0")
+	l.awaitLimits("wlan0 egress")
+	assert.EqualValues(t, 3e6, onlyStatus(t, l.Runner).Rate, "a change by hand moves too")
+	l.Must(words("set default --rate 4mbit --for 1h")...)
+	l.routeBy("eth0")
+	l.awaitLimits("eth0 egress")
+	assert.EqualValues(t, 4e6, onlyStatus(t, l.Runner).Rate, "and so does a trial")
+	l.Must("set", "default")
 }
 
 func TestAScheduleFollowsTheTimeZone(t *testing.T) {

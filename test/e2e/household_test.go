@@ -8,6 +8,7 @@ import (
 	"github.com/charmbracelet/x/ansi"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/vishvananda/netlink"
 
 	"github.com/nettb/nettb/internal/lab/servetest"
 )
@@ -75,6 +76,10 @@ func TestSlipsGetASuggestion(t *testing.T) {
 		assertRefused(t, nettb.Run(words(line)...), 2, "did you mean "+want)
 	}
 	assert.NotContains(t, nettb.Run(words("set wlan7 --rate 1mbit")...).Stderr, "did you mean")
+	laptop := newLaptop(t)
+	require.NoError(t, laptop.Namespace.Netlink.LinkAdd(&netlink.Bridge{LinkAttrs: netlink.LinkAttrs{Name: "eth1"}}))
+	assertRefused(t, laptop.Run("set", "eth"), 2, "did you mean eth0 or eth1?")
+	assertRefused(t, laptop.Run("set", "defualt"), 2, "did you mean default?")
 }
 
 func TestAnErrorIsJSONUnderJSON(t *testing.T) {

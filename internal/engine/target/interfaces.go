@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"os"
 	"path"
+	"slices"
+	"strings"
 
 	"github.com/agnivade/levenshtein"
 
@@ -47,16 +49,25 @@ func (interfaces) locate(l *Locator, target policy.Target, direction policy.Dire
 	return []Location{atInterface(target, device, direction)}, nil
 }
 
-// suggestInterface names the interface that a name is probably a slip for, if there is one.
-func suggestInterface(ns *netdev.Namespace, typed string) (advice string) {
+// suggestInterface names the interfaces that a name is probably a slip for, if there are any.
+func suggestInterface(ns *netdev.Namespace, typed string) string {
+	const mostNames = 4
 	devices, _ := ns.Devices()
-	nearest := 1 + min(2, len(typed)/2)
+	names := []string{policy.Default}
 	for _, device := range devices {
-		if distance := levenshtein.ComputeDistance(typed, device.Attrs().Name); distance < nearest {
-			nearest, advice = distance, fmt.Sprintf(" (did you mean %s?)", device.Attrs().Name)
+		names = append(names, device.Attrs().Name)
+	}
+	slices.Sort(names)
+	for distance := 1; distance <= min(2, len(typed)/2); distance++ {
+		near := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return levenshtein.ComputeDistance(typed, name) != distance })
+		if more := len(near) - mostNames; more > 1 {
+			near = append(near[:mostNames], fmt.Sprintf("one of %d more", more))
+		}
+		if len(near) > 0 {
+			return fmt.Sprintf(" (did you mean %s?)", strings.Join(near, " or "))
 		}
 	}
-	return advice
+	return ""
 }
 
 // aliases finds a limit that was set through a process in the caller's own namespace, though locate refuses one.

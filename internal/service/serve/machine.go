@@ -14,14 +14,13 @@ import (
 // machineWatch keeps limits in step with the time zone and the default routes. It asks, as the kernel
 // announces neither a new zone nor the IPv4 routes that go with an interface.
 type machineWatch struct {
-	// fileMoved, if set, is called when a file's limits on default need applying again.
-	fileMoved func()
-
 	followed       loader.Followed
 	readAt, restTo time.Time
 	clock          string
 	// routed has the interfaces' indexes. It is nil until the limits have followed some routes.
 	routed []int
+	// onDefault is where the limits were then. Another process may move them while the routes go and come back.
+	onDefault []string
 }
 
 // read finds out what there is to watch, if a limit has changed.
@@ -35,7 +34,7 @@ func (w *machineWatch) read(l *loader.Loader) (err error) {
 }
 
 func (w *machineWatch) hasWork(l *loader.Loader) bool {
-	return w.read(l) != nil || w.followed.Clock || w.followed.Routes || w.followed.Holders
+	return w.read(l) != nil || w.followed.Clock || w.followed.OnDefault != nil || w.followed.Holders
 }
 
 func (w *machineWatch) follow(ctx context.Context, l *loader.Loader, log *journal) {
@@ -81,7 +80,7 @@ func (w *machineWatch) followClock(ctx context.Context, l *loader.Loader, log *j
 }
 
 func (w *machineWatch) followRoutes(ctx context.Context, l *loader.Loader, log *journal) error {
-	if !w.followed.Routes && (!w.followed.FileRoutes || w.fileMoved == nil) {
+	if w.followed.OnDefault == nil {
 		w.routed = nil
 		return nil
 	}
@@ -98,21 +97,15 @@ func (w *machineWatch) followRoutes(ctx context.Context, l *loader.Loader, log *
 		all, err = net.Interfaces()
 		routed = []int{0, len(all)}
 	}
-	if err != nil || w.routed != nil && slices.Equal(routed, w.routed) {
+	if err != nil || slices.Equal(routed, w.routed) && slices.Equal(w.followed.OnDefault, w.onDefault) {
 		return err
 	}
-	if w.followed.FileRoutes && w.fileMoved != nil {
-		w.fileMoved()
+	changes, err := l.FollowDefault(ctx, names)
+	for _, change := range changes {
+		log.record(change)
 	}
-	if w.followed.Routes {
-		changes, err := l.FollowDefault(ctx, names)
-		for _, change := range changes {
-			log.record(change)
-		}
-		if err != nil {
-			return err
-		}
+	if err == nil {
+		w.routed, w.onDefault = routed, w.followed.OnDefault
 	}
-	w.routed = routed
-	return nil
+	return err
 }

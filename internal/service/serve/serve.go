@@ -118,13 +118,13 @@ func (s *service) work(ctx context.Context) error {
 	close(s.started)
 	// The first save shows at once if the data folder cannot be written.
 	u := &upkeep{loader: s.Loader, faults: journal{log: s.Log}}
-	u.machine.fileMoved = s.urgent.ring
 	u.save(ctx)
 	var beside sync.WaitGroup
 	defer beside.Wait()
 	beside.Go(func() { u.run(ctx, nil) })
 	s.Log.Info("ready")
 	s.journal.report(notifyReady())
+	var routes machineWatch
 	due := time.Now().Add(shortestRest)
 	for ctx.Err() == nil {
 		var err error
@@ -149,6 +149,10 @@ func (s *service) work(ctx context.Context) error {
 			due, s.isQuiet = time.Now(), false
 		case <-time.After(time.Until(due)):
 			start := time.Now()
+			// A change by hand to the file's default must have moved on before the pass prunes the interface that it was on.
+			if routes.read(s.Loader) == nil {
+				_ = routes.followRoutes(ctx, s.Loader, &s.journal) // the upkeep reports it
+			}
 			err = s.fullPass(ctx, keepEdits)
 			due, s.isQuiet = time.Now().Add(s.restAfter(time.Since(start))), true
 		}
