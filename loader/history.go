@@ -1,14 +1,15 @@
 package loader
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"path"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/nettb/nettb/internal/engine/enforce"
+	"github.com/nettb/nettb/internal/engine/part"
 	"github.com/nettb/nettb/internal/usage"
 	"github.com/nettb/nettb/policy"
 )
@@ -42,29 +43,57 @@ type HistoryQuery struct {
 // History hands visit the periods that had traffic, some at a time, as of the last save. If
 // unknownBefore is set, the store was damaged then, and earlier traffic may be missing.
 func (l *Loader) History(ctx context.Context, q HistoryQuery, visit func([]Period) error) (unknownBefore time.Time, err error) {
-	// A limit keeps the name that it began with, so a renamed interface has its history under another.
-	limits, err := l.Status(ctx, q.Target)
-	if err != nil && !errors.Is(err, ErrAbsent) && !errors.Is(err, ErrStopped) {
+	label, err := l.labels(ctx, q.Target)
+	if err != nil {
 		return unknownBefore, err
 	}
-	shown := map[string]string{}
+	query := usage.Query{Span: q.Span, From: q.From, To: q.To, Rule: q.Rule, Subscriber: q.Subscriber, AllSubscribers: q.AllSubscribers}
+	known := map[string]string{}
+	query.Label = func(account, direction string) string {
+		if !slices.ContainsFunc(q.Directions, func(d policy.Direction) bool { return d.String() == direction }) {
+			return ""
+		} else if _, isKnown := known[account]; !isKnown {
+			known[account] = label(account)
+		}
+		return known[account]
+	}
+	return l.store.Usage().History(query, visit)
+}
+
+// labels returns a function that names an account as the caller would, if it is one of a target's.
+func (l *Loader) labels(ctx context.Context, target policy.Target) (func(account string) string, error) {
+	limits, err := l.Status(ctx, target)
+	if err != nil && !errors.Is(err, ErrAbsent) && !errors.Is(err, ErrStopped) {
+		return nil, err
+	}
+	var owners part.Owners
+	var asked usage.Owner
+	err = l.read(ctx, func(s *enforce.Session) (err error) {
+		owners, err = part.NewOwners(s.Locator)
+		asked = owners.For(target)
+		return err
+	})
+	inForce := map[usage.Owner]string{}
 	for _, limit := range limits {
 		if limit.report != nil && limit.report.Revision != nil && limit.report.Revision.Usage.Name != "" {
-			shown[limit.report.Revision.Usage.Name] = limit.Target.String()
+			inForce[owners.OwnerOf(limit.report.Revision.Usage.Name).Identity()] = limit.Target.String()
 		}
 	}
-	includes := func(target, direction string) bool {
-		matches, _ := path.Match(q.Target.String(), target)
-		isNamed := shown[target] != "" || target == q.Target.String() || q.Target.IsPattern() && matches
-		return isNamed && slices.ContainsFunc(q.Directions, func(d policy.Direction) bool { return d.String() == direction })
-	}
-	query := usage.Query{Span: q.Span, From: q.From, To: q.To, Includes: includes, Rule: q.Rule, Subscriber: q.Subscriber, AllSubscribers: q.AllSubscribers}
-	return l.store.Usage().History(query, func(periods []Period) error {
-		for i := range periods {
-			periods[i].Target = cmp.Or(shown[periods[i].Target], periods[i].Target)
+	return func(account string) string {
+		owner := owners.OwnerOf(account)
+		matchesMark, _ := path.Match(target.String(), owner.String())
+		switch {
+		case inForce[owner.Identity()] != "":
+			return inForce[owner.Identity()]
+		case part.Owns(asked, owner):
+			return policy.Target{Kind: target.Kind, Owner: target.Owner, Interface: owner.Target.Interface}.String()
+		// A namespace that had no name is shown apart, as others may have had the same process id.
+		case target.Kind == policy.Pid && asked.Namespace == "" && part.Owns(asked, usage.Owner{Target: owner.Target}),
+			matchesMark && strings.Contains(target.Interface, "@"):
+			return owner.String()
 		}
-		return visit(periods)
-	})
+		return ""
+	}, err
 }
 
 // TimeZone returns the zone in which the days of quotas and of the history begin.

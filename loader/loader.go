@@ -15,13 +15,14 @@ import (
 	"os"
 
 	"github.com/nettb/nettb/internal/engine/enforce"
+	"github.com/nettb/nettb/internal/engine/part"
 	"github.com/nettb/nettb/internal/engine/record"
 	"github.com/nettb/nettb/internal/engine/state"
 	"github.com/nettb/nettb/internal/engine/target"
 )
 
 // DefaultStateDir is the state folder unless Options or $NETTB_STATE_DIR name another.
-const DefaultStateDir = "/run/nettb"
+const DefaultStateDir = state.DefaultDir
 
 var (
 	// ErrAbsent means that a target's interface, namespace, container or pod does not exist.
@@ -81,7 +82,7 @@ func (l *Loader) write(ctx context.Context, work func(*enforce.Session) error) e
 	defer l.callSaver(ctx)
 	return enforce.Write(ctx, l.store, l.engine, func(s *enforce.Session) error {
 		if !l.savesOnRequest {
-			defer l.saveUsage(false, nil) //nolint:errcheck // the change stands all the same, and Status reports the failure
+			defer saveUsage(s, part.LeftTables, nil) //nolint:errcheck // the change stands all the same, and Status reports the failure
 		}
 		return work(s)
 	})

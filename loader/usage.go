@@ -128,7 +128,7 @@ func (l *Loader) SetUsage(ctx context.Context, of Usage, used uint64) error {
 			if err := l.store.Usage().EnterSubscriber(kept, of.Subscriber, used); err != nil {
 				return err
 			}
-			return l.saveUsage(true, nil)
+			return saveUsage(s, part.AllTables, nil)
 		}
 		if !slices.Contains(part.Quotas(s.Store.Load(of.limit).Latest()), of.quota) {
 			return fmt.Errorf("the quota of %s has just changed; try again", of.Target)
@@ -139,7 +139,7 @@ func (l *Loader) SetUsage(ctx context.Context, of Usage, used uint64) error {
 		if err := l.store.Usage().Enter(of.quota, used); err != nil {
 			return err
 		}
-		return l.saveUsage(false, nil)
+		return saveUsage(s, part.LeftTables, nil)
 	})
 }
 
@@ -154,7 +154,7 @@ func (l *Loader) SaveUsage(ctx context.Context) error {
 		return store.ErrNotLinked
 	}
 	failure := part.SaveLargeTables(l.store)
-	return enforce.Write(ctx, l.store, l.engine, func(*enforce.Session) error { return l.saveUsage(false, failure) })
+	return enforce.Write(ctx, l.store, l.engine, func(s *enforce.Session) error { return saveUsage(s, part.UnusedTables, failure) })
 }
 
 // SavingOnRequest returns a Loader that saves usage only in SaveUsage and SetUsage. It spares the
@@ -165,12 +165,12 @@ func (l *Loader) SavingOnRequest() *Loader {
 	return &sparing
 }
 
-func (l *Loader) saveUsage(all bool, failure error) error {
-	keeper := l.store.Usage()
+func saveUsage(s *enforce.Session, large part.LargeTables, failure error) error {
+	keeper := s.Store.Usage()
 	if !keeper.IsInUse() || !usage.CanSave() {
 		return nil
 	}
-	if err := part.SaveUsage(l.store, all, failure); err != nil {
+	if err := part.SaveUsage(s.Locator, large, failure); err != nil {
 		return fmt.Errorf("save usage in %s: %w", keeper.Dir(), err)
 	}
 	return nil

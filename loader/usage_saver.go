@@ -27,7 +27,7 @@ func (l *Loader) callSaver(ctx context.Context) {
 	}
 }
 
-// IsSaveDue reports whether a program without the database has left work for SaveUsage.
+// IsSaveDue reports whether there is work for SaveUsage that should not wait, such as that of a program without the database.
 func (l *Loader) IsSaveDue() bool { return l.store.Usage().IsSaveDue() }
 
 // DataDir returns the data folder in use.

@@ -98,15 +98,25 @@ func (e *End) bringUp(options Options) error {
 }
 
 func (e *End) configure(options Options) error {
-	err := await("carrier", func() bool {
-		link, err := e.Netlink.LinkByIndex(e.Index)
-		return err == nil && link.Attrs().OperState == netlink.OperUp
-	})
-	err = errors.Join(err, e.AddAddress(netip.PrefixFrom(e.IPv4, 24)), e.AddAddress(netip.PrefixFrom(e.IPv6, 64)))
+	err := errors.Join(e.awaitCarrier(), e.AddAddress(netip.PrefixFrom(e.IPv4, 24)), e.AddAddress(netip.PrefixFrom(e.IPv6, 64)))
 	if options.Silent {
 		err = errors.Join(err, e.AddNeighbour(e.Peer.IPv4), e.AddNeighbour(e.Peer.IPv6))
 	}
 	return err
+}
+
+func (e *End) awaitCarrier() error {
+	return await("carrier", func() bool {
+		link, err := e.Netlink.LinkByIndex(e.Index)
+		return err == nil && link.Attrs().OperState == netlink.OperUp
+	})
+}
+
+// Rename takes the interface down for a moment, in which it loses its routes and its IPv6 addresses.
+func (e *End) Rename(name string) error {
+	e.Name = name
+	return errors.Join(e.Netlink.LinkSetDown(e.Link()), e.Netlink.LinkSetName(e.Link(), name), e.Netlink.LinkSetUp(e.Link()),
+		e.awaitCarrier(), e.Peer.awaitCarrier(), e.AddNeighbour(e.Peer.IPv4))
 }
 
 // AddAddress gives the interface one more address, usable at once. On a silent

@@ -234,7 +234,7 @@ func ownUse(count, moved maps.QuotaCount, zone *time.Location, spent func(interv
 
 // spent returns what the directions that spend a count have spent in an interval.
 func (f *family) spent(name string, within interval) (sum uint64, err error) {
-	span := spentHour
+	span, zone := spentHour, f.Zone()
 	if kept := retention[span]; f.now.Wall.Sub(within.from) > time.Duration(kept.periods)*kept.length {
 		span = spentDay
 	}
@@ -245,13 +245,13 @@ func (f *family) spent(name string, within interval) (sum uint64, err error) {
 		if f.store == nil {
 			continue
 		}
-		rows, err := store.History.Select(f.store, "span = ? AND starts < ? AND ends > ? AND "+ofSeries,
-			span, within.to.Unix()+1, within.from.Unix(), relative(name, direction), direction, "")
+		rows, err := store.History.Select(f.store, "span = ? AND starts <= ? AND ends > ? AND "+ofSeries,
+			span, span.key(within.to.In(zone)), span.key(within.from.In(zone)), relative(name, direction), direction, "")
 		if err != nil {
 			return 0, err
 		}
 		for _, row := range rows {
-			sum += within.share(uint64(row.Bytes), time.Unix(row.Starts, 0), time.Unix(row.Ends, 0), f.now.Wall)
+			sum += within.share(uint64(row.Bytes), span.timeOf(row.Starts, zone), span.timeOf(row.Ends, zone), f.now.Wall)
 		}
 	}
 	return sum, nil

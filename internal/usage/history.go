@@ -3,6 +3,7 @@ package usage
 import (
 	"errors"
 	"fmt"
+	gomaps "maps"
 	"slices"
 	"time"
 
@@ -10,7 +11,7 @@ import (
 	"github.com/nettb/nettb/maps"
 )
 
-// Series is whose traffic a history holds. Rule is empty for the whole target's.
+// Series is whose traffic a history holds. Target is an account, and Rule is empty for the whole target's.
 type Series struct{ Target, Direction, Rule string }
 
 // Counter is a reading of one of the kernel's counters, which only grows.
@@ -18,6 +19,8 @@ type Counter struct {
 	// ID is never the same for two counters, even after a reboot.
 	ID string
 	Series
+	// Owner, if set, is what the target is called at this reading.
+	Owner    Owner
 	ResetDay uint8
 	// Base is what it had when its history began.
 	Base, Count maps.Count
@@ -102,16 +105,19 @@ func (r *recorder) spread(counter Counter, span Span, passed interval, growth ma
 		if part == (maps.Count{}) {
 			continue
 		}
-		starts, ends := span.Around(piece.at, counter.ResetDay)
-		row, _, err := store.History.Find(r.Store, "span = ? AND starts = ? AND "+ofSeries, span, starts.Unix(), counter.Target, counter.Direction, counter.Rule)
-		if err == nil && span == Month && row.Span == "" {
-			row, starts, err = r.monthUnderWay(counter.Series, starts, piece.at)
+		from, to := span.Around(piece.at, counter.ResetDay)
+		starts, of := span.key(from), counter.Series
+		row, isFound, err := store.History.Find(r.Store, "span = ? AND starts = ? AND "+ofSeries, span, starts, of.Target, of.Direction, of.Rule)
+		if err == nil && span == Month && !isFound {
+			// After a change to an earlier reset day, the month that is under way goes on.
+			row, _, err = store.History.Find(r.Store, "span = ?1 AND starts > ?2 AND starts <= ?3 AND ends > ?3 AND "+ofSeries+" ORDER BY starts DESC",
+				span, starts, span.key(piece.at), of.Target, of.Direction, of.Rule)
 		}
 		if err != nil {
 			return err
 		}
 		err = store.History.Put(r.Store, store.Period{
-			Span: string(span), Starts: starts.Unix(), Ends: ends.Unix(), Target: counter.Target, Direction: counter.Direction, Rule: counter.Rule,
+			Span: string(span), Starts: max(starts, row.Starts), Ends: span.key(to), Target: of.Target, Direction: of.Direction, Rule: of.Rule,
 			Bytes: row.Bytes + int64(part.Bytes), Packets: row.Packets + int64(part.Packets), P95: noP95,
 		})
 		if err != nil {
@@ -119,21 +125,6 @@ func (r *recorder) spread(counter Counter, span Span, passed interval, growth ma
 		}
 	}
 	return nil
-}
-
-// monthUnderWay returns the row that goes on as the month with some start, which has none of its own,
-// and the start that it then has. There is one after a change of the zone, or to an earlier reset day.
-func (r *recorder) monthUnderWay(of Series, starts, at time.Time) (store.Period, time.Time, error) {
-	const zonesApart = 26 * time.Hour
-	row, isFound, err := store.History.Find(r.Store, "span = ? AND starts <= ? AND "+ofSeries+" ORDER BY starts DESC", Month, at.Unix(), of.Target, of.Direction, of.Rule)
-	began := time.Unix(row.Starts, 0).In(at.Location())
-	if !isFound || starts.Sub(began) > zonesApart || at.Sub(time.Unix(row.Ends, 0)) > zonesApart {
-		return store.Period{}, starts, err
-	}
-	if midnight, _ := Day.Around(began, 0); midnight.Equal(began) || began.Sub(starts) > zonesApart {
-		return row, began, nil
-	}
-	return row, starts, store.History.Delete(r.Store, "span = ? AND starts = ? AND "+ofSeries, Month, row.Starts, of.Target, of.Direction, of.Rule)
 }
 
 const ofSeries = "target = ? AND direction = ? AND rule = ?"
@@ -145,28 +136,36 @@ func (r *recorder) enterLimit(counter Counter) error {
 	return r.enter(counter, sample, Hour, Day, Month)
 }
 
-// p95 returns the 95th percentile of a month's samples by nearest rank, in bits per second. A sample
-// with no traffic counts, but not one from before the series began or that is still to come.
-func p95(s *store.Store, month store.Period, now time.Time) (int64, error) {
+// p95 returns the 95th percentile of a month's samples by nearest rank, in bits per second, over all the
+// accounts of its owner. A sample with no traffic counts, but not one from before they began or that is still to come.
+func p95(s *store.Store, month store.Period, accounts Accounts, now time.Time) (int64, error) {
 	if month.P95 != noP95 {
 		return month.P95, nil
 	}
-	samples, err := store.History.Select(s, "span = ? AND starts >= ? AND starts < ? AND "+ofSeries+" ORDER BY starts",
-		sample, month.Starts, month.Ends, month.Target, month.Direction, "")
-	if err != nil || len(samples) == 0 {
-		return noP95, err
+	starts, ends := Month.timeOf(month.Starts, now.Location()).Unix(), Month.timeOf(month.Ends, now.Location()).Unix()
+	samples, from, seconds := map[int64]int64{}, ends, int64(SampleLength/time.Second)
+	all := append(accounts.of(accounts.OwnerOf(month.Target)), month.Target)
+	slices.Sort(all)
+	for _, account := range slices.Compact(all) {
+		rows, err := store.History.Select(s, "span = ? AND starts >= ? AND starts < ? AND "+ofSeries, sample, starts, ends, account, month.Direction, "")
+		_, hasEarlier, errEarlier := store.History.Find(s, "span IN (?, ?) AND ends <= ? AND "+ofSeries, Day, Month, month.Starts, account, month.Direction, "")
+		if err := errors.Join(err, errEarlier); err != nil {
+			return noP95, err
+		}
+		for _, row := range rows {
+			samples[row.Starts], from = samples[row.Starts]+row.Bytes, min(from, row.Starts)
+		}
+		if hasEarlier {
+			from = starts
+		}
 	}
-	_, hasEarlier, err := store.History.Find(s, "span IN (?, ?) AND ends <= ? AND "+ofSeries, Day, Month, month.Starts, month.Target, month.Direction, "")
-	from, seconds := samples[0].Starts, int64(SampleLength/time.Second)
-	if hasEarlier {
-		from = month.Starts
+	if len(samples) == 0 {
+		return noP95, nil
 	}
-	sizes := make([]int64, max((min(month.Ends, now.Unix())-from+seconds-1)/seconds, int64(len(samples))))
-	for i := range samples {
-		sizes[i] = samples[i].Bytes
-	}
+	sizes := make([]int64, max((min(ends, now.Unix())-from+seconds-1)/seconds, int64(len(samples))))
+	copy(sizes, slices.Collect(gomaps.Values(samples)))
 	slices.Sort(sizes)
-	return sizes[(95*len(sizes)+99)/100-1] * 8 / seconds, err
+	return sizes[(95*len(sizes)+99)/100-1] * 8 / seconds, nil
 }
 
 // tidy drops what is too old, once a day, and only beside a write that is made anyway.
@@ -192,9 +191,13 @@ func (r *recorder) tidy(live []Counter) error {
 
 // closeMonths works out the percentile of the months that are over, before their samples go.
 func (r *recorder) closeMonths() error {
-	months, err := store.History.Select(r.Store, "span = ? AND rule = '' AND p95 = ? AND ends <= ?", Month, noP95, r.now.Wall.Unix())
+	accounts, err := readAccounts(r.Store)
+	if err != nil {
+		return err
+	}
+	months, err := store.History.Select(r.Store, "span = ? AND rule = '' AND p95 = ? AND ends <= ?", Month, noP95, Month.key(r.now.Wall))
 	for i := 0; err == nil && i < len(months); i++ {
-		if months[i].P95, err = p95(r.Store, months[i], r.now.Wall); err == nil && months[i].P95 != noP95 {
+		if months[i].P95, err = p95(r.Store, months[i], accounts, r.now.Wall); err == nil && months[i].P95 != noP95 {
 			err = store.History.Put(r.Store, months[i])
 		}
 	}

@@ -48,8 +48,10 @@ func (s *simulation) pass(bytes uint64, within time.Duration) {
 	require.NoError(s, r.tidy([]Counter{s.counter}))
 }
 
+func asSaved(account, _ string) string { return account }
+
 func (s *simulation) periods(span Span) []Period {
-	all, err := limitHistory(s.Store, Query{Span: span, Includes: func(_, _ string) bool { return true }}, s.now.Wall)
+	all, err := limitHistory(s.Store, Query{Span: span, Label: asSaved}, s.now.Wall)
 	require.NoError(s, err)
 	return all
 }
@@ -201,6 +203,23 @@ func TestAMonthThatOverlapsIsNotPaddedWithZeros(t *testing.T) {
 		s.counter.ResetDay = 15
 		s.pass(3000, SampleLength)
 		assert.Equal(t, new(uint64(80)), s.periods(Month)[1].P95)
+	})
+}
+
+func TestPastDaysAndMonthsKeepTheirDatesUnderANewZone(t *testing.T) {
+	simulate(t, "Asia/Tokyo", "2027-03-31 20:00:00", 0, func(s *simulation) {
+		s.pass(1000, SampleLength)
+		s.pass(0, 2*day)
+		s.pass(7, SampleLength)
+		west := time.FixedZone("west", -8*3600)
+		s.now.Wall = s.now.Wall.In(west)
+		s.pass(7, SampleLength)
+		assert.Equal(t, map[string]uint64{"03-31 00:00 -08:00": 1000, "04-02 00:00 -08:00": 14}, s.bytesBy(Day))
+		march := Query{Span: Month, From: maps.Midnight(2027, time.March, 1, west), To: maps.Midnight(2027, time.April, 1, west), Label: asSaved}
+		bill, err := limitHistory(s.Store, march, s.now.Wall)
+		require.NoError(t, err)
+		require.Len(t, bill, 1)
+		assert.EqualValues(t, 1000, bill[0].Bytes)
 	})
 }
 

@@ -122,6 +122,14 @@ func putAll(s *store.Store, links ...Link) (err error) {
 	return err
 }
 
+// changesSide reports whether the limit has its table's open ledger for the other side.
+func (l Link) changesSide(s *store.Store) (bool, error) {
+	open, err := openLinks(s, l.Table.Name())
+	return slices.ContainsFunc(open, func(old store.Link) bool {
+		return old.Target == l.Target && old.Direction == l.Direction.String() && old.Side != l.Side.String()
+	}), err
+}
+
 // join links a limit that comes from another table, and keeps the earlier traffic out of its bill.
 func (l Link) join(s *store.Store) error {
 	links, err := openLinks(s, l.Table.Name())
@@ -145,9 +153,10 @@ func tablesOf(links []Link) tablesByLimit {
 	return tables
 }
 
-// putLinks enters the limits' links, and keeps later traffic out of the bills of those that have left
-// a table since the last save.
-func putLinks(s *store.Store, links []Link, before tablesByLimit) (err error) {
+// LeftTables names the tables that a limit has left since the last save, given the links that there are
+// now. Their counts must be saved before Save closes their ledgers.
+func (k Keeper) LeftTables(links []Link) map[string]bool {
+	before := readScratch[tablesByLimit](k.scratch, linksFile)[k.scratch.path(linksFile)]
 	now, users := tablesOf(links), map[string]int{}
 	for _, file := range now {
 		users[file]++
@@ -158,6 +167,11 @@ func putLinks(s *store.Store, links []Link, before tablesByLimit) (err error) {
 			isLeft[file] = true
 		}
 	}
+	return isLeft
+}
+
+// putLinks enters the limits' links, and keeps later traffic out of the bills of those that have left a table.
+func putLinks(s *store.Store, links []Link, isLeft map[string]bool) (err error) {
 	for file := range isLeft {
 		err = errors.Join(err, turnLedger(s, file, nil))
 	}

@@ -33,15 +33,18 @@ func (k Keeper) hasSaved() bool {
 // CanSave reports whether this program has the database.
 func CanSave() bool { return store.IsLinked() }
 
-// askForSaver makes IsSaveDue true, in a program that cannot save by itself.
+// askForSaver is AskForSave in a program that cannot save by itself.
 func (k Keeper) askForSaver() error {
 	if CanSave() {
 		return nil
 	}
-	return writeScratch(k.scratch, dueFile, true)
+	return k.AskForSave()
 }
 
-// IsSaveDue reports whether a program without the database has left work for one that has it.
+// AskForSave has the service save soon.
+func (k Keeper) AskForSave() error { return writeScratch(k.scratch, dueFile, true) }
+
+// IsSaveDue reports whether there is work that should not wait for the next regular save.
 func (k Keeper) IsSaveDue() bool { return k.scratch.has(dueFile) }
 
 func (k Keeper) takeUpSave() error { return os.RemoveAll(k.scratch.path(dueFile)) }

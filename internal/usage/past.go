@@ -1,11 +1,11 @@
 package usage
 
 import (
-	"strings"
 	"time"
 
 	"github.com/nettb/nettb/internal/usage/store"
 	"github.com/nettb/nettb/maps"
+	"github.com/nettb/nettb/policy"
 )
 
 // Past is what the store knows of a quota beyond its count.
@@ -29,9 +29,13 @@ func (k Keeper) Pasts(quotas []maps.Quota, inUse []string) (pasts []Past, err er
 	}
 	err = k.with(func(v *view) error {
 		return k.UseStore(func(s *store.Store) error {
+			accounts, err := readAccounts(s)
+			if err != nil {
+				return err
+			}
 			began, unused, err := v.unused(s, isInUse)
 			for i := 0; err == nil && i < len(quotas); i++ {
-				pasts[i], err = pastOf(s, quotas[i].Name, began, unused)
+				pasts[i], err = pastOf(s, quotas[i].Name, accounts, began, unused)
 			}
 			return err
 		})
@@ -62,7 +66,7 @@ func (v *view) unused(s *store.Store, isInUse map[string]bool) (began map[string
 	return began, unused, err
 }
 
-func pastOf(s *store.Store, name string, began map[string]time.Time, unused []maps.QuotaCount) (past Past, err error) {
+func pastOf(s *store.Store, name string, accounts Accounts, began map[string]time.Time, unused []maps.QuotaCount) (past Past, err error) {
 	var entered time.Time
 	for _, name := range append(counterparts(name), name) {
 		at, err := s.Time(enteredShelf, name)
@@ -79,23 +83,26 @@ func pastOf(s *store.Store, name string, began map[string]time.Time, unused []ma
 	}
 	for _, count := range unused {
 		isOlder := !isSaved || began[relative(count.Name, maps.Both)].Before(ownBegan)
-		if isOlder && entered.Before(count.Read) && mayBeRenamed(maps.ParseQuotaName(count.Name), own) {
+		if old := maps.ParseQuotaName(count.Name); isOlder && entered.Before(count.Read) && accounts.mayBeRenamed(old, own) {
+			old.Target = accounts.OwnerOf(old.Target).Target.String()
+			count.Name = old.String()
 			past.LeftBehind = append(past.LeftBehind, count)
 		}
 	}
 	return past, nil
 }
 
-// mayBeRenamed leaves out containers and pods, which come and go.
-func mayBeRenamed(old, now maps.QuotaName) bool {
+// mayBeRenamed leaves out the targets that come and go.
+func (a Accounts) mayBeRenamed(old, now maps.QuotaName) bool {
 	if old.Direction != now.Direction || old.Unit != now.Unit {
 		return false
 	} else if old.Target == now.Target {
 		return old.Rule != "" && now.Rule != ""
 	}
-	return old.Rule == now.Rule && !isWorkload(old.Target) && !isWorkload(now.Target)
+	was, is := a.OwnerOf(old.Target), a.OwnerOf(now.Target)
+	return old.Rule == now.Rule && was != is && !was.isPassing() && !is.isPassing()
 }
 
-func isWorkload(target string) bool {
-	return strings.HasPrefix(target, "container:") || strings.HasPrefix(target, "pod:")
+func (o Owner) isPassing() bool {
+	return o.Namespace != "" || o.Target.Kind == policy.Container || o.Target.Kind == policy.Pod
 }

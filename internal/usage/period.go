@@ -63,6 +63,27 @@ func (s Span) Around(at time.Time, resetDay uint8) (starts, ends time.Time) {
 	return reset(month), reset(month + 1)
 }
 
+func (s Span) isDated() bool { return s == Day || s == spentDay || s == Month }
+
+// key is how the store has the start or the end of a period. Days and months go by their date, as its
+// midnight in UTC, so each stays one period when the time zone changes.
+func (s Span) key(at time.Time) int64 {
+	if !s.isDated() {
+		return at.Unix()
+	}
+	year, month, date := at.Date()
+	return time.Date(year, month, date, 0, 0, 0, 0, time.UTC).Unix()
+}
+
+// timeOf is the reverse of key.
+func (s Span) timeOf(key int64, zone *time.Location) time.Time {
+	if !s.isDated() {
+		return time.Unix(key, 0).In(zone)
+	}
+	year, month, date := time.Unix(key, 0).UTC().Date()
+	return maps.Midnight(year, month, date, zone)
+}
+
 // WindowStart returns from when a count, which is up to date, holds what was spent.
 func WindowStart(count maps.QuotaCount, zone *time.Location) time.Time {
 	last := count.Ends.Add(-time.Second).In(zone)

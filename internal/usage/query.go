@@ -2,6 +2,7 @@ package usage
 
 import (
 	"cmp"
+	"errors"
 	"math"
 	"slices"
 	"time"
@@ -15,8 +16,9 @@ type Query struct {
 	Span Span
 	// From and To, where set, keep to the periods that start at From or later, and before To.
 	From, To time.Time
-	// Includes chooses by the names of a target and a direction.
-	Includes func(target, direction string) bool
+	// Label returns the Target of an account's periods in a direction, or nothing to leave them out.
+	// Those with one label are added up.
+	Label func(account, direction string) string
 	// With none of these, it is for the whole target's traffic.
 	Rule, Subscriber string
 	AllSubscribers   bool
@@ -25,9 +27,17 @@ type Query struct {
 // IsOfSubscribers reports whether it asks for one subscriber or for all.
 func (q Query) IsOfSubscribers() bool { return q.AllSubscribers || q.Subscriber != "" }
 
-func (q Query) bounds() (from, to int64) {
-	if from, to = q.From.Unix(), math.MaxInt64; !q.To.IsZero() {
-		to = q.To.Unix()
+// bounds returns the keys of the starts that it asks for: from one, and up to the other.
+func (q Query) bounds(zone *time.Location) (from, to int64) {
+	firstFrom := func(at time.Time) int64 {
+		key := q.Span.key(at.In(zone))
+		if q.Span.timeOf(key, zone).Before(at) {
+			key++
+		}
+		return key
+	}
+	if from, to = firstFrom(q.From), math.MaxInt64; !q.To.IsZero() {
+		to = firstFrom(q.To)
 	}
 	return from, to
 }
@@ -45,6 +55,20 @@ type Period struct {
 
 func comparePeriods(a, b Period) int {
 	return cmp.Or(cmp.Compare(a.Target, b.Target), cmp.Compare(a.Subscriber, b.Subscriber), cmp.Compare(a.Direction, b.Direction), a.Starts.Compare(b.Starts))
+}
+
+// addUp sorts periods, and makes one of those that a name has had under several accounts or files.
+func addUp(all []Period) []Period {
+	slices.SortFunc(all, comparePeriods)
+	merged := all[:0]
+	for _, period := range all {
+		if last := len(merged) - 1; last >= 0 && comparePeriods(merged[last], period) == 0 {
+			merged[last].Count = merged[last].Plus(period.Count)
+		} else {
+			merged = append(merged, period)
+		}
+	}
+	return merged
 }
 
 // History hands visit the periods that had traffic, some at a time. Lost, if set, says that any of
@@ -68,21 +92,23 @@ func (k Keeper) History(q Query, visit func([]Period) error) (lost time.Time, er
 }
 
 func limitHistory(s *store.Store, q Query, now time.Time) (all []Period, err error) {
-	from, to := q.bounds()
+	from, to := q.bounds(now.Location())
 	rows, err := store.History.Select(s, "span = ? AND starts >= ? AND starts < ? AND rule = ?", q.Span, from, to, q.Rule)
-	if err != nil {
+	accounts, errAccounts := readAccounts(s)
+	if err := errors.Join(err, errAccounts); err != nil {
 		return nil, err
 	}
 	for _, row := range rows {
-		if !q.Includes(row.Target, row.Direction) {
+		label := q.Label(row.Target, row.Direction)
+		if label == "" {
 			continue
 		}
 		period := Period{
-			Series: Series{row.Target, row.Direction, row.Rule}, Starts: time.Unix(row.Starts, 0).In(now.Location()),
+			Series: Series{label, row.Direction, row.Rule}, Starts: q.Span.timeOf(row.Starts, now.Location()),
 			Count: maps.Count{Packets: uint64(row.Packets), Bytes: uint64(row.Bytes)},
 		}
 		if q.Span == Month && q.Rule == "" {
-			if rate, err := p95(s, row, now); err != nil {
+			if rate, err := p95(s, row, accounts, now); err != nil {
 				return nil, err
 			} else if rate != noP95 {
 				period.P95 = new(uint64(rate))
@@ -90,6 +116,5 @@ func limitHistory(s *store.Store, q Query, now time.Time) (all []Period, err err
 		}
 		all = append(all, period)
 	}
-	slices.SortFunc(all, comparePeriods)
-	return all, nil
+	return addUp(all), nil
 }

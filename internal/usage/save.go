@@ -31,14 +31,17 @@ func (k Keeper) Save(limits Limits) error {
 			return nil
 		}
 		last := readScratch[Counter](k.scratch, lastKind)
-		limits.Counters = slices.AppendSeq(limits.Counters, gomaps.Values(last))
+		gone := slices.Collect(gomaps.Values(last))
 		var counts []maps.QuotaCount
 		failure := errors.Join(k.takeUpSave(), k.UseStore(func(s *store.Store) (err error) {
 			v.store = s
+			if err := v.followRenames(limits, gone); err != nil {
+				return err
+			}
 			if counts, err = v.wholeCounts(limits.Quotas); err != nil {
 				return err
 			}
-			return s.Write(func() error { return v.write(counts, limits) })
+			return s.Write(func() error { return v.write(counts, slices.Concat(limits.Counters, gone), limits.Links) })
 		}))
 		if failure == nil {
 			failure = errors.Join(removeScratch(last), writeScratch(k.scratch, lookedKind+limitsKey, v.now.SinceBoot), writeScratch(k.scratch, linksFile, tablesOf(limits.Links)))
@@ -67,12 +70,12 @@ func (v *view) wholeCounts(known []string) ([]maps.QuotaCount, error) {
 	return v.table.Counts(v.now, known)
 }
 
-func (v *view) write(counts []maps.QuotaCount, limits Limits) error {
+func (v *view) write(counts []maps.QuotaCount, counters []Counter, links []Link) error {
 	r, err := newRecorder(v.store, v.now, v.Zone(), v.scratch.looked(limitsKey))
 	if err != nil {
 		return err
 	}
-	live := slices.Clone(limits.Counters)
+	live := slices.Clone(counters)
 	for _, count := range counts {
 		if err := v.writeCount(count); err != nil {
 			return err
@@ -84,11 +87,11 @@ func (v *view) write(counts []maps.QuotaCount, limits Limits) error {
 			}
 		}
 	}
-	for i := 0; err == nil && i < len(limits.Counters); i++ {
-		err = r.enterLimit(limits.Counters[i])
+	for i := 0; err == nil && i < len(counters); i++ {
+		err = r.enterLimit(counters[i])
 	}
 	if err == nil {
-		err = putLinks(v.store, limits.Links, readScratch[tablesByLimit](v.scratch, linksFile)[v.scratch.path(linksFile)])
+		err = putLinks(v.store, links, v.LeftTables(links))
 	}
 	if err != nil {
 		return err

@@ -38,7 +38,7 @@ func (k Keeper) SavedCounts(t table.Table) (all []table.Counts, lost time.Time) 
 	return all, lost
 }
 
-// Move is a limit's change to another table, or the end of its trial of one.
+// Move is a limit's change to another table or side, or the end of its trial of one.
 type Move struct {
 	Link
 	// Previous is the table that it has had until now, unless that was on trial.
@@ -63,7 +63,7 @@ func (k Keeper) Inherit(move Move) error {
 		taken, unsaved = k.saveMove(move)
 	}
 	if unsaved != nil {
-		if move.Previous == nil || move.IsTrial {
+		if move.Previous == nil || *move.Previous == move.Table || move.IsTrial {
 			return nil
 		} else if isShared, err := move.IsShared(); isShared || err != nil {
 			return err
@@ -93,14 +93,19 @@ type heritage struct {
 // saveMove enters a move in the store, and returns what the kernel's table must take over.
 func (k Keeper) saveMove(move Move) (taken heritage, err error) {
 	var from string
-	err = k.UseStore(func(s *store.Store) error {
+	var changesSide bool
+	err = k.UseStore(func(s *store.Store) (err error) {
+		if changesSide, err = move.changesSide(s); err != nil {
+			return err
+		}
 		last, err := move.last(s)
 		if from = tableOf(last.File); move.Previous != nil {
 			from = move.Previous.Name()
 		}
 		return err
 	})
-	if err != nil || from == move.Table.Name() || from == "" && !move.IsTrial {
+	stays := from == move.Table.Name() || from == "" && !move.IsTrial
+	if err != nil || stays && !changesSide {
 		return taken, err
 	}
 	isShared, err := move.IsShared()
@@ -116,7 +121,7 @@ func (k Keeper) saveMove(move Move) (taken heritage, err error) {
 			// After a reboot, the other target may not be back yet.
 			links, err := openLinks(s, move.Table.Name())
 			isShared = isShared || slices.ContainsFunc(links, func(link store.Link) bool { return link.Target != move.Target })
-			if err == nil && !move.IsTrial && !isShared {
+			if err == nil && !stays && !move.IsTrial && !isShared {
 				taken.from = from
 				taken.counts, err = readSaved(s, from, c.Now().Moment)
 			}

@@ -32,7 +32,7 @@ func readTraffic(s *store.Store, where string, args ...any) (all []dated, err er
 // subscriberHistory hands over one subscriber's periods at once, and everybody's one period at a time.
 func (k Keeper) subscriberHistory(q Query, visit func([]Period) error) (lost time.Time, err error) {
 	zone := k.Zone()
-	for from, to := q.bounds(); from < to; {
+	for from, to := q.bounds(zone); from < to; {
 		var all []Period
 		next := to
 		err := k.UseStore(func(s *store.Store) error {
@@ -41,7 +41,7 @@ func (k Keeper) subscriberHistory(q Query, visit func([]Period) error) (lost tim
 				next, err = firstPeriodEnd(s, q.Span, from, to)
 			}
 			if err == nil {
-				all, err = subscriberPeriods(s, q, links, interval{time.Unix(from, 0).In(zone), time.Unix(min(next, farFuture), 0)})
+				all, err = subscriberPeriods(s, q, links, from, next, zone)
 			}
 			return err
 		})
@@ -55,10 +55,7 @@ func (k Keeper) subscriberHistory(q Query, visit func([]Period) error) (lost tim
 	return lost, nil
 }
 
-// farFuture is a time in seconds that no clock reaches, and that time.Time can hold.
-const farFuture = 1 << 40
-
-// firstPeriodEnd returns a time just after the first start of a period in a range, or else the range's end.
+// firstPeriodEnd returns a key just after the first start of a period in a range, or else the range's end.
 func firstPeriodEnd(s *store.Store, span Span, from, to int64) (int64, error) {
 	const first = "span = ?1 AND starts = (SELECT min(starts) FROM subscriber_history WHERE span = ?1 AND starts >= ?2 AND starts < ?3)"
 	row, isFound, err := store.SubscriberHistory.Find(s, first, span, from, to)
@@ -73,35 +70,35 @@ func linksOf(s *store.Store, q Query) (links []store.Link, err error) {
 	all, err := store.SubscriberLinks.Select(s, "true ORDER BY target, direction")
 	for _, link := range all {
 		isListed := func(other store.Link) bool { return other.File == link.File && other.Side == link.Side }
-		if q.Includes(link.Target, link.Direction) && !slices.ContainsFunc(links, isListed) {
+		if link.Target = q.Label(link.Target, link.Direction); link.Target != "" && !slices.ContainsFunc(links, isListed) {
 			links = append(links, link)
 		}
 	}
 	return links, err
 }
 
-func subscriberPeriods(s *store.Store, q Query, links []store.Link, within interval) (all []Period, err error) {
+func subscriberPeriods(s *store.Store, q Query, links []store.Link, from, to int64, zone *time.Location) (all []Period, err error) {
 	first, last := 0, table.Shards-1
 	if !q.AllSubscribers {
 		first, last = table.ShardOf(q.Subscriber), table.ShardOf(q.Subscriber)
 	}
 	for _, link := range links {
 		for number := first; number <= last; number++ {
-			found, err := readTraffic(s, "span = ? AND file = ? AND shard = ? AND starts >= ? AND starts < ?", q.Span, link.File, number, within.from.Unix(), within.to.Unix())
+			found, err := readTraffic(s, "span = ? AND file = ? AND shard = ? AND starts >= ? AND starts < ?", q.Span, link.File, number, from, to)
 			if err != nil {
 				return nil, err
 			}
 			for _, one := range found {
-				all = one.appendPeriods(all, link, q.Subscriber, within.from.Location())
+				all = one.appendPeriods(all, link, q.Subscriber, zone)
 			}
 		}
 	}
-	return mergeFiles(all), nil
+	return addUp(all), nil
 }
 
 // appendPeriods adds those of one subscriber, or of all if the name is empty.
 func (d dated) appendPeriods(all []Period, link store.Link, only string, zone *time.Location) []Period {
-	starts, isUp := time.Unix(d.starts, 0).In(zone), link.Side == policy.SubscriberSrc.String()
+	starts, isUp := Day.timeOf(d.starts, zone), link.Side == policy.SubscriberSrc.String()
 	for i, name := range d.Names {
 		count, up := d.at(i)
 		if isUp {
@@ -112,18 +109,4 @@ func (d dated) appendPeriods(all []Period, link store.Link, only string, zone *t
 		}
 	}
 	return all
-}
-
-// mergeFiles sorts periods, and adds up those that a subscriber has had under several files.
-func mergeFiles(all []Period) []Period {
-	slices.SortFunc(all, comparePeriods)
-	merged := all[:0]
-	for _, period := range all {
-		if last := len(merged) - 1; last >= 0 && comparePeriods(merged[last], period) == 0 {
-			merged[last].Count = merged[last].Plus(period.Count)
-		} else {
-			merged = append(merged, period)
-		}
-	}
-	return merged
 }

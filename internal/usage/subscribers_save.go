@@ -207,21 +207,22 @@ func (s *tableSaver) windowUse(number int, counts *table.Counts, saved *savedSub
 }
 
 func (s *tableSaver) spentBy(number int, name string, within interval) (sum uint64, err error) {
-	from, _ := Day.Around(within.from.In(s.now.Wall.Location()), 0)
-	days, isRead := s.days[daysKey{number, from.Unix()}]
+	zone := s.now.Wall.Location()
+	from := Day.key(within.from.In(zone))
+	days, isRead := s.days[daysKey{number, from}]
 	if !isRead {
 		for _, ledger := range s.ledgers {
-			some, err := readTraffic(s.Store, "span = ? AND file = ? AND shard = ? AND starts >= ?", Day, ledger, number, from.Unix())
+			some, err := readTraffic(s.Store, "span = ? AND file = ? AND shard = ? AND starts >= ?", Day, ledger, number, from)
 			if days = append(days, some...); err != nil {
 				return 0, err
 			}
 		}
-		s.days = map[daysKey][]dated{{number, from.Unix()}: days}
+		s.days = map[daysKey][]dated{{number, from}: days}
 	}
 	for _, one := range days {
 		if i := slices.Index(one.Names, name); i >= 0 {
 			down, up := one.at(i)
-			starts, ends := Day.Around(time.Unix(one.starts, 0).In(from.Location()), 0)
+			starts, ends := Day.Around(Day.timeOf(one.starts, zone), 0)
 			sum += within.share(down.Bytes+up.Bytes, starts, ends, s.now.Wall)
 		}
 	}
@@ -261,7 +262,7 @@ func (s *tableSaver) startsOf(resetDay uint8) []int64 {
 func startsOf(pieces []piece, span Span, resetDay uint8) (all []int64) {
 	for _, piece := range pieces {
 		starts, _ := span.Around(piece.at, resetDay)
-		all = append(all, starts.Unix())
+		all = append(all, span.key(starts))
 	}
 	return all
 }
@@ -279,11 +280,6 @@ func (s *tableSaver) queue(number int, shard *savedShard, passed map[periodKey]*
 		if err != nil {
 			return err
 		}
-		if found == nil && key.span == Month {
-			if found, err = s.moveToZone(number, key.starts); err != nil {
-				return err
-			}
-		}
 		sum := append(found, dated{traffic: new(traffic)})[0].traffic
 		sum.merge(more)
 		if row.Data, err = encodeData(sum); err != nil {
@@ -292,31 +288,6 @@ func (s *tableSaver) queue(number int, shard *savedShard, passed map[periodKey]*
 		s.history, s.bytes = append(s.history, store.ShardPeriod{Span: string(key.span), Starts: key.starts, Shard: row}), s.bytes+len(row.Data)
 	}
 	return nil
-}
-
-// moveToZone gives a shard's month that began at midnight in another zone its start in this one, and
-// returns what the open ledger then has.
-func (s *tableSaver) moveToZone(number int, starts int64) ([]dated, error) {
-	const ofShard, farthest = "span = ? AND file = ? AND shard = ?", 14 * 3600
-	err := s.Write(func() error {
-		for _, ledger := range s.ledgers {
-			near, err := store.SubscriberHistory.Select(s.Store, ofShard+" AND starts BETWEEN ? AND ? ORDER BY abs(starts - ?)",
-				Month, ledger, number, starts-farthest, starts+farthest, starts)
-			if err == nil && near != nil && near[0].Starts != starts {
-				err = errors.Join(
-					store.SubscriberHistory.Delete(s.Store, ofShard+" AND starts = ?", Month, ledger, number, near[0].Starts),
-					store.SubscriberHistory.Put(s.Store, store.ShardPeriod{Span: string(Month), Starts: starts, Shard: near[0].Shard}))
-			}
-			if err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-	if err != nil {
-		return nil, err
-	}
-	return readTraffic(s.Store, ofShard+" AND starts = ?", Month, s.ledgers[len(s.ledgers)-1], number, starts)
 }
 
 // flush raises the kernel's counts last. If it is killed before, the next save finds them too low, and does.

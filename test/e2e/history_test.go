@@ -227,9 +227,21 @@ func TestManySubscribersOutlastAShutdown(t *testing.T) {
 	require.NoError(t, os.WriteFile(path, text, 0o600))
 	nettb.Must("set", "eth0", "--subscribers", path)
 	spend(t, n.Sender, 7, 53)
+	nettb.Must(words("set eth0 --subscriber-side src")...)
+	nettb.Must(words("set eth0 --subscriber-side dst")...)
+	nettb.Must("set", "lo", "--mode", "police", "--subscribers", path)
+	spend(t, n.Sender, 2, 53)
+	nettb.Must("clear", "eth0")
+	assert.EqualValues(t, 9000, nettb.HistoryBytes(words("eth0 --by month --subscribers")...), "though no command saves so many as a rule")
+
+	nettb.Must("set", "eth0", "--subscribers", path)
+	spend(t, n.Sender, 1, 53)
+	nettb.Must(words("subscribers remove eth0 ann")...)
 	nettb, _ = shutDown(t, nettb)
 	nettb.Must("set", "eth0", "--subscribers", path)
-	assert.Equal(t, []uint64{7000}, usedBytes(nettb, "eth0"))
+	nettb.Must(words("subscribers revert eth0 ann")...)
+	assert.Equal(t, []uint64{10_000}, usedBytes(nettb, "eth0"))
+	assert.EqualValues(t, 10_000, nettb.HistoryBytes(words("eth0 --by month --subscribers")...))
 }
 
 // The plugin has no database. It calls nettb if that is installed, and else leaves the work to the agent.

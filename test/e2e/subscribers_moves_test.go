@@ -102,14 +102,25 @@ func TestUsageOfSubscribersWithNoQuota(t *testing.T) {
 	nettb.Must(words("usage eth0 --subscriber a --by day")...)
 }
 
+// zonesOfOneMonth returns two zones, as far apart as can be, that stay in the same month for the next hour.
+func zonesOfOneMonth() []string {
+	monthAt := func(hours int) time.Month { return time.Now().UTC().Add(time.Duration(hours) * time.Hour).Month() }
+	west, east := -12, 14
+	for monthAt(west) != monthAt(east+1) {
+		if monthAt(west) == monthAt(1) {
+			east--
+		} else {
+			west++
+		}
+	}
+	return []string{fmt.Sprintf("Etc/GMT%+d", -west), fmt.Sprintf("Etc/GMT%+d", -east)}
+}
+
 func TestASubscribersMonthGoesOnUnderANewZone(t *testing.T) {
 	t.Parallel()
-	if now := time.Now().UTC(); now.Add(-time.Hour).Month() != now.Add(2*time.Hour).Month() {
-		t.Skip("the two zones may be in different months")
-	}
 	nettb, n := onPair(t)
 	nettb.Must("set", "eth0", "--subscribers", annsFile(t, "a.csv", n, "1TB/30d"))
-	for i, zone := range []string{"UTC", "Africa/Lagos"} {
+	for i, zone := range zonesOfOneMonth() {
 		nettb.Must("usage", "--time-zone", zone)
 		spend(t, n.Sender, 1, 53)
 		bill := nettb.Must(words("usage eth0 --by month --subscribers --csv")...).Stdout

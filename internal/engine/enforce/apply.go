@@ -79,6 +79,9 @@ func (s *Session) apply(c *Change) (err error) {
 		kept.Wanted = now.Wanted
 		err = s.save(c.Record, &kept, nil)
 	}
+	if c.isRenamed && c.Previous != nil && c.Next.Usage.Name != "" {
+		_ = s.Store.Usage().AskForSave() // else the next regular one gives the counts to the new name
+	}
 	if err != nil || c.Replaces == "" {
 		return err
 	}

@@ -66,7 +66,7 @@ func (history) Release(l *Limit, keep *record.Revision) error {
 	var last []usage.Counter
 	for _, rev := range l.Revisions() {
 		counters, _ := countersOf(l.Locator.Store, l.Record, rev)
-		last = append(last, slices.DeleteFunc(counters, func(counter usage.Counter) bool {
+		last = append(last, slices.DeleteFunc(withOwner(l.Locator, l.Record, rev, counters), func(counter usage.Counter) bool {
 			return slices.ContainsFunc(kept, func(other usage.Counter) bool { return other.ID == counter.ID })
 		})...)
 	}

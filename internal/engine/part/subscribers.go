@@ -158,7 +158,7 @@ func (subscribers) Prepare(c *Change) (err error) {
 		err = kept.Mend()
 	}
 	previous, hadOne := SubscribersOf(c.Locator.Store, c.Previous)
-	if err != nil || previous == kept && (!isTrial(c.Previous) || isTrial(c.Next)) {
+	if err != nil || previous == kept && c.Previous.Subscribers.Side == c.Next.Subscribers.Side && (!isTrial(c.Previous) || isTrial(c.Next)) {
 		return err
 	}
 	var move usage.Move
@@ -277,9 +277,9 @@ func SaveLargeTables(store record.Store) error {
 	return err
 }
 
-// saveTables saves the subscribers' counts, and then drops the tables that no limit names. Unless
-// it is to save all, it leaves out the large ones that are in use.
-func saveTables(store record.Store, all bool) (anyStays bool, _ error) {
+// saveTables saves the subscribers' counts, and then drops the tables that no limit names. It
+// leaves out the large ones that are in use and not due.
+func saveTables(store record.Store, isDue func(table.Table) bool) (anyStays bool, _ error) {
 	tables, err := store.Subscribers().All()
 	if len(tables) == 0 {
 		return err != nil, err
@@ -301,7 +301,7 @@ func saveTables(store record.Store, all bool) (anyStays bool, _ error) {
 		summary, failure := kept.Summary()
 		if errors.Is(failure, os.ErrNotExist) {
 			failure = nil
-		} else if all || !stays || !isInUse[kept] || summary.Names <= fewNames {
+		} else if isDue(kept) || !stays || !isInUse[kept] || summary.Names <= fewNames {
 			if failure = store.Usage().SaveSubscribers(kept); errors.Is(failure, os.ErrNotExist) && summary.State == maps.TableNew {
 				failure = nil
 			}

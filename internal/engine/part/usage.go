@@ -9,13 +9,15 @@ import (
 	"time"
 
 	"github.com/nettb/nettb/internal/engine/record"
+	"github.com/nettb/nettb/internal/engine/target"
+	"github.com/nettb/nettb/internal/subscriber/table"
 	"github.com/nettb/nettb/internal/usage"
 	"github.com/nettb/nettb/maps"
 	"github.com/nettb/nettb/policy"
 )
 
 // quotaCounts are what a limit's quotas have used. They are in the quota table, which all limits share, and
-// go by the target's name, so they outlast the limit. SaveUsage lets go of those that none needs.
+// go by the target's account, so they outlast the limit. SaveUsage lets go of those that none needs.
 type quotaCounts struct{ idle }
 
 // Quotas lists a revision's quotas. The revision may be nil.
@@ -39,34 +41,8 @@ func (quotaCounts) Plan(c *Change) (err error) {
 		return nil
 	}
 	c.Next.Usage.Direction = c.Direction
-	c.Next.Usage.Name, err = c.chooseUsageName()
+	c.Next.Usage.Name, err = c.chooseAccount()
 	return err
-}
-
-// chooseUsageName names the target in a way that holds after a reboot, where there is one. Both directions
-// use one name. Interfaces of two namespaces can be called the same, so it looks at the other limits.
-func (c *Change) chooseUsageName() (string, error) {
-	for _, rev := range []*record.Revision{c.Previous, c.Locator.Store.Load(c.ID.Opposite()).Latest()} {
-		if rev != nil && rev.Usage.Name != "" {
-			return rev.Usage.Name, nil
-		}
-	}
-	name := c.Target.String()
-	own, isInterface := c.ID.Interface()
-	if !isInterface {
-		return name, nil
-	}
-	isUnique := c.Target.Kind != policy.Pid
-	records, err := c.Locator.Store.All()
-	for _, rec := range records {
-		if rev := rec.Latest(); rev != nil && rev.Usage.Name == name && !rev.IsPending() {
-			isUnique = isUnique && (&Limit{Record: rec, Pins: c.Locator.Store.PinsOf(rec.ID), Locator: c.Locator}).IsGone(rev)
-		}
-	}
-	if !isUnique {
-		name += "@" + own.Key()
-	}
-	return name, err
 }
 
 // openQuotaTable gives config the quota table, if it has a quota. Close it with the function that it returns.
@@ -139,12 +115,22 @@ func usageNotes(keeper usage.Keeper, quotas []maps.Quota, reading usage.Reading)
 	return notes
 }
 
-// SaveUsage saves the history, and what quotas and subscribers have used; unless it is to save all,
-// without the large tables that stay. Failure is that of SaveLargeTables. It needs the writers' lock.
-func SaveUsage(store record.Store, all bool, failure error) error {
-	var limits usage.Limits
-	limits.KeepsCalendar, limits.Failure = saveTables(store, all)
-	limits.Failure = errors.Join(limits.Failure, failure)
+// LargeTables says which tables of many subscribers a save takes in, as each keeps the other writers waiting.
+type LargeTables int
+
+const (
+	// LeftTables are those that a limit has left, whose bill must have all that has passed until then.
+	LeftTables LargeTables = iota
+	// UnusedTables are enough just after SaveLargeTables.
+	UnusedTables
+	// AllTables leaves none out.
+	AllTables
+)
+
+// SaveUsage saves the history, and what quotas and subscribers have used. Failure is that of
+// SaveLargeTables. It needs the writers' lock.
+func SaveUsage(l *target.Locator, large LargeTables, failure error) error {
+	store, limits := l.Store, usage.Limits{Failure: failure}
 	records, err := store.All()
 	limits.KeepsAll = err != nil
 	for _, rec := range records {
@@ -159,11 +145,14 @@ func SaveUsage(store record.Store, all bool, failure error) error {
 			}
 		}
 		counters, err := countersOf(store, rec, rec.Current)
-		limits.Counters, limits.Failure = append(limits.Counters, counters...), errors.Join(limits.Failure, err)
+		limits.Counters, limits.Failure = append(limits.Counters, withOwner(l, rec, rec.Current, counters)...), errors.Join(limits.Failure, err)
 		if link, hasOne := linkOf(store, rec.Header, rec.Current); hasOne && rec.Next == nil {
 			limits.Links = append(limits.Links, link)
 		}
 	}
+	isLeft := store.Usage().LeftTables(limits.Links)
+	anyStays, err := saveTables(store, func(kept table.Table) bool { return large == AllTables || large == LeftTables && isLeft[kept.Name()] })
+	limits.KeepsCalendar, limits.Failure = limits.KeepsCalendar || anyStays, errors.Join(limits.Failure, err)
 	return errors.Join(limits.Failure, store.Usage().Save(limits))
 }
 

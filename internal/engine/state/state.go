@@ -19,6 +19,9 @@ const (
 // Dir is a state folder, which need not exist yet.
 type Dir string
 
+// DefaultDir is the state folder unless another is named.
+const DefaultDir = "/run/nettb"
+
 // Pins returns a path on the folder's bpffs.
 func (d Dir) Pins(names ...string) string {
 	return filepath.Join(append([]string{string(d), "bpf"}, names...)...)

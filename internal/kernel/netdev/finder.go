@@ -2,6 +2,8 @@ package netdev
 
 import (
 	"errors"
+	"fmt"
+	"hash/crc32"
 	"os"
 	"path/filepath"
 	"slices"
@@ -93,6 +95,32 @@ func (ns *Namespace) TargetFor(name string) (policy.Target, bool) {
 	}
 	pid, ok := strings.CutSuffix(strings.TrimPrefix(ns.Path, "/proc/"), "/ns/net")
 	return policy.Target{Kind: policy.Pid, Owner: pid, Interface: name}, ok
+}
+
+// IsMachines reports whether the namespace is that of the first process, or may be. Each has files of
+// its own in /proc, and those can be seen without the right to open that process's namespace.
+func (ns *Namespace) IsMachines() bool {
+	var own uint64
+	err := ns.Do(func() error { own = inodeOf("/proc/thread-self/net/dev"); return nil })
+	first := inodeOf("/proc/1/net/dev")
+	return err != nil || first == 0 || first == own
+}
+
+// GivenName returns what `ip netns` calls the namespace, if anything.
+func (ns *Namespace) GivenName() (string, bool) {
+	entries, _ := os.ReadDir(namedDir)
+	for _, entry := range entries {
+		if inodeOf(filepath.Join(namedDir, entry.Name())) == ns.Inode {
+			return entry.Name(), true
+		}
+	}
+	return "", false
+}
+
+// UniqueName tells the namespace from every other, also of another boot, where cookies start anew.
+func (ns *Namespace) UniqueName() string {
+	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // without it, the cookie must do
+	return fmt.Sprintf("%d-%08x", ns.Cookie, crc32.ChecksumIEEE(boot))
 }
 
 // Find opens a namespace again: where it was, or else wherever it is now.

@@ -12,7 +12,8 @@ type table interface {
 
 var tables = []table{Notes, Quotas, History, Cursors, SubscriberCounts, SubscriberHistory, SubscriberLinks, SubscriberChanges, SubscriberFiles}
 
-// Times in the rows below are in seconds since 1970, unless their name says otherwise.
+// Times in the rows below are in seconds since 1970, unless their name says otherwise. A day or a month
+// starts and ends at its date's midnight in UTC, whatever the time zone.
 
 // Quota is what a quota has used, under the name that the kernel has for it.
 type Quota struct {
