@@ -46,7 +46,11 @@ func (w *world) do(args ...string) error {
 }
 
 // dice makes the random choices.
-type dice struct{ *rand.Rand }
+type dice struct {
+	*rand.Rand
+	// isForCounts has it choose more quotas, subscribers and renames.
+	isForCounts bool
+}
 
 func pick[T any](d dice, from ...T) T { return from[d.IntN(len(from))] }
 
@@ -54,6 +58,9 @@ func (d dice) target() string { return pick(d, "e0", "e0", "e0", "e1", "e*") }
 
 func (d dice) settings(keys []string) (chosen []setting) {
 	wanted := map[string]bool{}
+	if d.isForCounts {
+		wanted[pick(d, "quota", "quota", "subscribers")] = true
+	}
 	for range 1 + d.IntN(3) {
 		wanted[pick(d, pick(d, keys, favourites)...)] = true
 	}
@@ -292,7 +299,7 @@ func (w *world) recreate(name string) error {
 		resume = w.service.Pause(w.nettb.StateDir) // it removes the limits of an interface that is away
 	}
 	require.NoError(w.t, w.nettb.Namespace.Netlink.LinkDel(w.ends[name].Link()))
-	w.connect(w.t, name)
+	w.connect(w.t, name, w.realName(name))
 	resume()
 	isFirst := true
 	for _, at := range placesOf(name, directions...) {
@@ -401,7 +408,10 @@ func (d dice) actions(queueing policy.Queueing, length int) (chosen []action) {
 		slices.Repeat([]func() action{d.set}, 14),
 		slices.Repeat([]func() action{d.wait, d.enterUsage}, 3),
 		slices.Repeat([]func() action{d.clear, d.saveConfig, d.apply, d.editSubscribers, d.setSubscriber, d.setGroup}, 2),
-		[]func() action{d.serve, d.stopService, d.reboot, d.recreate, d.run, d.endRun, d.enterGroupUsage})
+		[]func() action{d.serve, d.stopService, d.reboot, d.recreate, d.run, d.endRun, d.enterGroupUsage, d.enterSubscriberUsage, d.renameInterface, d.renameRule})
+	if d.isForCounts {
+		kinds = append(kinds, slices.Repeat([]func() action{d.reboot, d.enterSubscriberUsage, d.renameInterface, d.renameRule}, 3)...)
+	}
 	for m := newModel(queueing); len(chosen) < length; m.settle() {
 		kind := pick(d, kinds...)
 		for range 10 {

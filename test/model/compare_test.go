@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -69,7 +70,13 @@ func (w *world) status() (limits []loader.Status, err error) {
 	return limits, err
 }
 
-func placeOf(limit loader.Status) place { return place{limit.Target.String(), limit.Direction} }
+func placeOf(limit loader.Status) place { return placeAt(limit.Target, limit.Direction) }
+
+// placeAt knows a renamed interface by the start of its name.
+func placeAt(target policy.Target, direction policy.Direction) place {
+	name, _, _ := strings.Cut(target.String(), renameMark)
+	return place{name, direction}
+}
 
 // differs compares a limit, or nil for none, with the model's.
 func differs(got *policy.Limit, want *asked) error {
@@ -111,8 +118,8 @@ func (w *world) compareLimits(limits []loader.Status) error {
 		case limit.State == loader.Broken:
 			return fmt.Errorf("%s is broken: %s", at, limit.Reason)
 		case isGroup(limit):
-		case found[at] != nil || !slices.Contains(everywhere, at):
-			return fmt.Errorf("there is a stray limit on %s", at)
+		case found[at] != nil || !slices.Contains(everywhere, at) || limit.Target.String() != w.realName(at.name):
+			return fmt.Errorf("there is a stray limit on %s %s", limit.Target, limit.Direction)
 		case limit.Until.IsZero() == (w.now(at) != nil && w.changesLater(at)):
 			return fmt.Errorf("%s is undone at %s, with %d hours of its own trial left", at, limit.Until, w.trialEnds[at])
 		}
@@ -172,15 +179,16 @@ func (w *world) newProbe(at place, port int, isInRun bool) (sent, *lab.End) {
 		want = max(want, isHeld)
 	}
 	w.hasHeld = w.hasHeld || want == isHeld || w.now(at).limit().Observe
-	// What arrives is spent whatever becomes of it.
-	var spent count
-	if want == passes || at.direction == policy.Ingress {
-		spent.least = probePackets * probeSize
-	}
-	if want != isBlocked || at.direction == policy.Ingress {
-		spent.most = probePackets * probeSize
-	}
 	for _, of := range spends {
+		// What arrives is spent whatever becomes of it, but not by a subscriber.
+		spendsAll := at.direction == policy.Ingress && of != subscriberCount(of.name)
+		var spent count
+		if want == passes || spendsAll {
+			spent.least = probePackets * probeSize
+		}
+		if want != isBlocked || spendsAll {
+			spent.most = probePackets * probeSize
+		}
 		w.spend(of, at.direction, spent)
 	}
 	return sent{p, want, w.sinks[at.direction][port]}, from
@@ -252,7 +260,7 @@ func (w *world) compareExport([]loader.Status) error {
 	})
 	found := map[place]*policy.Limit{}
 	for _, change := range changes {
-		found[place{change.Target.String(), change.Direction}] = change.After
+		found[placeAt(change.Target, change.Direction)] = change.After
 	}
 	for _, at := range everywhere {
 		err = cmp.Or(err, differs(found[at], w.stays(at)))

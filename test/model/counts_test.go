@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/nettb/nettb/loader"
@@ -86,17 +87,25 @@ func (w *world) expected(of countName) count {
 // compareCounts also narrows each count of the model to the one that it finds.
 func (w *world) compareCounts(limits []loader.Status) error {
 	all, err := w.loader().Usage(limits...)
+	subscribers, failure := w.loader().Subscribers(limits...)
+	found := map[countName]uint64{}
 	for _, usage := range all {
-		of := countOf(place{usage.Target.String(), usage.Direction}, usage.Rule, usage.Quota)
-		if want := w.expected(of); time.Now().Day() == w.today && (usage.Used < want.least || usage.Used > want.most) {
-			return fmt.Errorf("the quota %v has used %d, and not %d to %d", of, usage.Used, want.least, want.most)
+		found[countOf(placeAt(usage.Target, usage.Direction), usage.Rule, usage.Quota)] = usage.Used
+	}
+	for _, s := range subscribers {
+		if s.Usage != nil && !s.IsRemoved {
+			found[subscriberCount(w.now(placeAt(s.Target, s.Direction)).Subscribers.File)] = s.Usage.Used
 		}
 	}
-	for _, usage := range all {
-		of := countOf(place{usage.Target.String(), usage.Direction}, usage.Rule, usage.Quota)
-		w.counts[of], w.lastSeen[of] = count{usage.Used, usage.Used}, usage.Used
+	for of, used := range found {
+		if want := w.expected(of); time.Now().Day() == w.today && (used < want.least || used > want.most) {
+			return fmt.Errorf("the quota %v has used %d, and not %d to %d", of, used, want.least, want.most)
+		}
 	}
-	return err
+	for of, used := range found {
+		w.counts[of], w.lastSeen[of] = count{used, used}, used
+	}
+	return errors.Join(err, failure)
 }
 
 // series names a history: a target's or a rule's, or with no place that of all subscribers.
@@ -154,7 +163,7 @@ func (w *world) compareHistory([]loader.Status) error {
 		w.looks++
 		span := []loader.Span{loader.ByDay, loader.ByMonth}[w.looks%2]
 		for of, want := range w.history {
-			target, _ := policy.ParseTarget(of.name)
+			target, _ := policy.ParseTarget(strings.TrimPrefix(w.realName(of.name), retiredMark))
 			q := loader.HistoryQuery{Target: target, Directions: []policy.Direction{of.direction}, Span: span, Rule: of.rule}
 			if of == (series{}) {
 				q = loader.HistoryQuery{Target: policy.Target{Interface: "e*"}, Directions: directions, Span: span, AllSubscribers: true}

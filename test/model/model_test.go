@@ -87,7 +87,7 @@ type model struct {
 func newModel(queueing policy.Queueing) *model {
 	return &model{
 		queueing: queueing, limits: map[place]timeline{}, trialEnds: map[place]int{}, groups: map[policy.Direction]policy.Limit{},
-		files: map[string]plan{"a.csv": {rate: tight, site: "north"}, "b.csv": {rate: open, site: "north east"}},
+		files: map[string]plan{"a.csv": {rate: tight, site: "north", quota: 1e9}, "b.csv": {rate: open, site: "north east", quota: 2e9}},
 		plans: map[string]standing{}, tried: map[string][]planTrial{},
 	}
 }

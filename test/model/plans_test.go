@@ -12,6 +12,8 @@ import (
 // plan is that of the only subscriber. The zero plan is none.
 type plan struct {
 	rate, site string
+	// quota is in bytes a month.
+	quota uint64
 	// A boosted one never comes to the end of its boost. One by MAC has no IP address.
 	isSuspended, isBoosted, isByMAC bool
 }
@@ -20,15 +22,18 @@ type plan struct {
 var badPlan = plan{rate: "fast"}
 
 var somePlans = []plan{
-	{rate: tight, site: "north east"}, {rate: open, site: "north"}, {rate: tight, site: "east"}, {rate: tight, site: "north"}, {rate: "none"},
-	{rate: open, site: "north", isSuspended: true}, {rate: tight, isBoosted: true}, {rate: tight, site: "east", isByMAC: true},
+	{rate: tight, site: "north east"}, {rate: open, site: "north", quota: 9e9}, {rate: tight, site: "east"}, {rate: tight, site: "north", quota: 1e9}, {rate: "none", quota: 1e9},
+	{rate: open, site: "north", isSuspended: true, quota: 1e9}, {rate: tight, isBoosted: true, quota: 2e9}, {rate: tight, site: "east", isByMAC: true},
 }
 
 const subscriberAddresses, subscriberMAC = "10.0.1.2 10.0.2.2", "02:00:00:00:01:01"
 
 // cells are the plan's in a file, and its flags.
 func (p plan) cells() []setting {
-	addresses, burst, peak := subscriberAddresses, "none", "none"
+	addresses, burst, peak, quota := subscriberAddresses, "none", "none", "none"
+	if p.quota > 0 {
+		quota = fmt.Sprint(p.quota, "B/month")
+	}
 	if p.isByMAC {
 		addresses = subscriberMAC
 	}
@@ -36,12 +41,14 @@ func (p plan) cells() []setting {
 		burst, peak = "100MB", open
 	}
 	return []setting{
-		{"addresses", addresses}, {"down", p.rate}, {"up", p.rate}, {"site", cmp.Or(p.site, "none")}, {"burst", burst}, {"peak", peak}, {"suspended", fmt.Sprint(p.isSuspended)},
+		{"addresses", addresses}, {"down", p.rate}, {"up", p.rate}, {"site", cmp.Or(p.site, "none")}, {"quota", quota},
+		{"burst", burst}, {"peak", peak}, {"suspended", fmt.Sprint(p.isSuspended)},
 	}
 }
 
 func planOf(s loader.SubscriberStats) plan {
-	return plan{s.Rate.String(), s.Site, s.IsSuspended, !s.Peak.IsZero(), len(s.MACs) > 0}
+	quota := cmp.Or(s.Usage, new(loader.Usage)).Quota.Allowance.Amount.Amount
+	return plan{s.Rate.String(), s.Site, quota, s.IsSuspended, !s.Peak.IsZero(), len(s.MACs) > 0}
 }
 
 // standing is the plan in force, and the one that its file had when that was last read.

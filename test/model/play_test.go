@@ -68,7 +68,7 @@ func playNewSeeds(t *testing.T, queueing policy.Queueing, end time.Time) {
 }
 
 func playSeed(t *testing.T, queueing policy.Queueing, seed uint64) {
-	actions := dice{rand.New(rand.NewPCG(seed, 0))}.actions(queueing, sequenceLength)
+	actions := dice{rand.New(rand.NewPCG(seed, 0)), seed%2 == 1}.actions(queueing, sequenceLength)
 	played, fault := play(t, queueing, actions)
 	if fault == nil {
 		return
@@ -112,5 +112,6 @@ func (w *world) step(a action) error {
 		return err
 	}
 	w.settle()
+	w.followMoves()
 	return w.compare()
 }

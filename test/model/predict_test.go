@@ -48,6 +48,11 @@ func (m *model) predict(p probe, used func(countName) uint64) (result fate, spen
 	if rates = append(rates, subscriber.rates(limit, ruleFlow)...); subscriber.isSuspended {
 		result = isBlocked
 	}
+	if of := subscriberCount(limit.Subscribers.File); subscriber.quota > 0 && !rule.Quota.Free {
+		if spends = append(spends, of); used(of) >= subscriber.quota {
+			result = isBlocked
+		}
+	}
 	for i, owner := range slices.Concat([]policy.Rule{{Buckets: group.Buckets}, {Buckets: limit.Buckets}}, chain) {
 		if at, quota := p.place, owner.Quota; !quota.Allowance.IsZero() && !rule.Quota.Free {
 			if i == 0 {

@@ -35,24 +35,34 @@ var probePorts = []uint16{1001, 1002}
 type machine struct {
 	nettb *labtest.Runner
 	peer  *lab.Namespace
-	ends  map[string]*lab.End
+	// ends go by the model's names. Each knows what its interface is called now.
+	ends map[string]*lab.End
 }
 
-func newMachine(t *testing.T) machine {
+// newMachine calls its interfaces as an earlier one did, if there was one.
+func newMachine(t *testing.T, earlier machine) machine {
 	m := machine{labtest.Nettb(t, labtest.Namespace(t)), labtest.Namespace(t), map[string]*lab.End{}}
 	for _, name := range append(slices.Clone(interfaces), spareInterface) {
-		m.connect(t, name)
+		m.connect(t, name, earlier.realName(name))
 	}
 	return m
 }
 
-func (m machine) connect(t *testing.T, name string) {
+// realName returns what an interface of the model is called now, and any other word as it is.
+func (m machine) realName(name string) string {
+	if end := m.ends[name]; end != nil {
+		return end.Name
+	}
+	return name
+}
+
+func (m machine) connect(t *testing.T, name, realName string) {
 	subnet := byte(1 + slices.Index(append(slices.Clone(interfaces), spareInterface), name))
 	// The pings of a rate that follows the line would be traffic that the model has not sent.
 	_, err := m.nettb.Namespace.Output(exec.Command("nft",
 		"add table ip t; add chain ip t out { type filter hook output priority 0; }; add rule ip t out icmp type { echo-request, timestamp-request } drop"))
 	require.NoError(t, err)
-	end, _, err := lab.Connect(m.nettb.Namespace, name, m.peer, name, subnet, lab.Options{Silent: true})
+	end, _, err := lab.Connect(m.nettb.Namespace, realName, m.peer, name, subnet, lab.Options{Silent: true})
 	require.NoError(t, err)
 	m.ends[name] = end
 }
@@ -81,6 +91,11 @@ type world struct {
 	history map[series]uint64
 	looks   int
 	today   int
+	// lastFile has the subscribers' file that each place had last, other than on trial, and users all who have had one.
+	lastFile map[place]string
+	users    map[string][]string
+	// retired are the names that have kept their counts as an interface was renamed.
+	retired []string
 
 	// isDue is set while trials that have ended are being undone in the background.
 	isDue   bool
@@ -92,14 +107,17 @@ type world struct {
 }
 
 func newWorld(t *testing.T, queueing policy.Queueing) *world {
-	w := &world{model: newModel(queueing), t: t, dir: t.TempDir(), blank: newMachine(t), nextPort: 2000, counts: map[countName]count{}, lastSeen: map[countName]uint64{}, history: map[series]uint64{}, today: time.Now().Day()}
+	w := &world{
+		model: newModel(queueing), t: t, dir: t.TempDir(), blank: newMachine(t, machine{}), nextPort: 2000, today: time.Now().Day(),
+		counts: map[countName]count{}, lastSeen: map[countName]uint64{}, history: map[series]uint64{}, lastFile: map[place]string{}, users: map[string][]string{},
+	}
 	w.boot(labtest.DataDir(t))
 	w.saveFiles()
 	return w
 }
 
 func (w *world) boot(dataDir string) {
-	w.machine, w.sinks = newMachine(w.t), map[policy.Direction][]*lab.Sink{}
+	w.machine, w.sinks = newMachine(w.t, w.machine), map[policy.Direction][]*lab.Sink{}
 	w.nettb.DataDir = dataDir
 	for direction, ns := range map[policy.Direction]*lab.Namespace{policy.Egress: w.peer, policy.Ingress: w.nettb.Namespace} {
 		for _, port := range probePorts {
@@ -140,6 +158,9 @@ func (w *world) endRun(signal os.Signal) {
 
 func (w *world) command(args ...string) *exec.Cmd {
 	cmd := w.nettb.Command(args...)
+	for i, arg := range cmd.Args {
+		cmd.Args[i] = w.realName(arg)
+	}
 	cmd.Dir = w.dir
 	return cmd
 }
@@ -150,7 +171,7 @@ func (w *world) configPath() string { return filepath.Join(w.dir, "nettb.yaml") 
 func (w *world) saveFiles() {
 	var entries []map[string]string
 	for _, e := range w.saved {
-		keys := map[string]string{"target": e.target, "ingress": fmt.Sprint(e.direction == policy.Ingress)}
+		keys := map[string]string{"target": w.realName(e.target), "ingress": fmt.Sprint(e.direction == policy.Ingress)}
 		for _, s := range e.settings {
 			keys[s.key] = s.value
 		}
