@@ -120,9 +120,8 @@ __noinline int share_round(const struct division *division, __u64 memory, __u64 
 	return 0;
 }
 
-/* Goes on to the rate in a slot: the outermost, or a branch of the last. With no debt, a branch
- * could have it all. Its own rate may hold it back more. Returns the unit of the outermost, which
- * is given as 0 for that one. */
+/* Goes on to the rate in a slot: the outermost, or a branch of the last, whose own rate may hold it
+ * back more. Returns the unit of the outermost, which is given as 0 for that one. */
 __noinline __u64 share_enter(struct division *division, __u32 slot, __u64 unit, __u64 now)
 {
 	const struct params *own = params_at(slot);
@@ -138,10 +137,6 @@ __noinline __u64 share_enter(struct division *division, __u32 slot, __u64 unit, 
 	if (!unit || setup.rule_levels == 1) {
 		division->debt = own_debt;
 		return own_unit;
-	}
-	if (!division->debt) {
-		shared->branch.owed = 0;
-		shared->branch.offered = division->offered;
 	}
 	division->debt = MIN(division->debt, (__u64)MAX(READ_ONCE(shared->branch.owed), 0));
 	division->offered =

@@ -84,6 +84,18 @@ func TestBeyondAQuotaTrafficIsShapedToItsRate(t *testing.T) {
 	}
 }
 
+func TestBeyondItsParentsQuotaAChildWaits(t *testing.T) {
+	t.Parallel()
+	n := labtest.Routed(t, labtest.Silent)
+	out0, sink := egressOf(t, n.RouterOut), labtest.Sink(t, n.Receiver)
+	out0.set("rate=100mbit rule=kids quota=1GB/1h over-quota=400kbit rule=tablet proto=udp parent=kids rate=50mbit")
+	require.NoError(t, out0.SetUsage(t.Context(), out0.usage(), 1e9))
+	start := time.Now()
+	send(t, lab.UDP{Count: 12, Size: 1000}, n.Sender, sink)
+	await(t, "all have arrived", func() bool { return sink.Count() == 12 })
+	assert.Greater(t, time.Since(start), 120*time.Millisecond, "each takes 20 ms, but for the burst")
+}
+
 func TestTheKernelStartsTheNextWindowByItself(t *testing.T) {
 	t.Parallel()
 	n := labtest.Pair(t, labtest.Silent)

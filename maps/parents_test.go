@@ -134,6 +134,14 @@ func TestNestedSharesFollowTheModel(t *testing.T) {
 	}
 }
 
+func TestABranchThatWasPassedOverHasJustItsOwnRateAgain(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, "rate: 100mbit, rules: [{name: b, rate: 20mbit, priority: low}, {name: r, dport: 1, parent: b, weight: 2}]")
+	r.flood(time.Second, steady(toPort(0), 1514, 120e6), steady(toPort(1), 1514, 10e6))
+	r.now += 10 * time.Second
+	assert.InEpsilon(t, 20e6, rateOut(r.flood(time.Second, steady(toPort(1), 1514, 30e6))[0], 0, time.Second), 0.03)
+}
+
 func TestAParentsQuotaHoldsItsChildren(t *testing.T) {
 	t.Parallel()
 	for over, want := range map[string]float64{"block": 0, "1mbit": 1} {
@@ -205,6 +213,26 @@ func TestASubscribersCrowdLeavesRoomAtItsSite(t *testing.T) {
 	}
 	modest := since(r.flood(4*time.Second, streams...)[0], 2*time.Second)
 	assert.Equal(t, len(modest), countPassed(modest))
+}
+
+// newPolicedTower returns two subscribers under a site of 10 Mbit/s that has a phantom queue.
+func newPolicedTower(t *testing.T) *planRig {
+	r := newPlanRigAt(t, bothQueueings[1], "sites: unread.json", "addresses=10.0.0.1 site=tower", "addresses=10.0.0.2 site=tower")
+	require.NoError(t, r.sites.Replace(r.config.SiteTree(), []maps.Parent{site("tower", "", 10)}))
+	return r
+}
+
+func TestSmallPacketsPassAFullSiteThatPolices(t *testing.T) {
+	t.Parallel()
+	game := newPolicedTower(t).flood(4*time.Second, steady(to("10.0.0.1", 1), 1514, 30e6), steady(to("10.0.0.1", 2), 100, 41e3))[1]
+	assert.Equal(t, len(game), countPassed(game))
+}
+
+func TestSmallPacketsDoNotTakeASiteThatPolices(t *testing.T) {
+	t.Parallel()
+	small := stream{func(n int) []byte { return to("10.0.0.1", n) }, 500, 200 * time.Microsecond}
+	other := newPolicedTower(t).flood(4*time.Second, small, steady(to("10.0.0.2", 1), 1514, 11e6))[1]
+	assert.InEpsilon(t, 5e6, rateOut(other, 2*time.Second, 4*time.Second), 0.05)
 }
 
 func TestAGroupGivesItsMembersEqualPartsAndOneQuota(t *testing.T) {
