@@ -20,12 +20,12 @@ static __always_inline struct boost_credit *boost_credit(struct boost *boost)
 	return setup.subscriber_side == PER_SRC ? &boost->up : &boost->down;
 }
 
-/* Returns the unit that holds now for a plan with this one. */
-__noinline __u64 boost_unit(const struct packet *packet, __u64 unit)
+/* Returns the unit that holds now for a plan with this one, whose bucket has this clock. */
+__noinline __u64 boost_unit(const struct packet *packet, struct clock *clock, __u64 unit)
 {
 	struct boost *boost = packet ? boost_of(packet) : NULL;
 
-	if (!boost || boost->peak_unit >= unit)
+	if (!boost || !clock || boost->peak_unit >= unit)
 		return unit;
 
 	struct boost_credit *credit = boost_credit(boost);
@@ -38,7 +38,12 @@ __noinline __u64 boost_unit(const struct packet *packet, __u64 unit)
 		__sync_bool_compare_and_swap(&credit->empty_at, seen, now - most);
 	credit->is_spent =
 		left <= (__s64)(credit->is_spent ? (__u64)most / BOOST_RETURN_DIVISOR : 0);
-	return credit->is_spent ? unit : boost->peak_unit;
+	if (!credit->is_spent)
+		return boost->peak_unit;
+	/* What still waits leaves at the peak. To owe it at the plan's rate would idle the line. */
+	if (READ_ONCE(clock->unit) == boost->peak_unit)
+		__sync_bool_compare_and_swap(&clock->unit, boost->peak_unit, unit);
+	return unit;
 }
 
 /* Charges a packet that passes at the plan's rate, also while the boost is spent. */

@@ -60,7 +60,7 @@ __noinline int plan_apply(struct params *own, const struct params *usual, struct
 	if (!subscriber || !usual)
 		return 0;
 
-	const struct subscriber_direction *direction = subscriber_direction(subscriber);
+	struct subscriber_direction *direction = subscriber_direction(subscriber);
 	__u64 unit = READ_ONCE(direction->unit), quota = READ_ONCE(subscriber->quota_bytes);
 	__u64 flags = READ_ONCE(subscriber->flags);
 	int is_over =
@@ -72,7 +72,7 @@ __noinline int plan_apply(struct params *own, const struct params *usual, struct
 		return 0;
 	}
 
-	__u64 boosted = flags & PLAN_HAS_BOOST ? boost_unit(packet, unit) : unit;
+	__u64 boosted = flags & PLAN_HAS_BOOST ? boost_unit(packet, &direction->clock, unit) : unit;
 
 	unit = is_over && subscriber->slowed_unit ? MAX(unit, subscriber->slowed_unit) : boosted;
 	plan_fill_params(own, usual, unit);

@@ -224,3 +224,12 @@ func TestABoostGivesItsBurstAtItsPeakAndThenThePlan(t *testing.T) {
 		}
 	}
 }
+
+func TestASteepBoostEndsWithNoPause(t *testing.T) {
+	t.Parallel()
+	const plan, burst, lasts = 2e6, 5e6, 400 * time.Millisecond
+	r := newPlanRig(t, "mode: shape", "addresses=10.1.0.1 down=2mbit burst=5MB peak=100mbit")
+	out := r.flood(3*lasts, steady(to("10.1.0.1", 1), 1400, 120e6))[0]
+	assert.InEpsilon(t, plan, rateOut(out, lasts+50*time.Millisecond, 3*lasts), 0.03)
+	assert.InEpsilon(t, (8*burst/lasts.Seconds()+2*plan)/3, rateOut(out, 0, 3*lasts), 0.01)
+}
