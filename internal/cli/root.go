@@ -21,6 +21,8 @@ var version string
 
 // app holds the global flags and the streams. Data goes to stdout, and messages to stderr.
 type app struct {
+	brevity brevity
+
 	json     bool
 	stateDir string
 	dataDir  string
@@ -104,6 +106,7 @@ With no command, nettb shows their status.
 		a.versionCommand(),
 		a.earlyCommand(),
 		a.saveUsageCommand(),
+		a.heirCommand(),
 	)
 	root.PersistentPreRun = func(cmd *cobra.Command, _ []string) {
 		if cmd == root || slices.Contains(commandsOnLimits, cmd.Name()) {

@@ -34,7 +34,7 @@ func (a *app) runCommand() *cobra.Command {
 		Short: "Give one command, or a running process, a limit of its own",
 		Long: `Run a command, and limit what it and its children send and receive. Other traffic and other limits
 stay as they are. nettb exits as the command does, and under sudo runs it as the caller, with the
-caller's environment.
+caller's environment. Children that outlive the command stay limited.
 
 With --pid, limit a process that is running, with its open connections and its children, until it or
 nettb ends.`,
@@ -55,6 +55,15 @@ nettb ends.`,
 	_ = cmd.RegisterFlagCompletionFunc("rate", cobra.NoFileCompletions)
 	_ = cmd.RegisterFlagCompletionFunc("ingress-rate", cobra.NoFileCompletions)
 	return cmd
+}
+
+func (a *app) heirCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: run.HeirCommand, Hidden: true, Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return run.Inherit(cmd.Context(), a.loader(), a.stdin, a.stdout)
+		},
+	}
 }
 
 func (a *app) run(ctx context.Context, args []string, flags runFlags) error {

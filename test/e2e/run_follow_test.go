@@ -296,3 +296,45 @@ func TestRunReapsOrphans(t *testing.T) {
 		return err != nil
 	})
 }
+
+// awaitNoRun runs no nettb, which would itself remove what a run has left.
+func awaitNoRun(t *testing.T, nettb *labtest.Runner) {
+	t.Helper()
+	servetest.Await(t, "the run to end", func() bool {
+		records, _ := filepath.Glob(filepath.Join(nettb.StateDir, "runs", "*.json"))
+		return records == nil
+	})
+}
+
+func TestRunHoldsWhatALauncherLeavesRunning(t *testing.T) {
+	t.Parallel()
+	nettb, n := onPair(t)
+	second, far, err := lab.Connect(n.Sender.Namespace, "eth1", labtest.Namespace(t), "eth0", 2, lab.Options{Silent: true})
+	require.NoError(t, err)
+	before := labtest.Snapshot(t, second, nettb.StateDir)
+	launcher := nettb.Command("run", "--rate", "1mbit", "sh", "-c", "exec 3<&0; bash <&3 2>/dev/null & exit 7")
+	input, shell := pipeOf(t), &liveShell{t: t}
+	output, messages := pipeOf(t), new(strings.Builder)
+	launcher.Stdin, launcher.Stdout, launcher.Stderr = input[0], output[1], messages
+	require.NoError(t, n.Sender.Start(launcher))
+	require.EqualError(t, launcher.Wait(), "exit status 7")
+	var heir int
+	_, err = fmt.Sscanf(messages.String(), "nettb: sh has left 1 program running, still under the limit; `kill %d` lifts it", &heir)
+	require.NoError(t, err, messages)
+
+	shell.input, shell.output = input[1], bufio.NewScanner(output[0])
+	assert.Contains(t, nettb.Must("status").Stdout, "Under nettb run: sh at 1mbit up")
+	shell.assertHeld(far, false)
+	require.NoError(t, syscall.Kill(heir, syscall.SIGTERM))
+	awaitNoRun(t, nettb)
+	assert.NotContains(t, shell.ask(ownCgroup), "nettb-run")
+	assert.Equal(t, before, labtest.Snapshot(t, second, nettb.StateDir))
+}
+
+// pipeOf returns the ends to read and to write, which close with the test.
+func pipeOf(t *testing.T) [2]*os.File {
+	from, to, err := os.Pipe()
+	require.NoError(t, err)
+	t.Cleanup(func() { _, _ = from.Close(), to.Close() })
+	return [2]*os.File{from, to}
+}

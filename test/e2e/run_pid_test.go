@@ -102,6 +102,21 @@ func TestRunHoldsWhatARunningProcessStartsLaterAndEndsWithIt(t *testing.T) {
 	assert.Empty(t, nettb.Must("status").Stdout)
 }
 
+func TestRunSaysThatARunningProcessLeavesItsChildrenUnlimited(t *testing.T) {
+	skipIfEmulated(t)
+	t.Parallel()
+	nettb, n := onPair(t)
+	shell := startLiveShell(t, n.Sender.Namespace, exec.Command("bash"))
+	cmd, messages := nettb.Command("run", "--rate", "1mbit", "--pid", strconv.Itoa(shell.cmd.Process.Pid)), new(strings.Builder)
+	output := pipeOf(t)
+	cmd.Stdout, cmd.Stderr = output[1], messages
+	require.NoError(t, n.Sender.Start(cmd))
+	require.True(t, bufio.NewScanner(output[0]).Scan())
+	shell.ask("sleep 60 & echo; exit")
+	require.NoError(t, cmd.Wait())
+	assert.Contains(t, messages.String(), "bash has left 1 program running, no longer under the limit")
+}
+
 func TestRunRefusesAProcessThatItCannotLimitAlone(t *testing.T) {
 	skipIfEmulated(t)
 	t.Parallel()

@@ -166,17 +166,19 @@ func TestRunPassesOnSignalsAndTheExitStatus(t *testing.T) {
 	assert.Equal(t, labtest.Result{Stdout: "in\n", Stderr: "--rate\n", Code: 7},
 		runWithInput(nettb, "in\n", "run", "--rate", "1mbit", "sh", "-c", `cat; echo "$0" >&2; exit 7`, "--rate"))
 
-	// The sleep outlives its shell, and must not keep the cgroup in place.
+	// The sleep outlives its shell, and keeps the cgroup in place until it ends.
 	cmd, output, cgroupDir := startShell(t, nettb, "--rate 1mbit", `trap 'echo usr1' USR1; sleep 60 >/dev/null & echo $! >`+nettb.StateDir+`/pid; READY; wait; wait`)
 	require.NoError(t, cmd.Process.Signal(syscall.SIGUSR1))
 	require.True(t, output.Scan())
 	assert.Equal(t, "usr1", output.Text())
 	require.NoError(t, cmd.Process.Signal(syscall.SIGTERM))
 	assert.EqualError(t, cmd.Wait(), "signal: terminated")
-	assert.NoDirExists(t, cgroupDir)
+	assert.DirExists(t, cgroupDir)
 	pid, err := os.ReadFile(nettb.StateDir + "/pid")
 	require.NoError(t, err)
 	assert.NoError(t, exec.Command("sh", "-c", "kill "+string(pid)).Run(), "a process that outlives the command goes on")
+	awaitNoRun(t, nettb)
+	assert.NoDirExists(t, cgroupDir)
 }
 
 func TestRunGivesTheCommandTheTerminal(t *testing.T) {

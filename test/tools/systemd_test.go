@@ -152,6 +152,34 @@ func TestRunFollowsACommandIntoASystemdScope(t *testing.T) {
 	assert.Less(t, received, 1_000_000, "250 kB are due")
 }
 
+func TestARunningProcessStaysInItsUnit(t *testing.T) {
+	t.Parallel()
+	units, nettb, n := installUnits(t), labtest.Binary(t, "nettb"), labtest.Pair(t)
+	writeUnits(t, units, map[string]string{"job.service": "[Service]\nExecStart=/bin/sleep 600\n"})
+	run := bootSystemd(t, labtest.Nettb(t, n.Sender.Namespace), units)
+	output := func(command ...string) string { return strings.TrimSpace(run(command...).Stdout) }
+	require.Zero(t, run("systemctl", "start", "job").Code)
+	pid := output("systemctl", "show", "--value", "--property", "MainPID", "job")
+	limit := func(unit string) {
+		require.Zero(t, run("systemd-run", "--unit", unit, nettb, "run", "--rate", "1mbit", "--interface", "eth0", "--pid", pid).Code)
+		servetest.Await(t, "the limit", func() bool { return strings.Contains(output(nettb, "status"), "sleep/"+pid) })
+	}
+	limit("killed")
+	require.Zero(t, run("systemctl", "daemon-reload").Code)
+	assert.Contains(t, output("systemctl", "status", pid), "job.service")
+
+	require.Zero(t, run("systemctl", "kill", "--signal", "KILL", "killed").Code)
+	servetest.Await(t, "the limit to go", func() bool {
+		return output(nettb, "status") == "" && output("grep", "^0::", "/proc/"+pid+"/cgroup") == "0::/system.slice/job.service"
+	})
+
+	limit("limit")
+	require.Zero(t, run("systemctl", "stop", "job").Code)
+	servetest.Await(t, "nettb to end with the unit", func() bool { return run("systemctl", "is-active", "limit").Code != 0 })
+	assert.NotZero(t, run("test", "-e", "/proc/"+pid).Code)
+	assert.Empty(t, output("find", "/sys/fs/cgroup", "-name", "nettb-run-*"))
+}
+
 // A socket belongs to the cgroup that it was made in, which for these units is not the service's.
 func TestASocketActivatedServiceIsMatchedByItsSlice(t *testing.T) {
 	t.Parallel()

@@ -21,11 +21,11 @@ func Attach(ctx context.Context, pid int, options Options, started func(name str
 		return err
 	}
 	defer handle.Close()
-	k, end, err := newKeeper(ctx, options, pid, fmt.Sprint(name, "/", pid))
+	k, err := newKeeper(ctx, options, pid, fmt.Sprint(name, "/", pid))
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, end()) }()
+	defer func() { err = errors.Join(err, k.end()) }()
 	running, stop := context.WithCancel(ctx)
 	defer stop()
 	links, err := watchLinks(running)
@@ -54,7 +54,11 @@ func Attach(ctx context.Context, pid int, options Options, started func(name str
 			})
 		}
 	}()
-	k.keep(running, links)
+	if k.keep(running, links); ctx.Err() == nil {
+		if pids := k.awaitSurvivors(); len(pids) > 0 {
+			k.say(leftRunning(name, pids) + ", no longer under the limit")
+		}
+	}
 	return nil
 }
 

@@ -19,8 +19,9 @@ import (
 // A family is the command and all its descendants. If this process has started the command, it is their
 // subreaper, so they stay below it when their parents end.
 type family struct {
-	// isAdopted is set if the command was running before.
+	// isAdopted is set if the family was running before. It is then its roots and their descendants.
 	isAdopted bool
+	roots     []int
 	command   int
 	// inherited are the children that this process had before, from the shell that became it.
 	inherited []int
@@ -28,7 +29,7 @@ type family struct {
 
 // newFamily is for a running process or, given this one, for a command that it will start.
 func newFamily(pid int) (*family, error) {
-	f := &family{command: pid, isAdopted: pid != os.Getpid()}
+	f := &family{command: pid, isAdopted: pid != os.Getpid(), roots: []int{pid}}
 	if _, err := os.Stat("/proc/thread-self/children"); err != nil {
 		return f, errors.New("this kernel does not list a process's children (CONFIG_PROC_CHILDREN)")
 	} else if f.isAdopted {
@@ -59,12 +60,14 @@ func childrenOf(pid int) (children []int) {
 
 // members leaves out this process, which an adopted shell may have started.
 func (f *family) members() []int {
-	pids := []int{f.command}
+	pids := slices.Clone(f.roots)
 	if !f.isAdopted {
 		pids = f.reapedChildren()
 	}
 	for i := 0; i < len(pids); i++ {
-		pids = append(pids, slices.DeleteFunc(childrenOf(pids[i]), func(pid int) bool { return pid == os.Getpid() })...)
+		pids = append(pids, slices.DeleteFunc(childrenOf(pids[i]), func(pid int) bool {
+			return pid == os.Getpid() || slices.Contains(f.roots, pid)
+		})...)
 	}
 	return pids
 }
@@ -91,7 +94,7 @@ func (f *family) isStranger(pid int) bool {
 			above, retries = pid, retries+1 // an ancestor has ended, so the process has new ones
 		case f.isAdopted && above == os.Getpid():
 			return true
-		case f.isAdopted && above == f.command, !f.isAdopted && stat.PPID == os.Getpid():
+		case f.isAdopted && slices.Contains(f.roots, above), !f.isAdopted && stat.PPID == os.Getpid():
 			return false
 		default:
 			above = stat.PPID
@@ -102,19 +105,26 @@ func (f *family) isStranger(pid int) bool {
 
 // hasToItself reports whether no stranger is in a cgroup or below it.
 func (f *family) hasToItself(path string) bool {
-	root, err := cgroup.Root()
-	if err != nil {
-		return false
-	}
-	isAlone := true
+	_, err := cgroup.Root()
+	return err == nil && !slices.ContainsFunc(pidsBelow(path, "cgroup.threads"), f.isStranger)
+}
+
+// pidsBelow reads one list of process ids from a cgroup and from each below it.
+func pidsBelow(path, list string) (pids []int) {
+	root, _ := cgroup.Root()
 	_ = filepath.WalkDir(filepath.Join(root, path), func(folder string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() && slices.ContainsFunc(pidsIn(filepath.Join(folder, "cgroup.threads")), f.isStranger) {
-			isAlone = false
-			return fs.SkipAll
+		if err == nil && entry.IsDir() {
+			pids = append(pids, pidsIn(filepath.Join(folder, list))...)
 		}
 		return nil
 	})
-	return isAlone
+	return pids
+}
+
+// stillRunning names each process once.
+func stillRunning(pids []int) []int {
+	slices.Sort(pids)
+	return slices.DeleteFunc(slices.Compact(pids), hasEnded)
 }
 
 // hasEnded holds for a zombie too, which cannot be moved.

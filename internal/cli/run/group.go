@@ -86,11 +86,26 @@ func newGroup(ctx context.Context, dir state.Dir, parent string, summary *Summar
 	return g, nil
 }
 
+// openGroup holds a cgroup that another nettb has made.
+func openGroup(dir state.Dir, at string) (g *group, err error) {
+	g = &group{record: record{Version: recordVersion, Cgroup: at}, dir: dir}
+	if g.release, err = dir.Hold(g.name()); err != nil {
+		return nil, err
+	}
+	g.folder, _, err = cgroup.Open(at)
+	return g, err
+}
+
+// abandon leaves the cgroup to whoever else holds it.
+func (g *group) abandon() {
+	_ = g.folder.Close()
+	g.release()
+}
+
 func (r record) name() string { return path.Base(r.Cgroup) }
 
 func (g *group) close() error {
-	defer g.release()
-	_ = g.folder.Close()
+	defer g.abandon()
 	return g.remove(g.dir)
 }
 
@@ -107,7 +122,7 @@ func Sweep(dir state.Dir) error {
 	return err
 }
 
-// remove deletes the cgroup and then the record. Processes that outlive the command go back to the cgroup above.
+// remove deletes the cgroup and then the record. Its processes go back to the cgroup above.
 func (r record) remove(dir state.Dir) error {
 	root, err := cgroup.Root()
 	if err != nil {

@@ -40,6 +40,13 @@ func (k *keeper) loadSpare() (err error) {
 	return err
 }
 
+func (k *keeper) closeSpare() (err error) {
+	if k.spare != nil {
+		err, k.spare = k.spare.close(), nil
+	}
+	return err
+}
+
 // adopt makes a home of a cgroup, behind a closed gate. It returns nil if the cgroup is gone.
 func (k *keeper) adopt(path string) (*home, error) {
 	folder, id, err := cgroup.Open(path)

@@ -23,7 +23,11 @@ import (
 // has a rule on each interface, and its gate opens for an interface once that rule is there.
 type keeper struct {
 	Options
-	limits *loader.Loader
+	// limits are the temporary ones that go by the name in holder.
+	limits    *loader.Loader
+	holder    string
+	endLimits func() error
+
 	dir    state.Dir
 	bell   *bell
 	family *family
@@ -39,7 +43,9 @@ type keeper struct {
 	interfaces map[int]string
 	// isStale is set while the limits lag behind the homes and the interfaces.
 	isStale bool
-	said    map[string]bool
+	// isHeir is set if the keeper has taken over from another, and hasHeir once another has from it.
+	isHeir, hasHeir bool
+	said            map[string]bool
 }
 
 // say tells the user of something, once.
@@ -78,7 +84,7 @@ func (k *keeper) start(ctx context.Context) error {
 // isChosen reports whether the user has named the interfaces.
 func (k *keeper) isChosen() bool { return len(k.Interfaces) > 0 }
 
-// keep returns when the context ends.
+// keep returns when the context ends, and for an heir when its processes have.
 func (k *keeper) keep(ctx context.Context, links <-chan netlink.LinkUpdate) {
 	for rung := k.bell.listen(ctx); ; {
 		_ = k.loadSpare() // adopt tries again, and reports it
@@ -87,6 +93,11 @@ func (k *keeper) keep(ctx context.Context, links <-chan netlink.LinkUpdate) {
 		case <-ctx.Done():
 			return
 		case <-rung:
+			if k.isHeir {
+				if k.family.roots = k.survivors(); len(k.family.roots) == 0 {
+					return
+				}
+			}
 			err = k.follow(ctx)
 		case update := <-links:
 			err = k.followLink(ctx, update)

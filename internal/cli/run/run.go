@@ -44,13 +44,13 @@ func Run(ctx context.Context, command Command, options Options) (ended *os.Proce
 	signals := catchSignals()
 	defer signal.Stop(signals)
 
-	k, end, err := newKeeper(ctx, options, os.Getpid(), path.Base(command.Args[0]))
+	name := path.Base(command.Args[0])
+	k, err := newKeeper(ctx, options, os.Getpid(), name)
 	if err != nil {
 		return nil, err
 	}
-	defer func() { err = errors.Join(err, end()) }()
+	defer func() { err = errors.Join(err, k.end()) }()
 	var keeping sync.WaitGroup
-	defer keeping.Wait()
 	// A signal may end the caller's context, and the command may outlive that signal.
 	running, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
@@ -64,58 +64,75 @@ func Run(ctx context.Context, command Command, options Options) (ended *os.Proce
 	if len(signals) > 0 {
 		return nil, fmt.Errorf("%s before the command started", <-signals)
 	}
-	return command.supervise(caller, k.homes[0].group.folder, signals, func(pid int) {
+	ended, err = command.supervise(caller, k.homes[0].group.folder, signals, func(pid int) {
 		k.family.command = pid
 		keeping.Go(func() { k.keep(running, links) })
 	})
+	stop()
+	if keeping.Wait(); ended != nil {
+		k.bequeath(name)
+	}
+	return ended, err
 }
 
-// newKeeper makes the command's first home, below the cgroup of a process. Its end removes all that the keeper has made.
-func newKeeper(ctx context.Context, options Options, pid int, name string) (k *keeper, end func() error, err error) {
+// newKeeper makes the command's first home, below the cgroup of a process.
+func newKeeper(ctx context.Context, options Options, pid int, name string) (*keeper, error) {
 	if err := cmp.Or(enforce.NeedAdmin(), enforce.NeedLoading()); err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	if _, err := cgroup.Root(); err != nil {
-		return nil, nil, errors.New("nettb run needs cgroup v2, which is not mounted here; " +
+		return nil, errors.New("nettb run needs cgroup v2, which is not mounted here; " +
 			"`ip netns exec` hides it, and `nsenter --net=/run/netns/NAME` does not")
 	}
 	parent, err := cgroupOf(pid)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	k = &keeper{Options: options, dir: state.Dir(options.Loader.StateDir()), interfaces: map[int]string{}, said: map[string]bool{}}
+	k := &keeper{Options: options, interfaces: map[int]string{}}
+	// Only one rule of a limit applies to a packet, so a run inside another needs a second limit.
+	if err := k.join(fmt.Sprint("run ", strings.Count(parent, namePrefix))); err != nil {
+		return nil, err
+	}
 	if k.family, err = newFamily(pid); err != nil {
 		k.say("a process that moves to another cgroup is not limited there: " + err.Error())
 	}
 	k.old.isBehind = k.family.isAdopted
-	// Only one rule of a limit applies to a packet, so a run inside another needs a second limit.
-	var endLimits func() error
-	if k.limits, endLimits, err = options.Loader.Temporary(fmt.Sprint("run ", strings.Count(parent, namePrefix))); err != nil {
-		return nil, nil, err
-	}
-	if k.bell, err = newBell(); err != nil {
-		return nil, nil, errors.Join(err, endLimits())
-	}
 	if _, err = k.build(ctx, parent, &Summary{name, options.Rates[policy.Egress], options.Rates[policy.Ingress]}); err != nil {
-		return nil, nil, errors.Join(err, endLimits(), k.bell.close())
+		return nil, errors.Join(err, k.end())
 	}
 	if _, isLimited := options.Rates[policy.Ingress]; !isLimited {
 		k.tally, _ = newTally(k.homes[0].group.folder) // it only gives advice
 	}
-	return k, func() error {
-		if k.noteDownload(); len(k.company()) > 0 {
-			// An interface may be gone by now. A rule that stays goes with the next change.
-			_, _ = k.limits.Apply(context.Background(), k.requests(k.leave), loader.ApplyOptions{KeepGoing: true})
-		}
-		err := errors.Join(endLimits(), k.bell.close(), k.tally.close())
-		for _, h := range k.homes {
-			err = errors.Join(err, h.close())
-		}
-		if k.spare != nil {
-			err = errors.Join(err, k.spare.close())
-		}
+	return k, nil
+}
+
+// join gives the keeper the temporary limits of that name, and its bell.
+func (k *keeper) join(holder string) (err error) {
+	k.holder, k.dir, k.said = holder, state.Dir(k.Loader.StateDir()), map[string]bool{}
+	if k.limits, k.endLimits, err = k.Loader.Temporary(holder); err != nil {
 		return err
-	}, nil
+	}
+	if k.bell, err = newBell(); err != nil {
+		return errors.Join(err, k.endLimits())
+	}
+	return nil
+}
+
+// end removes all that the keeper has made, but for what an heir has.
+func (k *keeper) end() error {
+	if k.noteDownload(); !k.hasHeir && len(k.homes) > 0 && len(k.company()) > 0 {
+		// An interface may be gone by now. A rule that stays goes with the next change.
+		_, _ = k.limits.Apply(context.Background(), k.requests(k.leave), loader.ApplyOptions{KeepGoing: true})
+	}
+	err := errors.Join(k.endLimits(), k.bell.close(), k.tally.close(), k.closeSpare())
+	for _, h := range k.homes {
+		if k.hasHeir && h.group != nil {
+			h.group.abandon()
+			h.group = nil
+		}
+		err = errors.Join(err, h.close())
+	}
+	return err
 }
 
 // company names the cgroups of the other commands that are running under a limit.
