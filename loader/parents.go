@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/nettb/nettb/internal/engine/enforce"
 	"github.com/nettb/nettb/internal/engine/part"
@@ -122,10 +123,15 @@ func lacksSite(store record.Store, rev *record.Revision, name string) bool {
 
 // nameHolders completes the flows that a site or the group holds back.
 func (l *Loader) nameHolders(limit Status, flows []maps.Flow) error {
-	isBySite := false
+	isBySite, groupRate := false, sync.OnceValue(func() policy.Rate {
+		if group, _ := l.Group(limit.Limit.Group, limit.Direction); group != nil && group.Usage.slows() {
+			return group.Usage.Quota.Over.Rate()
+		}
+		return limit.Group.Bucket.Rate
+	})
 	for i := range flows {
 		if flows[i].LimitedBy == maps.LevelGroup && limit.Group != nil {
-			flows[i].HolderRate = limit.Group.Bucket.Rate
+			flows[i].HolderRate = groupRate()
 		}
 		isBySite = isBySite || flows[i].LimitedBy == maps.LevelSite
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/nettb/nettb/internal/cli/display"
 	"github.com/nettb/nettb/internal/cli/lockout"
 	"github.com/nettb/nettb/loader"
+	"github.com/nettb/nettb/policy"
 )
 
 // offeredTime is the --for that a caller is offered who may be about to lock themselves out.
@@ -31,7 +33,7 @@ func dryRunOf(ctx context.Context, l *loader.Loader, requests []loader.Request) 
 
 // lockOut describes the first change that would choke the caller's SSH connection. It returns
 // nothing if there is nobody to ask. The changes are worked out only if they matter.
-func (a *app) lockOut(dryRun func() ([]loader.Change, error)) string {
+func (a *app) lockOut(ctx context.Context, dryRun func() ([]loader.Change, error)) string {
 	input, isFile := a.stdin.(*os.File)
 	if a.yes || !isFile || !display.IsTerminal(input) || !display.IsTerminal(a.stderr) {
 		return ""
@@ -41,11 +43,16 @@ func (a *app) lockOut(dryRun func() ([]loader.Change, error)) string {
 		return ""
 	}
 	changes, _ := dryRun() // the real run reports the error
-	for _, change := range changes {
+	limits, _ := a.loader().Status(ctx)
+	for i, change := range slices.Concat(changes, lockout.ThroughGroups(changes, limits)) {
+		name := limitName(change.Target, change.Direction)
+		if i >= len(changes) {
+			name = limitName(policy.GroupTarget(change.After.Group), change.Direction)
+		}
 		if rate, chokes := connection.Chokes(change); chokes {
-			return fmt.Sprintf("%s would hold your SSH connection to %s, too slow to type in", limitName(change.Target, change.Direction), rate)
+			return fmt.Sprintf("%s would hold your SSH connection to %s, too slow to type in", name, rate)
 		} else if connection.ChokesOverQuota(change) {
-			return limitName(change.Target, change.Direction) + " would cut your SSH connection off once its quota is used up; exempt it with a rule first"
+			return name + " would cut your SSH connection off once its quota is used up; exempt it with a rule first"
 		}
 	}
 	return ""
@@ -53,7 +60,7 @@ func (a *app) lockOut(dryRun func() ([]loader.Change, error)) string {
 
 // confirm asks before a change that would choke the caller's SSH connection.
 func (a *app) confirm(ctx context.Context, dryRun func() ([]loader.Change, error)) error {
-	danger := a.lockOut(dryRun)
+	danger := a.lockOut(ctx, dryRun)
 	if danger != "" && !isYes(a.ask(ctx, danger, "Go on? [y/N]")) {
 		return errDeclined
 	}
@@ -62,7 +69,7 @@ func (a *app) confirm(ctx context.Context, dryRun func() ([]loader.Change, error
 
 // confirmOrLimitTime is confirm with a third answer: to make the change only for a time.
 func (a *app) confirmOrLimitTime(ctx context.Context, dryRun func() ([]loader.Change, error)) (time.Duration, error) {
-	danger := a.lockOut(dryRun)
+	danger := a.lockOut(ctx, dryRun)
 	if danger == "" {
 		return 0, nil
 	}

@@ -141,3 +141,27 @@ func TestAsksBeforeChokingTheCallersSSH(t *testing.T) {
 	nettb.Must(words("set eth0 --mode police --rate 1kbit")...) // with no terminal
 	awaitNoBackground(t, nettb)
 }
+
+func TestAsksBeforeAGroupChokesTheCallersSSH(t *testing.T) {
+	skipIfEmulated(t)
+	t.Parallel()
+	nettb, _ := onPair(t)
+	nettb.Env = []string{"SSH_CONNECTION=10.0.1.2 50000 10.0.1.1 22"}
+	for _, step := range [][2]string{
+		{"set group:slow --rate 1kbit", ""},
+		{"set eth0 --group slow", "group:slow egress would hold your SSH connection to 1kbit"},
+		{"apply -f " + configFile(t, "{target: eth0, group: new}", "{target: 'group:new', rate: 2kbit}"), "connection to 2kbit"},
+		{"set eth0 --group acme", ""},
+		{"set group:acme --rate 8mbit", ""},
+		{"set group:acme --ingress --rate 1kbit", ""},
+		{"set group:acme --rate 1kbit", "connection to 1kbit"},
+		{"set group:acme --quota 1GB/day", "once its quota is used up"},
+		{"set eth0 --rule ssh --sport 22 --exempt", ""},
+		{"set group:acme --rate 1kbit", ""},
+		{"clear eth0 --rule ssh", "connection to 1kbit"},
+	} {
+		result := onTerminal(t, nettb, 200, "n\n", words(step[0])...)
+		assert.Contains(t, result.Stdout, step[1], step[0])
+		assert.Equal(t, step[1] == "", result.Code == 0, "%s\n%s", step[0], result.Stdout)
+	}
+}

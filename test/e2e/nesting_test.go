@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -190,6 +191,21 @@ func TestAGroupSharesOneRateAsMembersComeAndGo(t *testing.T) {
 	nettb.Must("clear", "group:acme")
 	assert.Equal(t, passed, nettb.HistoryBytes("group:acme", "--by", "day"))
 	assert.NoDirExists(t, filepath.Join(nettb.StateDir, "bpf", "parents"))
+}
+
+func TestAFlowShowsTheRateThatItsGroupIsSlowedTo(t *testing.T) {
+	skipIfEmulated(t)
+	t.Parallel()
+	nettb, n := onPair(t)
+	nettb.Must("apply", "-f", configFile(t, "{target: eth0, group: acme}", "{target: 'group:acme', rate: 90mbit, quota: 1TB/month, over-quota: 300kbit}"))
+	nettb.Must(words("usage group:acme --set 1TB")...)
+	keepSending(t, n.Sender)
+	var shown string
+	servetest.Await(t, "a flow that the group holds", func() bool {
+		shown = nettb.Must("flows", "eth0").Stdout
+		return strings.Contains(shown, "group acme")
+	})
+	assert.Contains(t, shown, "300 kbit/s")
 }
 
 func TestAGroupsQuotaEndsAtThePacket(t *testing.T) {
