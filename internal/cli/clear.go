@@ -42,7 +42,11 @@ Clearing what is not there is harmless. --all also removes whatever damaged stat
 		ValidArgsFunction: a.completeLimited,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			changes, err := a.clear(cmd.Context(), args, flags)
-			return a.report(changes, err, reportOptions{nothing: "nothing to clear", detail: func(change loader.Change) error {
+			nothing := "nothing to clear"
+			if targets, _ := parseTargets(args); len(changes) == 0 && len(targets) > 0 {
+				nothing += suggestLimited(cmd.Context(), a.loader(), targets[0])
+			}
+			return a.report(changes, err, reportOptions{nothing: nothing, detail: func(change loader.Change) error {
 				a.printTimeLeft(change.Target, change.Direction, change.Until, change.IsAsDefault)
 				return nil
 			}})

@@ -34,7 +34,7 @@ func (a *app) printResolved(resolved policy.Resolved, states []loader.RuleStatus
 		return nil
 	}
 	table := levelTable{resolved: resolved}
-	table.KeepsLines = states != nil
+	table.KeepsLines, table.CutsLast = states != nil, a.brevity >= withShortMatches
 	table.Columns = []display.Column{
 		{}, {Title: "TRAFFIC"}, {Title: "RATE"}, {Title: "NOW", Right: true}, {Title: "SHARE"}, {Title: "IF ALL ARE BUSY", Right: true, Spare: true},
 		{Title: "MODE", Spare: true}, {Title: "BURST", Spare: true}, {Title: "QUEUE", Spare: true}, {Title: "PEAK"}, {Title: "MATCH"},
@@ -45,7 +45,8 @@ func (a *app) printResolved(resolved policy.Resolved, states []loader.RuleStatus
 	if group := resolved.Group; group.Name != "" {
 		table.add(level{traffic: policy.GroupTarget(group.Name).String(), rate: "shared", bucket: policy.ResolvedBucket{Mode: group.Mode}})
 	}
-	if resolved.Shared.IsOn() || len(resolved.Rules) > 0 {
+	isRepeat := a.brevity >= withoutRepeats && len(resolved.Rules) > 0 && resolved.Shared.Peak.IsZero()
+	if (resolved.Shared.IsOn() || len(resolved.Rules) > 0) && !isRepeat {
 		table.add(level{traffic: "all", bucket: resolved.Shared, rate: "-"})
 	}
 	if !resolved.Subscribers.IsZero() {
@@ -56,7 +57,9 @@ func (a *app) printResolved(resolved policy.Resolved, states []loader.RuleStatus
 	}
 	table.addRules(states, now, a.localTime())
 	err := table.Write(a.stdout)
-	a.printShareBy(resolved)
+	if a.brevity == inFull {
+		a.printShareBy(resolved)
+	}
 	return err
 }
 

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/charmbracelet/x/ansi"
 	"github.com/spf13/cobra"
 
 	"github.com/nettb/nettb/internal/cli/display"
@@ -73,8 +74,7 @@ func (a *app) status(ctx context.Context, args []string) error {
 	case err == nil && len(limits)+len(runs) == 0:
 		a.notef(noLimits)
 	}
-	a.printRuns(runs)
-	return errors.Join(err, a.printStatuses(ctx, limits), brokenError(limits))
+	return errors.Join(err, a.printStatuses(ctx, limits, runs), brokenError(limits))
 }
 
 func brokenError(limits []loader.Status) error {
@@ -93,14 +93,21 @@ func brokenError(limits []loader.Status) error {
 	return fmt.Errorf("%d limits are broken, first that on %s", len(names), names[0])
 }
 
-func (a *app) printStatuses(ctx context.Context, limits []loader.Status) error {
+func (a *app) printStatuses(ctx context.Context, limits []loader.Status, runs []run.Summary) error {
 	withMembers, _ := a.loader().WithMembers(ctx, slices.Clone(limits)) // one that cannot be read has no pace
 	measured, sites := measurePaces(ctx, a.loader(), withMembers)
+	return a.printFitted(func(page *app) error {
+		page.printRuns(runs)
+		return page.printMeasured(limits, withMembers, measured, sites)
+	})
+}
+
+func (a *app) printMeasured(limits, withMembers []loader.Status, measured map[string]paces, sites map[string][]loader.Site) error {
 	shared, isShown := sharedNotesOf(limits), map[string]bool{}
 	defer a.printSharedNotes(shared)
 	a.printNews(limits, measured, sites)
 	for i, limit := range limits {
-		if i > 0 {
+		if i > 0 && a.brevity == inFull {
 			a.printf("")
 		}
 		state := string(limit.State)
@@ -110,6 +117,9 @@ func (a *app) printStatuses(ctx context.Context, limits []loader.Status) error {
 		name, rest := limitName(limit.Target, limit.Direction), particulars(limit)
 		if width := display.Width(a.stdout); width > 0 && len(name+": "+state+rest) > width && limit.Source.File != "" {
 			rest = strings.Replace(rest, limit.Source.File, filepath.Base(limit.Source.File), 1)
+		}
+		if room := display.Width(a.stdout) - len(name+": "+state); a.brevity == withShortMatches && len(rest) > room {
+			rest = ansi.Truncate(rest, room, "…)")
 		}
 		a.printHeading(name, state, stateStyles[limit.State], rest)
 		if limit.Reason != "" {

@@ -46,7 +46,7 @@ func (a *app) drift(ctx context.Context, name string) error {
 }
 
 func (a *app) printDrift(ctx context.Context, limits []loader.Status, changes []loader.Change, name string) error {
-	if err := a.printStatuses(ctx, limits); err != nil {
+	if err := a.printStatuses(ctx, limits, nil); err != nil {
 		return err
 	}
 	if len(limits) > 0 {

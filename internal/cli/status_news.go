@@ -28,7 +28,7 @@ func (a *app) printNews(limits []loader.Status, measured map[string]paces, sites
 	}
 	for _, usage := range loader.DistinctUsage(usages) {
 		if usage.IsExhausted() && usage.Quota.Holds() && !usage.IsObserved {
-			a.printHeadline(display.Red, "Quota used up", fmt.Sprintf("%s is %s; it resets %s", usage.Name(), usage.Quota.Beyond(), quotas.ResetsIn(usage, now)))
+			a.printHeadline(display.Red, "Quota used up", fmt.Sprintf("%s is %s; it resets %s", strings.Replace(usage.Name(), " both", "", 1), usage.Quota.Beyond(), quotas.ResetsIn(usage, now)))
 		}
 	}
 	if scheduled != nil {

@@ -3,9 +3,11 @@ package cli
 import (
 	"context"
 	"fmt"
+	"net"
 
 	"github.com/spf13/cobra"
 
+	"github.com/nettb/nettb/internal/engine/target"
 	"github.com/nettb/nettb/loader"
 	"github.com/nettb/nettb/policy"
 )
@@ -54,15 +56,33 @@ func (a *app) limits(ctx context.Context, l *loader.Loader, args []string) ([]lo
 	}
 	limits, err := l.Status(ctx, targets...)
 	if err == nil && len(limits) == 0 && len(targets) > 0 {
-		return nil, noLimitError{targets[0]}
+		return nil, noLimitError{targets[0], suggestLimited(ctx, l, targets[0])}
 	}
 	return limits, err
 }
 
-type noLimitError struct{ target policy.Target }
+// suggestLimited names the limited interfaces that the name of one that does not exist is probably a slip for.
+func suggestLimited(ctx context.Context, l *loader.Loader, typed policy.Target) string {
+	if _, err := net.InterfaceByName(typed.Interface); err == nil || typed.Kind != policy.Interface || typed.IsPattern() {
+		return ""
+	}
+	limits, _ := l.Status(ctx) // it only gives advice
+	var names []string
+	for _, limit := range limits {
+		if names = append(names, limit.Target.String()); limit.FollowsDefault() {
+			names = append(names, policy.Default)
+		}
+	}
+	return target.Suggest(typed.Interface, names)
+}
+
+type noLimitError struct {
+	target policy.Target
+	advice string
+}
 
 func (e noLimitError) Error() string {
-	return fmt.Sprintf("%s has no limit; `nettb status` lists those that do", e.target)
+	return fmt.Sprintf("%s has no limit%s; `nettb status` lists those that do", e.target, e.advice)
 }
 
 // limitName names a limit in a sentence.

@@ -38,8 +38,27 @@ func TestAHouseholdsStatusFitsOneScreen(t *testing.T) {
 		return strings.Contains(shown, "Full")
 	})
 	assertFitsAScreen(t, shown)
-	assert.Regexp(t, `^Quota used up: eth0 both is slowed to 400kbit; it resets in .*\n(On schedule.*\n)?Full: eth0 egress.\n`, shown)
+	assert.Regexp(t, `^Quota used up: eth0 is slowed to 400kbit; it resets in .*\n(On schedule.*\n)?Full: eth0 egress.\n`, shown)
 	assert.Equal(t, 1, strings.Count(shown, "Quota 1TB/month"), shown)
+}
+
+func TestAStatusGivesUpDetailsToFitOneScreen(t *testing.T) {
+	skipIfEmulated(t)
+	t.Parallel()
+	nettb, _ := onPair(t)
+	const devices = `["02:00:5e:10:00:01", "02:00:5e:10:00:02", "02:00:5e:10:00:03"], when: ["sun-thu 21:00-07:00", "fri-sat 23:00-08:00"]`
+	nettb.Must("apply", "-f", configFile(t,
+		`{target: eth0, rate: 9mbit, share-by: src, quota: 1TB/month, quota-both: true, over-quota: 400kbit, rules: [{name: calls, dscp: ef, priority: high},
+		  {name: backup, proto: tcp, dport: 873, priority: low}, {name: bedtime, rate: 2mbit, src-mac: `+devices+`}]}`,
+		`{target: eth0, ingress: true, rate: 45mbit, share-by: dst, rules: [{name: work, dst: 192.168.1.10, min-rate: 12mbit},
+		  {name: tv, dst: 192.168.1.20, rate: 15mbit}, {name: bedtime, rate: 5mbit, dst-mac: `+devices+`}]}`))
+	nettb.Must(words("usage eth0 --set 1TB")...)
+	nettb.Must(words("set eth0 --rate 8mbit --ingress-rate 40mbit --overhead docsis --for 1h")...)
+	runLiveShell(t, nettb, "--rate 1mbit --interface eth0")
+	shown := onTerminal(t, nettb, 80, "", "status").Stdout
+	assertFitsAScreen(t, shown+"\n") // the prompt takes a line
+	assert.Regexp(t, `(?s)^Under nettb run.*Quota used up.*calls.*backup.*bedtime.*undone.*work.*tv.*bedtime.*undone`, shown)
+	assert.Contains(t, nettb.Must("status").Stdout, "fri-sat 23:00-08:00", "a pipe gets it all")
 }
 
 func TestANoteOfSeveralLimitsIsSaidOnce(t *testing.T) {
@@ -79,7 +98,10 @@ func TestSlipsGetASuggestion(t *testing.T) {
 	laptop := newLaptop(t)
 	require.NoError(t, laptop.Namespace.Netlink.LinkAdd(&netlink.Bridge{LinkAttrs: netlink.LinkAttrs{Name: "eth1"}}))
 	assertRefused(t, laptop.Run("set", "eth"), 2, "did you mean eth0 or eth1?")
-	assertRefused(t, laptop.Run("set", "defualt"), 2, "did you mean default?")
+	assertRefused(t, laptop.Run("set", "defauld"), 2, "did you mean default?")
+	laptop.Must("set", "wlan0")
+	assertRefused(t, laptop.Run("status", "wlna0"), 1, "did you mean wlan0?")
+	assert.Contains(t, laptop.Must("clear", "wlna0").Stdout, "did you mean wlan0?")
 }
 
 func TestAnErrorIsJSONUnderJSON(t *testing.T) {

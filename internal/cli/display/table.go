@@ -32,7 +32,9 @@ type Table struct {
 	Columns []Column
 	// KeepsLines has a narrow terminal leave out the spare columns rather than wrap the last one.
 	KeepsLines bool
-	rows       [][]Cell
+	// CutsLast has it cut short what is still too long there.
+	CutsLast bool
+	rows     [][]Cell
 }
 
 // Add appends a row of plain cells.
@@ -65,7 +67,7 @@ func (t *Table) Text(color Color, width int) string {
 		return ""
 	}
 	if width > 0 {
-		columns = columns.fit(width, t.KeepsLines)
+		columns = columns.fit(width, t.KeepsLines, t.CutsLast)
 	}
 	lines := make([]string, len(columns[0].cells))
 	for _, column := range columns {

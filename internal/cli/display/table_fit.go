@@ -38,7 +38,7 @@ func (s sheet) width() int {
 
 // fit narrows the sheet to a line, as far as it must and can. It gives up the asides in
 // parentheses first, then the spare columns from the right, and then wraps a last column of text.
-func (s sheet) fit(line int, keepsLines bool) sheet {
+func (s sheet) fit(line int, keepsLines, cutsLast bool) sheet {
 	if s.width() <= line {
 		return s
 	}
@@ -55,7 +55,13 @@ func (s sheet) fit(line int, keepsLines bool) sheet {
 		}
 	}
 	if last := s[len(s)-1]; !last.Right && s.leastWidth() <= line {
-		s.wrapLast(line - s.width() + last.width())
+		room := line - s.width() + last.width()
+		for i := range last.cells {
+			if cutsLast {
+				last.cells[i].Text = ansi.Truncate(last.cells[i].Text, room, "…")
+			}
+		}
+		s.wrapLast(room)
 	}
 	return s
 }

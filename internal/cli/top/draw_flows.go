@@ -58,9 +58,6 @@ func textIf(condition bool, text string) string {
 
 func (s *screen) drawFlows(height int) []string {
 	s.page = max(0, height-1)
-	if s.page > 1 && slices.ContainsFunc(s.listed, func(row flows.Row) bool { return row.IsHandedBack() }) {
-		s.page--
-	}
 	if s.cursor >= 0 {
 		s.scroll = max(min(s.scroll, s.cursor), s.cursor-s.page+1)
 	}
@@ -77,9 +74,6 @@ func (s *screen) drawFlows(height int) []string {
 			mark = s.Color.Paint(display.Bold, ">")
 		}
 		lines = append(lines, mark+join(fields, func(f field) string { return s.cell(f, &rows[i]) }))
-	}
-	if s.page < height-1 {
-		lines = append(lines, s.Color.Paint(display.Faint, flows.HandedBackNote))
 	}
 	return lines
 }

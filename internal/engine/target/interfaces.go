@@ -51,13 +51,18 @@ func (interfaces) locate(l *Locator, target policy.Target, direction policy.Dire
 
 // suggestInterface names the interfaces that a name is probably a slip for, if there are any.
 func suggestInterface(ns *netdev.Namespace, typed string) string {
-	const mostNames = 4
 	devices, _ := ns.Devices()
 	names := []string{policy.Default}
 	for _, device := range devices {
 		names = append(names, device.Attrs().Name)
 	}
-	slices.Sort(names)
+	return Suggest(typed, names)
+}
+
+// Suggest returns the nearest of some names as an aside to a sentence, or nothing if none is near.
+func Suggest(typed string, names []string) string {
+	const mostNames = 4
+	names = slices.Compact(slices.Sorted(slices.Values(names)))
 	for distance := 1; distance <= min(2, len(typed)/2); distance++ {
 		near := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return levenshtein.ComputeDistance(typed, name) != distance })
 		if more := len(near) - mostNames; more > 1 {
