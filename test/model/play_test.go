@@ -18,7 +18,6 @@ import (
 
 const (
 	sequenceLength = 30
-	usualSeeds     = 4
 	shrinkTime     = 2 * time.Minute
 )
 
@@ -41,11 +40,11 @@ func TestCombinations(t *testing.T) {
 		playNewSeeds(t, queueing, time.Now().Add(span))
 		return
 	}
-	seeds := uint64(usualSeeds)
+	seeds := []uint64{0, 2, 3, 7} // an odd one is for counts, and these have each kind of rename
 	if labtest.Emulated() {
-		seeds = 1
+		seeds = seeds[:1]
 	}
-	for seed := range seeds {
+	for _, seed := range seeds {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
 			playSeed(t, queueing, seed)
