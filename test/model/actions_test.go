@@ -144,7 +144,7 @@ func (d dice) apply() action {
 		return m.apply(m.saved, prunes)
 	}, "apply", "-f", "nettb.yaml", fmt.Sprint("--prune=", prunes))
 	// The service would prune at its next pass.
-	a.skips = func(m *model) bool { return m.isServing && !prunes }
+	a.skips = func(m *model) bool { return m.isServing && !prunes || !m.knowsWhatApplyReplaces() }
 	return a
 }
 
@@ -153,7 +153,7 @@ func (d dice) serve() action {
 		text: "start the service, or reload it",
 		// The service goes on past what `apply` refuses as a whole.
 		skips: func(m *model) bool {
-			return new(*m).attempt(func(m *model) error { return m.apply(m.saved, true) }) != nil
+			return !m.knowsWhatApplyReplaces() || new(*m).attempt(func(m *model) error { return m.apply(m.saved, true) }) != nil
 		},
 		change: func(m *model) error {
 			m.isServing, m.served = true, m.saved

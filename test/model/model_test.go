@@ -51,6 +51,24 @@ type asked struct {
 	fromFile bool
 	// follows is set if it is there only for the other direction's quota-both.
 	follows bool
+	typed   typedFor
+}
+
+// typedFor says for what a limit was set by hand. One that was set for its interface and for the pattern, or that
+// something else has changed, may or may not be what the pattern asks for.
+type typedFor int
+
+const (
+	forInterface typedFor = iota
+	forPattern
+	forEither
+)
+
+func (t typedFor) changed() typedFor {
+	if t == forPattern {
+		return forEither
+	}
+	return t
 }
 
 func (a *asked) limit() policy.Limit { return cmp.Or(a, new(asked)).Limit }
@@ -132,12 +150,15 @@ func (m *model) couple(at place, before timeline) error {
 	for hour, own := range slices.Backward(other[:]) {
 		was, is := before[hour].limit(), m.limits[at][hour].limit()
 		if own == nil || own.follows {
-			own, was = &asked{Limit: policy.Follower(is), fromFile: cmp.Or(m.limits[at][hour], new(asked)).fromFile, follows: true}, policy.Limit{}
+			leader := cmp.Or(m.limits[at][hour], new(asked))
+			own, was = &asked{Limit: policy.Follower(is), fromFile: leader.fromFile, follows: true, typed: leader.typed.changed()}, policy.Limit{}
 		}
 		next := *own
 		next.Limit = own.Clone()
 		if err := policy.FollowQuotas(&next.Limit, was, is); err != nil {
 			return err
+		} else if !next.Equal(own.Limit) {
+			next.typed = own.typed.changed()
 		}
 		if other[hour] = &next; next.follows && !policy.HasQuotaBoth(next.Limit) && (hour == hours-1 || other[hour+1] == nil) {
 			other[hour] = nil
@@ -153,7 +174,12 @@ func (m *model) couple(at place, before timeline) error {
 func (m *model) set(target string, direction policy.Direction, rule string, settings []setting, span int) error {
 	for _, at := range placesOf(target, direction) {
 		was := cmp.Or(m.now(at), new(asked))
-		next := &asked{Limit: was.Clone(), fromFile: was.fromFile}
+		next := &asked{Limit: was.Clone(), fromFile: was.fromFile, typed: was.typed.changed()}
+		if target != at.name {
+			if next.typed = forEither; m.now(at) == nil || was.typed == forPattern && !m.changesLater(at) {
+				next.typed = forPattern
+			}
+		}
 		if err := cmp.Or(edit(&next.Limit, rule, settings), m.check(next.Limit, direction)); err != nil {
 			return err
 		}
@@ -182,7 +208,7 @@ func (m *model) clearRule(at place, name string) error {
 	if !slices.ContainsFunc(was.limit().Rules, func(rule policy.Rule) bool { return rule.Name == name }) {
 		return nil
 	}
-	next := &asked{Limit: was.Clone(), fromFile: was.fromFile}
+	next := &asked{Limit: was.Clone(), fromFile: was.fromFile, typed: was.typed.changed()}
 	next.Rules = slices.DeleteFunc(next.Rules, func(rule policy.Rule) bool { return rule.Name == name })
 	after := before
 	for hour := range cmp.Or(m.trialEnds[at], hours) {
@@ -214,13 +240,21 @@ func entryFor(entries []entry, at place) (found entry, isNamed bool) {
 	return found, isNamed
 }
 
-// apply is `nettb apply`. A pattern leaves a limit alone that was set by hand.
+// knowsWhatApplyReplaces is false if the saved file's pattern meets a limit that may be its own.
+func (m *model) knowsWhatApplyReplaces() bool {
+	return !slices.ContainsFunc(everywhere, func(at place) bool {
+		e, isNamed := entryFor(m.saved, at)
+		return isNamed && e.target != at.name && m.now(at) != nil && !m.now(at).fromFile && m.now(at).typed == forEither
+	})
+}
+
+// apply is `nettb apply`. A pattern leaves a limit alone that was set by hand, unless for that pattern.
 func (m *model) apply(entries []entry, prunes bool) error {
 	before, isAsked := maps.Clone(m.limits), map[place]bool{}
 	for _, at := range everywhere {
 		e, isNamed := entryFor(entries, at)
 		switch was := m.now(at); {
-		case isNamed && e.target != at.name && was != nil && !was.fromFile:
+		case isNamed && e.target != at.name && was != nil && !was.fromFile && was.typed != forPattern:
 			isAsked[at] = true
 		case isNamed:
 			isAsked[at] = true
