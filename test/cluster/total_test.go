@@ -48,8 +48,9 @@ func (n *node) testTotals(t *testing.T) {
 	t.Run("the rate", func(t *testing.T) { testTotalRate(t, pods["shop/a"], pods["shop/b1"], pods["shop/b2"], pods["shop/c"]) })
 	t.Run("no way around", func(t *testing.T) { testTotalBinds(t, pods["shop/a"]) })
 	testTotalQuota(t, pods["metered/a"], pods["metered/b"], pods["metered/c"])
+	t.Run("downloads, and beyond the quota", func(t *testing.T) { testOtherTotalRates(t, pods["metered/a"], pods["metered/b"]) })
 
-	n.sh(t, "kubectl annotate namespace shop metered nettb.total.rate- nettb.total.quota-")
+	n.sh(t, "kubectl annotate namespace shop metered nettb.total.rate- nettb.total.quota- nettb.total.over-quota- nettb.total.ingress.rate-")
 	for _, each := range nodes[:2] {
 		each.awaitOutput(t, `echo "$(nettb status --json | grep -c group:total) groups"`, "0 groups")
 	}
@@ -89,6 +90,15 @@ func (all transfers) part(from, to time.Time) (part float64) {
 		part += each.Rate(from, to) * framePerPayload / totalRate
 	}
 	return part
+}
+
+// fullest returns the most of the total rate that they had in any 5 s.
+func (all transfers) fullest(t *testing.T, began time.Time) (fullest float64) {
+	for from := began.Add(-5 * time.Second); time.Since(from) > 5*time.Second; from = from.Add(100 * time.Millisecond) {
+		fullest = max(fullest, all.part(from, from.Add(5*time.Second)))
+	}
+	t.Logf("the fullest 5 s had %.3f of the total", fullest)
+	return fullest
 }
 
 // awaitParts waits for a span in which each transfer has its part, and returns when that began.
@@ -140,12 +150,7 @@ func testTotalRate(t *testing.T, a, b1, b2, c *pod) {
 	c.node.sh(t, "ip route delete blackhole 10.96.0.1")
 	transfers{busy[0], moved}.awaitParts(t, 2*time.Second, 0.43, 0.55)
 
-	var fullest float64
-	for from := began.Add(-5 * time.Second); time.Since(from) > 5*time.Second; from = from.Add(100 * time.Millisecond) {
-		fullest = max(fullest, all.part(from, from.Add(5*time.Second)))
-	}
-	t.Logf("the fullest 5 s had %.3f of the total", fullest)
-	assert.LessOrEqual(t, fullest, 1.05)
+	assert.LessOrEqual(t, all.fullest(t, began), 1.05)
 }
 
 func testTotalBinds(t *testing.T, p *pod) {
@@ -205,6 +210,18 @@ func testTotalQuota(t *testing.T, a, b, c *pod) {
 	inMetrics, err := strconv.ParseFloat(strings.Split(text, "\n")[0], 64)
 	require.NoError(t, err)
 	assert.InEpsilon(t, sink.Total(), inMetrics, 0.02)
+}
+
+// testOtherTotalRates takes two pods on different nodes, whose quota is used up.
+func testOtherTotalRates(t *testing.T, a, b *pod) {
+	a.node.sh(t, "kubectl annotate namespace metered nettb.total.over-quota=40mbit nettb.total.ingress.rate=40mbit")
+	for _, p := range []*pod{a, b} {
+		p.node.awaitOutput(t, "nettb status "+p.target(), "ingress")
+	}
+	began, up, down := time.Now(), transfers{a.upload(t), b.upload(t)}, transfers{a.download(t), b.download(t)}
+	slices.Concat(up, down).awaitParts(t, 2*time.Second, 0.16, 0.23)
+	assert.LessOrEqual(t, up.fullest(t, began), 0.42)
+	assert.LessOrEqual(t, down.fullest(t, began), 0.42)
 }
 
 // rebootNode has the pod start again before the agent, whose image the node has lost.
