@@ -46,6 +46,8 @@
 char nettb_license[] SEC("license") = "Dual MIT/GPL";
 
 const volatile __u32 has_ethernet;
+/* Where this kernel's sk_buff says that br_netfilter has seen it. The mask is 0 off a bridge. */
+const volatile __u32 bridge_firewall_at, bridge_firewall_mask;
 
 static __u64 early_in_a_row;
 
@@ -95,15 +97,29 @@ static __always_inline int has_parcel(const struct __sk_buff *skb)
 	return skb->cb[NOTE_PARCEL] >> 16 == PARCEL_MARK;
 }
 
+/* No helper tells, so this reads the kernel's own struct. */
+static __always_inline int has_met_bridge_firewall(const struct __sk_buff *skb)
+{
+	__u64 pointer = (__u64)skb, copy = 0;
+	__u8 extensions = 0;
+
+	if (!bridge_firewall_mask)
+		return 0;
+	/* The verifier allows no arithmetic on the pointer, but does on a copy of its bytes. */
+	bpf_probe_read_kernel(&copy, sizeof(copy), &pointer);
+	bpf_probe_read_kernel(&extensions, sizeof(extensions), (void *)copy + bridge_firewall_at);
+	return extensions & bridge_firewall_mask;
+}
+
 /* Whether the packet would come back as it left. A veth strips the route of what this host loops
- * back to itself, and the proof that IPsec has decrypted a packet. It also reads the protocol anew
- * from the frame. */
+ * back to itself, the proof that IPsec has decrypted a packet, and the connection that br_netfilter
+ * has found for it. It also reads the protocol anew from the frame. */
 static __always_inline int survives_veth(struct __sk_buff *skb)
 {
 	struct bpf_xfrm_state state;
 	__be16 type = 0;
 
-	if (skb->pkt_type > PACKET_OTHERHOST ||
+	if (skb->pkt_type > PACKET_OTHERHOST || has_met_bridge_firewall(skb) ||
 	    !bpf_skb_get_xfrm_state(skb, 0, &state, sizeof(state), 0))
 		return 0;
 	if (!has_ethernet)

@@ -16,15 +16,17 @@ import (
 //
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
-	RedirectMapHandovers      = "handovers"
-	RedirectMapReturning      = "returning"
-	RedirectMapSources        = "sources"
-	RedirectMapVeths          = "veths"
-	RedirectProgNettbEntry    = "nettb_entry"
-	RedirectProgNettbReceipt  = "nettb_receipt"
-	RedirectProgNettbRedirect = "nettb_redirect"
-	RedirectProgNettbReturn   = "nettb_return"
-	RedirectVarHasEthernet    = "has_ethernet"
+	RedirectMapHandovers          = "handovers"
+	RedirectMapReturning          = "returning"
+	RedirectMapSources            = "sources"
+	RedirectMapVeths              = "veths"
+	RedirectProgNettbEntry        = "nettb_entry"
+	RedirectProgNettbReceipt      = "nettb_receipt"
+	RedirectProgNettbRedirect     = "nettb_redirect"
+	RedirectProgNettbReturn       = "nettb_return"
+	RedirectVarBridgeFirewallAt   = "bridge_firewall_at"
+	RedirectVarBridgeFirewallMask = "bridge_firewall_mask"
+	RedirectVarHasEthernet        = "has_ethernet"
 )
 
 // LoadRedirect returns the embedded CollectionSpec for Redirect.
@@ -89,7 +91,9 @@ type RedirectMapSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type RedirectVariableSpecs struct {
-	HasEthernet *ebpf.VariableSpec `ebpf:"has_ethernet"`
+	BridgeFirewallAt   *ebpf.VariableSpec `ebpf:"bridge_firewall_at"`
+	BridgeFirewallMask *ebpf.VariableSpec `ebpf:"bridge_firewall_mask"`
+	HasEthernet        *ebpf.VariableSpec `ebpf:"has_ethernet"`
 }
 
 // RedirectObjects contains all objects after they have been loaded into the kernel.
@@ -131,7 +135,9 @@ func (m *RedirectMaps) Close() error {
 //
 // It can be passed to LoadRedirectObjects or ebpf.CollectionSpec.LoadAndAssign.
 type RedirectVariables struct {
-	HasEthernet *ebpf.Variable `ebpf:"has_ethernet"`
+	BridgeFirewallAt   *ebpf.Variable `ebpf:"bridge_firewall_at"`
+	BridgeFirewallMask *ebpf.Variable `ebpf:"bridge_firewall_mask"`
+	HasEthernet        *ebpf.Variable `ebpf:"has_ethernet"`
 }
 
 // RedirectPrograms contains all programs after they have been loaded into the kernel.

@@ -76,7 +76,7 @@ func (s Queueing) Explained() policy.Queueing {
 		queueing.Obstacle = fmt.Sprintf("%s is a port of a hardware switch, and its bridge would forward again what has waited", s.Interface)
 		queueing.Remedy = "limit the bridge instead"
 	case BridgeFirewall:
-		queueing.Obstacle = fmt.Sprintf("br_netfilter is on for %s, so packets that wait miss NAT and connection tracking", s.Interface)
+		queueing.Obstacle = fmt.Sprintf("br_netfilter is on for %s, so packets that wait would miss NAT and connection tracking", s.Interface)
 		queueing.Remedy = "limit the bridge's ports instead"
 	case SharedFilters:
 		queueing.Obstacle = fmt.Sprintf("%s shares its ingress filters with other interfaces, so it cannot have a redirect of its own", s.Interface)

@@ -24,7 +24,10 @@ func TestALimitOnABridgeKeepsItsNAT(t *testing.T) {
 	setting := func(name, value string) error { return s.host.Sysctl("net/bridge/bridge-nf-"+name, value) }
 	require.NoError(t, errors.Join(setting("call-iptables", "0"), setting("call-ip6tables", "0")))
 	s.ip(s.host.Namespace, "link add dev0 type bridge;addr flush in0;link set in0 master dev0;addr add 10.0.1.2/24 dev dev0;link set dev0 up")
-	s.run(s.host.Namespace, "table ip t { chain out { type nat hook postrouting priority 100; masquerade; }; }\n", "nft", "-f", "-")
+	// The sender asks for a published address. A packet that forgets its connection is not masqueraded.
+	s.run(s.local.Namespace, "table ip t { chain ask { type nat hook output priority -100; dnat to 10.0.1.2; }; }\n", "nft", "-f", "-")
+	s.run(s.host.Namespace, "table ip t { chain in { type nat hook prerouting priority -100; dnat to "+s.remote.IPv4.String()+"; };"+
+		"chain out { type nat hook postrouting priority 100; ct status dnat masquerade; }; }\n", "nft", "-f", "-")
 	const reason = "br_netfilter is on for dev0"
 	requireNAT := func(mode string) {
 		s.nettb.Must("set", "dev0", "--ingress", "--rate", "10mbit", "--max-flows", strconv.Itoa(fewFlows))
@@ -36,6 +39,7 @@ func TestALimitOnABridgeKeepsItsNAT(t *testing.T) {
 
 	s.ip(s.host.Namespace, "link set dev0 type bridge nf_call_iptables 1")
 	assert.Contains(t, s.onlyStatus().Reason, reason, "for this bridge alone")
+	assert.Equal(t, s.host.IPv4, s.deliver(egress, 3).Arrivals()[0].Source.Addr(), "before any repair")
 	s.ip(s.host.Namespace, "link set dev0 type bridge nf_call_iptables 0;link add upper link dev0 type macvlan")
 	require.NoError(t, setting("call-iptables", "1"))
 	requireNAT("police")

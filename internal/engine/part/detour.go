@@ -67,6 +67,16 @@ func (l *Limit) detourDevices(rev *record.Revision) (devices []netdev.Device) {
 	return devices
 }
 
+// arrivalDevices are the interfaces at whose ingress the change puts the limit.
+func (c *Change) arrivalDevices() (devices []netdev.Device) {
+	for _, side := range c.At.Sides {
+		if side.Direction == policy.Ingress {
+			devices = append(devices, side.Device)
+		}
+	}
+	return devices
+}
+
 // arrivalQueueing narrows the queueing of the hooks by which packets leave to what the others allow.
 func arrivalQueueing(c *Change, leaving queue.Queueing) (queue.Queueing, error) {
 	// A limit from before downloads could wait polices until its settings change.
@@ -77,11 +87,7 @@ func arrivalQueueing(c *Change, leaving queue.Queueing) (queue.Queueing, error) 
 	if atBest, _ := c.Next.Limit.Resolve(policy.Queueing{Qdisc: policy.FQ}); atBest.Qdisc == policy.NoQdisc || leaving.Qdisc == policy.NoQdisc {
 		return leaving, nil
 	}
-	var devices []netdev.Device
-	for _, side := range c.Locator.SidesOf(arrivalHooks(c.Next.Hooks)) {
-		devices = append(devices, side.Device)
-	}
-	queueing, err := detour.Survey(devices...)
+	queueing, err := detour.Survey(c.arrivalDevices()...)
 	queueing.AllowsTree = queueing.AllowsTree && len(c.Next.Hooks) == 1
 	if queueing.Qdisc == policy.HTB && len(c.Next.Hooks) > 1 {
 		queueing = queue.Queueing{Obstacle: queue.SeveralInterfaces}
@@ -181,7 +187,7 @@ func (r *redirect) Build(c *Change) (err error) {
 	case old != nil && c.MayKeep && hook.Same(old.Hooks, next.Hooks) && old.Program.Build == bpf.Build():
 		next.Program = old.Program
 	default:
-		if r.loaded, err = detour.Load(len(next.Hooks), !c.Next.NoEthernet); err == nil {
+		if r.loaded, err = detour.Load(c.arrivalDevices(), !c.Next.NoEthernet); err == nil {
 			next.Program, err = describe(r.loaded.NettbEntry)
 		}
 	}

@@ -6,6 +6,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/asm"
+	"github.com/cilium/ebpf/btf"
+	"github.com/cilium/ebpf/features"
 	"github.com/vishvananda/netlink"
 	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/sys/unix"
@@ -60,28 +64,59 @@ func isExternalTunnel(link netlink.Link) bool {
 // packets through connection tracking. That happens before the hook. A redirect makes a packet forget
 // its connection and its port, so NAT would go wrong, and rules that match the port would miss it.
 func filteringBridge(device netdev.Device) (name string, err error) {
-	switch device.Type() {
-	case "bridge":
-		if filters, err := callsIPFirewall(device); !filters || err != nil {
-			return "", err
-		}
-		return device.Attrs().Name, nil
-	case "vlan":
+	bridge, isTagged, err := bridgeBelow(device)
+	if bridge == nil {
+		return "", err
+	}
+	if isTagged {
 		if filtersTagged, err := isBridgeSettingOn("filter-vlan-tagged"); !filtersTagged || err != nil {
 			return "", ignoreAbsent(err)
 		}
-	case "macvlan", "ipvlan":
-	default:
-		return "", nil
 	}
-	if device.Attrs().NetNsID >= 0 { // its parent is in another namespace, with another firewall
-		return "", nil
-	}
-	parent, err := device.Namespace.DeviceAt(device.Attrs().ParentIndex)
-	if err != nil {
+	if filters, err := callsIPFirewall(*bridge); !filters || err != nil {
 		return "", err
 	}
-	return filteringBridge(parent)
+	return bridge.Attrs().Name, nil
+}
+
+// bridgeBelow returns the bridge that the interface is or is built on, if any, and whether a VLAN lies between them.
+func bridgeBelow(device netdev.Device) (bridge *netdev.Device, isTagged bool, err error) {
+	for device.Type() != "bridge" {
+		// A parent in another namespace has another firewall.
+		if !slices.Contains([]string{"vlan", "macvlan", "ipvlan"}, device.Type()) || device.Attrs().NetNsID >= 0 {
+			return nil, false, nil
+		}
+		isTagged = isTagged || device.Type() == "vlan"
+		if device, err = device.Namespace.DeviceAt(device.Attrs().ParentIndex); err != nil {
+			return nil, false, err
+		}
+	}
+	return &device, isTagged, nil
+}
+
+// bridgeFirewallFlag finds the bit of an sk_buff that br_netfilter sets. That can be turned on at
+// any time, so the detour leaves out the packets that have it. The mask is 0 if the interfaces
+// are on no bridge, or the kernel does not let a program read the bit.
+func bridgeFirewallFlag(sources []netdev.Device) (offset, mask uint32) {
+	isOnBridge := slices.ContainsFunc(sources, func(source netdev.Device) bool {
+		bridge, _, _ := bridgeBelow(source) // a survey has just found it
+		return bridge != nil
+	})
+	if !isOnBridge || features.HaveProgramHelper(ebpf.SchedCLS, asm.FnProbeReadKernel) != nil {
+		return 0, 0
+	}
+	var packet *btf.Struct
+	var extensions *btf.Enum
+	types, err := btf.LoadKernelSpec()
+	if err != nil || types.TypeByName("sk_buff", &packet) != nil || types.TypeByName("skb_ext_id", &extensions) != nil {
+		return 0, 0
+	}
+	field := slices.IndexFunc(packet.Members, func(member btf.Member) bool { return member.Name == "active_extensions" })
+	bit := slices.IndexFunc(extensions.Values, func(value btf.EnumValue) bool { return value.Name == "SKB_EXT_BRIDGE_NF" })
+	if field < 0 || bit < 0 {
+		return 0, 0
+	}
+	return packet.Members[field].Offset.Bytes(), 1 << extensions.Values[bit].Value
 }
 
 // callsIPFirewall reports whether br_netfilter is on for the whole namespace, or for this bridge.

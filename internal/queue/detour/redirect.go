@@ -21,16 +21,18 @@ import (
 // Programs are those of bpf/redirect.c, for the detours of one limit.
 type Programs struct{ bpf.RedirectObjects }
 
-// Load loads the programs for so many interfaces, which all have an Ethernet header or all lack one.
-func Load(interfaces int, hasEthernet bool) (*Programs, error) {
+// Load loads the programs for some interfaces, which all have an Ethernet header or all lack one.
+func Load(sources []netdev.Device, hasEthernet bool) (*Programs, error) {
 	spec, err := bpf.LoadRedirect()
 	if err != nil {
 		return nil, err
 	}
 	for _, name := range []string{bpf.RedirectMapHandovers, bpf.RedirectMapVeths, bpf.RedirectMapSources} {
-		spec.Maps[name].MaxEntries = uint32(interfaces)
+		spec.Maps[name].MaxEntries = uint32(len(sources))
 	}
-	if hasEthernet {
+	offset, mask := bridgeFirewallFlag(sources)
+	err = errors.Join(spec.Variables[bpf.RedirectVarBridgeFirewallAt].Set(offset), spec.Variables[bpf.RedirectVarBridgeFirewallMask].Set(mask))
+	if hasEthernet && err == nil {
 		err = spec.Variables[bpf.RedirectVarHasEthernet].Set(uint32(1))
 	}
 	var programs Programs
