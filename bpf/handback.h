@@ -3,7 +3,8 @@
  *
  * That takes every device between the socket and this hook to pass the news on. A VLAN does, but a
  * bridge does not, and nothing in the packet says which it came through. So the socket's next
- * packet shows whether it kept the data, and the next drop is judged by that. */
+ * packet shows whether it kept the data, and the next drop is judged by that. Go judges the first,
+ * by whether the interface is a bridge's port. */
 #pragma once
 
 #include <linux/in.h>

@@ -31,6 +31,8 @@ type Config struct {
 	InsideIPsec bool
 	// AtIngress is for a program on an ingress hook, where a packet has no socket yet.
 	AtIngress bool
+	// IsBridged is for a bridge's port. A bridge hides drops from this host's sockets.
+	IsBridged bool
 	// MayNAT is for an interface of a host, whose conntrack may know its packets' inside addresses.
 	MayNAT bool
 	// Exact turns off the fast path and its leases, which trade a little of the burst for speed.

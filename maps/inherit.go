@@ -62,7 +62,7 @@ func (s *Set) makeMaps(spec *ebpf.CollectionSpec, config Config, previous *Set) 
 // packets share are copied last.
 func (s *Set) carryOver(spec *ebpf.CollectionSpec, config Config, previous *Set, seeds *flowSeeds) error {
 	if previous == nil {
-		return s.maps[bpf.NettbMapCommon].Put(uint32(0), &bpf.NettbCommon{FlowSeeds: *seeds})
+		return s.maps[bpf.NettbMapCommon].Put(uint32(0), &bpf.NettbCommon{FlowSeeds: *seeds, DropsAreHidden: uint64(bit(config.IsBridged))})
 	}
 	setup := config.setup()
 	for _, step := range []struct {

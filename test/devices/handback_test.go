@@ -71,8 +71,7 @@ func TestOnlyWhatALocalSocketKeepsIsHandedBack(t *testing.T) {
 					// A busy machine makes TCP send a probe now and then.
 					assert.InEpsilon(t, counted.Dropped.Packets, counted.HandedBack.Packets, 0.1)
 				} else {
-					// Behind a bridge the first drop is miscounted, and it may be of a whole window.
-					assert.Less(t, counted.HandedBack.Packets, uint64(enough/2))
+					assert.Zero(t, counted.HandedBack.Packets)
 				}
 			}
 			assert.Equal(t, c.isKept, resent < total.Dropped.Packets/3, "TCP agrees")

@@ -34,28 +34,6 @@ func (group) Plan(c *Change) error {
 	return nil
 }
 
-func (group) Build(c *Change) error {
-	if !c.Next.IsGroup {
-		return nil
-	}
-	config, err := Config(c.Next)
-	if err != nil {
-		return err
-	}
-	closeQuotas, err := openQuotaTable(c, &config)
-	defer closeQuotas()
-	if err != nil {
-		return err
-	}
-	table, err := c.Locator.Store.OpenParents()
-	if err != nil {
-		return err
-	}
-	defer table.Close()
-	c.Next.Parents.Table, err = table.ID()
-	return err
-}
-
 func (group) Switch(c *Change) error {
 	if !c.Next.IsGroup {
 		return nil
@@ -114,7 +92,7 @@ func examineParents(l *Limit, rev *record.Revision, found *Findings) error {
 
 // openParents gives config the table of sites and groups, if it has either. Close it with the function that it returns.
 func openParents(c *Change, config *maps.Config) (closeIt func(), err error) {
-	if !config.NeedsParentTable() {
+	if !config.NeedsParentTable() && !c.Next.IsGroup {
 		return func() {}, nil
 	}
 	table, err := c.Locator.Store.OpenParents()

@@ -46,9 +46,10 @@ func (*limiter) Plan(c *Change) (err error) {
 
 func (p *limiter) Build(c *Change) error {
 	config, err := Config(c.Next)
-	if err != nil || c.Next.IsGroup {
+	if err != nil {
 		return err
 	}
+	config.IsBridged = len(c.At.Sides) == 1 && c.At.Sides[0].IsBridged()
 	if c.Next.Clock != "" {
 		config.Clock = LocalClock(c.Locator.Store, c.Next.ClockDir)
 	}
@@ -69,8 +70,8 @@ func (p *limiter) Build(c *Change) error {
 	}
 	closeParents, err := openParents(c, &config)
 	defer closeParents()
-	if c.Next.Parents.Table = config.Parents.TableID; err != nil {
-		return err
+	if c.Next.Parents.Table = config.Parents.TableID; err != nil || c.Next.IsGroup {
+		return err // a group has the tables, and no program
 	}
 	if config.Arrivals, err = openArrivals(c); err != nil {
 		return err

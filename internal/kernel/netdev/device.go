@@ -54,6 +54,15 @@ func (d Device) IsSwitchPort() bool {
 	return (attrs.PhysSwitchID != 0 || d.Type() == "dsa") && attrs.MasterIndex != 0 && attrs.Slave == nil
 }
 
+// IsBridged reports whether the device is a bridge's port, itself or through a bond.
+func (d Device) IsBridged() bool {
+	if d.Attrs().MasterIndex == 0 {
+		return false
+	}
+	master, err := d.Namespace.DeviceAt(d.Attrs().MasterIndex)
+	return err == nil && (master.Type() == "bridge" || master.Type() == "openvswitch" || master.IsBridged())
+}
+
 // IsEthernet reports whether the device's packets start with an Ethernet header.
 func (d Device) IsEthernet() bool { return d.Attrs().EncapType == "ether" || d.IsLoopback() }
 
