@@ -9,6 +9,14 @@ import (
 	"github.com/nettb/nettb/policy"
 )
 
+// LowerRate gives annotations a rate that was asked for in another way, unless theirs is lower.
+func LowerRate(annotations map[string]string, direction policy.Direction, rate policy.Rate) {
+	name := Name(direction, "rate")
+	if own, err := policy.ParseRate(annotations[name]); err != nil || own.IsZero() || own.Packets || own.PerSecond > rate.PerSecond {
+		annotations[name] = rate.String()
+	}
+}
+
 // Annotate takes the limits as a default and a ceiling, and returns what annotations make of them.
 func (l Limits) Annotate(annotations map[string]string) (limits Limits, unmet Unmet) {
 	return l.AnnotateNamespace("", nil, annotations)

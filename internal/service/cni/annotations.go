@@ -5,7 +5,6 @@ import (
 	"maps"
 
 	"github.com/nettb/nettb/internal/config/label"
-	"github.com/nettb/nettb/policy"
 )
 
 // annotationsCapability has containerd and CRI-O pass a pod's annotations.
@@ -35,11 +34,10 @@ func (c config) annotated(ceiling label.Limits) label.Limits {
 	if maps.DeleteFunc(own, func(name, _ string) bool { return !label.IsOurs(name) }); len(own) == 0 {
 		return nil
 	}
-	// The runtime has read the standard annotations. Of two for one rate, the lower holds.
+	// The runtime has read the standard annotations.
 	for direction, limit := range c.limits {
-		name, standard := label.Name(direction, "rate"), limit.Shared.Rate
-		if other, _ := policy.ParseRate(own[name]); !standard.IsZero() && (other.IsZero() || other.Packets || other.PerSecond > standard.PerSecond) {
-			own[name] = standard.String()
+		if !limit.Shared.Rate.IsZero() {
+			label.LowerRate(own, direction, limit.Shared.Rate)
 		}
 	}
 	if ceiling == nil {

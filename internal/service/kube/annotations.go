@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -28,17 +27,12 @@ func isStandard(name string) bool {
 
 func isBandwidth(name string) bool { return label.IsOurs(name) || isStandard(name) }
 
-// annotate is label's Annotate, with the two standard annotations beside nettb's own. Of two for one
-// rate, the lower holds.
-func annotate(ceiling label.Limits, annotations map[string]string) (label.Limits, label.Unmet) {
-	return annotateNamespace(ceiling, "", nil, annotations)
-}
-
-func annotateNamespace(ceiling label.Limits, namespace string, totals label.Limits, annotations map[string]string) (label.Limits, label.Unmet) {
-	own := map[string]string{}
-	maps.Copy(own, annotations)
+// withStandard calls annotate with the two standard annotations turned into nettb's own.
+func withStandard(annotations map[string]string, annotate func(map[string]string) (label.Limits, label.Unmet)) (label.Limits, label.Unmet) {
+	own := maps.Clone(annotations)
 	var faults []label.Fault
-	for _, name := range slices.Sorted(maps.Keys(standardNames)) {
+	for _, direction := range []policy.Direction{policy.Ingress, policy.Egress} {
+		name := label.Name(direction, "rate")
 		standard := standardNames[name]
 		value, isGiven := annotations[standard]
 		if !isGiven {
@@ -49,15 +43,12 @@ func annotateNamespace(ceiling label.Limits, namespace string, totals label.Limi
 			faults = append(faults, label.Fault{Label: name, Err: fmt.Errorf("annotation %s %w", standard, err)})
 			continue
 		}
-		if text, isDoubled := annotations[name]; isDoubled {
+		if _, isDoubled := annotations[name]; isDoubled {
 			faults = append(faults, label.Fault{Label: name, Err: fmt.Errorf("annotations %s and %s both set one rate: keep one", standard, name)})
-			if other, err := policy.ParseRate(text); err == nil && !other.IsZero() && !other.Packets && other.PerSecond < rate {
-				continue
-			}
 		}
-		own[name] = strconv.FormatUint(rate, 10) + "bit"
+		label.LowerRate(own, direction, policy.Rate{PerSecond: rate})
 	}
-	limits, unmet := ceiling.AnnotateNamespace(namespace, totals, own)
+	limits, unmet := annotate(own)
 	unmet.Faults = append(faults, unmet.Faults...)
 	for i, name := range unmet.PassedOver {
 		if _, isGiven := annotations[name]; !isGiven {

@@ -77,7 +77,9 @@ func (s *surveyor) readCeiling(namespace *corev1.Namespace, stored cni.Ceiling) 
 	if faults != nil {
 		totals = totals.NoLooserThan(stored.Totals, faults)
 	}
-	each, unmet := annotateNamespace(s.network.Limits, namespace.Name, totals, others)
+	each, unmet := withStandard(others, func(own map[string]string) (label.Limits, label.Unmet) {
+		return s.network.Limits.AnnotateNamespace(namespace.Name, totals, own)
+	})
 	if unmet.Faults != nil {
 		each = s.network.Limits.Tighten(each.NoLooserThan(stored.Each, unmet.Faults)).WithTotals(namespace.Name, totals)
 	}
@@ -145,7 +147,7 @@ func (s *surveyor) readPod(ctx context.Context, pod *corev1.Pod) {
 	}
 	annotations := maps.Clone(pod.Annotations)
 	maps.DeleteFunc(annotations, func(name, _ string) bool { return s.network.HasRates && isStandard(name) })
-	limits, unmet := annotate(ceiling, annotations)
+	limits, unmet := withStandard(annotations, ceiling.Annotate)
 	faults := slices.Clone(unmet.Faults)
 	for _, fault := range s.unmetCeilings[pod.Namespace].Faults {
 		faults = append(faults, label.Fault{Label: fault.Label, Err: fmt.Errorf("namespace %s: %w", pod.Namespace, fault.Err)})
