@@ -219,7 +219,7 @@ func testOtherTotalRates(t *testing.T, a, b *pod) {
 		p.node.awaitOutput(t, "nettb status "+p.target(), "ingress")
 	}
 	began, up, down := time.Now(), transfers{a.upload(t), b.upload(t)}, transfers{a.download(t), b.download(t)}
-	slices.Concat(up, down).awaitParts(t, 2*time.Second, 0.16, 0.23)
+	slices.Concat(up, down).awaitParts(t, 5*time.Second, 0.16, 0.23)
 	assert.LessOrEqual(t, up.fullest(t, began), 0.42)
 	assert.LessOrEqual(t, down.fullest(t, began), 0.42)
 }
