@@ -59,7 +59,7 @@ func (d dice) target() string { return pick(d, "e0", "e0", "e0", "e1", "e*") }
 func (d dice) settings(keys []string) (chosen []setting) {
 	wanted := map[string]bool{}
 	if d.isForCounts {
-		wanted[pick(d, "quota", "quota", "subscribers")] = true
+		wanted[pick(d, "quota", "quota", "subscribers")], wanted["dport"] = true, true
 	}
 	for range 1 + d.IntN(3) {
 		wanted[pick(d, pick(d, keys, favourites)...)] = true
@@ -87,6 +87,9 @@ func (d dice) command(change func(*model) error, args ...string) action {
 
 func (d dice) set() action {
 	target, direction, rule, span := d.target(), pick(d, directions...), pick(d, "", "", "r1", "r2"), pick(d, 0, 0, 0, 1, 2, 3)
+	if d.isForCounts && d.IntN(3) > 0 {
+		target, span = "e0", 0 // a count is sure to move only with one target, and for good
+	}
 	args, settings := []string{"set", target, "--" + direction.String()}, d.settings(policy.LimitKeys())
 	if rule != "" {
 		args, settings = append(args, "--rule", rule), d.settings(policy.RuleKeys())

@@ -34,7 +34,7 @@ func (r *reader) lastMonthIsBilled() {
 		months, err := store.SubscriberHistory.Select(s, "span = 'month'")
 		require.NoError(r, err)
 		require.NoError(r, store.SubscriberHistory.Delete(s, "span = 'month'"))
-		earlier, _ := usage.Month.Around(time.Unix(months[0].Starts-1, 0), 0)
+		earlier, _ := usage.Month.Around(time.Unix(months[0].Starts-1, 0).UTC(), 0)
 		months[0].Starts = earlier.Unix()
 		return store.SubscriberHistory.Put(s, months[0])
 	}))
