@@ -128,7 +128,7 @@ func copyBack(s *store.Store, span string, times int, earlier func(time.Time) ti
 	check(s.Write(func() error {
 		for range times {
 			for i := range rows {
-				rows[i].Starts = earlier(time.Unix(rows[i].Starts, 0)).Unix()
+				rows[i].Starts = earlier(time.Unix(rows[i].Starts, 0).UTC()).Unix()
 				check(store.SubscriberHistory.Put(s, rows[i]))
 			}
 		}
