@@ -35,7 +35,15 @@ func (e *engine) testQuota(t *testing.T) {
 		assert.GreaterOrEqual(t, usage[1].Used, float64((round+1)*sent), "the download's quota is the upload's, and outlasts a restart")
 		web.restart()
 	}
+
+	nettb.Must("usage", "container:web", "--set", "700MB")
+	web.rename("old")
+	next := e.run(t, "web", "bridge", "nettb.quota=1GB/1h")
+	servetest.AwaitLimits(t, nettb, "container:old egress label enforced 0mbit", "container:old ingress label enforced 0mbit", "container:web egress label enforced 0mbit")
+	assert.Contains(t, nettb.Must("usage", "container:old").Stdout, " 700 MB", "it takes its count along")
+	assert.Contains(t, nettb.Must("usage", "container:web").Stdout, " 0%")
 	web.remove()
+	next.remove()
 	servetest.AwaitLimits(t, nettb)
 }
 

@@ -2,6 +2,7 @@ package part
 
 import (
 	"path"
+	"slices"
 
 	"github.com/nettb/nettb/internal/engine/record"
 	"github.com/nettb/nettb/internal/engine/state"
@@ -22,7 +23,11 @@ func (c *Change) chooseAccount() (string, error) {
 	}
 	owners, err := NewOwners(c.Locator)
 	isTaken := func(account string) bool {
-		return owners.hasLimit(func(_ uint64, other string) bool { return other == account })
+		// A container may have been renamed since the last save.
+		isOfRenamed := func(rec record.Record) bool {
+			return rec.Target.Kind == policy.Container && rec.Target != c.Target && rec.Latest() != nil && rec.Latest().Usage.Name == account
+		}
+		return slices.ContainsFunc(owners.records, isOfRenamed) || owners.hasLimit(func(_ uint64, other string) bool { return other == account })
 	}
 	return owners.Choose(owners.For(c.Target), isTaken), err
 }

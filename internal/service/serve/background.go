@@ -136,6 +136,7 @@ func EndBackground(ctx context.Context, l *loader.Loader) error {
 // network namespace loses its name, it hands over to one outside, as it would keep that namespace alive.
 func RunInBackground(ctx context.Context, l *loader.Loader, log *slog.Logger) error {
 	dir, hold, name := state.Dir(l.StateDir()), os.NewFile(inheritedHold, backgroundPresence), netdev.OwnNamespaceName()
+	_ = os.WriteFile("/proc/self/comm", []byte("nettb"), 0) // else ps and pgrep know it as "exe"
 	ready := os.NewFile(inheritedReady, "ready")
 	_, _ = ready.WriteString("\n") // the command may have been killed, and its change made all the same
 	_ = ready.Close()
