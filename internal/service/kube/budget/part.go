@@ -105,7 +105,12 @@ func limitOf(total policy.Limit, held Claim) policy.Limit {
 	limit := total.Clone()
 	limit.Shared.Rate = scale(total.Shared.Rate)
 	if over := total.Quota.Over.Rate(); !over.IsZero() {
-		limit.Quota.Over = policy.OverQuota(scale(over).String())
+		over = scale(over)
+		limit.Quota.Over = policy.OverQuota(over.String())
+		// Rounding can make the two equal, and such a limit is refused.
+		if limit.Shared.Rate == over {
+			limit.Shared.Rate.PerSecond++
+		}
 	}
 	if !total.Quota.Allowance.IsZero() {
 		limit.Quota.Allowance.Amount.Amount = max(held.Quota, 1)
