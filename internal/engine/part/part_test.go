@@ -21,6 +21,7 @@ import (
 // withLimit hands work the only limit of a state folder, as the parts see it.
 func withLimit(t *testing.T, nettb *labtest.Runner, work func(*part.Limit)) {
 	store := record.NewStore(state.Dir(nettb.StateDir))
+	store.DataDir = nettb.DataDir // with its pins gone, usage would go to the machine's own folder
 	require.NoError(t, nettb.Namespace.Do(func() error {
 		return enforce.Write(t.Context(), store, nil, func(s *enforce.Session) error {
 			records, err := store.All()
