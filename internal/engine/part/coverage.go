@@ -2,6 +2,7 @@ package part
 
 import (
 	"errors"
+	"fmt"
 
 	"github.com/nettb/nettb/internal/engine/record"
 	"github.com/nettb/nettb/internal/kernel/coverage"
@@ -55,10 +56,36 @@ func (coverageCheck) Notes(l *Limit, rev *record.Revision) (notes []string) {
 	}
 	for _, at := range hooksOf(l, rev) {
 		add(at.Gaps())
+		notes = append(notes, chargedTwice(l, rev.Limit, at)...)
 	}
 	if l.Target.Kind == policy.Container && len(rev.Inside) > 0 {
 		if ns, err := l.Locator.Find(rev.Inside[0].Namespace); err == nil { // Examine reports one that is gone
 			add(coverage.Tunnels(ns))
+		}
+	}
+	return notes
+}
+
+// chargedTwice names the limits in the same stack of interfaces that spend the same group or the same
+// plans. A packet has no field in which one limit could tell the next that it has paid.
+func chargedTwice(l *Limit, own policy.Limit, at coverage.Hook) (notes []string) {
+	if own.Group == "" && own.Subscribers.File == "" {
+		return nil
+	}
+	for _, device := range at.Stack() {
+		other := l.Locator.Store.Load(record.InterfaceID(device.Address(), l.Direction)).Latest()
+		if other == nil {
+			continue
+		}
+		note := func(what string) {
+			notes = append(notes, fmt.Sprintf("what also passes %s spends %s twice; keep that on only one of the two", device.Attrs().Name, what))
+		}
+		if own.Group != "" && own.Group == other.Limit.Group {
+			note("group " + own.Group)
+		}
+		if theirs := other.Limit.Subscribers; theirs.File != "" && theirs.File == own.Subscribers.File &&
+			theirs.SideAt(l.Direction) == own.Subscribers.SideAt(l.Direction) {
+			note("the subscribers' plans")
 		}
 	}
 	return notes

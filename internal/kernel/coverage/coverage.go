@@ -92,6 +92,20 @@ func (h Hook) portGaps() ([]string, error) {
 	return nil, nil
 }
 
+// Stack lists the interfaces that the hook's traffic may pass too: those that the device is built on,
+// and the bond or the bridge that it is a port of.
+func (h Hook) Stack() (stack []netdev.Device) {
+	for _, next := range []func(netdev.Device) int{netdev.Device.Lower, func(d netdev.Device) int { return d.Attrs().MasterIndex }} {
+		for device := h.Device; next(device) != 0; stack = append(stack, device) {
+			var err error
+			if device, err = device.Namespace.DeviceAt(next(device)); err != nil {
+				break // it has just gone
+			}
+		}
+	}
+	return stack
+}
+
 // Tunnels describes the interfaces of a container that its limit leaves out, and whose traffic does
 // not pass the others either: tunnels with no Ethernet header whose outer end is in another namespace.
 func Tunnels(ns *netdev.Namespace) (gaps []string, err error) {

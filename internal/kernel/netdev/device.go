@@ -54,6 +54,15 @@ func (d Device) IsSwitchPort() bool {
 	return (attrs.PhysSwitchID != 0 || d.Type() == "dsa") && attrs.MasterIndex != 0 && attrs.Slave == nil
 }
 
+// Lower is the index of the interface that a VLAN, a macvlan or an ipvlan is built on. It is 0 for
+// any other device, and if that interface is in another namespace.
+func (d Device) Lower() int {
+	if !slices.Contains([]string{"vlan", "macvlan", "ipvlan"}, d.Type()) || d.Attrs().NetNsID >= 0 {
+		return 0
+	}
+	return d.Attrs().ParentIndex
+}
+
 // IsBridged reports whether the device is a bridge's port, itself or through a bond.
 func (d Device) IsBridged() bool {
 	if d.Attrs().MasterIndex == 0 {

@@ -82,12 +82,11 @@ func filteringBridge(device netdev.Device) (name string, err error) {
 // bridgeBelow returns the bridge that the interface is or is built on, if any, and whether a VLAN lies between them.
 func bridgeBelow(device netdev.Device) (bridge *netdev.Device, isTagged bool, err error) {
 	for device.Type() != "bridge" {
-		// A parent in another namespace has another firewall.
-		if !slices.Contains([]string{"vlan", "macvlan", "ipvlan"}, device.Type()) || device.Attrs().NetNsID >= 0 {
+		if device.Lower() == 0 {
 			return nil, false, nil
 		}
 		isTagged = isTagged || device.Type() == "vlan"
-		if device, err = device.Namespace.DeviceAt(device.Attrs().ParentIndex); err != nil {
+		if device, err = device.Namespace.DeviceAt(device.Lower()); err != nil {
 			return nil, false, err
 		}
 	}
