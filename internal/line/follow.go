@@ -12,8 +12,8 @@ const (
 	// This far beyond the line's last rate, the line has become faster. Growth then rises with the
 	// distance, to a brisk pace, and beyond a multiple of that rate to a sprint.
 	beyond, steepness, brisk, farBeyond, sprint = 1.01, 4, 0.5, 3, 0.8
-	// On a slow line each overshoot is felt. So after a cut the rate rests, for this multiple of what a
-	// frame takes longer than a quick one does.
+	// On a slow line each overshoot is felt. So after a cut the rate rests, for this multiple of a
+	// frame's time. A quick frame's time is taken off that, but for a download, whose senders answer late.
 	restFactor, quickFrame, longestRest = 700, 2 * time.Millisecond, 3 * time.Second
 	// Traffic fills the rate from this part of it.
 	full = 0.85
@@ -234,12 +234,21 @@ func (f *Follower) succeed() {
 	if f.doubted, f.wasBrief = 0, f.cut.longest < 2*plainQueue; f.line < cruise*cruise*f.cut.line {
 		f.doubted = min(f.cut.rate, cruise*f.cut.line)
 	} else if f.cut.line != 0 {
-		f.restEnds = f.now + min(restFactor*(seconds(frameBits/f.line)-quickFrame), longestRest)
+		f.rest()
 	}
 	if f.haste = 1; !f.cut.witness.splits(f.now) {
 		f.haste = 0.5 + float64(f.chance.IntN(2))
 	}
 	f.rate, f.cut, f.gauge.longestBase = cruise*f.line, nil, 0
+}
+
+// rest is the same in both directions where a queue may be either's, or one would never get its turn.
+func (f *Follower) rest() {
+	frame := seconds(frameBits / f.line)
+	if !f.gauge.isDownload || !f.cut.witness.splits(f.now) {
+		frame -= quickFrame
+	}
+	f.restEnds = f.now + min(restFactor*frame, longestRest)
 }
 
 // tryAgain follows a cut after which a queue still stands.
