@@ -280,8 +280,10 @@ func (d dice) reboot() action {
 func (d dice) recreate() action {
 	name := pick(d, interfaces...)
 	return action{
-		text:  "recreate " + name,
-		skips: func(m *model) bool { return m.isServing && (m.sharesQuota(name) || m.isTryingPlans()) },
+		text: "recreate " + name,
+		skips: func(m *model) bool {
+			return slices.Contains(m.renamed, name) || m.isServing && (m.sharesQuota(name) || m.isTryingPlans())
+		},
 		change: func(m *model) (err error) {
 			for _, at := range placesOf(name, directions...) {
 				if m.isServed(at) {

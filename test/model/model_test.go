@@ -100,6 +100,8 @@ type model struct {
 	tried map[string][]planTrial
 	// justTried is the file whose plan the command under way has put on trial.
 	justTried string
+	// renamed are the interfaces whose limits may have been set under another name, by which they go once the interface is gone.
+	renamed []string
 }
 
 func newModel(queueing policy.Queueing) *model {
@@ -319,7 +321,7 @@ func (m *model) wait() {
 
 func (m *model) reboot() {
 	m.clear(everywhere...)
-	m.isServing, m.groups = false, map[policy.Direction]policy.Limit{}
+	m.isServing, m.renamed, m.groups = false, nil, map[policy.Direction]policy.Limit{}
 }
 
 // setting is a flag or a key, with its value.

@@ -27,7 +27,7 @@ func (d dice) renameInterface() action {
 		},
 		change: func(m *model) error {
 			wasCounting = slices.ContainsFunc(placesOf(name, directions...), func(at place) bool { return m.now(at).limit().KeepsHistory() })
-			if m.isServing {
+			if m.renamed = append(slices.Clone(m.renamed), name); m.isServing {
 				return reload.change(m)
 			}
 			return nil
