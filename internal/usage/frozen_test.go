@@ -55,7 +55,7 @@ func TestAStoreOfVersion1HasItsCounts(t *testing.T) {
 		require.Len(t, subscribers, 1)
 		ann := subscribers[0]
 		assert.Equal(t, "ann {6 6000} {2 2000} 8000", fmt.Sprint(ann.Name, " ", ann.Down.Passed, ann.Up.Passed, ann.QuotaCount.Used()))
-		assert.Zero(t, s.Lost)
+		assert.True(t, s.Lost.IsZero())
 		return store.Cursors.Verify(s)
 	}))
 	assert.Equal(t, []string{
@@ -87,7 +87,7 @@ func TestAStoreOfVersion1HasItsHistory(t *testing.T) {
 			return nil
 		})
 		require.NoError(t, err)
-		assert.Zero(t, lost)
+		assert.True(t, lost.IsZero())
 		assert.Equal(t, c.want, strings.Join(found, ", "))
 	}
 }

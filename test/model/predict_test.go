@@ -45,14 +45,8 @@ func (m *model) predict(p probe, used func(countName) uint64) (result fate, spen
 	for _, level := range chain {
 		rates, ruleFlow = append(rates, level.Shared.Rate), cmp.Or(ruleFlow, level.Flow.Rate)
 	}
-	if rates = append(rates, subscriber.rates(limit, ruleFlow)...); subscriber.isSuspended {
-		result = isBlocked
-	}
-	if of := subscriberCount(limit.Subscribers.File); subscriber.quota > 0 && !rule.Quota.Free {
-		if spends = append(spends, of); used(of) >= subscriber.quota {
-			result = isBlocked
-		}
-	}
+	rates = append(rates, subscriber.rates(limit, ruleFlow)...)
+	result, spends = subscriber.admits(subscriberCount(limit.Subscribers.File), rule.Quota.Free, used)
 	for i, owner := range slices.Concat([]policy.Rule{{Buckets: group.Buckets}, {Buckets: limit.Buckets}}, chain) {
 		if at, quota := p.place, owner.Quota; !quota.Allowance.IsZero() && !rule.Quota.Free {
 			if i == 0 {
@@ -73,6 +67,17 @@ func (m *model) predict(p probe, used func(countName) uint64) (result fate, spen
 	}
 	if limit.Observe {
 		return passes, spends
+	}
+	return result, spends
+}
+
+// admits says whether a plan blocks a probe, and whether that spends its quota.
+func (p plan) admits(of countName, isFree bool, used func(countName) uint64) (result fate, spends []countName) {
+	if p.quota > 0 && !isFree {
+		spends = []countName{of}
+	}
+	if p.isSuspended || spends != nil && used(of) >= p.quota {
+		result = isBlocked
 	}
 	return result, spends
 }
