@@ -216,12 +216,14 @@ func testTotalQuota(t *testing.T, a, b, c *pod) {
 func testOtherTotalRates(t *testing.T, a, b *pod) {
 	a.node.sh(t, "kubectl annotate namespace metered nettb.total.over-quota=40mbit nettb.total.ingress.rate=40mbit")
 	for _, p := range []*pod{a, b} {
-		p.node.awaitOutput(t, "nettb status "+p.target(), "ingress")
+		p.node.awaitOutput(t, "nettb status "+p.target(), "ingress: enforced")
 	}
 	began, up, down := time.Now(), transfers{a.upload(t), b.upload(t)}, transfers{a.download(t), b.download(t)}
+	time.Sleep(5 * time.Second) // or an average that is still rising would pass at any rate
 	slices.Concat(up, down).awaitParts(t, 5*time.Second, 0.16, 0.23)
-	assert.LessOrEqual(t, up.fullest(t, began), 0.42)
-	assert.LessOrEqual(t, down.fullest(t, began), 0.42)
+	// Both nodes start with a full burst, which is up to 375 ms of the rate where a group is policed.
+	assert.LessOrEqual(t, up.fullest(t, began), 0.44)
+	assert.LessOrEqual(t, down.fullest(t, began), 0.44)
 }
 
 // rebootNode has the pod start again before the agent, whose image the node has lost.
