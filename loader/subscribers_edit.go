@@ -38,18 +38,6 @@ type SubscriberOutcome struct {
 	Warnings        []string
 }
 
-// SetSubscriber is ChangeSubscriber for a change that stays.
-func (l *Loader) SetSubscriber(ctx context.Context, target policy.Target, name string, edit func(*Subscriber) error) (SubscriberChanges, error) {
-	outcome, err := l.ChangeSubscriber(ctx, SubscriberRequest{Target: target, Name: name, Edit: edit})
-	return outcome.SubscriberChanges, err
-}
-
-// RemoveSubscriber is ChangeSubscriber with no Edit.
-func (l *Loader) RemoveSubscriber(ctx context.Context, target policy.Target, name string) error {
-	_, err := l.ChangeSubscriber(ctx, SubscriberRequest{Target: target, Name: name})
-	return err
-}
-
 // ChangeSubscriber takes a time that hardly depends on how many other subscribers there are.
 func (l *Loader) ChangeSubscriber(ctx context.Context, request SubscriberRequest) (outcome SubscriberOutcome, err error) {
 	err = enforce.Write(ctx, l.store, l.engine, func(s *enforce.Session) error {
