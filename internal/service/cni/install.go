@@ -19,6 +19,21 @@ network, in place of the standard bandwidth plugin if that is there.
 
 `
 
+// parseFlags is for a command with no arguments but its flags. The status is for one that may not run.
+func parseFlags(flags *flag.FlagSet, usage string, args []string) (status int, mayRun bool) {
+	flags.Usage = func() {
+		fmt.Fprint(flags.Output(), usage)
+		flags.PrintDefaults()
+	}
+	err := flags.Parse(args)
+	if errors.Is(err, flag.ErrHelp) {
+		return 0, false
+	} else if err == nil && flags.NArg() > 0 {
+		flags.Usage()
+	}
+	return exitUsage, err == nil && flags.NArg() == 0
+}
+
 func runInstall(args []string) int {
 	flags := flag.NewFlagSet("nettb-cni install", flag.ContinueOnError)
 	installer := &Installer{Program: "/proc/self/exe"}
@@ -26,16 +41,9 @@ func runInstall(args []string) int {
 	flags.StringVar(&installer.Conf, "conf", DefaultConf, "`path` of a network's list, or of a folder whose first network is meant")
 	flags.BoolVar(&installer.Force, "force", false, "chain the plugin although none of the network's others is in --bin-dir")
 	every := flags.Duration("every", 0, "keep running, and chain the plugin again at this `interval` if the list is rewritten")
-	flags.Usage = func() {
-		fmt.Fprint(flags.Output(), installUsage)
-		flags.PrintDefaults()
-	}
-	switch err := flags.Parse(args); {
-	case errors.Is(err, flag.ErrHelp):
-		return 0
-	case err != nil:
-		return exitUsage
-	case flags.NArg() > 0 || *every < 0:
+	if status, mayRun := parseFlags(flags, installUsage, args); !mayRun {
+		return status
+	} else if *every < 0 {
 		flags.Usage()
 		return exitUsage
 	}

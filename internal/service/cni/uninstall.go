@@ -27,18 +27,8 @@ plugin goes back to it. Running pods keep their limits.
 func runUninstall(args []string) int {
 	flags := flag.NewFlagSet("nettb-cni uninstall", flag.ContinueOnError)
 	conf := flags.String("conf", DefaultConf, "`path` of a network's list, or of a folder of them")
-	flags.Usage = func() {
-		fmt.Fprint(flags.Output(), uninstallUsage)
-		flags.PrintDefaults()
-	}
-	switch err := flags.Parse(args); {
-	case errors.Is(err, flag.ErrHelp):
-		return 0
-	case err != nil:
-		return exitUsage
-	case flags.NArg() > 0:
-		flags.Usage()
-		return exitUsage
+	if status, mayRun := parseFlags(flags, uninstallUsage, args); !mayRun {
+		return status
 	}
 	if err := unchainAll(*conf); err != nil {
 		log.Print(err)
