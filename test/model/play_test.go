@@ -40,7 +40,7 @@ func TestCombinations(t *testing.T) {
 		playNewSeeds(t, queueing, time.Now().Add(span))
 		return
 	}
-	seeds := []uint64{0, 2, 5, 11} // an odd one is for counts, and these have renames and a move to another file
+	seeds := []uint64{0, 2, 5, 13} // an odd one is for counts, and these have renames and a move to another file
 	if labtest.Emulated() {
 		seeds = seeds[:1]
 	}
