@@ -275,7 +275,7 @@ func (f *Follower) tryAgain(isLate bool) {
 // giveUp takes the cuts back, as the delay is not a queue that the traffic has made.
 func (f *Follower) giveUp() {
 	f.rate, f.line, f.cut, f.gauge.longestBase = f.cut.rate, f.cut.line, nil, 0
-	f.gauge.rebase(f.now)
+	f.rebase()
 }
 
 // IsWorthSetting reports whether a rate differs enough from the one in force.

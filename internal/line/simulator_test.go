@@ -166,6 +166,7 @@ func (d *direction) step(now time.Duration) {
 	d.rate = d.wanted // which has taken a tick to set
 	count := line.Count{At: now, Bytes: frames * 1514, Packets: frames}
 	rate := d.follower.Step(line.Reading{Count: count, Samples: d.samples, Trusted: []netip.Addr{address(0)}})
+	d.follower.Crowded() // the service asks after each step
 	if d.samples = nil; line.IsWorthSetting(d.rate, rate) {
 		d.wanted = rate
 	}

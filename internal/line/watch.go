@@ -74,6 +74,12 @@ func (w *Watch) Read(r Reading, rate float64) {
 	}
 }
 
+// rebase takes the delay that there is now for no queue, and so drops the finding.
+func (w *Watch) rebase() {
+	w.gauge.rebase(w.now)
+	w.found, w.hasFinding, w.gauge.isStanding, w.standingFrom = finding{}, false, false, 0
+}
+
 // Delay returns how long the line's own queue is, if the round trips say.
 func (w *Watch) Delay() (delay time.Duration, isKnown bool) { return w.found.queue, w.hasFinding }
 

@@ -63,6 +63,21 @@ func TestSendersThatStallDuringACutDoNotLowerTheRateFurther(t *testing.T) {
 	assert.Greater(t, f.Settled(), 2*mbit)
 }
 
+func TestADelayThatOutlastsEveryCutIsNoLongerAQueue(t *testing.T) {
+	f, count, wasCrowded := line.NewFollower(false, mbit/10, 100*mbit, 10*mbit, true), line.Count{}, false
+	for at, rate := s, 10*mbit; at < 20*s; at += 20 * ms {
+		rtt, bytes := 20*ms, rate/8/50
+		if at > 3*s {
+			rtt += 300 * ms
+		}
+		count = line.Count{At: at, Bytes: count.Bytes + bytes, Packets: count.Packets + bytes/1514}
+		rate = f.Step(line.Reading{Count: count, Samples: []line.Sample{{At: at, RTT: rtt, Host: address(0)}}, Trusted: []netip.Addr{address(0)}})
+		wasCrowded = f.Crowded() > 0 || wasCrowded
+	}
+	assert.True(t, wasCrowded)
+	assert.Zero(t, f.Crowded())
+}
+
 func TestADelayedACKIsNoQueue(t *testing.T) {
 	for mayBeLate, isCut := range map[bool]bool{true: false, false: true} {
 		_, lowest := feed(nil, 2, tick, func(at time.Duration) line.Sample {
