@@ -48,7 +48,7 @@ __apart int admit_judge(const struct findings *sum, struct packet *packet, struc
 		codel_judge(&flow->codel, found & IS_LONG, found & IS_TOO_LONG, packet->now_ns);
 
 	/* fq serves new flows first, so a backlog of them would starve all others. */
-	if (packet->is_of_flood && found & HAS_BACKLOG)
+	if (packet->is_of_flood && sum->wait)
 		answer = CODEL_UNRESPONSIVE;
 	packet->is_of_flood = !flow->seen_ns && answer == CODEL_UNRESPONSIVE;
 	verdict->held_ns = ticks_to_ns(sum->held);

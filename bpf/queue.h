@@ -40,8 +40,6 @@ enum finding {
 	HAS_QUEUE = 256,    /* the packet is sparse, and has a queue to skip here */
 	MUST_QUEUE = 512,   /* and may not */
 	IS_RESERVED = 1024, /* only the room for subscribers' minimums is left */
-	HAS_BACKLOG =
-		2048, /* packets are waiting, in its address's part of the queue if it has one */
 };
 
 /* How much service is still to come before a mark is reached. A mark outside the queue is past. */
@@ -123,8 +121,6 @@ static __always_inline int queue_place(const struct bucket *bucket, struct queue
 
 	__u64 fifo_wait = turn->wait;
 
-	if (turn->owed)
-		found |= HAS_BACKLOG;
 	found |= queue_take_turn(inner, *finish, turn);
 	if (!(found & HAS_RIVAL) && !queue_ahead(queue, queue->crowded_until))
 		found |= IS_ALONE;
