@@ -57,7 +57,14 @@ func (r *reader) callsGoFirst() {
 	require.NoError(r, <-sent)
 }
 
+// sendAsFromAfar keeps the router's own TCP, which stands in for what it forwards, from making the
+// large packets that suit a round trip of microseconds.
+func (r *reader) sendAsFromAfar() {
+	require.NoError(r, r.nettb.Namespace.Sysctl("net/ipv4/tcp_tso_rtt_log", "0"))
+}
+
 func (r *reader) devicesAreEqual() {
+	r.sendAsFromAfar()
 	router := r.ends["lan0"]
 	busy := router.Peer.IPv4.Next()
 	require.NoError(r, router.Peer.AddAddress(netip.PrefixFrom(busy, 24)))

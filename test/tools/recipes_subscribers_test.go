@@ -34,6 +34,7 @@ func (r *reader) deviceAt(mac string, host byte) *lab.End {
 }
 
 func (r *reader) devicesHaveNamesAndEqualParts() {
+	r.sendAsFromAfar()
 	laptop, tablet := lab.NewMeter(), lab.NewMeter()
 	_, err := lab.TCP{Meter: laptop}.StartMany(r.Context(), r.ends["lan0"], r.deviceAt("02:00:5e:10:00:01", 11), 8)
 	require.NoError(r, err)
