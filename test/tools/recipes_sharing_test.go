@@ -57,10 +57,12 @@ func (r *reader) callsGoFirst() {
 	require.NoError(r, <-sent)
 }
 
-// sendAsFromAfar keeps the router's own TCP, which stands in for what it forwards, from making the
-// large packets that suit a round trip of microseconds.
+// sendAsFromAfar keeps TCP on the LAN from making the large packets that suit a round trip of
+// microseconds. It stands in for traffic that crosses a line.
 func (r *reader) sendAsFromAfar() {
-	require.NoError(r, r.nettb.Namespace.Sysctl("net/ipv4/tcp_tso_rtt_log", "0"))
+	for _, end := range []*lab.End{r.ends["lan0"], r.ends["lan0"].Peer} {
+		require.NoError(r, end.Sysctl("net/ipv4/tcp_tso_rtt_log", "0"))
+	}
 }
 
 func (r *reader) devicesAreEqual() {
