@@ -56,6 +56,8 @@ func (o Owner) Identity() Owner {
 type holding struct {
 	Owner Owner `json:"owner"`
 	Turn  int   `json:"turn"`
+	// IsAnywhere marks an interface's account from a file of version 1, which did not say in which namespace that was.
+	IsAnywhere bool `json:"anywhere,omitzero"`
 }
 
 // Accounts knows who owns each account.
@@ -65,7 +67,7 @@ type Accounts map[string]holding
 // each is its first owner's.
 func (k Keeper) Accounts() Accounts {
 	accounts := Accounts{}
-	if store.Dir(k.Dir()).Exists() {
+	if store.Dir(k.Dir()).Exists() || len(oldFiles(k.Dir())) > 0 {
 		_ = k.UseStore(func(s *store.Store) error { // a save reports the failure
 			saved, err := readAccounts(s)
 			gomaps.Copy(accounts, saved)
@@ -102,6 +104,13 @@ func (a Accounts) OwnerOf(account string) Owner {
 		return held.Owner
 	}
 	return FirstOwner(account)
+}
+
+// MayBeOf reports whether the account with an interface's bare name is from a file of version 1, and
+// may be that of an owner in some namespace, which has none of its own.
+func (a Accounts) MayBeOf(owner Owner) bool {
+	_, hasOwn := a[owner.String()]
+	return !hasOwn && a[owner.Target.Interface].IsAnywhere
 }
 
 // of lists an owner's accounts, the latest first. It has several if a target was renamed to its name.
@@ -147,7 +156,7 @@ func (a Accounts) follow(counters []Counter) (noted []string) {
 		isPlain := account == owner.Target.String() && owner.Target.Kind != policy.Netns
 		if isNoted && held.Owner != owner || !isNoted && !isPlain {
 			turn++
-			a[account], noted = holding{owner, turn}, append(noted, account)
+			a[account], noted = holding{Owner: owner, Turn: turn}, append(noted, account)
 		}
 	}
 	return noted

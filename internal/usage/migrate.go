@@ -10,6 +10,7 @@ import (
 	"github.com/nettb/nettb/internal/subscriber/table"
 	"github.com/nettb/nettb/internal/usage/store"
 	"github.com/nettb/nettb/maps"
+	"github.com/nettb/nettb/policy"
 )
 
 const oldQuotasFile = "usage"
@@ -46,7 +47,7 @@ func migrate(s *store.Store, dir string) error {
 				suffix = ".damaged-" + time.Now().UTC().Format("20060102T150405.000Z")
 				return s.MarkLost(time.Now())
 			case name == oldQuotasFile:
-				return errors.Join(s.MarkLost(file.Lost), migrateQuotas(s, file.Quotas))
+				return errors.Join(s.MarkLost(file.Lost), migrateQuotas(s, file.Quotas), migrateAccounts(s, file.Quotas))
 			default:
 				return errors.Join(s.MarkLost(file.Lost), raiseSaved(s, name, subscribers, dateNow()))
 			}
@@ -85,6 +86,18 @@ func migrateQuotas(s *store.Store, counts []maps.QuotaCount) error {
 		}
 	}
 	return nil
+}
+
+func migrateAccounts(s *store.Store, counts []maps.QuotaCount) error {
+	accounts, err := readAccounts(s)
+	for _, count := range counts {
+		account := maps.ParseQuotaName(count.Name).Target
+		if _, isNoted := accounts[account]; err == nil && !isNoted && FirstOwner(account).Target.Kind == policy.Interface {
+			accounts[account] = holding{Owner: FirstOwner(account), IsAnywhere: true}
+			err = accounts.put(s, account)
+		}
+	}
+	return err
 }
 
 func (f oldFile) subscribers() (all []table.Counts, isWhole bool) {

@@ -3,7 +3,6 @@ package e2e
 import (
 	"fmt"
 	"os/exec"
-	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -17,16 +16,7 @@ import (
 // /run is empty, but for a network namespace that `ip netns` calls "blue".
 func runInPrivateMounts(t *testing.T, nettb *labtest.Runner, blue *lab.Namespace, args ...string) labtest.Result {
 	t.Helper()
-	return runWithNamespaceIn(nettb, "/run/netns", blue, args...)
-}
-
-func runWithNamespaceIn(nettb *labtest.Runner, folder string, blue *lab.Namespace, args ...string) labtest.Result {
-	const script = `mount -n -t tmpfs tmpfs /run && mkdir -p "$1" && : >"$1/blue" &&
-		mount -n --no-canonicalize --bind "$0" "$1/blue" && shift && exec "$@"`
-	cmd := nettb.Command(args...)
-	cmd.Path, cmd.Args = "/bin/sh", append([]string{"sh", "-c", script, blue.Path(), folder}, cmd.Args...)
-	cmd.SysProcAttr = &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNS} // Go also makes every mount private
-	return nettb.Exec(cmd)
+	return nettb.RunWithNamespaceIn("/run/netns", blue, args...)
 }
 
 func TestALimitThatWouldVanishIsRefused(t *testing.T) {
@@ -52,7 +42,7 @@ func testNamedNamespace(t *testing.T, folder string) {
 	t.Parallel()
 	nettb, network := onPair(t)
 	run := func(line string) labtest.Result {
-		return runWithNamespaceIn(nettb, folder, network.Receiver.Namespace, words(line)...)
+		return nettb.RunWithNamespaceIn(folder, network.Receiver.Namespace, words(line)...)
 	}
 	nettb.Must("set", "lo") // mounts the bpffs outside
 

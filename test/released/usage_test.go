@@ -80,6 +80,22 @@ func TestSavedCountsOutlastAMigrationThatIsKilled(t *testing.T) {
 	}
 }
 
+func TestCountsSavedInsideANamedNamespaceAreFoundThere(t *testing.T) {
+	s, n := emptyScene(t)
+	commands, _ := counted(t, s.Nettb, n)
+	s.Nettb.As(labtest.SecondRelease).Must("clear", "eth0")
+	inBlue := func(args ...string) string {
+		result := s.Nettb.RunWithNamespaceIn("/run/netns", n.Sender.Namespace, args...)
+		require.Zero(t, result.Code, result.Stderr)
+		return result.Stdout
+	}
+	for range 2 {
+		inBlue(commands[0]...)
+		assert.Contains(t, inBlue("usage", "--json"), `"used_bytes": 120000007000`)
+		inBlue("clear", "eth0")
+	}
+}
+
 func TestCountsInForceOutlastAnUpgrade(t *testing.T) {
 	s, n := emptyScene(t)
 	_, shown := counted(t, s.Nettb, n)

@@ -47,7 +47,7 @@ func NewOwners(l *target.Locator) (Owners, error) {
 
 // For takes a target, or a pattern, as the caller names it. A bare name means another interface in each
 // namespace, so only one namespace goes by it: the machine's, or a nameless one that is the first to use
-// a state folder and a data folder of its own.
+// a state folder and a data folder of its own. A name that release 0.2.0 has saved is the first's to use it.
 func (o Owners) For(name policy.Target) usage.Owner {
 	bare := usage.Owner{Target: name}
 	if name.Kind != policy.Interface && name.Kind != policy.Pid {
@@ -61,10 +61,15 @@ func (o Owners) For(name policy.Target) usage.Owner {
 	if name.Kind == policy.Pid {
 		return own
 	}
-	if store := o.locator.Store; !ns.IsMachines() {
-		if given, hasOne := ns.GivenName(); hasOne {
-			return usage.Owner{Target: policy.Target{Kind: policy.Netns, Owner: given, Interface: name.Interface}}
-		} else if store.Dir == state.DefaultDir || store.Usage().Dir() == usage.DefaultDir {
+	given, hasName := "", false
+	if !ns.IsMachines() {
+		given, hasName = ns.GivenName()
+	}
+	if hasName {
+		own = usage.Owner{Target: policy.Target{Kind: policy.Netns, Owner: given, Interface: name.Interface}}
+	}
+	if store := o.locator.Store; !ns.IsMachines() && !o.MayBeOf(own) {
+		if hasName || store.Dir == state.DefaultDir || store.Usage().Dir() == usage.DefaultDir {
 			return own
 		}
 		for account := range o.Accounts {

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -110,4 +111,14 @@ func Decode[T any](tb testing.TB, result Result) (value T) {
 func JSON[T any](r *Runner, args ...string) T {
 	r.tb.Helper()
 	return Decode[T](r.tb, r.Must(append([]string{"--json"}, args...)...))
+}
+
+// RunWithNamespaceIn runs a command in mounts of its own, where a folder under /run has a namespace by the name blue.
+func (r *Runner) RunWithNamespaceIn(folder string, blue *lab.Namespace, args ...string) Result {
+	const script = `mount -n -t tmpfs tmpfs /run && mkdir -p "$1" && : >"$1/blue" &&
+		mount -n --no-canonicalize --bind "$0" "$1/blue" && shift && exec "$@"`
+	cmd := r.Command(args...)
+	cmd.Path, cmd.Args = "/bin/sh", append([]string{"sh", "-c", script, blue.Path(), folder}, cmd.Args...)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNS} // Go also makes every mount private
+	return r.Exec(cmd)
 }
