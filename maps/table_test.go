@@ -57,8 +57,12 @@ func TestMoreBusyFlowsThanEntriesEachKeepToTheRate(t *testing.T) {
 				}
 			}
 			due, served := int(bytesPerSecond*rounds*every/time.Second), 0
+			most := due + burst + length
+			if settings == "mode: shape, per: src" {
+				most += 3 * length // a flow with a new entry seems sparse, and may skip its address's queue
+			}
 			for n, bytes := range sent {
-				require.LessOrEqual(t, bytes, due+burst+length, "flow %d", n)
+				require.LessOrEqual(t, bytes, most, "flow %d", n)
 				if bytes >= due {
 					served++
 				}
