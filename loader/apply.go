@@ -54,6 +54,13 @@ func apply(s *enforce.Session, requests []Request, options ApplyOptions) ([]Chan
 		return nil, steps[i].err
 	}
 	unwanted, err := obsolete(s, steps, options.Prune)
+	if leaders := bereft(s, steps, unwanted); err == nil && leaders != nil {
+		// If one cannot be found as it is named, it is left with a warning, as by a clear.
+		if again, againIdle := plan(s, slices.Concat(requests, leaders), options); failures(again) == failures(steps) {
+			steps, idle = again, againIdle
+			unwanted, err = obsolete(s, steps, options.Prune)
+		}
+	}
 	if err == nil && isNewText {
 		err = s.Store.SaveAppliedText(options.File.Path, options.File.Text)
 	}
@@ -102,6 +109,15 @@ type step struct {
 	id        record.ID
 	change    *enforce.Change
 	err       error
+}
+
+func failures(steps []*step) (count int) {
+	for _, step := range steps {
+		if step.err != nil {
+			count++
+		}
+	}
+	return count
 }
 
 // take makes the steps' changes, and notes in each step whether it failed.

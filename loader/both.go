@@ -177,6 +177,19 @@ func withFollowers(s *enforce.Session, records []record.Record) []record.Record 
 	return withIdle(records, followers)
 }
 
+// bereft asks for each limit to stay as it is whose quota for both directions is about to lose the
+// other one. That then gets a follower.
+func bereft(s *enforce.Session, steps []*step, unwanted []record.Record) (requests []Request) {
+	for _, rec := range unwanted {
+		other := s.Store.Load(rec.ID.Opposite())
+		if rev := other.Latest(); rev != nil && !rev.Follows && policy.HasQuotaBoth(rev.Limit) && !isAmong(unwanted, other.ID) &&
+			!slices.ContainsFunc(steps, func(s *step) bool { return s.id == other.ID }) {
+			requests = append(requests, restaging(other.Target, other.Direction, func(asked *record.Wanted) *record.Wanted { return asked }))
+		}
+	}
+	return requests
+}
+
 // removalWarnings say if removing a limit, among others, leaves a quota for both directions with one.
 func removalWarnings(s *enforce.Session, rec record.Record, removed []record.Record) []string {
 	warnings, rev, opposite := s.RemovalWarnings(rec), rec.Latest(), rec.ID.Opposite()

@@ -12,6 +12,7 @@ import (
 	"github.com/nettb/nettb/internal/lab"
 	"github.com/nettb/nettb/internal/lab/labtest"
 	"github.com/nettb/nettb/loader"
+	"github.com/nettb/nettb/policy"
 )
 
 func (s subject) usage() loader.Usage {
@@ -144,4 +145,20 @@ func TestBothDirectionsSpendAQuotaOfBoth(t *testing.T) {
 	_, err = out.try("")
 	require.NoError(t, err)
 	assert.Equal(t, limitOf(t, "mode=police rate=1mbit"), in.status().Limit, "a limit of its own stays")
+}
+
+func TestAQuotaOfBothOutlastsAFilesLimitInTheOtherDirection(t *testing.T) {
+	t.Parallel()
+	out, file := egressOf(t, labtest.Pair(t, labtest.Silent).Sender), loader.Source{Origin: loader.FromFile, File: "/nettb.yaml"}
+	apply := func(requests ...loader.Request) {
+		require.NoError(t, out.from.Do(func() error {
+			_, err := out.Apply(t.Context(), requests, loader.ApplyOptions{Prune: &file})
+			return err
+		}))
+	}
+	apply(loader.Request{Target: out.target, Direction: policy.Ingress, Edit: loader.Replace(limitOf(t, "mode=police rate=1mbit")), Source: file})
+	_, err := out.try("quota=10kB/1h quota-both=true")
+	require.NoError(t, err)
+	apply()
+	assert.Equal(t, out.requireState(loader.Enforced).Limit, out.ingress().requireState(loader.Enforced).Limit)
 }

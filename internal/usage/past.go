@@ -25,7 +25,9 @@ func (k Keeper) Pasts(quotas []maps.Quota, inUse []string) (pasts []Past, err er
 	}
 	isInUse := map[string]bool{}
 	for _, name := range inUse {
-		isInUse[relative(name, maps.Both)] = true
+		for _, each := range append(counterparts(name), name) {
+			isInUse[each] = true
+		}
 	}
 	err = k.with(func(v *view) error {
 		return k.UseStore(func(s *store.Store) error {
@@ -58,7 +60,7 @@ func (v *view) unused(s *store.Store, isInUse map[string]bool) (began map[string
 		if first, isKnown := began[key]; !isKnown || saved.began.Before(first) {
 			began[key] = saved.began
 		}
-		if count := v.current(saved.QuotaCount); !isInUse[key] && count.Used() > 0 {
+		if count := v.current(saved.QuotaCount); !isInUse[row.Name] && count.Used() > 0 {
 			count.Read = saved.Read
 			unused = append(unused, count)
 		}

@@ -53,6 +53,19 @@ func TestCountsFollowARenamedInterface(t *testing.T) {
 	assertCounts(t, nettb, "wan1", 10_000, 11_000)
 }
 
+func TestARenamedRulesCountShowsBesideItsNamesakeInTheOtherDirection(t *testing.T) {
+	skipIfEmulated(t)
+	t.Parallel()
+	nettb, n := onPair(t)
+	for _, line := range []string{"set eth0 --rule old --proto udp", "set eth0 --ingress --rule old --proto udp"} {
+		nettb.Must(words(line + policedQuota)...)
+	}
+	spend(t, n.Sender, 5, 53)
+	nettb.Must(words("set eth0 --rule new --proto udp" + policedQuota)...)
+	nettb.Must(words("clear eth0 --egress --rule old")...)
+	assert.Contains(t, nettb.Must("usage").Stdout, "nettb usage eth0 --egress --rule new --set 5000B")
+}
+
 func TestTheCountsOfAProcesssNamespaceAreNoOthers(t *testing.T) {
 	skipIfEmulated(t)
 	t.Parallel()

@@ -268,6 +268,9 @@ func (m *model) apply(entries []entry, prunes bool) error {
 		}
 	}
 	for _, at := range everywhere {
+		if hasLostOther := before[at.opposite()][0] != nil && m.now(at.opposite()) == nil; hasLostOther && policy.HasQuotaBoth(m.now(at).limit()) {
+			isAsked[at] = true
+		}
 		was := before[at]
 		if isAsked[at.opposite()] {
 			was = timeline{} // the file states both limits whole
