@@ -293,6 +293,7 @@ func (m *model) enter(at place, e entry) error {
 
 // settle lets a running service put back what is missing of its file.
 func (m *model) settle() {
+	var restored []place
 	for _, at := range everywhere {
 		if e, isNamed := entryFor(m.served, at); m.isServing && isNamed && m.now(at) == nil {
 			next := &asked{fromFile: true}
@@ -301,7 +302,11 @@ func (m *model) settle() {
 				_ = m.usePlans(at, file, true, 0) // with a bad row, the last good plan holds
 			}
 			m.put(at, next, 0)
+			restored = append(restored, at)
 		}
+	}
+	for _, at := range restored {
+		_ = m.couple(at, timeline{}) // the two were served together
 	}
 }
 
