@@ -45,6 +45,17 @@ func TestAnotherTargetsSubscribersKeepTheirBillsAndCounts(t *testing.T) {
 	assert.Equal(t, map[string]uint64{"ann": 1e9}, ratesOf(nettb))
 }
 
+func TestSubscribersCountsMoveDuringATrialOfAnotherSetting(t *testing.T) {
+	skipIfEmulated(t)
+	t.Parallel()
+	nettb, n := onPair(t)
+	nettb.Must("set", "eth0", "--subscribers", annsFile(t, "east.csv", n, "1GB/30d"))
+	nettb.Must(words("set eth0 --rule dns --dport 5353 --for 1h")...)
+	spend(t, n.Sender, 3, 53)
+	nettb.Must("set", "eth0", "--subscribers", annsFile(t, "west.csv", n, "1GB/30d"))
+	assert.Equal(t, []uint64{3000}, usedBytes(nettb, "eth0"))
+}
+
 func TestSubscribersChangesByHandFollowARenamedFile(t *testing.T) {
 	skipIfEmulated(t)
 	t.Parallel()

@@ -163,11 +163,19 @@ func (subscribers) Prepare(c *Change) (err error) {
 	}
 	var move usage.Move
 	move.Link, _ = linkOf(c.Locator.Store, c.Header, c.Next)
-	if hadOne && !isTrial(c.Previous) {
+	if hadOne && hasFileForGood(c.Previous) {
 		move.Previous = &previous
 	}
 	move.IsShared = func() (bool, error) { return isShared(c.Locator.Store, move.Link) }
 	return c.Locator.Store.Usage().Inherit(move)
+}
+
+// hasFileForGood reports whether the subscribers' file is the same once every trial has ended.
+func hasFileForGood(rev *record.Revision) (isSame bool) {
+	for stage := range rev.Stages() {
+		isSame = stage.Undo == nil && stage.Limit.Subscribers.File == rev.Limit.Subscribers.File
+	}
+	return isSame
 }
 
 // isShared reports whether another target has a link's table, or gets it back as a trial ends.
