@@ -61,27 +61,29 @@ func (o Owners) For(name policy.Target) usage.Owner {
 	if name.Kind == policy.Pid {
 		return own
 	}
-	given, hasName := "", false
 	if !ns.IsMachines() {
-		given, hasName = ns.GivenName()
-	}
-	if hasName {
-		own = usage.Owner{Target: policy.Target{Kind: policy.Netns, Owner: given, Interface: name.Interface}}
-	}
-	if store := o.locator.Store; !ns.IsMachines() && !o.MayBeOf(own) {
-		if hasName || store.Dir == state.DefaultDir || store.Usage().Dir() == usage.DefaultDir {
-			return own
+		given, hasName := ns.GivenName()
+		if hasName {
+			own = usage.Owner{Target: policy.Target{Kind: policy.Netns, Owner: given, Interface: name.Interface}}
 		}
-		for account := range o.Accounts {
-			if Owns(own, o.OwnerOf(account)) {
-				return own
-			}
+		if !o.MayBeOf(own) && (hasName || o.keepsApart(own)) {
+			return own
 		}
 	}
 	if o.hasLimit(func(cookie uint64, account string) bool { return cookie != ns.Cookie && o.OwnerOf(account) == bare }) {
 		return own
 	}
 	return bare
+}
+
+// keepsApart reports whether an owner in a nameless namespace uses one of the machine's folders, or has an account already.
+func (o Owners) keepsApart(owner usage.Owner) bool {
+	for account := range o.Accounts {
+		if Owns(owner, o.OwnerOf(account)) {
+			return true
+		}
+	}
+	return o.locator.Store.Dir == state.DefaultDir || o.locator.Store.Usage().Dir() == usage.DefaultDir
 }
 
 // hasLimit reports whether an interface that exists counts in some account, given its namespace's cookie.

@@ -171,11 +171,9 @@ func (subscribers) Prepare(c *Change) (err error) {
 }
 
 // hasFileForGood reports whether the subscribers' file is the same once every trial has ended.
-func hasFileForGood(rev *record.Revision) (isSame bool) {
-	for stage := range rev.Stages() {
-		isSame = stage.Undo == nil && stage.Limit.Subscribers.File == rev.Limit.Subscribers.File
-	}
-	return isSame
+func hasFileForGood(rev *record.Revision) bool {
+	stays := rev.Asked().Stays()
+	return stays != nil && stays.Limit.Subscribers.File == rev.Limit.Subscribers.File
 }
 
 // isShared reports whether another target has a link's table, or gets it back as a trial ends.
