@@ -13,6 +13,9 @@
 /* HTB keeps its own time, so a packet may leave a little before the time that was estimated. */
 #define HTB_EARLY_NS (2 * NS_PER_MS)
 
+/* TCP pauses after a drop, so an address may be as far ahead at a phantom queue as at a policer. */
+#define PHANTOM_BURST ((250 * NS_PER_MS) << TICK_BITS)
+
 /* A group's guard has this many times its queue for a burst, as packets that have waited elsewhere
  * may leave together. */
 #define GUARD_QUEUES 3
@@ -83,10 +86,9 @@ static __always_inline void gate_place(struct gate *gate, struct outcome *outcom
 				      !setup.stamps || outcome->kind == GATE_ADDRESS);
 	outcome->found |= sparse_examine(bucket, gate->queue, packet, outcome->found);
 	outcome->wait = turn->wait;
-	/* TCP pauses after a drop, so each address may be as far ahead as a policer's burst. */
 	if (gate_is_phantom(outcome->kind)) {
 		outcome->found &= ~IS_OVER_PART;
-		if (3 * turn->wait > 2 * bucket->queue)
+		if (turn->wait > PHANTOM_BURST)
 			outcome->found |= IS_OVER_PART;
 	}
 }

@@ -222,6 +222,17 @@ func newPolicedTower(t *testing.T) *planRig {
 	return r
 }
 
+func TestASlowSiteThatPolicesHasAPolicersBurst(t *testing.T) {
+	t.Parallel()
+	for _, mbit := range []uint64{1, 4, 10} {
+		r := newPolicedTower(t)
+		require.NoError(t, r.sites.Replace(r.config.SiteTree(), []maps.Parent{site("tower", "", mbit)}))
+		rate := float64(mbit) * 1e6
+		both := r.flood(5*time.Second, steady(to("10.0.0.1", 1), 1514, 3*rate), steady(to("10.0.0.2", 1), 1514, 2.1*rate))
+		assert.InEpsilon(t, 5.25*rate, float64(countPassed(slices.Concat(both...))*1514*8), 0.01, "%d Mbit/s", mbit)
+	}
+}
+
 func TestSmallPacketsPassAFullSiteThatPolices(t *testing.T) {
 	t.Parallel()
 	game := newPolicedTower(t).flood(4*time.Second, steady(to("10.0.0.1", 1), 1514, 30e6), steady(to("10.0.0.1", 2), 100, 41e3))[1]

@@ -67,8 +67,8 @@ func (p *resolver) group(resolved *Resolved, limit Limit) {
 }
 
 // ResolveOutside returns the bucket of a site or a group. It is a shaper's, with half as much again
-// for a queue. A limit that cannot make packets wait takes the usual part for a policer's burst, and
-// leaves the rest to those who have little in it.
+// for a queue. A limit that cannot make packets wait takes only a policer's burst of that, and leaves
+// the rest to those who have little in it.
 func ResolveOutside(bucket Bucket) ResolvedBucket {
 	shaper := resolver{queueing: Queueing{Qdisc: FQ}}
 	resolved := shaper.bucket("", "", bucket)
