@@ -25,8 +25,7 @@ import (
 
 const (
 	apiServer, agent = `$(cat "$HOME/kube-apiserver.pid")`, "$(busybox pidof nettb-agent)"
-	// totalRate is the manual's. A limit counts whole frames, of which a TCP meter sees the payload.
-	totalRate, framePerPayload = 100 * mbit, 1514.0 / 1448
+	totalRate        = 100 * mbit // the manual's
 )
 
 // testTotals adds two nodes, and takes them away again.
@@ -87,7 +86,7 @@ type transfers []transfer
 // part returns how much of the total rate they had in a time.
 func (all transfers) part(from, to time.Time) (part float64) {
 	for _, each := range all {
-		part += each.Rate(from, to) * framePerPayload / totalRate
+		part += each.Rate(from, to) / totalRate
 	}
 	return part
 }
@@ -221,9 +220,8 @@ func testOtherTotalRates(t *testing.T, a, b *pod) {
 	began, up, down := time.Now(), transfers{a.upload(t), b.upload(t)}, transfers{a.download(t), b.download(t)}
 	time.Sleep(5 * time.Second) // or an average that is still rising would pass at any rate
 	slices.Concat(up, down).awaitParts(t, 5*time.Second, 0.16, 0.23)
-	// Both nodes start with a full burst, which is up to 375 ms of the rate where a group is policed.
-	assert.LessOrEqual(t, up.fullest(t, began), 0.44)
-	assert.LessOrEqual(t, down.fullest(t, began), 0.44)
+	assert.LessOrEqual(t, up.fullest(t, began), 0.42)
+	assert.LessOrEqual(t, down.fullest(t, began), 0.42)
 }
 
 // rebootNode has the pod start again before the agent, whose image the node has lost.
