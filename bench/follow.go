@@ -190,9 +190,10 @@ func (f *followed) useAndDelay(from mark) sample {
 }
 
 func steadyRow(w way, rate float64) row {
-	settle, watch := 10*time.Second, 20*time.Second
+	const settle = 10 * time.Second
+	watch := 20 * time.Second
 	if rate > 100*mbit { // which is slow to emulate
-		settle, watch = 3*time.Second, 4*time.Second
+		watch = 4 * time.Second
 	}
 	return row{name: fmt.Sprintf("steady at %s, %s, from %s on", rateName(rate), waysName(w), settle), show: showUseAndDelay,
 		entries: against(func(t *trial, l limiter) sample {
