@@ -76,19 +76,18 @@ func TestNestedSharesKeepAnIdleSharesPartInItsBranch(t *testing.T) {
 	n := labtest.Routed(t, labtest.Silent)
 	nettb := labtest.Nettb(t, n.RouterOut.Namespace)
 	for _, flags := range []string{
-		"--rate 4mbit", "--rule unused --dport 4 --weight 20", "--rule rival --dport 2 --weight 1", "--rule branch --weight 1",
+		"--rate 20mbit", "--rule unused --dport 4 --weight 20", "--rule rival --dport 2 --weight 1", "--rule branch --weight 1",
 		"--rule busy --dport 1 --parent branch --weight 1", "--rule idle --dport 3 --parent branch --weight 9",
 	} {
 		nettb.Must(words("set out0 " + flags)...)
 	}
 	busy, rival := bulkTCP(t, lab.TCP{Port: 1}, n.Sender, n.Receiver), bulkTCP(t, lab.TCP{Port: 2}, n.Sender, n.Receiver)
-	isEven := func() bool {
-		to := time.Now()
-		from := to.Add(-time.Second)
-		return min(busy.Rate(from, to), rival.Rate(from, to)) > 1.6e6
-	}
-	time.Sleep(2 * time.Second) // slow start may favour either
-	require.Eventually(t, isEven, 20*time.Second, 100*time.Millisecond)
+	labtest.AwaitFloor(t, 20e6, busy.Meter, rival.Meter)
+	// One fixed span, as parts that drift are even at some time.
+	from := time.Now()
+	time.Sleep(4 * time.Second)
+	to := time.Now()
+	assert.InDelta(t, 0.5, busy.Rate(from, to)/(busy.Rate(from, to)+rival.Rate(from, to)), 0.03)
 }
 
 const network = `{"backhaul": {"downloadBandwidthMbps": 100, "uploadBandwidthMbps": 100, "children": {
