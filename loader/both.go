@@ -22,7 +22,7 @@ func (p *planner) couple(located []*localRequest) []*localRequest {
 		byID[r.at.ID] = r
 	}
 	for _, r := range slices.Clone(located) {
-		if r.err != nil || !r.concernsBoth() {
+		if r.err != nil || !r.concernsBoth() && !p.hasFollower(r) {
 			continue
 		}
 		other, isAsked := byID[r.at.ID.Opposite()]
@@ -53,9 +53,15 @@ func (r *localRequest) concernsBoth() bool {
 	return false
 }
 
+// hasFollower also finds a follower that a killed command has left without its quota.
+func (p *planner) hasFollower(r *localRequest) bool {
+	other := p.Store.Load(r.at.ID.Opposite()).Latest()
+	return other != nil && other.Follows
+}
+
 // opposite returns a request for the other direction to stay as it is.
 func (p *planner) opposite(r *localRequest) *localRequest {
-	other := &localRequest{Request: r.Request, index: r.index, wanted: record.Wanted{Follows: true}}
+	other := &localRequest{Request: r.Request, index: r.index, isCarried: true, wanted: record.Wanted{Follows: true}}
 	other.Direction = record.Opposite(r.Direction)
 	found, err := other.locate(p.Session)
 	i := slices.IndexFunc(found, func(at target.Location) bool { return at.ID == r.at.ID.Lasting().Opposite() })

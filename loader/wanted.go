@@ -17,6 +17,8 @@ type localRequest struct {
 	Request
 	index     int
 	isPattern bool
+	// isCarried is set if the request only keeps a quota for both directions in step with the other's.
+	isCarried bool
 	at        target.Location
 	// patterns are those of all the requests that name the location.
 	patterns []namingPattern
@@ -158,6 +160,8 @@ func (p *planner) change(r *localRequest) (*enforce.Change, error) {
 		return nil, fmt.Errorf("%s: %w", r.at.Target, err)
 	}
 	change.Warnings = append(r.warnings, change.Warnings...)
+	// A command that is killed and repeated knows what to carry over only while its own limit is unchanged.
+	change.GoesFirst = r.isCarried
 	if r.at.Absence == nil {
 		change.Replaces = p.PendingID(r.Target, r.Direction).Of(p.Store.Holder)
 	}

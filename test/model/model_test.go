@@ -252,6 +252,9 @@ func (m *model) knowsWhatApplyReplaces() bool {
 
 // apply is `nettb apply`. A pattern leaves a limit alone that was set by hand, unless for that pattern.
 func (m *model) apply(entries []entry, prunes bool) error {
+	if err := checkEntries(entries); err != nil {
+		return err
+	}
 	before, isAsked := maps.Clone(m.limits), map[place]bool{}
 	for _, at := range everywhere {
 		e, isNamed := entryFor(entries, at)
@@ -277,6 +280,26 @@ func (m *model) apply(entries []entry, prunes bool) error {
 		}
 		if isAsked[at] {
 			if err := m.couple(at, was); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// checkEntries refuses a target's two entries whose quotas disagree. A pattern's must agree even where
+// exact names beat them, as another interface may come.
+func checkEntries(entries []entry) error {
+	for _, e := range entries {
+		for _, opposite := range entries {
+			if opposite.target != e.target || opposite.direction == e.direction {
+				continue
+			}
+			var own, other policy.Limit
+			if err := cmp.Or(edit(&own, "", e.settings), edit(&other, "", opposite.settings)); err != nil {
+				return err
+			}
+			if err := policy.FollowQuotas(&other, policy.Limit{}, own); err != nil {
 				return err
 			}
 		}

@@ -31,17 +31,23 @@ func (s *Session) Apply(changes []*Change, keepGoing bool) ([]error, error) {
 	var hasFailed atomic.Bool
 	var group errgroup.Group
 	group.SetLimit(sideBySide)
-	for i, c := range changes {
-		group.Go(func() error {
-			if hasFailed.Load() && !keepGoing {
-				outcomes[i] = ErrSkipped
-			} else if outcomes[i] = s.apply(c); outcomes[i] != nil {
-				hasFailed.Store(true)
+	for _, isFirst := range []bool{true, false} {
+		for i, c := range changes {
+			if c.GoesFirst != isFirst {
+				continue
 			}
-			return nil
-		})
+			group.Go(func() error {
+				if hasFailed.Load() && !keepGoing {
+					outcomes[i] = ErrSkipped
+				} else if outcomes[i] = s.apply(c); outcomes[i] != nil {
+					hasFailed.Store(true)
+				}
+				return nil
+			})
+		}
+		_ = group.Wait() // the outcomes have the errors
 	}
-	return outcomes, group.Wait()
+	return outcomes, nil
 }
 
 func (c *Change) needsKernel() bool { return c.Action != Unchanged && !c.Next.IsPending() }

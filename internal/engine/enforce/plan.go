@@ -32,6 +32,8 @@ type Change struct {
 	Resolved policy.Resolved
 	// Replaces is the record that stood for the target while it was absent, if any.
 	Replaces record.ID
+	// GoesFirst has the change made before those that lack it.
+	GoesFirst bool
 
 	isRenamed bool
 }
