@@ -96,3 +96,16 @@ func TestARecreatedInterfaceStaysBrokenUntilItIsSetAgain(t *testing.T) {
 	nettb.Must("set", "wg0", "--ingress")
 	assert.Equal(t, []string{"wg0 egress set enforced 2mbit", "wg0 ingress set enforced 3mbit"}, servetest.Limits(t, nettb))
 }
+
+func TestARecreatedInterfaceKeepsNoFollowerOfAQuotaThatIsGone(t *testing.T) {
+	skipIfEmulated(t)
+	t.Parallel()
+	ns := labtest.Namespace(t)
+	nettb := labtest.Nettb(t, ns)
+	link := connectLate(t, ns, "wg0")
+	nettb.Must(words("set wg0 --rate 2mbit --quota 1GB/day --quota-both")...)
+	require.NoError(t, ns.Netlink.LinkDel(link.Link()))
+	connectLate(t, ns, "wg0")
+	nettb.Must(words("set wg0 --quota none")...)
+	assert.Equal(t, []string{"wg0 egress set enforced 2mbit"}, servetest.Limits(t, nettb))
+}

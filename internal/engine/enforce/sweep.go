@@ -83,11 +83,23 @@ func (s *Session) recover(rec record.Record) error {
 // retire frees what a limit has held on interfaces that are gone. It keeps the record if the
 // target may come back for it, or is back and unlimited, which the limit's status must go on showing.
 func (s *Session) retire(rec record.Record, rev *record.Revision) error {
-	if !s.MayReturn(rec.Target, rev) && !s.IsRecreated(rec, rev) {
+	if !s.isAwaited(rec, rev) {
 		return s.Remove(rec)
 	}
 	if err := s.release(s.limit(rec), nil); err != nil || rec.Next == nil {
 		return err
 	}
 	return s.save(rec, rev, nil)
+}
+
+// isAwaited reports whether a limit whose interfaces are gone may be needed again. A follower is not, once its leader is not.
+func (s *Session) isAwaited(rec record.Record, rev *record.Revision) bool {
+	lacksLimit := func(rec record.Record, rev *record.Revision) bool {
+		return rev != nil && (s.MayReturn(rec.Target, rev) || s.IsRecreated(rec, rev))
+	}
+	if !rev.Follows {
+		return lacksLimit(rec, rev)
+	}
+	leader := s.Store.Load(rec.ID.Opposite())
+	return lacksLimit(rec, rev) && lacksLimit(leader, leader.Latest())
 }
