@@ -54,9 +54,7 @@ func (k Keeper) Inherit(move Move) error {
 	defer changing.Unlock()
 	var unsaved error
 	if move.Previous != nil {
-		if unsaved = k.SaveSubscribers(*move.Previous); errors.Is(unsaved, os.ErrNotExist) {
-			unsaved = nil
-		}
+		unsaved = k.saveIfThere(*move.Previous)
 	}
 	var taken heritage
 	if unsaved == nil && k.hasSaved() {
@@ -84,6 +82,13 @@ func (k Keeper) Inherit(move Move) error {
 	return errors.Join(move.Table.Adopt(taken.from), move.Table.Raise(taken.counts))
 }
 
+func (k Keeper) saveIfThere(t table.Table) error {
+	if err := k.SaveSubscribers(t); !errors.Is(err, os.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
 // heritage is what a table takes over from the one of some name. That is empty if it takes nothing.
 type heritage struct {
 	from   string
@@ -109,6 +114,9 @@ func (k Keeper) saveMove(move Move) (taken heritage, err error) {
 		return taken, err
 	}
 	isShared, err := move.IsShared()
+	if err == nil && !stays && move.Previous == nil && from != "" {
+		err = k.saveIfThere(move.Table.Sibling(from)) // another limit may have gone on counting in it
+	}
 	if err != nil {
 		return taken, err
 	}

@@ -56,6 +56,19 @@ func TestSubscribersCountsMoveDuringATrialOfAnotherSetting(t *testing.T) {
 	assert.Equal(t, []uint64{3000}, usedBytes(nettb, "eth0"))
 }
 
+func TestSubscribersCountsMoveWithWhatTheOtherDirectionHasNotSaved(t *testing.T) {
+	skipIfEmulated(t)
+	t.Parallel()
+	nettb, n := onPair(t)
+	east, west := annsFile(t, "east.csv", n, "1GB/30d"), annsFile(t, "west.csv", n, "1GB/30d")
+	nettb.Must("set", "eth0", "--subscribers", east)
+	nettb.Must("set", "eth0", "--ingress", "--subscribers", east)
+	nettb.Must("clear", "eth0", "--ingress")
+	spend(t, n.Sender, 3, 53)
+	nettb.Must("set", "eth0", "--ingress", "--subscribers", west)
+	assert.Equal(t, []uint64{3000}, usedBytes(nettb, "eth0 --ingress"))
+}
+
 func TestSubscribersChangesByHandFollowARenamedFile(t *testing.T) {
 	skipIfEmulated(t)
 	t.Parallel()

@@ -228,7 +228,7 @@ func (l *Load) enter(d *draft) error {
 func (t Table) Adopt(from string) error {
 	changing.Lock()
 	defer changing.Unlock()
-	changes, err := Table{t.home, from}.changesByHand()
+	changes, err := t.Sibling(from).changesByHand()
 	if err != nil || len(changes) == 0 {
 		return err
 	}

@@ -72,6 +72,9 @@ func (h Home) All() (all []Table, err error) {
 // Name tells the table from the others of its home.
 func (t Table) Name() string { return t.name }
 
+// Sibling returns the table of a name in the same home.
+func (t Table) Sibling(name string) Table { return Table{t.home, name} }
+
 func (t Table) pins() string { return filepath.Join(t.home.Pins, t.name) }
 
 func (t Table) index() *nameIndex { return &nameIndex{dir: filepath.Join(t.home.Dir, t.name+"-1")} }
