@@ -28,7 +28,7 @@ test: build ## Run the tests on this kernel (PKG=./maps RUN=TestName picks some)
 
 # The tests that kill a command at each of its steps would start it thousands of times.
 # The suites that are left out run one short command after another. Of test/e2e, the service's tests do not.
-# The packages that are left out start no goroutine.
+# internal/config, internal/line and policy start no goroutine.
 RACE_PKG = $(shell go list ./... | grep -vE "/(test/(devices|e2e|faults|model|released)|internal/(config|line)|policy)")
 RACE = CGO_ENABLED=1 GOFLAGS=-race GORACE='halt_on_error=1 atexit_sleep_ms=0' NETTB_TEST_BIN=$(CURDIR)/build/race
 

@@ -22,8 +22,14 @@ func (p *planner) couple(located []*localRequest) []*localRequest {
 		byID[r.at.ID] = r
 	}
 	for _, r := range slices.Clone(located) {
-		if r.err != nil || !r.concernsBoth() && !p.hasFollower(r) {
+		if r.err != nil {
 			continue
+		}
+		if !r.concernsBoth() {
+			// A killed command may have left a follower without its quota.
+			if _, follows := loadFollower(p.Store, r.at.ID); !follows {
+				continue
+			}
 		}
 		other, isAsked := byID[r.at.ID.Opposite()]
 		if !isAsked {
@@ -53,10 +59,10 @@ func (r *localRequest) concernsBoth() bool {
 	return false
 }
 
-// hasFollower also finds a follower that a killed command has left without its quota.
-func (p *planner) hasFollower(r *localRequest) bool {
-	other := p.Store.Load(r.at.ID.Opposite()).Latest()
-	return other != nil && other.Follows
+// loadFollower returns the other direction's record, if that is a follower.
+func loadFollower(store record.Store, id record.ID) (other record.Record, follows bool) {
+	other = store.Load(id.Opposite())
+	return other, other.Latest() != nil && other.Latest().Follows
 }
 
 // opposite returns a request for the other direction to stay as it is.
@@ -176,7 +182,7 @@ func isAmong(records []record.Record, id record.ID) bool {
 func withFollowers(s *enforce.Session, records []record.Record) []record.Record {
 	var followers []record.Record
 	for _, rec := range records {
-		if other := s.Store.Load(rec.ID.Opposite()); other.Latest() != nil && other.Latest().Follows {
+		if other, follows := loadFollower(s.Store, rec.ID); follows {
 			followers = append(followers, other)
 		}
 	}

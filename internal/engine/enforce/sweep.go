@@ -83,7 +83,7 @@ func (s *Session) recover(rec record.Record) error {
 // retire frees what a limit has held on interfaces that are gone. It keeps the record if the
 // target may come back for it, or is back and unlimited, which the limit's status must go on showing.
 func (s *Session) retire(rec record.Record, rev *record.Revision) error {
-	if !s.isAwaited(rec, rev) {
+	if !s.isAwaited(rec, rev) || rev.Follows && !s.isLeaderAwaited(rec.ID) {
 		return s.Remove(rec)
 	}
 	if err := s.release(s.limit(rec), nil); err != nil || rec.Next == nil {
@@ -92,14 +92,13 @@ func (s *Session) retire(rec record.Record, rev *record.Revision) error {
 	return s.save(rec, rev, nil)
 }
 
-// isAwaited reports whether a limit whose interfaces are gone may be needed again. A follower is not, once its leader is not.
+// isAwaited reports whether a limit whose interfaces are gone may be needed again. Nil is no limit.
 func (s *Session) isAwaited(rec record.Record, rev *record.Revision) bool {
-	lacksLimit := func(rec record.Record, rev *record.Revision) bool {
-		return rev != nil && (s.MayReturn(rec.Target, rev) || s.IsRecreated(rec, rev))
-	}
-	if !rev.Follows {
-		return lacksLimit(rec, rev)
-	}
-	leader := s.Store.Load(rec.ID.Opposite())
-	return lacksLimit(rec, rev) && lacksLimit(leader, leader.Latest())
+	return rev != nil && (s.MayReturn(rec.Target, rev) || s.IsRecreated(rec, rev))
+}
+
+// isLeaderAwaited is isAwaited for the limit that a follower follows.
+func (s *Session) isLeaderAwaited(follower record.ID) bool {
+	leader := s.Store.Load(follower.Opposite())
+	return s.isAwaited(leader, leader.Latest())
 }
